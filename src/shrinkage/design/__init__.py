@@ -1,0 +1,1 @@
+"""The matrix, dense or sparse, centred and scaled lazily. It knows nothing of y or penalties."""
