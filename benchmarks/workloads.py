@@ -1,6 +1,6 @@
 """Seeded synthetic problems. Each entry is a recipe: `WORKLOADS["lasso-wide"]()` builds it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -141,7 +141,3 @@ def sweep() -> dict[str, Recipe]:
         for words in (3, 10, 30, 100, 300):
             recipes[f"{model}-words={words}"] = Recipe(4_000, 1_000, *MODELS[model], words=words)
     return recipes
-
-
-def tenfold(recipe: Recipe, field: str) -> Recipe:
-    return replace(recipe, **{field: 10 * getattr(recipe, field)})

@@ -1,0 +1,59 @@
+"""Public data sets, encoded as numbers. They are not part of the repository."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.install import Unavailable
+from benchmarks.problem import Problem, pose, standardise
+from benchmarks.workloads import MODELS
+
+
+@dataclass(frozen=True)
+class Dataset:
+    file: str
+    models: tuple[str, ...]
+    target: str = ""
+    drop: tuple[str, ...] = ()
+    log_target: bool = False
+    separator: str = ","
+
+    def load(self, folder: Path, model: str) -> Problem:
+        file = folder / self.file
+        if not file.exists():
+            raise Unavailable(f"{file} is absent; give its folder with --data")
+        X, y = self._table(file) if self.target else _svmlight(file)
+        return pose(standardise(X), y, *MODELS[model], np.random.default_rng(0))
+
+    def _table(self, file: Path):
+        """Text becomes indicators, and a missing number its column's median."""
+        import pandas as pd
+
+        table = pd.read_csv(file, sep=self.separator).dropna(subset=self.target)
+        y = table.pop(self.target)
+        if not pd.api.types.is_numeric_dtype(y):
+            y = pd.factorize(y, sort=True)[0]
+        X = pd.get_dummies(table.drop(columns=list(self.drop)), drop_first=True).astype(float)
+        return X.fillna(X.median()).to_numpy(), np.log(y) if self.log_target else y
+
+
+def _svmlight(file: Path):
+    from sklearn.datasets import load_svmlight_file
+
+    X, y = load_svmlight_file(str(file))
+    return X, y == 1
+
+
+DATASETS = {
+    "hitters": Dataset("hitters.csv", ("lasso",), "Salary", log_target=True),
+    "wine": Dataset("winequality_white.csv", ("enet",), "quality", separator=";"),
+    "ames": Dataset("ames.csv.gz", ("lasso", "ridge"), "SalePrice", ("Order", "PID"), log_target=True),
+    "diamonds": Dataset("diamonds.csv.gz", ("lasso",), "price", log_target=True),
+    "bikeshare": Dataset("bikeshare.csv.gz", ("lasso",), "bikers", ("casual", "registered")),
+    "saheart": Dataset("saheart.csv", ("logit",), "chd"),
+    "spambase": Dataset("spambase.csv.gz", ("logit", "l2logit"), "spam"),
+    "adult": Dataset("adult.csv.gz", ("logit",), "income", ("education-num",)),
+    "golub": Dataset("golub.csv.gz", ("logit", "l2logit"), "cancer", ("split",)),
+    "sms": Dataset("sms_spam.svm.gz", ("logit", "l2logit")),
+}
