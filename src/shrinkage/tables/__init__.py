@@ -1,0 +1,1 @@
+"""From files and dataframes to the matrix that a model is fitted on."""

@@ -1,0 +1,89 @@
+"""One column's cells, from whatever library they came, and the ways to write "missing"."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+
+# Missing in any column. Case matters: 'Na' is sodium.
+MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"])
+# Missing among numbers or dates, in any case. Among words, 'None' and '-' are real levels.
+NO_VALUE = sorted(
+    {marker.lower() for marker in MISSING}
+    | {"none", "nil", "missing", "unknown", "n.a.", "n.a", "-", "--", "---", "–", "—", ".", "..", "..."}
+    | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+PADDING = " \t\r\n\0\u00a0\u2009\u202f\u3000\u200b\ufeff"
+TWO_LETTER_CODE = r"^[A-Z]{2}$"
+FEW_ROWS = 16  # Up to here, finding the distinct values costs more than reading each row.
+CHARACTERS_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column, either row by row or as distinct values, so that each text is read only once.
+
+    Attributes:
+        values: One for each row, or the values that `codes` point to.
+        codes: For each row, its position in `values`.
+        rows: Where each row stands in the user's table, if some were left out.
+        declared_category: The dataframe's own type for the column is categorical.
+    """
+
+    name: str
+    values: pl.Series
+    codes: Array | None = None
+    rows: Array | None = None
+    declared_category: bool = False
+
+    def distinct(self) -> "Cells":
+        if self.codes is not None or len(self.values) <= FEW_ROWS:
+            return self
+        values = self.values.drop_nulls().unique()
+        if values.dtype == pl.String:
+            codes = self.values.cast(pl.Enum(values)).to_physical().cast(pl.UInt32)
+        else:
+            codes = self.values.replace_strict(values, np.arange(len(values)), return_dtype=pl.UInt32)
+        if codes.has_nulls():
+            codes, values = codes.fill_null(len(values)), values.extend_constant(None, 1)
+        return replace(self, values=values, codes=codes.to_numpy())
+
+    def spread(self, per_value: Array) -> Array:
+        """From one entry for each value to one for each row."""
+        return per_value if self.codes is None else per_value.take(self.codes)
+
+    @cached_property
+    def counts(self) -> Array:
+        """The number of rows that hold each value."""
+        if self.codes is None:
+            return np.ones(len(self.values), dtype=np.intp)
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    @cached_property
+    def texts(self) -> pl.Series:
+        """The values as they are read for numbers and dates: unpadded, and null where marked missing."""
+        texts = self.values.cast(pl.String).str.normalize("NFKC").str.strip_chars(PADDING)
+        return texts.set(texts.str.to_lowercase().is_in(NO_VALUE).fill_null(False), None)
+
+    def place(self, chosen: Array) -> str:
+        """Where the chosen values are, as in "3 of 1,460 rows (row 17: 'ask agent')"."""
+        in_rows = self.spread(chosen)
+        first = int(in_rows.argmax())
+        value = str(self.values[first if self.codes is None else int(self.codes[first])])
+        shown = value if len(value) <= CHARACTERS_SHOWN else value[:CHARACTERS_SHOWN] + "…"
+        row = first if self.rows is None else self.rows[first]
+        return f"{np.count_nonzero(in_rows):,} of {len(in_rows):,} rows (row {row + 1:,}: {shown!r})"
+
+    def refuse(self, chosen: Array, problem: str, remedy: str) -> None:
+        """Raise an error that names the first chosen value, if there is one."""
+        if chosen.any():
+            raise InputError(f"Column {self.name!r} has {problem} in {self.place(chosen)}. {remedy}")
+
+
+def holds(condition: pl.Series) -> Array:
+    """A condition as a NumPy mask, false where it is null."""
+    return condition.fill_null(False).to_numpy()

@@ -1,0 +1,48 @@
+"""The levels of a category: their text, and matching them when a file has changed their type."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+from shrinkage.tables.cells import MISSING, PADDING, TWO_LETTER_CODE
+
+_DECIMAL_NUMBER = re.compile(r"[-+]?[0-9]+(?:\.[0-9]*)?")
+_TRUTH = {"true": "1", "false": "0"}
+
+
+def level_text(value: Any) -> str:
+    """A value as the name of a level. The code 1.0 is '1', and a missing value is ''."""
+    if value is None:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    text = unicodedata.normalize("NFC", str(value).strip(PADDING)).removesuffix(" 00:00:00")
+    return text.lower() if text.lower() in _TRUTH else text
+
+
+def missing_markers(texts: Iterable[str]) -> frozenset[str]:
+    """The markers that mean "missing" here. Among codes such as EU, AS and AF, NA is one of them."""
+    others = set(texts) - MISSING
+    among_codes = len(others) > 2 and all(re.match(TWO_LETTER_CODE, text) for text in others)
+    return MISSING - {"NA"} if among_codes else MISSING
+
+
+def loose_key(text: str) -> str | Decimal:
+    """What the spellings of one level share: 1, 1.0, 01 and true; Paris and PARIS; NA and nothing."""
+    if text in MISSING:
+        return ""
+    text = _TRUTH.get(text, text)
+    return (
+        Decimal(text) if _DECIMAL_NUMBER.fullmatch(text) else unicodedata.normalize("NFKC", text).casefold()
+    )
+
+
+def in_order(texts: Iterable[str]) -> list[str]:
+    """Levels by value if all are numbers, else alphabetically; the missing level last."""
+    levels = set(texts)
+    named = sorted(levels - {""})
+    if all(_DECIMAL_NUMBER.fullmatch(text) for text in named):
+        named.sort(key=Decimal)
+    return [*named, ""] if "" in levels else named

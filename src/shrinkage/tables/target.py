@@ -1,0 +1,79 @@
+"""The columns that go with a table's features: the target, weights and groups."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.tables.cells import PADDING, Cells
+from shrinkage.tables.frames import open_column, take_rows
+from shrinkage.tables.giveaways import Giveaway, find_giveaways
+from shrinkage.tables.levels import missing_markers
+from shrinkage.tables.numbers import finite, read_numbers, typed_numbers
+
+__all__ = ["Giveaway", "Target", "check_same_index", "find_giveaways", "read_target", "take_rows"]
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """One value for each row, and where it is missing. Missing rows hold an arbitrary value."""
+
+    values: Array
+    missing: Array
+
+
+def read_target(
+    values: Any, name: str, kind: Literal["auto", "numbers", "labels"] = "auto", decimal: str | None = None
+) -> Target:
+    """Read a series, a table of one column, an array or a list.
+
+    Args:
+        name: What messages call the column.
+        kind: "numbers" gives float64, and an error for a cell that is not one. "labels" keeps the
+            column's type. "auto" does too, except that text that is meant as numbers becomes numbers.
+        decimal: The decimal mark, for text whose own cells do not settle it.
+    """
+    cells = open_column(values, name)
+    numbers = typed_numbers(cells.values)
+    if numbers is not None:
+        numbers = finite(cells, numbers)
+        is_float = kind == "numbers" or cells.values.dtype.is_float() or cells.values.dtype.is_temporal()
+        return Target(numbers if is_float else _labels(cells), np.isnan(numbers))
+
+    if cells.values.dtype == pl.String or kind == "numbers":
+        cells = cells.distinct()
+        if kind == "numbers" or (kind == "auto" and not cells.declared_category):
+            reading = read_numbers(cells, decimal)
+            if kind == "numbers" or reading.is_numeric():
+                numbers = reading.checked("Fix those cells, or leave them empty.")
+                return Target(numbers, np.isnan(numbers))
+        texts = cells.values.str.strip_chars(PADDING).str.normalize("NFC").fill_null("")
+        missing = texts.is_in(list(missing_markers(texts.to_list()))).to_numpy()
+        return Target(cells.spread(texts.to_numpy()), cells.spread(missing))
+    return Target(_labels(cells), cells.spread(cells.values.is_null().to_numpy()))
+
+
+def _labels(cells: Cells) -> Array:
+    # With a null among them, NumPy would turn integers into floats and booleans into objects.
+    return cells.spread(cells.values.fill_null(strategy="forward").fill_null(strategy="backward").to_numpy())
+
+
+def check_same_index(table: Any, values: Any, name: str = "y") -> None:
+    """Refuse pandas objects whose indices say that their rows do not pair up by position."""
+    indexed = nw.dependencies.is_pandas_dataframe, nw.dependencies.is_pandas_series
+    if not all(any(check(data) for check in indexed) for data in (table, values)):
+        return
+    ours, theirs = table.index, values.index
+    if len(ours) != len(theirs) or ours.equals(theirs):
+        return
+    # Indices with other labels, as after resetting one of them, say nothing about the order.
+    if ours.nlevels == theirs.nlevels and ours.isin(theirs).all() and theirs.isin(ours).all():
+        row = int(np.argmax(ours.to_numpy() != theirs.to_numpy()))
+        raise InputError(
+            f"X and {name} have the same index in a different order (row {row + 1:,}: {ours[row]} and "
+            f"{theirs[row]}). Pass {name}.loc[X.index] to pair rows by index, or {name}.to_numpy() by position."
+        )
