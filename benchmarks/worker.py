@@ -19,7 +19,7 @@ from benchmarks.contestants import Unsupported
 from benchmarks.problem import Problem, to_dense
 
 BUDGET = 0.5  # seconds of repeats: hundreds of calls for tiny problems
-LONG_CALL = 1.5  # seconds; a call this long has little to gain from being warm, and is not repeated
+LONG_CALL = 2.5  # seconds; a call this long has little to gain from being warm, and is not repeated
 MEMORY_SHARE = 0.6  # of the machine's, for one contestant
 
 

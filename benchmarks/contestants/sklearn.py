@@ -38,10 +38,14 @@ def _ridge(problem, task):
         model = lm.RidgeCV(alphas=problem.lams * len(problem.y))
         return Entry(lambda: model.fit(problem.X, problem.y), lambda model: None)
 
+    copies = np.tile(problem.y[:, None], len(problem.lams))  # Ridge takes one alpha for each target
+
     def path(rows):
-        X, y = _take(problem.X, problem.y, rows)
-        model = lm.Ridge(alpha=problem.lams * len(y)).fit(X, np.tile(y[:, None], len(problem.lams)))
-        return Fit(model.coef_, model.intercept_)
+        X, Y = _take(problem.X, copies, rows)
+        centred = rows is None and not problem.sparse
+        model = lm.Ridge(problem.lams * len(Y), fit_intercept=not centred, copy_X=problem.sparse)
+        model.fit(X, Y)
+        return Fit(model.coef_, model.intercept_ + np.zeros(len(problem.lams)))
 
     return over_rows(problem, task, path)
 
