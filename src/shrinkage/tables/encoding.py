@@ -76,6 +76,11 @@ class Encoding:
         """The columns that `transform` reads: all but those left out."""
         return tuple(self.names[position] for position in self._used.tolist())
 
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The columns that are read as categories."""
+        return tuple(column.name for column in self.special.values() if isinstance(column, CategoryColumn))
+
     @cached_property
     def _used(self) -> Array:
         return np.flatnonzero(np.diff(self.starts))

@@ -154,6 +154,8 @@ def open_column(values: Any, name: str) -> Cells:
         return _pandas_cells(values, name, None)
     if is_series(values):
         return _polars_cells(nw.from_native(values, series_only=True).to_polars(), name, None)
+    if hasattr(values, "__arrow_c_array__"):
+        return _polars_cells(pl.Series(values), name, None)
     array = np.asarray(values)
     if array.ndim == 0 or array.size != len(array):
         raise InputError(f"{name!r} must be one column, not an array of shape {array.shape}. Select one.")

@@ -19,9 +19,9 @@ from shrinkage.tables.encoding import Encoded
 
 SAMPLE_ROWS = 3000  # The score's standard error is then under 0.01 near the limits.
 CANDIDATES = 200  # Of more numeric columns than this, only the most correlated are sorted.
-# The Titanic's lifeboat scores 0.87, and the best of 7,129 genes for leukaemia 0.75.
+# The Titanic's lifeboat passes; a penguin's flipper and the best of 7,129 leukaemia genes do not.
 CLASS_LIMIT = 0.8
-# A diamond's weight scores 0.94 for its price.
+# A diamond's weight, a strong but fair predictor of its price, stays below this.
 NUMBER_LIMIT = 0.975
 FEWEST_DIFFERENCES = 20  # With fewer rows that differ, some column would pass by chance.
 
@@ -44,7 +44,9 @@ def find_giveaways(encoded: Encoded, y: Array, *, classes: bool) -> list[Giveawa
     positions, keys = _sort_keys(encoded, rows, target - target.mean())
     steps = np.diff(target[np.argsort(keys, axis=0, kind="stable")], axis=0)
     if classes:
-        scores = 1 - np.mean(steps != 0, axis=0) / share_that_differ
+        changes = np.count_nonzero(steps, axis=0)
+        # Less one standard error, or the best of thousands of genes would pass on a few dozen rows.
+        scores = 1 - (changes + np.sqrt(2 * changes)) / (share_that_differ * len(steps))
     else:
         scores = 1 - np.mean(steps**2, axis=0) / (2 * target.var())
     clearest = np.argsort(-scores)[: np.count_nonzero(scores >= (CLASS_LIMIT if classes else NUMBER_LIMIT))]

@@ -7,7 +7,7 @@ import polars as pl
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.tables.cells import Cells, holds
+from shrinkage.tables.cells import NO_VALUE, Cells, holds
 
 _CURRENCY = r"(?:[A-Z]{1,2}\$|\p{Sc})"
 _PARTS = (
@@ -15,8 +15,9 @@ _PARTS = (
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?<power>[eE][-+]?[0-9]+)?(?<trailing>-)?"
     rf" ?(?<after>{_CURRENCY}|%|[\p{{L}}°][\p{{L}}/]{{0,11}}[23]?)?(?<close>\))?$"
 )
-_STARTS_LIKE_NUMBER = (
-    rf"^[-+−–( ]*(?:{_CURRENCY}|USD |EUR |GBP |CHF )?[-( ]*(?:[.,]?[0-9]|(?i:inf(?:inity)?)$)"
+_NUMBER_LIKE = (
+    rf"^[-+−–( ]*(?:{_CURRENCY}|USD |EUR |GBP |CHF )?[-( ]*"
+    r"(?:[.,]?\d[^-/:]*(?:[eE]-\d+|-|/\D+)?|(?i:inf(?:inity)?))$"
 )
 # With a point or a comma as the decimal mark. Groups of two are Indian: 12,34,567.
 _DIGITS = {
@@ -124,7 +125,7 @@ def read_numbers(cells: Cells, decimal: str | None = None, unit: str | None = No
     nowhere = np.zeros(len(texts), dtype=bool)
     plain = texts.cast(pl.Float64, strict=False)
     all_plain = plain.null_count() == texts.null_count() and decimal != ","
-    if all_plain or not texts.str.contains(_STARTS_LIKE_NUMBER).any():
+    if all_plain or not texts.str.contains(_NUMBER_LIKE).any():
         return NumberReading(cells, plain.to_numpy(), present & plain.is_null().to_numpy(), nowhere, nowhere)
 
     parts = texts.str.replace_all("[−–]", "-").str.replace_all("’", "'").str.extract_groups(_PARTS)
@@ -149,6 +150,11 @@ def read_numbers(cells: Cells, decimal: str | None = None, unit: str | None = No
     infinite = holds(plain.is_infinite())
     numbers[infinite] = np.inf
     return NumberReading(cells, numbers, present & np.isnan(numbers), ambiguous, read & ~fits, decimal, unit)
+
+
+def may_be_numbers(texts: pl.Series) -> bool:
+    """A quick test that every text is a number in some notation, or missing."""
+    return bool((texts.str.contains(_NUMBER_LIKE) | texts.str.to_lowercase().is_in(NO_VALUE)).all())
 
 
 def evident_decimal(texts: pl.Series) -> str | None:

@@ -53,8 +53,21 @@ def read_target(
                 return Target(numbers, np.isnan(numbers))
         texts = cells.values.str.strip_chars(PADDING).str.normalize("NFC").fill_null("")
         missing = texts.is_in(list(missing_markers(texts.to_list()))).to_numpy()
+        if kind == "auto":
+            _refuse_recased(cells, texts, missing)
         return Target(cells.spread(texts.to_numpy()), cells.spread(missing))
     return Target(_labels(cells), cells.spread(cells.values.is_null().to_numpy()))
+
+
+def _refuse_recased(cells: Cells, texts: pl.Series, missing: Array) -> None:
+    """'Yes' and 'yes' would quietly become two classes. The letters 'A' and 'a' may be two."""
+    rows = pl.DataFrame({"text": texts, "rows": cells.counts})
+    rows = rows.with_columns(pl.col("rows").sum().over("text"))
+    text = pl.col("text")
+    usual = text.sort_by("rows", "text").last().over(text.str.to_lowercase())
+    recased = rows.select((text != usual) & (text.str.len_chars() > 1)).to_series().to_numpy()
+    remedy = "Spell each class one way, or rename classes that are meant to differ."
+    cells.refuse(recased & ~missing, "a class in another letter case", remedy)
 
 
 def _labels(cells: Cells) -> Array:
@@ -70,10 +83,13 @@ def check_same_index(table: Any, values: Any, name: str = "y") -> None:
     ours, theirs = table.index, values.index
     if len(ours) != len(theirs) or ours.equals(theirs):
         return
-    # Indices with other labels, as after resetting one of them, say nothing about the order.
-    if ours.nlevels == theirs.nlevels and ours.isin(theirs).all() and theirs.isin(ours).all():
-        row = int(np.argmax(ours.to_numpy() != theirs.to_numpy()))
-        raise InputError(
-            f"X and {name} have the same index in a different order (row {row + 1:,}: {ours[row]} and "
-            f"{theirs[row]}). Pass {name}.loc[X.index] to pair rows by index, or {name}.to_numpy() by position."
-        )
+    reordered = ours.nlevels == theirs.nlevels and ours.isin(theirs).all() and theirs.isin(ours).all()
+    # Beside other labels, a plain 0, 1, 2, … comes from an array or a reset, and says nothing.
+    if not reordered and any(index.tolist() == list(range(len(index))) for index in (ours, theirs)):
+        return
+    row = int(np.argmax(ours.to_numpy() != theirs.to_numpy()))
+    problem = "the same index in a different order" if reordered else "different indices"
+    raise InputError(
+        f"X and {name} have {problem} (row {row + 1:,}: {ours[row]} and {theirs[row]}). "
+        f"Pass {name}.loc[X.index] to pair the rows by index, or {name}.to_numpy() to pair them by position."
+    )
