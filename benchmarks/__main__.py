@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import signal
 from collections.abc import Iterator
 from contextlib import closing
 from fnmatch import fnmatchcase
@@ -96,6 +97,7 @@ def plan(options, folder: Path, skipped: dict) -> tuple[list[str], list[str], It
 
 def run(options) -> dict:
     machine.use_two_cores()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that the workers stop too
     report = {"suite": options.suite, "machine": machine.describe(), "rows": [], "skipped": {}}
     with TemporaryDirectory() as folder:
         report["contestants"], report["columns"], rows = plan(options, Path(folder), report["skipped"])

@@ -27,8 +27,8 @@ def environment(**extra: str) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in PINS} | extra
 
 
-def blas(python: str = sys.executable) -> str:
-    done = subprocess.run([python, "-c", ASK_BLAS], env=environment(), capture_output=True, text=True)
+def blas() -> str:
+    done = subprocess.run([sys.executable, "-c", ASK_BLAS], env=environment(), capture_output=True, text=True)
     return " ".join(done.stdout.split()) or "unknown"
 
 

@@ -63,7 +63,7 @@ def likely_order(peers: list[str], problem: Problem) -> list[str]:
     n, p = problem.X.shape
     if problem.sparse or n * p < 1e6 or len(problem.lams) == 1:
         first = "glmnet"
-    elif problem.l1_ratio == 0 or (problem.family == "gaussian" and n > 20 * p):
+    elif problem.family == "gaussian" and (problem.l1_ratio == 0 or n > 20 * p):
         first = "sklearn"
     else:
         first = "adelie"
