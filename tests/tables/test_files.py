@@ -235,3 +235,21 @@ def test_svmlight_lines_up_with_the_training_files_indices(read):
 )
 def test_public_tables_have_their_published_shape(data_file, name, shape):
     assert read_table(data_file(name)).shape == shape
+
+
+@pytest.mark.parametrize("title", ["", "Sales, by year, 2024, 2025\n", "Sales, 2024\nExported 1,2\n"])
+def test_title_does_not_decide_the_separator(read, title):
+    assert values(read(title + "a;b\nx;y\nu;v\n")) == {"a": ["x", "u"], "b": ["y", "v"]}
+
+
+def test_row_of_words_after_an_empty_row_is_not_a_header(read):
+    assert values(read("a,b\n1,x\n\nnone,v\n3,z\n")) == {"a": [1, None, 3], "b": ["x", "v", "z"]}
+
+
+def test_names_are_never_patterns(read):
+    table = read("^a$,*,^b$,^c$\n x,1,1,true\ny ,?,2,false\nx,3,None,true\n")
+    assert learn_encoding(table).matrix.tolist() == [
+        [0, 1, 0, 1, 0, 1],
+        [1, 2, 1, 2, 0, 0],
+        [0, 3, 0, 1.5, 1, 1],
+    ]

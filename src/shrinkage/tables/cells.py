@@ -40,6 +40,10 @@ class Cells:
     rows: Array | None = None
     declared_category: bool = False
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.values if self.codes is None else self.codes)
+
     def distinct(self) -> "Cells":
         if self.codes is not None or len(self.values) <= FEW_ROWS:
             return self

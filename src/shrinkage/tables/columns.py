@@ -20,6 +20,8 @@ from shrinkage.tables.numbers import are_codes, finite, read_numbers, typed_numb
 UNNAMED = re.compile(r"\s*|Unnamed: \d+(?:\.\d+)?|__index_level_\d+__")
 UNSEEN = -2
 REFERENCE = -1
+_NAMES_ROWS = "each row has its own text, so it only names rows"
+_SAMPLED_VALUES = 1000
 _FIX = "Fix those cells, or leave them empty."
 
 
@@ -171,6 +173,8 @@ class Learner:
             unit = "s" if cells.values.dtype.is_temporal() else ""
             return self._measured(NumberColumn, name, finite(cells, numbers), unit=unit)
 
+        if _plainly_names_rows(cells):
+            return LeftOutColumn(name, _NAMES_ROWS), None
         cells = cells.distinct()
         remedy = f"Fix those cells, or pass --categorical {name!r} (categorical= in Python)."
         dates = read_dates(cells, self.day_first)
@@ -200,7 +204,7 @@ class Learner:
 
     def _category(self, cells: Cells, may_name_rows: bool) -> Learnt:
         if may_name_rows and _names_rows(cells):
-            return LeftOutColumn(cells.name, "each row has its own text, so it only names rows"), None
+            return LeftOutColumn(cells.name, _NAMES_ROWS), None
         texts = [level_text(value) for value in cells.values.to_list()]
         markers = missing_markers(texts)
         texts = ["" if text in markers else text for text in texts]
@@ -225,7 +229,18 @@ def _names_rows(cells: Cells) -> bool:
         return False
     present = cells.texts.is_not_null().to_numpy()
     rows = cells.counts[present].sum()
-    return rows > max(2, cells.counts.sum() / 2) and cells.texts.drop_nulls().n_unique() == rows
+    return rows > max(2, cells.n_rows / 2) and cells.texts.drop_nulls().n_unique() == rows
+
+
+def _plainly_names_rows(cells: Cells) -> bool:
+    """The same from a sample and a count, which spares reading a million names as numbers and dates."""
+    values = cells.values
+    if len(values) <= _SAMPLED_VALUES or len(values) < cells.n_rows:
+        return False
+    sample = Cells(cells.name, values.gather_every(len(values) // _SAMPLED_VALUES))
+    if not _names_rows(sample) or read_dates(sample).is_dates() or read_numbers(sample).is_numeric():
+        return False
+    return values.n_unique() == len(values)
 
 
 def _rows(count: int) -> str:

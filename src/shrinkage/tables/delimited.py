@@ -17,6 +17,7 @@ from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.tables.cells import MISSING, PADDING, TWO_LETTER_CODE, holds
 from shrinkage.tables.header import CELLS_JUDGED, HEADER_WITHIN, NUMBER, column_names, find_header
+from shrinkage.tables.names import fold_name
 from shrinkage.tables.numbers import CODE, evident_decimal
 from shrinkage.tables.options import ReadOptions
 from shrinkage.tables.tidy import empty_rows
@@ -26,6 +27,7 @@ SAMPLE_ROWS = 300
 SAMPLE_CELLS = 100_000  # Takes Python about 10 ms. A wide file's sample is short.
 SNIFFED_BYTES = 100_000
 FEWEST_SAMPLE_ROWS = 12
+LONGEST_CELL = 2**31 - 1  # The csv module's default refuses a cell of 128 KB.
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class _Layout:
 
 def read_delimited(data: bytes, source: str, options: ReadOptions) -> tuple[pl.DataFrame, str]:
     """The table in UTF-8 bytes, with text wherever a column is not plainly numbers; and its separator."""
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     separator = options.separator or _find_separator(data, options.expected)
     layout = _find_layout(data, source, separator, options.expected)
     table = _read_with_polars(data, layout, options)
@@ -68,27 +71,31 @@ def _find_separator(data: bytes, expected: Sequence[str]) -> str:
     lines = data[:SNIFFED_BYTES].decode(errors="ignore").splitlines()[: 2 * HEADER_WITHIN]
     if declared := re.fullmatch(r'"?sep=([ -~\t])"?\W*', lines[0] if lines else ""):
         return declared[1]
-    if len(expected) == 1 and lines and lines[0].strip().casefold() == expected[0].casefold():
-        # One column, whose values may hold decimal commas; or else a title.
-        with suppress(StopIteration):
-            if NUMBER.fullmatch(next(filter(None, lines[1:]))):
-                return "\t"
+    lines = [line for line in lines if line.strip()]
     scores = {separator: _score(lines, separator) for separator in SEPARATORS}
     best = max(SEPARATORS, key=scores.__getitem__)
-    numbers, agreeing = _score(lines, " ")
-    if not any(scores[best]) and numbers and agreeing == sum(1 for line in lines if line.strip()):
-        return " "
+    is_one_name = len(lines) > 1 and fold_name(lines[0]) in map(fold_name, expected)
+    if is_one_name and (NUMBER.fullmatch(lines[1]) or not any(scores[best])):
+        return "\t"  # A single column, whose values may hold decimal commas or spaces.
+    if not any(scores[best]):
+        widths = {len(row) for row in csv.reader(map(str.strip, lines), delimiter=" ", skipinitialspace=True)}
+        numbers, rows = _score(lines, " ")
+        # Two words, of which one is a number, are more likely one cell: 5 kg.
+        if len(widths) == 1 and numbers and (numbers > rows or widths.pop() > 2):
+            return " "
     return best
 
 
 def _score(lines: list[str], separator: str) -> tuple[int, int]:
     """How many numbers a separator sets free, and how many rows it splits into the usual width."""
-    rows = [row for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if row]
-    split = [row for row in rows if len(row) > 1]
-    if not split or (len(split) == 1 and len(rows[0]) == 1):
+    rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    # The upper half may be titles.
+    split = [row for row in rows[len(rows) // 2 :] if len(row) > 1]
+    if not split or (len(rows[0]) == 1 and sum(len(row) > 1 for row in rows) == 1):
         return 0, 0
     numbers = sum(bool(NUMBER.fullmatch(cell)) for row in split for cell in row[:CELLS_JUDGED])
-    return numbers, max(Counter(map(len, split)).values())
+    usual = max(Counter(map(len, split)).values())
+    return (numbers if 4 * len(split) > len(rows) else 0), usual
 
 
 def _find_layout(data: bytes, source: str, separator: str, expected: Sequence[str]) -> _Layout:
@@ -148,9 +155,8 @@ def _sample_types(layout: _Layout, options: ReadOptions) -> tuple[list[Any], lis
         return may_convert & (number | missing).all(axis=0)
 
     whole, real = reads_as(pl.Int64), reads_as(pl.Float64)
-    if (
-        options.decimal or evident_decimal(cells.head(SAMPLE_ROWS * 10)) or {";": ","}.get(layout.separator)
-    ) == ",":
+    decimal = options.decimal or evident_decimal(cells.head(SAMPLE_ROWS * 10))
+    if decimal == "," or (decimal is None and layout.separator == ";"):
         # 1.234 and a later 2.500 may be thousands, which only their text can tell.
         real = whole
     dtypes = [pl.Int64 if w else pl.Float64 if r else pl.String for w, r in zip(whole, real, strict=True)]

@@ -87,7 +87,7 @@ def _polars_cells(series: pl.Series, name: str, rows: Array | None) -> Cells:
     declared = dtype in (pl.Categorical, pl.Enum)
     if declared or dtype in (pl.Null, pl.Decimal):
         series = series.cast(pl.String)
-    return Cells(name, series, rows=rows, declared_category=declared)
+    return Cells(name, series.alias(""), rows=rows, declared_category=declared)
 
 
 def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
@@ -98,6 +98,8 @@ def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
         )
     if isinstance(dtype, np.dtype) and dtype.kind in "iufb":
         return Cells(name, pl.Series(series.to_numpy()), rows=rows)
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _polars_cells(nw.from_native(series, series_only=True).to_polars(), name, rows)
     if dtype.kind in "Mm":
         return Cells(name, pl.Series(series.to_numpy(f"{dtype.kind}8[us]")), rows=rows)
     try:

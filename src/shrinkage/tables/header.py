@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from shrinkage.errors import InputError
-from shrinkage.tables.cells import MISSING, PADDING
+from shrinkage.tables.cells import NO_VALUE, PADDING
 from shrinkage.tables.names import fold_name, make_unique
 
 HEADER_WITHIN = 40  # Rows that titles and export details may take up.
 NUMBER = re.compile(r"\s*[-+]?\.?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?\s*")
 CELLS_JUDGED = 100  # Of each row: enough to tell its nature, however wide the table.
+_NO_VALUE = frozenset(NO_VALUE)
 
 
 def find_header(rows: list[list[str]], expected: Sequence[str], source: str) -> int:
@@ -27,9 +28,11 @@ def find_header(rows: list[list[str]], expected: Sequence[str], source: str) -> 
     if expected:
         wanted = {fold_name(name) for name in expected}
         matches = [len(wanted.intersection(map(fold_name, row))) for row in top]
+        best = matches.index(max(matches))
         # One match may be a title, or a value that happens to equal a name.
-        if max(matches) >= min(2, width):
-            return matches.index(max(matches))
+        only_candidate = sum(matches) == 1 and all(top[best][1:width]) and _are_names(top[best])
+        if matches[best] >= min(2, width) or (only_candidate and len(top[best]) >= width):
+            return best
 
     # A saved index has no name, so an empty first cell counts.
     filled = [sum(map(bool, row[1:])) + 1 if any(row) else 0 for row in top]
@@ -61,7 +64,9 @@ def _has_number(row: list[str]) -> bool:
 
 def _are_names(row: list[str]) -> bool:
     named = [cell for cell in row if cell]
-    return not _has_number(row) and len(set(named)) == len(named) and MISSING.isdisjoint(named)
+    return (
+        not _has_number(row) and len(set(named)) == len(named) and _NO_VALUE.isdisjoint(map(str.lower, named))
+    )
 
 
 def _are_measurements(row: list[str]) -> bool:

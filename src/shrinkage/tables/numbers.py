@@ -60,16 +60,16 @@ class NumberReading:
         counts = self.cells.counts
         number_rows, stray_rows = counts[read].sum(), counts[self.stray].sum()
         numbers = np.unique(self.numbers[read])
+        measured = (numbers != np.round(numbers)).any()
         if is_word_unit(self.unit) and len(numbers) <= FEW_NUMBERS:
-            # '1Fam' and '2Story' are levels.
-            return not stray_rows and len(numbers) > 2
+            # '2Story' and '4th' are levels.
+            return bool(not stray_rows and (measured or len(numbers) == number_rows))
         if not stray_rows or not number_rows:
             return bool(number_rows)
         words = self.cells.values.filter(self.stray & ~self.other_unit).n_unique()
         if len(numbers) > FEW_NUMBERS and (len(numbers) >= 10 * words or number_rows >= 9 * stray_rows):
             return True
         # Ticket and boat numbers, a quarter of them with letters, stay categories.
-        measured = (numbers != np.round(numbers)).any()
         return bool(number_rows > stray_rows and (measured or stray_rows <= max(1, number_rows / 50)))
 
     def checked(self, remedy: str) -> Array:

@@ -29,7 +29,9 @@ def read_sheet(data: bytes, source: str, sheet: str | None, expected: Sequence[s
             f"{source} cannot be read as a workbook ({cause}). Save it again as xlsx or CSV."
         ) from error
     names = column_names(rows[header])
-    return pl.DataFrame([_narrowed(column).alias(name) for column, name in zip(body, names, strict=True)])
+    return pl.DataFrame(
+        [_narrowed(column.alias("")).alias(name) for column, name in zip(body, names, strict=True)]
+    )
 
 
 def _only_table(book: fastexcel.ExcelReader, source: str) -> str:

@@ -38,10 +38,14 @@ def empty_rows(table: pl.DataFrame) -> Array:
 
 def tidy(table: pl.DataFrame, source: str, separator: str, options: ReadOptions) -> pl.DataFrame:
     """The table without padding, empty rows or a row of totals, and with its numbers as numbers."""
-    text_names = [name for name, dtype in zip(table.columns, table.dtypes, strict=True) if dtype == pl.String]
-    if text_names:
-        stripped = pl.col(pl.String).str.strip_chars(PADDING)
-        table = table.with_columns(pl.when(stripped != "").then(stripped))
+    # Polars takes a name such as '^a$' for a pattern, so columns go by their positions until the end.
+    names, table = table.columns, table.clone()
+    table.columns = list(map(str, range(table.width)))
+    text_columns = [
+        name for name, dtype in zip(table.columns, table.dtypes, strict=True) if dtype == pl.String
+    ]
+    if text_columns:
+        table = _unpadded(table)
     empty = empty_rows(table)
     if table.width == 1:
         # In a single column an empty line is a missing value, and only those at the end are not rows.
@@ -51,34 +55,43 @@ def tidy(table: pl.DataFrame, source: str, separator: str, options: ReadOptions)
     if not table.height:
         raise InputError(f"{source} has a header but no rows of data. Check how it was exported.")
 
-    decimal = options.decimal or _file_decimal(table, text_names, separator)
-    if _ends_with_totals(table, text_names, decimal):
+    decimal = options.decimal or _file_decimal(table, text_columns, separator)
+    if _ends_with_totals(table, text_columns, decimal):
         warnings.warn(f"The last row of {source} holds totals, and is left out.", DataWarning, stacklevel=3)
         table = table.head(-1)
-    untyped = set(text_names) - options.kept_as_text(text_names)
-    columns = [
-        _typed(column, decimal, options.day_first, separator) if column.name in untyped else column
-        for column in table.get_columns()
-        if column.null_count() < table.height or not UNNAMED.fullmatch(column.name)
-    ]
+    kept = options.kept_as_text(names)
+    columns = []
+    for name, column in zip(names, table.get_columns(), strict=True):
+        if column.dtype == pl.String and name not in kept:
+            column = _typed(column, name, decimal, options.day_first, separator)
+        if column.null_count() < table.height or not UNNAMED.fullmatch(name):
+            columns.append(column.alias(name))
     return pl.DataFrame(columns)
 
 
-def _file_decimal(table: pl.DataFrame, text_names: list[str], separator: str) -> str | None:
+def _unpadded(table: pl.DataFrame) -> pl.DataFrame:
+    # Looking at the distinct values takes a fifth of the time of rewriting a column.
+    is_padded = pl.col(pl.String).unique().str.contains(f"^$|^[{PADDING}]|[{PADDING}]$").any()
+    padded = table.select(is_padded)
+    stripped = pl.selectors.by_name([flag.name for flag in padded if flag.item()]).str.strip_chars(PADDING)
+    return table.with_columns(pl.when(stripped != "").then(stripped))
+
+
+def _file_decimal(table: pl.DataFrame, text_columns: list[str], separator: str) -> str | None:
     """The decimal mark that the file as a whole uses, if it shows one."""
     if pl.Float64 in set(table.dtypes):
         return "."
     top = table.head(TOP_ROWS)
-    tops = [top.get_column(name) for name in text_names[:TOP_ROWS]]
+    tops = [top.get_column(name) for name in text_columns[:TOP_ROWS]]
     numeric = [texts for texts in tops if may_be_numbers(texts)]
     evident = evident_decimal(pl.concat(numeric)) if numeric else None
     return evident or ("." if separator == "," else None)
 
 
-def _ends_with_totals(table: pl.DataFrame, text_names: list[str], decimal: str | None) -> bool:
+def _ends_with_totals(table: pl.DataFrame, text_columns: list[str], decimal: str | None) -> bool:
     """Whether the last row alone is labelled as a total, and holds the sum of a column."""
     last = table.row(-1, named=True)
-    labelled = (name for name in text_names if _TOTAL.fullmatch(last[name] or ""))
+    labelled = (name for name in text_columns if _TOTAL.fullmatch(last[name] or ""))
     if not any((table.get_column(name) == last[name]).sum() == 1 for name in labelled):
         return False
     cells = (Cells(column.name, column) for column in table.get_columns())
@@ -86,17 +99,19 @@ def _ends_with_totals(table: pl.DataFrame, text_names: list[str], decimal: str |
     return any(column[-1] and np.isclose(np.nansum(column[:-1]), column[-1], rtol=1e-3) for column in columns)
 
 
-def _typed(texts: pl.Series, decimal: str | None, day_first: bool | None, separator: str) -> pl.Series:
+def _typed(
+    texts: pl.Series, name: str, decimal: str | None, day_first: bool | None, separator: str
+) -> pl.Series:
     top = texts.head(TOP_ROWS)
     if _are_truths(top) and _are_truths(texts) and not texts.is_in(list(MISSING)).all():
         return _without_markers(texts).str.to_lowercase() == "true"
-    if may_be_numbers(top) and (numbers := _as_numbers(texts, decimal, separator)) is not None:
-        return numbers.alias(texts.name)
+    if may_be_numbers(top) and (numbers := _as_numbers(texts, name, decimal, separator)) is not None:
+        return numbers
     if day_first is not None:
-        cells = Cells(texts.name, texts).distinct()
+        cells = Cells(name, texts).distinct()
         dates = read_dates(cells, day_first)
         if dates.is_dates() and not dates.stray.any():
-            return days_as_datetimes(cells.spread(dates.days)).alias(texts.name)
+            return days_as_datetimes(cells.spread(dates.days))
     return texts
 
 
@@ -104,17 +119,17 @@ def _are_truths(texts: pl.Series) -> bool:
     return bool((texts.str.contains("^(?i:true|false)$") | texts.is_in(list(MISSING))).all())
 
 
-def _as_numbers(texts: pl.Series, decimal: str | None, separator: str) -> pl.Series | None:
+def _as_numbers(texts: pl.Series, name: str, decimal: str | None, separator: str) -> pl.Series | None:
     present = _without_markers(texts)
     if present.null_count() == len(texts) or present.str.contains(CODE).any():
         return None
     if decimal is None and separator == ";":
-        _refuse_points_that_may_group(Cells(texts.name, present))
+        _refuse_points_that_may_group(Cells(name, present))
     for dtype in (pl.Int64, pl.UInt64) if decimal == "," else (pl.Int64, pl.UInt64, pl.Float64):
         numbers = present.cast(dtype, strict=False)
         if numbers.null_count() == present.null_count():
             return numbers
-    cells = Cells(texts.name, present).distinct()
+    cells = Cells(name, present).distinct()
     reading = read_numbers(cells, decimal)
     if (
         reading.stray.any()
