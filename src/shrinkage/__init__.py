@@ -1,1 +1,46 @@
 """Ridge, lasso and elastic net: fast, and provably at the optimum."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shrinkage.api.paths import cv_path, fit_path
+    from shrinkage.errors import ConvergenceWarning, DataWarning, InputError
+    from shrinkage.estimators import ElasticNet, Lasso, LogisticRegression, Ridge
+    from shrinkage.results import CrossValidation, Path
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used, so that `import shrinkage` loads nothing heavy.
+_HOMES = {
+    "api.paths": ("cv_path", "fit_path"),
+    "errors": ("ConvergenceWarning", "DataWarning", "InputError"),
+    "estimators": ("ElasticNet", "Lasso", "LogisticRegression", "Ridge"),
+    "results": ("CrossValidation", "Path"),
+}
+
+__all__ = [
+    "ConvergenceWarning",
+    "CrossValidation",
+    "DataWarning",
+    "ElasticNet",
+    "InputError",
+    "Lasso",
+    "LogisticRegression",
+    "Path",
+    "Ridge",
+    "cv_path",
+    "fit_path",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(import_module(f"shrinkage.{module}"), name)
+            return value
+    raise AttributeError(f"module 'shrinkage' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

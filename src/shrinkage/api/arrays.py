@@ -1,0 +1,139 @@
+"""Checks on the arrays that users pass. Some phrases are those that scikit-learn's own checks look for."""
+
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.design.base import Matrix
+from shrinkage.design.dense import DenseMatrix
+from shrinkage.errors import InputError
+
+
+def is_sparse(X: object) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def is_table(X: object) -> bool:
+    if isinstance(X, np.ndarray) or not any(name in sys.modules for name in ("pandas", "polars", "pyarrow")):
+        return False
+    import narwhals as nw
+
+    return isinstance(nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame)
+
+
+def as_features(X: Any) -> DenseOrSparse:
+    """A 2-D array of a type that the kernels read, or a sparse one; without a copy if it already is."""
+    if not is_sparse(X):
+        X = _numbers(X, "X")
+    elif X.dtype.kind == "c":
+        raise InputError("Complex data not supported: X must be real. Pass its real and imaginary parts.")
+    if X.ndim != 2:
+        raise InputError(
+            f"X must have rows and columns, but its shape is {X.shape}. Reshape your data: "
+            "X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+        )
+    if X.shape[0] == 0:
+        raise InputError(f"X has no rows (shape={X.shape}). Check the step that selected them.")
+    if X.shape[1] == 0:
+        raise InputError(
+            f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required. Add a column."
+        )
+    return X
+
+
+def as_matrix(X: DenseOrSparse) -> Matrix:
+    if isinstance(X, np.ndarray):
+        return DenseMatrix(X)
+    from shrinkage.design.sparse import SparseMatrix
+
+    return SparseMatrix(X)
+
+
+def _numbers(values: Any, name: str) -> Array:
+    try:
+        array = np.asarray(values)
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            array = values.astype(np.float64).filled(np.nan)
+        if array.dtype.kind in "OUS":
+            array = array.astype(np.float64)
+    except ValueError as error:
+        raise InputError(
+            f"{name} is not an array of numbers: {error}. Text and categories need a dataframe as X, "
+            "and LogisticRegression or family='binomial' as y."
+        ) from None
+    if array.dtype.kind == "c":
+        raise InputError(
+            f"Complex data not supported: {name} must be real. Pass its real and imaginary parts."
+        )
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{name} holds {array.dtype} values. Convert them to numbers, or pass a dataframe.")
+    readable = array.dtype.isnative and (array.dtype.kind != "f" or array.itemsize in (4, 8))
+    return array if readable else array.astype(np.float64)
+
+
+def one_per_row(values: Array, name: str, n: int) -> Array:
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise InputError(
+            f"{name} should be a 1d array with one value for each row, but its shape is {values.shape}."
+        )
+    if len(values) != n:
+        raise InputError(f"X has {n:,} rows but {name} has {len(values):,}. They must be the same length.")
+    return values
+
+
+def finite_numbers(values: Any, name: str, n: int) -> Array:
+    """Float64, one for each row."""
+    numbers = one_per_row(_numbers(values, name), name, n).astype(np.float64, copy=False)
+    if not (finite := np.isfinite(numbers)).all():
+        row = finite.argmin()
+        raise InputError(
+            f"{name} contains {'NaN' if np.isnan(numbers[row]) else 'infinity'} in row {row} (counting from 0). "
+            "Fix or drop that row."
+        )
+    return numbers
+
+
+def checked_weights(values: Any, n: int) -> Array:
+    if values is None:
+        return np.ones(n)
+    weights = finite_numbers(np.full(n, values) if np.isscalar(values) else values, "sample_weight", n)
+    if weights.min() < 0:
+        row = (weights < 0).argmax()
+        raise InputError(
+            f"sample_weight is negative in row {row} (counting from 0): {weights[row]:g}. "
+            "A weight counts copies of its row; use 0 to leave a row out."
+        )
+    return weights
+
+
+def class_codes(labels: Array, counted: Array) -> tuple[Array, Array]:
+    """The sorted classes of the rows that count, and each row's position among them."""
+    if labels.dtype.kind in "fc":
+        whole = finite_numbers(labels, "y", len(labels)) % 1 == 0
+        if not whole.all() and len(np.unique(labels)) > 2:
+            raise InputError(
+                f"Unknown label type: y is continuous (row {whole.argmin()} is {labels[whole.argmin()]}), not classes. "
+                "Fit a regression, or give the classes as text or whole numbers."
+            )
+    elif labels.dtype == object:
+        with warnings.catch_warnings(action="ignore"):
+            missing = [row for row, label in enumerate(labels) if label is None or (label == label) is False]
+        if missing:
+            raise InputError(f"y has no label in row {missing[0]} (counting from 0). Fix or drop that row.")
+    try:
+        classes = np.unique(labels[counted])
+        codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+    except TypeError:
+        raise InputError(
+            "Unknown label type: y mixes kinds of label, or has missing ones. Use one kind."
+        ) from None
+    if len(classes) < 2:
+        raise InputError(
+            f"y has only one class ({classes.tolist()[0]!r}) among the rows that count. A classifier needs two or more."
+        )
+    return classes, codes

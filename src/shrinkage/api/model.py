@@ -1,0 +1,119 @@
+"""A fitted model: all that is needed to predict with it and to explain it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shrinkage.api import arrays
+from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.errors import InputError
+from shrinkage.families import FAMILIES
+from shrinkage.results import CrossValidation, Path
+
+if TYPE_CHECKING:
+    from shrinkage.tables.encoding import Encoding
+
+
+@dataclass(frozen=True)
+class HeldOutError:
+    """The cross-validated error at the model's `lam`, beside the intercept-only model's."""
+
+    name: str
+    mean: float
+    se: float
+    null_mean: float
+    null_se: float
+    n_folds: int
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """The estimators and the command line both wrap this record.
+
+    Attributes:
+        coef: (outputs, features), in the user's units.
+        intercept: (outputs,).
+        sds: Each feature's standard deviation on the training rows.
+        chosen_by: The rule that chose `lam`; None if it was given.
+        rows: The rows that were fitted: those with a target and a positive weight.
+        target: The target column's name, if it had one.
+        log_target: Whether the model is of the target's logarithm.
+        giveaways: A sentence for each sign that a feature gives the target away.
+        held_out_error: None if nothing was cross-validated.
+        path: The whole path if `lam` was chosen, else its one point. None in a loaded model, as `cv` is.
+    """
+
+    family: str
+    l1_ratio: float
+    lam: float
+    chosen_by: str | None
+    coef: Array
+    intercept: Array
+    sds: Array
+    gap: float
+    tol: float
+    standardize: bool
+    fit_intercept: bool
+    has_offset: bool
+    rows: int
+    rows_without_target: int
+    training_error: float
+    null_error: float
+    classes: Array | None
+    encoding: "Encoding | None"
+    target: str | None = None
+    log_target: bool = False
+    giveaways: tuple[str, ...] = ()
+    held_out_error: HeldOutError | None = None
+    path: Path | None = None
+    cv: CrossValidation | None = None
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.encoding.feature_names if self.encoding else tuple(f"x{j}" for j in range(len(self.sds)))
+
+    def features(self, X: Any) -> DenseOrSparse:
+        """The matrix that the coefficients multiply."""
+        encoding = self.encoding
+        if arrays.is_table(X):
+            if encoding:
+                return encoding.transform(X)
+        elif encoding and encoding.special:
+            raise InputError(
+                "This model was fitted on a table with encoded columns, so X must be a table too."
+            )
+        X = arrays.as_features(X)
+        if X.shape[1] != len(self.sds):
+            raise InputError(
+                f"X has {X.shape[1]} features, but the model is expecting {len(self.sds)} features as input. "
+                "Pass the columns that it was fitted on, in the same order."
+            )
+        return X
+
+    def linear_predictor(self, X: Any, offset: Any = None) -> Array:
+        """(rows, outputs)."""
+        X = self.features(X)
+        with np.errstate(all="ignore"):
+            eta = X @ self.coef.T + self.intercept
+            if not np.isfinite(X.sum(dtype=np.float64)):
+                arrays.as_matrix(X).check_finite()
+        if offset is not None:
+            return eta + arrays.finite_numbers(offset, "offset", len(eta))[:, None]
+        if self.has_offset:
+            raise InputError(
+                "This model was fitted with an offset. Pass offset= to predict too; zeros if it has none."
+            )
+        return eta
+
+    def probabilities(self, X: Any, offset: Any = None) -> Array:
+        """(rows, classes)."""
+        eta, family = self.linear_predictor(X, offset), FAMILIES[self.family]
+        return family.mean(np.hstack([-eta, eta]) if eta.shape[1] == 1 else eta)
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The expected target, or the likeliest class."""
+        eta = self.linear_predictor(X, offset)
+        if self.classes is None:
+            return FAMILIES[self.family].mean(eta[:, 0])
+        return self.classes[(eta[:, 0] > 0).astype(np.intp) if eta.shape[1] == 1 else eta.argmax(1)]

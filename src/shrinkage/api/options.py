@@ -1,0 +1,96 @@
+"""Every choice that a fit takes, as one checked record."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError, did_you_mean
+from shrinkage.families import FAMILIES
+
+# Picks binomial or multinomial by the number of classes.
+LOGISTIC = "logistic"
+RULES = ("cv", "1se")
+
+
+@dataclass(frozen=True)
+class Options:
+    family: str = "gaussian"
+    l1_ratio: float = 1.0
+    lam: float | str = "cv"
+    lams: Any = None
+    cv: Any = 10
+    standardize: bool = True
+    fit_intercept: bool = True
+    penalty_factor: Sequence[float] | Mapping[Any, float] | Array | None = None
+    tol: float = 1e-4
+    n_jobs: int | None = None
+    random_state: Any = 0
+    keep_predictions: bool = False
+    categorical: Sequence[str] | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    # Told (fits done, fits planned), from any thread.
+    progress: Callable[[int, int], None] | None = None
+
+    @classmethod
+    def pick(cls, arguments: Mapping[str, Any]) -> "Options":
+        """From those of a function's arguments that are options."""
+        return cls(**{name: value for name, value in arguments.items() if name in cls.__dataclass_fields__})
+
+    def __post_init__(self) -> None:
+        one_of("family", self.family, [*FAMILIES, LOGISTIC])
+        if not (is_number(self.l1_ratio) and 0 <= self.l1_ratio <= 1):
+            raise InputError(f"l1_ratio is {self.l1_ratio!r}. Give a number from 0 (ridge) to 1 (lasso).")
+        if isinstance(self.lam, str):
+            one_of("lam", self.lam, RULES, "a number or ")
+        elif not (is_number(self.lam) and 0 <= self.lam < np.inf):
+            raise InputError(f"lam is {self.lam!r}. Give a finite number that is not negative, or 'cv'.")
+        if not (is_number(self.tol) and 0 < self.tol < np.inf):
+            raise InputError(f"tol is {self.tol!r}. Give a positive number, such as 1e-4.")
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs != 0):
+            raise InputError(f"n_jobs is {self.n_jobs!r}. Give a number of threads, or -1 for all cores.")
+        for name in ("standardize", "fit_intercept"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} is {getattr(self, name)!r}. Give True or False.")
+
+    def sorted_lams(self) -> Array | None:
+        """The given values, largest first."""
+        if self.lams is None:
+            return None
+        try:
+            lams = np.atleast_1d(np.asarray(self.lams, np.float64))
+        except (TypeError, ValueError):
+            lams = np.zeros(0)
+        if lams.ndim != 1 or not len(lams):
+            raise InputError("lams must be a list of one or more numbers, or None for an automatic grid.")
+        if not (usable := (lams >= 0) & (lams < np.inf)).all():
+            at = usable.argmin()
+            raise InputError(f"lams[{at}] is {lams[at]}. Each lam must be finite and not negative.")
+        return -np.sort(-lams)
+
+    def generator(self) -> np.random.Generator:
+        state = self.random_state
+        try:
+            return np.random.default_rng(
+                state.randint(2**31) if isinstance(state, np.random.RandomState) else state
+            )
+        except (TypeError, ValueError):
+            raise InputError(
+                f"random_state is {state!r}. Give a whole number that is not negative."
+            ) from None
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def one_of(name: str, value: object, choices: Sequence[str], other: str = "") -> None:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise InputError(
+            f"{name} is {value!r}.{did_you_mean(str(value), choices)} Give {other}one of {listed}."
+        )

@@ -1,0 +1,146 @@
+"""The two functions: a path, and a cross-validated path."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.api.inputs import Observations, Prepared, prepare
+from shrinkage.api.options import Options
+from shrinkage.api.splits import make_folds
+from shrinkage.arrays import Array
+from shrinkage.errors import ConvergenceWarning
+from shrinkage.path.collect import collect
+from shrinkage.path.grid import DEEP, LENGTH, SHALLOW, automatic_grid
+from shrinkage.path.training import Training, choose_route
+from shrinkage.results import CrossValidation, Path
+from shrinkage.selection.cross_validation import Plan, Validated, cross_validate
+
+
+def fit_path(
+    X: Any,
+    y: Any,
+    family: str = "gaussian",
+    l1_ratio: float = 1.0,
+    lams: Sequence[float] | Array | None = None,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    penalty_factor: Sequence[float] | Mapping[Any, float] | Array | None = None,
+    standardize: bool = True,
+    fit_intercept: bool = True,
+    categorical: Sequence[str] | None = None,
+    tol: float = 1e-4,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> Path:
+    """Fit a model at each value of `lam`, and prove each by its duality gap.
+
+    Args:
+        X: An array, a SciPy sparse matrix, or a pandas, Polars or Arrow table.
+        y: The target: numbers, or labels of any type for classes.
+        family: "gaussian", "binomial" or "multinomial".
+        l1_ratio: 1 is the lasso, 0 is ridge, and between them is the elastic net.
+        lams: The values, in any order; the path has them largest first. None makes a grid of 100.
+        sample_weight: How many copies of each row there are.
+        offset: A known part of each row's linear predictor.
+        penalty_factor: A multiple of the penalty for each feature, or by column name. 0 leaves a
+            feature free and `inf` drops it.
+        standardize: Whether the penalty measures each coefficient in standard deviations of its
+            column. Coefficients are always returned in the column's own units.
+        fit_intercept: Whether there is an intercept. It is never penalised.
+        categorical: Columns of a table whose numbers are codes for categories.
+        tol: The largest duality gap, as a share of the null model's loss.
+        n_jobs: Threads to use. None takes as many as BLAS is allowed. Results do not depend on it.
+        random_state: Seeds the folds in `cv_path`. A path alone has nothing random.
+
+    Examples:
+        >>> import numpy as np, shrinkage as sh
+        >>> X = np.array([[1.0], [2.0], [3.0]])
+        >>> sh.fit_path(X, [2, 4, 6], lams=[10, 0]).coefs.round(6)
+        array([[0.],
+               [2.]])
+    """
+    options = Options.pick(locals())
+    with threads.budget(n_jobs):
+        prepared = prepare(Observations(X, y, sample_weight, offset), options)
+        data, given = prepared.data, options.sorted_lams()
+        route = choose_route(data, LENGTH if given is None else len(given))
+        training = Training(data, lambda: data.everything, route)
+        tall = len(data.everything.rows) > data.matrix.shape[1]
+        grid = automatic_grid(training, DEEP if tall else SHALLOW) if given is None else given
+        return finish(collect(training, training.solve(grid, tol), len(grid)), prepared, tol)
+
+
+def cv_path(
+    X: Any,
+    y: Any,
+    family: str = "gaussian",
+    l1_ratio: float = 1.0,
+    lams: Sequence[float] | Array | None = None,
+    cv: Any = 10,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    groups: Any = None,
+    penalty_factor: Sequence[float] | Mapping[Any, float] | Array | None = None,
+    standardize: bool = True,
+    fit_intercept: bool = True,
+    categorical: Sequence[str] | None = None,
+    keep_predictions: bool = False,
+    tol: float = 1e-4,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> CrossValidation:
+    """Fit the path, and measure its held-out error. The other arguments are those of `fit_path`.
+
+    Args:
+        lams: The values to try. None makes a grid, which stops once the error has clearly turned
+            upward and grows while it is still falling.
+        cv: A number of folds (shuffled, and stratified for classes), a scikit-learn splitter, a
+            list of (train, test) indices, "time" for folds in row order, or "loo".
+        groups: A label for each row. The rows of a group stay in one fold.
+        keep_predictions: Keep every row's held-out predictions, not only a sample of 5,000.
+
+    Examples:
+        >>> import numpy as np, shrinkage as sh
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(200, 10))
+        >>> cv = sh.cv_path(X, X[:, 0] + rng.normal(size=200))
+        >>> bool(cv.mean.min() < cv.null_mean and cv.lam_1se >= cv.lam_min)
+        True
+    """
+    options = Options.pick(locals())
+    with threads.budget(n_jobs):
+        return validate(prepare(Observations(X, y, sample_weight, offset, groups), options), options).result
+
+
+def validate(prepared: Prepared, options: Options) -> Validated:
+    plan = Plan(options.sorted_lams(), options.tol, options.keep_predictions, options.progress)
+    validated = cross_validate(prepared.data, make_folds(prepared, options), plan)
+    result = validated.result
+    path, held_out = finish(result.path, prepared, options.tol, result.fold_gaps), result.held_out
+    if prepared.given.offset is not None and prepared.data.family.quadratic:
+        offset = prepared.ours(np.ravel(prepared.given.offset))[held_out.rows]
+        held_out = replace(held_out, y=held_out.y + offset, predictions=held_out.predictions + offset)
+    if prepared.present is not None:
+        held_out = replace(held_out, rows=np.flatnonzero(prepared.present)[held_out.rows])
+    return replace(validated, result=replace(result, path=path, held_out=held_out))
+
+
+def finish(path: Path, prepared: Prepared, tol: float, fold_gaps: Array | float = 0.0) -> Path:
+    """Adds the names, and says so if any gap is above `tol`."""
+    gaps = np.maximum(path.gaps, fold_gaps)
+    if not (gaps <= tol).all():
+        worst = int(np.argmax(np.nan_to_num(gaps, nan=np.inf)))
+        warnings.warn(
+            f"{np.sum(~(gaps <= tol))} of {len(gaps)} fits did not reach tol={tol:g}; the worst gap is "
+            f"{gaps[worst]:.1e}, at lam={path.lams[worst]:.3g}. Rounding stopped further progress, as it does when "
+            "tol or lam is tiny or columns are nearly dependent. Raise tol or lam.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    return replace(path, feature_names=prepared.feature_names, classes=prepared.classes)

@@ -1,0 +1,242 @@
+"""A dense matrix of any real type and either order. It is read in tiles and never copied whole."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.design.base import Block, Design, Matrix
+from shrinkage.design.tiles import TILE, summed_products
+from shrinkage.kernels import dense as kernels
+from shrinkage.kernels.sweep import Columns
+
+_ALL = slice(None)
+# Centring after the product, not before, loses this factor of precision at the most.
+_LARGEST_LAZY_OFFSET = 1e3
+
+
+class DenseMatrix(Matrix):
+    dense = True
+
+    def __init__(self, X: Array) -> None:
+        self.flip = X.flags.f_contiguous and not X.flags.c_contiguous
+        if not (X.flags.c_contiguous or self.flip):
+            X = np.ascontiguousarray(X)
+        # Always read-only: it guards the caller's data, and the kernels compile once, not twice.
+        self.X = X.view(np.uint8) if X.dtype == bool else X.view()
+        self.X.flags.writeable = False
+        self.shape, self.entries, self.nbytes = (X.shape[0], X.shape[1]), X.size, X.nbytes
+
+    def empty(self, rows: int, columns: int, dtype: Any = np.float64) -> Array:
+        """An array in the order of X, for `gather` to fill."""
+        return np.empty((rows, columns), dtype, order="F" if self.flip else "C")
+
+    def gather(
+        self, rows: Array, columns: Array, shift: Array, scale: Array, row_scale: Array, out: Array
+    ) -> None:
+        """Fills the first columns of `out`, from `empty`, with (X[rows, columns] − shift)·scale·row_scale."""
+        if self.flip:
+            kernels.gather(self.X.T, columns, rows, shift, scale, row_scale, True, out.T)
+        else:
+            kernels.gather(self.X, rows, columns, shift, scale, row_scale, False, out)
+
+    def origin(self, row: int) -> Array:
+        return self.X[row].astype(np.float64)
+
+    def column_moments(self, rows: Array, weights: Array) -> tuple[Array, Array]:
+        stored, origin = self.X.T if self.flip else self.X, self.origin(rows[weights.argmax()])
+        spread_out = np.zeros(self.shape[0])
+        spread_out[rows] = weights
+
+        def part(run: slice) -> Array:
+            sums = np.zeros((2, self.shape[1]))
+            kernels.power_sums(stored, spread_out, origin, run.start, run.stop, self.flip, sums)
+            return sums
+
+        runs = threads.slices(len(stored), max(len(stored) // 8 + 1, TILE // stored.shape[1]))
+        first, second = sum(threads.each(part, runs, 20 * self.entries))  # type: ignore[misc]
+        return origin + first, second - first * first
+
+    def cross_products(self, rows: Array, weights: Array, origin: Array, extra: Array) -> Array:
+        p, width = self.shape[1], self.shape[1] + len(extra)
+        columns, ones, roots = np.arange(p), np.ones(p), np.sqrt(weights)
+
+        def product(run: slice) -> Array:
+            tile = self.empty(run.stop - run.start, width)
+            self.gather(rows[run], columns, origin, ones, roots[run], tile)
+            tile[:, p:] = (extra[:, run] * roots[run]).T
+            return tile.T @ tile
+
+        return summed_products(product, len(rows), width)
+
+    def cross_products_cost(self) -> float:
+        return self.entries * (1 + self.shape[1] / 70)
+
+    def design(self, rows: Array, centre: Array, scale: Array) -> Design:
+        return DenseDesign(self, rows, centre, scale)
+
+    def columns(self, columns: Array) -> Matrix:
+        return DenseMatrix(self.X[:, columns])
+
+    def column(self, column: int) -> Array:
+        return self.X[:, column]
+
+    def refilled(self, fills: Array, moves: Array) -> Matrix:
+        X = self.X.astype(np.float64)
+        for (column, indicator), move in zip(fills, moves, strict=True):
+            X[:, column] += move * X[:, indicator]
+        return DenseMatrix(X)
+
+    def first_not_finite(self) -> tuple[int, int, float] | None:
+        for run in threads.slices(self.shape[0], TILE // self.shape[1]):
+            if not np.isfinite(self.X[run]).all():
+                row, column = np.argwhere(~np.isfinite(self.X[run]))[0]
+                return run.start + row, column, self.X[run][row, column]
+        return None
+
+
+class DenseDesign(Design):
+    dense = True
+
+    def __init__(self, matrix: DenseMatrix, rows: Array, centre: Array, scale: Array) -> None:
+        self.matrix, self.rows, self.centre, self.scale = matrix, rows, centre, scale
+        self.shape = len(rows), len(centre)
+        self.all_rows = len(rows) == matrix.shape[0]
+        self.in_place = (
+            matrix.X.dtype == np.float64
+            and 2 * len(rows) > matrix.shape[0]
+            and np.abs(centre * scale).max() < _LARGEST_LAZY_OFFSET
+        )
+
+    def _copy(self, run: slice, columns: Array, out: Array | None = None) -> Array:
+        rows = self.rows[run]
+        out = self.matrix.empty(len(rows), len(columns)) if out is None else out
+        self.matrix.gather(rows, columns, self.centre[columns], self.scale[columns], np.ones(len(rows)), out)
+        return out
+
+    def _product(self, left: Array, columns: Array | None, transposed: bool) -> Array:
+        """left·Xᵀ or left·X: of the raw matrix, or of standardised copies of the given columns."""
+        n, p = self.matrix.shape if columns is None else (len(self.rows), len(columns))
+        by_rows = n >= p
+
+        def part(run: slice) -> Array:
+            down, across = (run, _ALL) if by_rows else (_ALL, run)
+            tile = self.matrix.X[down, across] if columns is None else self._copy(down, columns[across])
+            return left[:, across] @ tile.T if transposed else left[:, down] @ tile
+
+        size = TILE * (4 if columns is None else 1)
+        runs = threads.slices(max(n, p), max(size // max(min(n, p), 1), 8 * len(left)))
+        parts = threads.each(part, runs, n * p * (20 + 2 * len(left)))
+        if len(parts) == 1:
+            return parts[0]
+        return np.hstack(parts) if by_rows == transposed else sum(parts[1:], parts[0])
+
+    def dot(self, B: Array, columns: Array) -> Array:
+        flat = B.reshape(-1, len(columns))
+        used = np.flatnonzero(flat[:, :-1].any(0))
+        if self.in_place and 3 * len(used) > self.shape[1]:
+            raw = flat * self.scale[columns]
+            constant = -(raw @ self.centre[columns])
+            if len(columns) < self.shape[1]:
+                raw, some = np.zeros((len(flat), self.shape[1])), raw
+                raw[:, columns] = some
+            eta = self._product(raw[:, :-1], None, True)
+            eta = eta if self.all_rows else eta.take(self.rows, 1)
+        else:
+            constant = flat[:, -1] * self.scale[-1]
+            eta = self._product(flat.take(used, 1), columns[used], True)
+        eta += constant[:, None]
+        return eta.reshape(*B.shape[:-1], -1)
+
+    def tdot(self, R: Array) -> Array:
+        flat = R.reshape(-1, self.shape[0])
+        out, totals = np.empty((len(flat), self.shape[1])), flat.sum(1)
+        out[:, -1] = totals * self.scale[-1]
+        if self.in_place:
+            if not self.all_rows:
+                flat, some = np.zeros((len(flat), self.matrix.shape[0])), flat
+                flat[:, self.rows] = some
+            raw = self._product(flat, None, False)
+            raw -= totals[:, None] * self.centre[:-1]
+            np.multiply(raw, self.scale[:-1], out=out[:, :-1])
+        else:
+            out[:, :-1] = self._product(flat, np.arange(self.shape[1] - 1), False)
+        return out.reshape(*R.shape[:-1], -1)
+
+    def take(self, columns: Array, dtype: Any) -> Block:
+        n, m = len(self.rows), len(columns)
+        Z = self.matrix.empty(n, m, dtype)
+        if self.matrix.flip:
+            runs = threads.slices(m - 1, 1 + TILE // 2 // n)
+            threads.each(lambda run: self._copy(_ALL, columns[run], Z[:, run]), runs, 100 * Z.size)
+        else:
+            runs = threads.slices(n, 1 + TILE // 2 // m)
+            threads.each(lambda run: self._copy(run, columns[:-1], Z[run]), runs, 100 * Z.size)
+        Z[:, -1] = self.scale[-1]
+        return DenseBlock(Z)
+
+    def rows_in(self, run: slice) -> Array:
+        Z = self.matrix.empty(len(self.rows[run]), self.shape[1])
+        self._copy(run, np.arange(self.shape[1] - 1), Z)
+        Z[:, -1] = self.scale[-1]
+        return Z
+
+    def row_gram(self, weights: Array) -> Array:
+        columns, ones = np.flatnonzero(weights[:-1]), np.ones(len(self.rows))
+        centre, scale = self.centre[columns], (self.scale * np.sqrt(weights))[columns]
+
+        def product(run: slice) -> Array:
+            tile = self.matrix.empty(len(self.rows), run.stop - run.start)
+            self.matrix.gather(self.rows, columns[run], centre[run], scale[run], ones, tile)
+            return tile @ tile.T
+
+        return summed_products(product, len(columns), len(self.rows))
+
+
+class DenseBlock(Block):
+    def __init__(self, Z: Array) -> None:
+        self.Z, self.dtype = Z, Z.dtype
+        self.shape, self.entries = (Z.shape[0], Z.shape[1]), Z.size
+
+    def tiles(self, problems: int) -> list[slice]:
+        n, m = self.shape
+        return threads.slices(n, max(256, min(4 * TILE // m, TILE // 2 // problems)))
+
+    def dot(self, B: Array, tile: slice = _ALL) -> Array:
+        flat = B.reshape(-1, self.shape[1]).astype(self.dtype, copy=False)
+        return (flat @ self.Z[tile].T).reshape(*B.shape[:-1], -1)
+
+    def tdot(self, R: Array, tile: slice = _ALL) -> Array:
+        return (R.reshape(-1, R.shape[-1]) @ self.Z[tile]).reshape(*R.shape[:-1], -1)
+
+    def gram(self, weights: Array, rows: Array) -> Array:
+        roots = np.sqrt(weights).astype(self.dtype)[:, None]
+        every = len(rows) == self.shape[0]
+
+        def product(run: slice) -> Array:
+            tile = self.Z[run if every else rows[run]] * roots[run]
+            return (tile.T @ tile).astype(np.float64, copy=False)
+
+        return summed_products(product, len(rows), self.shape[1])
+
+    def gram_cost(self, rows: int) -> float:
+        return rows * self.shape[1] ** 2 * self.dtype.itemsize / 500
+
+    def rows(self, rows: Array) -> Array:
+        return self.Z[rows]
+
+    def stored_columns(self) -> tuple[Columns, Array]:
+        n, m = self.shape
+        starts = np.arange(m + 1) * n
+        columns = Columns(starts, np.zeros_like(starts), np.arange(n, dtype=np.uint32), self.Z.ravel("F"))
+        return columns, np.zeros(m)
+
+    def can_subsample(self) -> bool:
+        return self._no_rare_columns
+
+    @cached_property
+    def _no_rare_columns(self) -> bool:
+        squares = np.mean(self.Z[:: 1 + self.shape[0] // 1000, :-1] ** 2, axis=0)
+        return bool(np.all((squares > 0.6) & (squares < 1.6)))

@@ -1,0 +1,238 @@
+"""A sparse matrix. Centring is applied to each product, never to the entries, so it stays sparse."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from shrinkage import threads
+from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.design.base import Block, Design, Matrix
+from shrinkage.design.tiles import summed_products
+from shrinkage.kernels import lanes
+from shrinkage.kernels import sparse as kernels
+from shrinkage.kernels.sweep import Columns
+
+_ALL = slice(None)
+# Nanoseconds for a pair of entries in a sparse Gram product, and for one in a dense tile's.
+_SPARSE_PAIR, _DENSE_PAIR = 0.5, 1 / 70
+
+
+def _arrays(X: DenseOrSparse) -> tuple[Array, Array, Array]:
+    """The three arrays of a compressed matrix, in the only types that the kernels are compiled for."""
+    indices = X.indices.astype(np.int32, copy=False).view(np.uint32)
+    return X.indptr.astype(np.int64), np.require(indices, None, "CW"), np.require(X.data, None, "CW")
+
+
+def _gram_costs(entries: int, n: int, m: int) -> tuple[float, float]:
+    """Of a Gram product from the entries, and from dense tiles."""
+    return _SPARSE_PAIR * entries**2 / n + 5 * entries + m * m, n * m * (2 + _DENSE_PAIR * m)
+
+
+def _gram(by_rows: DenseOrSparse, rows: Array, weights: Array) -> Array:
+    """Σ w·xxᵀ over some rows of a CSR matrix."""
+    n, m = by_rows.shape
+    from_entries, from_tiles = _gram_costs(by_rows.nnz, n, m)
+    if from_tiles < from_entries:
+
+        def product(run: slice) -> Array:
+            tile = by_rows[rows[run]].toarray() * np.sqrt(weights[run, None])
+            return tile.T @ tile
+
+        return summed_products(product, len(rows), m)
+
+    arrays, lower = _arrays(by_rows), np.zeros((m, m))
+    for run in threads.slices(len(rows), int(2e8 * n / from_entries)):
+        threads.checkpoint()
+        kernels.add_gram(*arrays, rows[run], weights[run].astype(np.float64), lower)
+    full = lower + lower.T
+    full.flat[:: m + 1] = lower.diagonal()
+    return full
+
+
+class SparseMatrix(Matrix):
+    def __init__(self, X: DenseOrSparse, offset: Array | None = None) -> None:
+        X = (sp.csr_array if X.format == "csr" else sp.csc_array)(X.astype(np.float64, copy=False))
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        self.X, self.shape, self.entries = X, X.shape, X.nnz
+        self.nbytes = X.data.nbytes + X.indices.nbytes
+        self.offset = self._remove_large_offsets() if offset is None else offset
+
+    @cached_property
+    def counts(self) -> Array:
+        """The entries in each column."""
+        X = self.X
+        return np.diff(X.indptr) if X.format == "csc" else np.bincount(X.indices, minlength=X.shape[1])
+
+    def used_columns(self) -> Array:
+        return np.flatnonzero(self.counts)
+
+    def _remove_large_offsets(self) -> Array:
+        """Only a column with no zeros can be far from zero for its spread, and it can be shifted."""
+        offset, full = np.zeros(self.shape[1]), np.flatnonzero(self.counts == self.shape[0])
+        if len(full):
+            sample = self.X[:: 1 + self.shape[0] // 200][:, full].toarray()
+            far = np.abs(sample[0]) > 30 * np.median(np.abs(sample - sample[0]), axis=0)
+            far &= np.isfinite(sample[0])
+            offset[full[far]] = sample[0, far]
+        if offset.any():
+            X = self.X
+            shifts = np.repeat(offset, self.counts) if X.format == "csc" else offset[X.indices]
+            self.X = type(X)((X.data - shifts, X.indices, X.indptr), shape=X.shape)
+        return offset
+
+    @cached_property
+    def by_rows(self) -> DenseOrSparse:
+        return self.X.tocsr()
+
+    @cached_property
+    def by_columns(self) -> tuple[Array, Array, Array]:
+        """With one more, empty, column for the intercept."""
+        starts, rows, values = _arrays(self.X.tocsc())
+        return np.append(starts, starts[-1]), rows, values
+
+    def origin(self, row: int) -> Array:
+        return self.offset
+
+    def column_moments(self, rows: Array, weights: Array) -> tuple[Array, Array]:
+        spread_out, moments = np.zeros(self.shape[0]), np.empty((2, self.shape[1] + 1))
+        spread_out[rows] = weights
+        kernels.column_moments(*self.by_columns, spread_out, len(rows), moments)
+        return moments[0, :-1] + self.offset, moments[1, :-1]
+
+    def cross_products(self, rows: Array, weights: Array, origin: Array, extra: Array) -> Array:
+        X = self.by_rows if len(rows) == self.shape[0] else self.by_rows[rows]
+        weighted = extra * weights
+        mixed = X.T @ weighted.T
+        return np.block([[_gram(X, np.arange(len(rows)), weights), mixed], [mixed.T, weighted @ extra.T]])
+
+    def cross_products_cost(self) -> float:
+        return min(_gram_costs(self.entries, *self.shape))
+
+    def design(self, rows: Array, centre: Array, scale: Array) -> Design:
+        return SparseDesign(self.by_columns, self.shape[0], rows, centre - np.append(self.offset, 0), scale)
+
+    def columns(self, columns: Array) -> Matrix:
+        return SparseMatrix(self.X[:, columns], self.offset[columns])
+
+    def column(self, column: int) -> Array:
+        return self.X[:, [column]].toarray()[:, 0] + self.offset[column]
+
+    def refilled(self, fills: Array, moves: Array) -> Matrix:
+        shear = sp.csc_array((moves, (fills[:, 1], fills[:, 0])), shape=(self.shape[1],) * 2)
+        return SparseMatrix(self.X + self.X @ shear, self.offset + self.offset @ shear)
+
+    def first_not_finite(self) -> tuple[int, int, float] | None:
+        if np.isfinite(self.X.data).all():
+            return None
+        X = self.by_rows.tocoo()
+        at = np.argmin(np.isfinite(X.data))
+        return X.row[at], X.col[at], X.data[at]
+
+
+def _in_lanes(product: Any, arrays: tuple, left: Array, length: int) -> Array:
+    """One of the two product kernels on each row of `left`, sixteen rows at a time."""
+    dtype = arrays[2].dtype
+
+    def part(run: slice) -> Array:
+        count = run.stop - run.start
+        out = lanes.zeros(length, count, dtype)
+        product(*arrays, lanes.pack(left[run], dtype), out)
+        return lanes.unpack(out, count)
+
+    parts = threads.each(part, threads.slices(len(left), lanes.WIDTH), 10 * len(arrays[2]) * len(left))
+    return parts[0] if len(parts) == 1 else np.vstack(parts)
+
+
+class SparseBlock(Block):
+    """The columns are stored scaled; `centre` is still to be subtracted."""
+
+    def __init__(self, arrays: tuple[Array, Array, Array], n: int, centre: Array) -> None:
+        self.arrays, self.dtype = arrays, arrays[2].dtype
+        self.centre = centre.astype(self.dtype)
+        self.shape, self.entries = (n, len(centre)), len(arrays[2])
+
+    def tiles(self, problems: int) -> list[slice]:
+        return [_ALL]
+
+    def dot(self, B: Array, tile: slice = _ALL) -> Array:
+        flat = B.reshape(-1, self.shape[1]).astype(self.dtype, copy=False)
+        eta = _in_lanes(kernels.times, self.arrays, flat, self.shape[0])
+        eta -= (flat @ self.centre)[:, None]
+        return eta.reshape(*B.shape[:-1], -1)
+
+    def tdot(self, R: Array, tile: slice = _ALL) -> Array:
+        flat = R.reshape(-1, self.shape[0])
+        out = _in_lanes(kernels.transposed_times, self.arrays, flat, self.shape[1])
+        out -= flat.sum(1)[:, None] * self.centre
+        return out.reshape(*R.shape[:-1], -1)
+
+    @cached_property
+    def _by_columns(self) -> DenseOrSparse:
+        starts, rows, values = self.arrays
+        starts = starts.astype(np.int32) if self.entries < 2**31 else starts
+        return sp.csc_array((values, rows.view(np.int32), starts), shape=self.shape)
+
+    @cached_property
+    def _by_rows(self) -> DenseOrSparse:
+        return self._by_columns.tocsr()
+
+    def gram(self, weights: Array, rows: Array) -> Array:
+        spread_out = np.bincount(rows, weights, self.shape[0])
+        centre = self.centre.astype(np.float64)
+        cross = np.outer(self._by_columns.T @ spread_out - spread_out.sum() / 2 * centre, centre)
+        return _gram(self._by_rows, rows, weights) - cross - cross.T
+
+    def gram_cost(self, rows: int) -> float:
+        return min(_gram_costs(self.entries, *self.shape)) + 3 * self.shape[1] ** 2
+
+    def rows(self, rows: Array) -> Array:
+        return self._by_rows[rows].toarray() - self.centre
+
+    def stored_columns(self) -> tuple[Columns, Array]:
+        return Columns(self.arrays[0], *self.arrays), self.centre
+
+
+class SparseDesign(Design):
+    def __init__(self, arrays: tuple, n: int, rows: Array, centre: Array, scale: Array) -> None:
+        self.arrays, self.rows, self.centre, self.scale = arrays, rows, centre, scale
+        self.shape = len(rows), len(centre)
+        self.unscaled = SparseBlock(arrays, n, centre)
+        self.new_row = np.full(n, -1, np.int32)
+        self.new_row[rows] = np.arange(len(rows))
+
+    def dot(self, B: Array, columns: Array) -> Array:
+        if len(columns) < self.shape[1]:
+            return self.take(columns, np.float64).dot(B)
+        eta = self.unscaled.dot(B * self.scale)
+        return eta if len(self.rows) == len(self.new_row) else eta.take(self.rows, -1)
+
+    def tdot(self, R: Array) -> Array:
+        if len(self.rows) < len(self.new_row):
+            R = R.take(self.new_row, -1)
+            R *= self.new_row >= 0
+        out = self.unscaled.tdot(R)
+        out *= self.scale
+        return out
+
+    def take(self, columns: Array, dtype: Any) -> SparseBlock:
+        starts, scale = self.arrays[0], self.scale[columns]
+        most = int((starts[columns + 1] - starts[columns]).sum()) + 1
+        out = np.empty(len(columns) + 1, np.int64), np.empty(most, np.uint32), np.empty(most, dtype)
+        size = kernels.take(*self.arrays, columns, scale, self.new_row, out)
+        return SparseBlock(
+            (out[0], out[1][:size], out[2][:size]), len(self.rows), self.centre[columns] * scale
+        )
+
+    def rows_in(self, run: slice) -> Array:
+        return self.unscaled.rows(self.rows[run]) * self.scale
+
+    def row_gram(self, weights: Array) -> Array:
+        columns = np.flatnonzero(weights[:-1])
+        block, weights = self.take(columns, np.float64), weights[columns]
+        X, centre = block._by_columns, block.centre
+        cross = X @ (weights * centre) - weights @ centre**2 / 2
+        return _gram(X.T, np.arange(len(columns)), weights) - cross - cross[:, None]

@@ -1,0 +1,162 @@
+"""The scikit-learn estimators: thin adapters over `api`.
+
+Each is a dataclass only so that its constructor, which scikit-learn reads, is written once.
+"""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from shrinkage.api.fitting import fit_model
+from shrinkage.api.inputs import Observations
+from shrinkage.api.model import Model
+from shrinkage.api.options import LOGISTIC, Options
+from shrinkage.arrays import Array
+
+
+@dataclass(repr=False, eq=False)
+class Estimator(BaseEstimator):
+    """What the estimators share.
+
+    Args:
+        lam: The strength of the penalty: a number, "cv" for the least held-out error, or "1se"
+            for the largest value within one standard error of that.
+        cv: A number of folds, a scikit-learn splitter, (train, test) pairs, "time" or "loo".
+        penalty_factor: A multiple of the penalty for each feature, or by column name.
+        standardize: Whether the penalty measures coefficients in standard deviations.
+        fit_intercept: Whether there is an intercept. It is never penalised.
+        categorical: Columns of a table whose numbers are codes for categories.
+        tol: The largest duality gap along the path. The returned model is polished beyond it.
+        n_jobs: Threads to use. None takes as many as BLAS is allowed.
+        random_state: Seeds the folds.
+
+    Attributes:
+        coef_: The coefficients, in the columns' own units.
+        intercept_: The intercept.
+        lam_: The strength used.
+        gap_: The model's duality gap over the null model's loss.
+        path_: The `Path`; one point if `lam` was a number.
+        cv_: The `CrossValidation`; None if `lam` was a number.
+        feature_names_: The name of each coefficient.
+    """
+
+    _fixed: ClassVar[Mapping[str, Any]] = {}
+
+    lam: float | str = "cv"
+    _: KW_ONLY
+    cv: Any = 10
+    penalty_factor: Sequence[float] | Mapping[Any, float] | Array | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    categorical: Sequence[str] | None = None
+    tol: float = 1e-4
+    n_jobs: int | None = None
+    random_state: Any = 0
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """Fit to an array, a sparse matrix or a table. The arguments are those of `cv_path`."""
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected. It was read as y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        options = Options.pick({**vars(self), **self._fixed})
+        return self._adopt(fit_model(Observations(X, y, sample_weight, offset, groups), options))
+
+    def _adopt(self, model: Model) -> Self:
+        self.model_, self.lam_, self.gap_, self.path_, self.cv_ = (
+            model,
+            model.lam,
+            model.gap,
+            model.path,
+            model.cv,
+        )
+        self.n_features_in_ = len(model.encoding.names if model.encoding else model.sds)
+        if model.encoding:
+            self.feature_names_in_ = np.array(model.encoding.names, object)
+        else:
+            vars(self).pop("feature_names_in_", None)
+        if model.classes is None:
+            self.coef_, self.intercept_ = model.coef[0], model.intercept[0]
+        else:
+            self.coef_, self.intercept_, self.classes_ = model.coef, model.intercept, model.classes
+        return self
+
+    @property
+    def _model(self) -> Model:
+        if not hasattr(self, "model_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.model_
+
+    @property
+    def feature_names_(self) -> tuple[str, ...]:
+        return self._model.feature_names
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """The expected target, or the likeliest class, for each row. A table's columns go by name."""
+        return self._model.predict(X, offset)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Ridge(RegressorMixin, Estimator):
+    """Least squares with an L2 penalty, which shrinks every coefficient. See `Estimator` for the options."""
+
+    _fixed: ClassVar = {"family": "gaussian", "l1_ratio": 0.0}
+
+
+class Lasso(RegressorMixin, Estimator):
+    """Least squares with an L1 penalty, which sets coefficients to zero. See `Estimator` for the options.
+
+    Examples:
+        >>> import shrinkage as sh
+        >>> from sklearn.datasets import load_diabetes
+        >>> model = sh.Lasso(lam=10).fit(*load_diabetes(return_X_y=True))
+        >>> int((model.coef_ != 0).sum())
+        4
+    """
+
+    _fixed: ClassVar = {"family": "gaussian", "l1_ratio": 1.0}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ElasticNet(RegressorMixin, Estimator):
+    """Least squares with both penalties, `l1_ratio` of it L1. See `Estimator` for the other options."""
+
+    _fixed: ClassVar = {"family": "gaussian"}
+
+    l1_ratio: float = 0.5
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LogisticRegression(ClassifierMixin, Estimator):
+    """Logistic regression, multinomial for three or more classes. See `Estimator` for the other options.
+
+    Args:
+        l1_ratio: 0 is the L2 penalty, and 1 the L1.
+    """
+
+    _fixed: ClassVar = {"family": LOGISTIC}
+
+    l1_ratio: float = 0.0
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """The log odds of the second class, or each class's score."""
+        eta = self._model.linear_predictor(X, offset)
+        return eta[:, 0] if eta.shape[1] == 1 else eta
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """Each class's probability, in the order of `classes_`."""
+        return self._model.probabilities(X, offset)
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """The logarithm of `predict_proba`."""
+        return np.log(np.maximum(self.predict_proba(X, offset=offset), np.finfo(float).tiny))

@@ -1,0 +1,1 @@
+"""Numba loops on plain arrays, for what BLAS cannot do."""

@@ -1,0 +1,76 @@
+"""Loops over compressed columns (`starts`, `rows`, `values`), or compressed rows where said."""
+
+from shrinkage.arrays import Array
+from shrinkage.kernels.jit import index, kernel
+from shrinkage.kernels.lanes import any_nonzero, load, store, zero
+
+
+@kernel
+def times(starts: Array, rows: Array, values: Array, B: Array, out: Array) -> None:
+    """out += X·B, in lanes."""
+    for j in range(len(starts) - 1):
+        b = load(B, j)
+        if any_nonzero(b):
+            for k in range(index(starts[j]), index(starts[j + 1])):
+                store(out, rows[k], load(out, rows[k]) + b * values[k])
+
+
+@kernel
+def transposed_times(starts: Array, rows: Array, values: Array, R: Array, out: Array) -> None:
+    """out = Xᵀ·R, in lanes."""
+    for j in range(len(starts) - 1):
+        total = zero(R)
+        for k in range(index(starts[j]), index(starts[j + 1])):
+            total += load(R, rows[k]) * values[k]
+        store(out, j, total)
+
+
+@kernel
+def column_moments(starts: Array, rows: Array, values: Array, weights: Array, used: int, out: Array) -> None:
+    """Each column's mean and variance under weights that sum to 1, of which `used` are positive."""
+    for j in range(len(starts) - 1):
+        mean = stored = squares = 0.0
+        count = 0
+        for k in range(index(starts[j]), index(starts[j + 1])):
+            weight = weights[rows[k]]
+            mean += weight * values[k]
+            stored += weight
+            count += weight > 0
+        drift = 0.0
+        for k in range(index(starts[j]), index(starts[j + 1])):
+            weight, d = weights[rows[k]], values[k] - mean
+            drift += weight * d
+            squares += weight * d * d
+        if count < used:
+            squares += max(1.0 - stored, 0.0) * mean * mean
+        else:  # The mean's rounding error would otherwise give a constant column some spread.
+            squares -= drift * drift
+        out[0, j], out[1, j] = mean, squares
+
+
+@kernel
+def take(
+    starts: Array, rows: Array, values: Array, columns: Array, scale: Array, new_row: Array, out: tuple
+) -> int:
+    """Copies scaled columns, without the rows whose `new_row` is negative. Returns the entries written."""
+    out_starts, out_rows, out_values = out
+    size = 0
+    for t in range(len(columns)):
+        out_starts[t] = size
+        for k in range(index(starts[columns[t]]), index(starts[columns[t] + 1])):
+            row = new_row[rows[k]]
+            out_rows[index(size)], out_values[index(size)] = row, values[k] * scale[t]
+            size += row >= 0
+    out_starts[len(columns)] = size
+    return size
+
+
+@kernel
+def add_gram(starts: Array, columns: Array, values: Array, rows: Array, weights: Array, out: Array) -> None:
+    """Adds Σ w·xxᵀ over chosen compressed rows, whose columns are sorted, to out's lower triangle."""
+    for t in range(len(rows)):
+        start = index(starts[rows[t]])
+        for a in range(start, index(starts[rows[t] + 1])):
+            target, value = out[columns[a]], weights[t] * values[a]
+            for b in range(start, a + index(1)):
+                target[columns[b]] += value * values[b]

@@ -1,0 +1,71 @@
+"""Coordinate descent on a weighted least-squares model of the loss, for many problems at once.
+
+The model of a step δ is −gᵀδ + Σ v_i (x_i·δ + t)²/2 + Σ l1_j |θ_j| + l2_j θ_j²/2. The intercept's
+step t is kept at its optimum, which centres every column without making it dense.
+"""
+
+from typing import NamedTuple
+
+from shrinkage.arrays import Array
+from shrinkage.kernels.jit import index, kernel
+from shrinkage.kernels.lanes import any_nonzero, load, maximum, minimum, store, zero
+
+
+class Columns(NamedTuple):
+    """Column j has values[starts[j]:starts[j + 1]], in the rows from rows[row_starts[j]] on."""
+
+    starts: Array
+    row_starts: Array
+    rows: Array
+    values: Array
+
+
+# The rows of a sweep's `state`.
+SHIFT, INVERSE_TOTAL, LAM, MOVED = range(4)
+
+
+@kernel
+def weighted_sums(columns: tuple, v: Array, state: Array, sums: Array, curvature: Array) -> None:
+    """For each column, Σ v·x, and the model's curvature along it while the intercept follows."""
+    starts, row_starts, rows, values = columns
+    for j in range(len(starts) - 1):
+        total, squares = zero(v), zero(v)
+        at, row_at = index(starts[j]), index(row_starts[j])
+        for k in range(index(starts[j + 1] - starts[j])):
+            term = load(v, rows[row_at + k]) * values[at + k]
+            total += term
+            squares += term * values[at + k]
+        store(sums, j, total)
+        # The floors keep rounding, and lanes that hold no problem, from dividing by zero.
+        centred = squares - total * total * load(state, INVERSE_TOTAL)
+        store(curvature, j, maximum(maximum(centred, squares * 1e-5), 1e-30))
+
+
+@kernel
+def sweep(columns: tuple, visit: Array, model: tuple, theta: Array, u: Array, state: Array) -> None:
+    """Updates each visited θ_j once, keeping u = v·(Xδ). Records the largest change of a gradient."""
+    starts, row_starts, rows, values = columns
+    v, gradient, sums, curvature, l1, l2 = model
+    shift, inverse_total, lam = load(state, SHIFT), load(state, INVERSE_TOTAL), load(state, LAM)
+    nothing = moved = zero(u)
+    for j in visit:
+        at, row_at, count = index(starts[j]), index(row_starts[j]), index(starts[j + 1] - starts[j])
+        # Two running sums, because one would wait on its own last addition.
+        even, odd = load(sums, j) * shift, nothing
+        for k in range(index(0), count & ~index(1), index(2)):
+            even += load(u, rows[row_at + k]) * values[at + k]
+            odd += load(u, rows[row_at + k + index(1)]) * values[at + k + index(1)]
+        if count & index(1):
+            even += load(u, rows[row_at + count - index(1)]) * values[at + count - index(1)]
+        old, q, bar = load(theta, j), load(curvature, j), lam * l1[j]
+        z = old * q + load(gradient, j) - (even + odd)
+        step = (z - maximum(minimum(z, bar), nothing - bar)) / (q + lam * l2[j]) - old
+        if any_nonzero(step):
+            store(theta, j, old + step)
+            shift -= step * load(sums, j) * inverse_total
+            moved = maximum(moved, maximum(step, nothing - step) * q)
+            for k in range(count):
+                i = rows[row_at + k]
+                store(u, i, load(u, i) + load(v, i) * (step * values[at + k]))
+    store(state, SHIFT, shift)
+    store(state, MOVED, moved)

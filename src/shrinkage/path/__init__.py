@@ -1,0 +1,1 @@
+"""The path over `lam` on one set of rows. It knows nothing of folds."""

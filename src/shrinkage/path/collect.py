@@ -1,0 +1,49 @@
+"""From the solvers' stretches to a `Path` in the user's units."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import scipy.sparse as sp
+
+from shrinkage.path.stretch import Stretch
+from shrinkage.path.training import Training
+from shrinkage.results import Path
+
+# Up to this many coefficients (64 MB) a path is dense, however few are in use.
+_MOST_DENSE = 8_000_000
+
+
+def collect(training: Training, stretches: Iterable[Stretch], length: int) -> Path:
+    """Takes each stretch as it comes, so that the path is never held twice."""
+    data, scaling = training.data, training.scaling
+    outputs, p = len(data.y), data.n_features
+    dense = length * outputs * p <= _MOST_DENSE or (data.l1_ratio == 0 and data.kept is None)
+    coefs, blocks = np.zeros((length * dense, outputs, p)), []
+    intercepts, (lams, gaps, losses), done = np.empty((length, outputs)), np.empty((3, length)), 0
+    for stretch in stretches:
+        run = slice(done, done := done + len(stretch.lams))
+        values, intercepts[run] = scaling.to_user(stretch.columns, stretch.theta)
+        lams[run], gaps[run], losses[run] = stretch.lams, stretch.gaps, stretch.losses
+        columns = stretch.columns[:-1] if data.kept is None else data.kept[stretch.columns[:-1]]
+        if dense:
+            coefs[run, :, slice(None) if len(columns) == p else columns] = values
+        else:
+            lam, output, at = np.nonzero(values)
+            entries = values[lam, output, at], (lam, output * p + columns[at])
+            blocks.append(sp.csr_array(entries, shape=(len(values), outputs * p)))
+
+    sds = scaling.sd if data.kept is None else np.bincount(data.kept, scaling.sd, p)
+    if outputs > 1 and not data.family.quadratic:  # Only their differences mean anything.
+        intercepts -= intercepts.mean(1, keepdims=True)
+    null_error = data.family.error_scale * training.null_loss * scaling.y_scale**2
+    return Path(
+        family=data.family.name,
+        l1_ratio=data.l1_ratio,
+        lams=lams,
+        coefs=(coefs[:, 0] if outputs == 1 else coefs) if dense else sp.vstack(blocks, format="csr"),
+        intercepts=intercepts[:, 0] if outputs == 1 else intercepts,
+        gaps=gaps,
+        training_error=losses * null_error,
+        null_error=null_error,
+        sds=sds,
+    )

@@ -1,0 +1,35 @@
+"""The automatic grid of `lam`: 100 values in equal ratios, down from where the model leaves its null."""
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.path.training import Training
+
+LENGTH = 100
+DEEP, SHALLOW = 1e-4, 1e-2
+# A ridge grid starts where the model explains about twice this share of the null loss.
+_RIDGE_START = 1e-3
+_STEPS = np.linspace(0, 1, LENGTH)
+
+
+def automatic_grid(training: Training, depth: float) -> Array:
+    """`depth` is the last value over the first, for the lasso on standardised columns."""
+    data, penalty, gradient = training.data, training.scaling.penalty, training.null_gradient()
+    held = ~penalty.free & (training.scaling.scale > 0)
+    if not held.any():
+        return depth**_STEPS
+    if data.l1_ratio > 0:
+        top = penalty.entry(gradient).max()
+        # A gradient that is only rounding would give a grid of rounding.
+        top = max(top, 1e-12 / penalty.l1[held].min())
+        bottom = top * depth * data.l1_ratio
+        if not data.standardize:  # The column in the smallest units enters last.
+            weights = penalty.l1[held] / data.factors[held[:-1]]
+            bottom *= weights.min() / weights.max()
+    else:
+        # Ridge shrinks a direction by curvature/(curvature + lam·l2), and the loss by Σ g²/(lam·l2).
+        curvature, l2 = 1.0 if data.family.quadratic else training.null_loss / 3, penalty.l2[held]
+        gain = ((gradient[:, held] ** 2).sum(0) / l2).sum() / (_RIDGE_START * training.null_loss)
+        top = max(gain, 100 * curvature / l2.min())
+        bottom = curvature * depth / (np.median(l2) if data.standardize else l2.max())
+    return top * (bottom / top) ** _STEPS

@@ -1,0 +1,223 @@
+"""One set of training rows, and the quickest route to its path.
+
+Least squares with few enough columns works on its moments, and a pure L2 penalty on wide data in
+the row space. All else walks, and so does any solution of those two that fails its certificate.
+"""
+
+from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import cached_property
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.design.base import Matrix
+from shrinkage.path import walk
+from shrinkage.path.stretch import Stretch
+from shrinkage.problem.certificate import certify
+from shrinkage.problem.data import Data, Sample
+from shrinkage.problem.moments import Moments, Quadratic
+from shrinkage.problem.objective import Problem
+from shrinkage.problem.scaling import Scaling
+from shrinkage.solvers import qr
+from shrinkage.solvers.active_set import ActiveSet
+from shrinkage.solvers.newton import MOST_GRAM
+from shrinkage.solvers.ridge import RidgeSolver
+from shrinkage.solvers.row_space import RowSpace
+
+
+class Route(Enum):
+    MOMENTS = "moments"
+    ROW_SPACE = "row space"
+    WALK = "walk"
+
+
+def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
+    """The cheapest for this many values on each of this many samples, by estimates in nanoseconds."""
+    matrix, n, p = data.matrix, len(data.everything.rows), data.matrix.shape[1]
+    ridge, side, windows = data.l1_ratio == 0, min(n, p), 1 + lams / 12
+    one_pass = matrix.entries * (0.5 if matrix.dense else 2) + 3 * min(lams, 16) * (n + p)
+    decomposing = side**3 * (0.02 + 0.12 * min(lams / 10, 1))
+    walking = windows * ((100 if ridge else 4 if matrix.dense else 40) * one_pass + 5e5)
+    if ridge and p > 1.5 * n:
+        by_rows = matrix.cross_products_cost() * n / p + decomposing + windows * 4 * one_pass
+        return Route.ROW_SPACE if 40 * n * n <= data.memory_budget and by_rows < walking else Route.WALK
+    if not data.family.quadratic or 24 * p * p > data.memory_budget:
+        return Route.WALK
+    if matrix.dense and not ridge:  # Each window forms and factors the Gram matrix of its own columns.
+        used = min(p, 1.5 * n) * (0.3 if lams <= 2 else 0.6)
+        walking += windows * used**2 * (n + used) / 50
+    solving = decomposing if ridge else p * p * (4 + min(lams, 100) / 10)
+    return Route.MOMENTS if matrix.cross_products_cost() / samples + solving < walking else Route.WALK
+
+
+class Training:
+    """`sample` is a function because least squares can do without the rows, which cost time to list."""
+
+    def __init__(
+        self, data: Data, sample: Callable[[], Sample], route: Route, quadratic: Quadratic | None = None
+    ) -> None:
+        self.data, self._sample, self.route = data, sample, route
+        self.position: walk.Position | None = None
+        if route is Route.MOMENTS:
+            self.quadratic = quadratic or Quadratic.of(data, Moments.of_sample(data, sample()), sample)
+            assert self.quadratic is not None
+            self.scaling, self.moves = self.quadratic.scaling, self.quadratic.moves
+            return
+        self.quadratic, rows, weights = None, self.sample.rows, self.sample.weights
+        with np.errstate(all="ignore"):
+            mean, variance = data.matrix.column_moments(rows, weights)
+            y = data.y.take(rows, 1)
+            y_mean = y[:, 0] + (y - y[:, :1]) @ weights
+            y_variance = (y - y_mean[:, None]) ** 2 @ weights
+        data.matrix.check_finite(np.append(variance, y_variance))
+        self.moves = data.fill_moves(mean)
+        if self.matrix is not data.matrix:
+            mean, variance = self.matrix.column_moments(rows, weights)
+        self.scaling = Scaling.learn(data, mean, variance, y_mean, y_variance)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self._sample()
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        """With missing values filled from these rows alone."""
+        data = self.data
+        whole = len(self.moves) == 0 or np.array_equal(self.sample.weights, data.everything.weights)
+        return data.matrix if whole else data.matrix.refilled(data.fills, self.moves)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem.on(self.data, self.matrix, self.sample, self.scaling)
+
+    def rest(self) -> None:
+        """Frees all that is as long as the rows. The next solve goes on from the same position."""
+        for name in ("sample", "matrix", "problem", "_row_space", "ridge"):
+            self.__dict__.pop(name, None)
+
+    def _walk(self) -> walk.Walk:
+        self.position = self.position or walk.start(self.problem)
+        return walk.Walk(self.problem, self.position, self.data.memory_budget / 3)
+
+    def null_gradient(self) -> Array:
+        """Minus the gradient, (outputs, columns), where only the free columns are fitted."""
+        return self.quadratic.null_gradient()[None] if self.quadratic else self._walk().position.null_gradient
+
+    @property
+    def null_loss(self) -> float:
+        """In the solvers' units."""
+        return 0.5 if self.quadratic else self.problem.null_loss
+
+    def solve(self, lams: Array, tol: float) -> Iterator[Stretch]:
+        """Solutions for decreasing `lams`, in order. A `tol` of 0 asks for exact ones."""
+        unpenalised = int((lams == 0).sum())
+        if penalised := len(lams) - unpenalised:
+            yield from self._certified(lams[:penalised], tol)
+        if unpenalised:
+            yield next(self._certified(lams[-1:], 0.0))[np.zeros(unpenalised, int)]
+
+    def polish(self, rough: Stretch) -> Stretch:
+        """The exact solution at one `lam`, from a certified one."""
+        if self.route is Route.WALK:
+            self._resume_from(rough)
+        return next(self.solve(rough.lams, 0.0))
+
+    def _resume_from(self, rough: Stretch) -> None:
+        position = self._walk().position
+        gradient = certify(self.problem, rough.columns, rough.theta, rough.lams).gradient[0]
+        position.trail, position.gradients = rough, [(rough.lams[0], gradient)]
+
+    def _certified(self, lams: Array, tol: float) -> Iterator[Stretch]:
+        if self.quadratic:
+            shortcut = self._by_moments(self.quadratic, lams, tol)
+        elif self.route is Route.ROW_SPACE and lams[-1] > 0:
+            shortcut = self._by_row_space(lams, tol)
+        else:
+            for stretch in self._walk().run(lams, tol):
+                yield stretch if tol else self._by_rows_if_needed(stretch)
+            return
+        goal = max(tol if self.data.l1_ratio == 1 else tol / 100, 1e-11)
+        for stretch in shortcut:
+            if tol and (stretch.gaps <= goal).all():
+                yield stretch
+                continue
+            for i in range(len(stretch.lams)):
+                one = stretch[i : i + 1]
+                if not one.gaps[0] <= goal:
+                    self._resume_from(one)
+                    one = next(self._walk().run(one.lams, tol))
+                yield one if tol else self._by_rows_if_needed(one)
+
+    @property
+    def decomposed(self) -> Problem:
+        """The problem that `ridge` solves."""
+        return self.problem if self.quadratic else self._row_space.reduced
+
+    @cached_property
+    def ridge(self) -> RidgeSolver:
+        if self.quadratic:
+            return RidgeSolver(self.quadratic.G, self.quadratic.c, self.scaling.penalty)
+        reduced = self.decomposed
+        (n, m), weights = reduced.design.shape, reduced.loss.weights
+        block = reduced.design.take(np.arange(m), np.float64)
+        return RidgeSolver(
+            block.gram(weights, np.arange(n)), block.tdot(reduced.loss.y * weights)[0], reduced.penalty
+        )
+
+    def _by_moments(self, quadratic: Quadratic, lams: Array, tol: float) -> Iterator[Stretch]:
+        penalty, columns = self.scaling.penalty, np.arange(len(quadratic.c))
+        if penalty.l1_ratio == 0 and lams[-1] > 0:
+            theta = self.ridge.solve(lams)
+        else:
+            solver = ActiveSet(quadratic.G, penalty.l1 * (lams[0] > 0), penalty.l2, np.zeros(len(columns)))
+            theta = solver.solve(quadratic.c[None], lams, lams, max(tol / 100, 1e-10))
+        alike = penalty.negligible(lams[-1]).sum() == penalty.negligible(lams[0]).sum()
+        for run in threads.slices(len(lams), len(lams) if alike else 1):
+            yield Stretch(lams[run], columns, theta[run, None], *quadratic.certify(theta[run], lams[run]))
+
+    @cached_property
+    def _row_space(self) -> RowSpace:
+        return RowSpace(self.problem)
+
+    def _by_row_space(self, lams: Array, tol: float) -> Iterator[Stretch]:
+        space, problem = self._row_space, self.problem
+        reduced, m = space.reduced, problem.design.shape[1]
+        if problem.loss.family.quadratic:
+            solutions = self.ridge.solve(lams)[:, None]
+        else:
+            stretches = walk.Walk(reduced, walk.start(reduced), np.inf).run(lams, tol / 2)
+            solutions = np.concatenate([stretch.theta for stretch in stretches])
+        columns = np.arange(m)
+        for run in threads.slices(len(lams), int(self.data.memory_budget / (250 * m * solutions.shape[1]))):
+            theta = space.expand(solutions[run])
+            proof = certify(problem, columns, theta, lams[run])
+            yield Stretch(lams[run], columns, theta, proof.gaps, proof.losses)
+
+    def _by_rows_if_needed(self, one: Stretch) -> Stretch:
+        """An exact least-squares solution again, by QR, if its Gram matrix is too ill-conditioned."""
+        lam, penalty = one.lams[0], self.scaling.penalty
+        if not self.data.family.quadratic:
+            return one
+        unheld = (lam * penalty.l1 == 0) & (self.scaling.scale > 0)
+        unheld[one.support()] = True
+        columns = np.flatnonzero(unheld)
+        features = columns[:-1]
+        if len(columns) > MOST_GRAM or (self.route is Route.ROW_SPACE and lam > 0):
+            return one
+        if self.quadratic:
+            G = self.quadratic.G[np.ix_(features, features)]
+        else:
+            rows = np.arange(len(self.sample.rows))
+            G = self.problem.design.take(columns, np.float64).gram(self.sample.weights, rows)[:-1, :-1]
+        if not qr.ill_conditioned(G + np.diag(lam * penalty.l2[features])):
+            return one
+        problem, signs = self.problem, np.sign(one.on(columns)[0, 0])
+        block = problem.design.take(columns, np.float64)
+        theta = qr.solve_by_rows(block, problem.loss, penalty.take(columns), lam, signs)
+        if (theta * signs * lam * penalty.l1[columns] < 0).any():
+            return one
+        proof = certify(problem, columns, theta[None, None], one.lams)
+        better = Stretch(one.lams, columns, theta[None, None], proof.gaps, proof.losses)
+        return better if better.gaps[0] <= max(one.gaps[0], 1e-7) else one

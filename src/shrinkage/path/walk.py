@@ -1,0 +1,197 @@
+"""The one loop over `lam`.
+
+It takes a window of values, predicts which columns they will use and where they will start, has
+the Newton loop solve them together, and proves each against all columns with one matrix product.
+Values that fail stay in the window, with the columns that they missed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.design.base import Block
+from shrinkage.kernels.lanes import WIDTH
+from shrinkage.path.stretch import Stretch, join
+from shrinkage.problem.certificate import Certificate, certify
+from shrinkage.problem.objective import Problem
+from shrinkage.problem.separation import check_not_separated
+from shrinkage.solvers.newton import minimise
+from shrinkage.solvers.steps import Subproblem
+
+# A `lam` that holds every penalised coefficient at zero, and whose products stay finite.
+_HUGE = 1e100
+# A window's largest value over its smallest: beyond it, one Hessian no longer suits them all.
+_SPAN = 5.0
+# A column is a candidate if its predicted gradient is this share of its penalty.
+_NEAR = 0.9
+# Candidates that may join a support of size k at once: this many, or k if that is more.
+_CANDIDATES = 200
+# With no more columns than this, screening costs more than it saves.
+_FEW_COLUMNS = 40
+# The effort made for a value that keeps failing.
+_QUICK, _DOUBLE, _CAREFUL, _GIVE_UP = range(4)
+
+
+@dataclass
+class Position:
+    """Where a walk stands: its latest solutions, and two of their gradients to extrapolate from."""
+
+    null: Stretch
+    null_gradient: Array
+    trail: Stretch
+    gradients: list[tuple[float, Array]]
+    double: bool = False
+
+
+def start(problem: Problem) -> Position:
+    """The model with only its free columns, which is the solution until the first other one enters."""
+    columns = np.flatnonzero(problem.penalty.free)
+    theta, lams = np.zeros((1, len(problem.loss.y), len(columns))), np.array([_HUGE])
+    theta[..., -1] = problem.null_intercepts
+    if len(columns) > 1:
+        sub = _subproblem(problem, problem.design.take(columns, np.float64), columns, lams, None)
+        theta = minimise(sub, theta, 0.0, careful=True)
+        check_not_separated(sub.block, sub.loss, theta)
+    proof = certify(problem, columns, theta, lams)
+    if problem.penalty.l1_ratio > 0:
+        lams = np.array([problem.penalty.entry(proof.gradient).max()])
+    null = Stretch(lams, columns, theta, proof.gaps, proof.losses)
+    return Position(null, proof.gradient[0], null, [(lams[0], proof.gradient[0])])
+
+
+def _subproblem(
+    problem: Problem, block: Block, columns: Array, lams: Array, chosen: Array | None
+) -> Subproblem:
+    chosen = np.ones((len(problem.loss.y), len(columns)), bool) if chosen is None else chosen.take(columns, 1)
+    loss, penalty = problem.loss.astype(block.dtype), problem.penalty.take(columns)
+    return Subproblem(block, loss, penalty, lams, chosen, problem.intercept, problem.null_loss)
+
+
+class Walk:
+    def __init__(self, problem: Problem, position: Position, memory: float) -> None:
+        self.problem, self.position, self.penalty = problem, position, problem.penalty
+        (n, m), outputs = problem.design.shape, len(problem.loss.y)
+        self.width = int(np.clip(memory / (8 * outputs * (3 * n + 4 * m)), 1, WIDTH))
+        self.screened = self.penalty.l1_ratio > 0 and m > _FEW_COLUMNS
+        self.held: tuple[Array, Block] | None = None
+
+    def run(self, lams: Array, tol: float) -> Iterator[Stretch]:
+        """Solutions for decreasing `lams`, each with a gap within `tol` if possible; exact ones for 0."""
+        null = self.position.null
+        done = int(np.sum(lams >= null.lams[0] * (1 - 1e-12)))
+        if done:
+            copies = null[np.zeros(done, int)]
+            yield Stretch(lams[:done], null.columns, copies.theta, copies.gaps, copies.losses)
+
+        effort, missed, stuck = _QUICK, np.zeros_like(self.position.null_gradient), None
+        while done < len(lams):
+            window = self._window(lams[done:], 1 if effort == _CAREFUL or not tol else self.width)
+            # With an L2 term the gap is near the true distance, which must be within tol/100.
+            goal = 0.0 if window[0] == 0 else tol if self.penalty.l1_ratio == 1 else tol / 100
+            if stuck is not None:
+                window = window[window >= self.position.trail.lams[-1]]
+            chosen = self._choose(window, missed, stuck)
+            solved, proof = self._solve(window, chosen, goal, effort)
+
+            excess = self._excess(proof, window, chosen)
+            complete = excess.max((1, 2)) <= 1 + 1e-9
+            passed = proof.gaps <= goal if goal else complete
+            count = len(window) if passed.all() else int(passed.argmin())
+            if count == 0 and complete[0]:
+                effort = max(effort + 1, _DOUBLE + self._double(window, goal))
+                self.position.double = True
+                count = int(effort == _GIVE_UP)
+            missed = excess[count:].max(0, initial=0) + np.zeros(chosen.shape)
+            self._advance(solved, proof, count)
+            stuck = None if count else chosen
+            if count:
+                effort, done = _QUICK, done + count
+                yield solved[:count]
+
+    def _window(self, lams: Array, width: int) -> Array:
+        lams = lams[:width]
+        lams = lams[lams * _SPAN >= lams[0]]
+        alike = self.penalty.negligible(lams[-1]).sum() == self.penalty.negligible(lams[0]).sum()
+        return lams if alike else lams[:1]
+
+    def _choose(self, window: Array, missed: Array, stuck: Array | None) -> Array:
+        """The coefficients that the window may use: those in use, those missed, and the likeliest others."""
+        if not self.screened or window[-1] == 0:
+            return np.ones(missed.shape, bool)
+        trail = self.position.trail
+        chosen = np.zeros(missed.shape, bool) if stuck is None else stuck.copy()
+        chosen[:, trail.columns] |= trail.theta[1 if len(trail.lams) > 1 else 0 :].any(0)
+        in_use = int(trail.theta[-1].astype(bool).sum())
+        chosen |= self.penalty.free
+
+        (first_lam, first), (last_lam, last) = self.position.gradients[0], self.position.gradients[-1]
+        ahead = min((last_lam - window[-1]) / (first_lam - last_lam), 3) if first_lam > last_lam else 0
+        score = np.maximum(
+            self.penalty.entry(last + (last - first) * ahead) / window[-1], missed * (1 + 1e3 * (missed > 1))
+        )
+        score[chosen] = 0
+        candidates, room = np.flatnonzero(score > _NEAR), max(_CANDIDATES, in_use)
+        if len(candidates) > room:
+            candidates = candidates[np.argpartition(score.flat[candidates], -room)[-room:]]
+        chosen.flat[candidates] = True
+        return chosen
+
+    def _double(self, window: Array, goal: float) -> bool:
+        """Whether float32 passes would be too coarse, or, for dense least squares, not needed."""
+        problem = self.problem
+        exact_gram = problem.loss.family.quadratic and problem.design.dense and self.penalty.l1_ratio > 0
+        return self.position.double or exact_gram or goal < 1e-8 or window[-1] < self.penalty.float32_limit
+
+    def _block(self, columns: Array, dtype: Any) -> Block:
+        if self.held is None or self.held[1].dtype != dtype or not np.array_equal(self.held[0], columns):
+            self.held = None  # Freed before its successor is made.
+            self.held = columns, self.problem.design.take(columns, dtype)
+        return self.held[1]
+
+    def _solve(self, window: Array, chosen: Array, goal: float, effort: int) -> tuple[Stretch, Certificate]:
+        columns = np.flatnonzero(chosen.any(0))
+        block = self._block(columns, np.float64 if self._double(window, goal) else np.float32)
+        sub = _subproblem(self.problem, block, columns, window, chosen)
+        theta = self._guess(window, columns) * sub.chosen
+        theta = minimise(sub, theta, goal / 30**effort, careful=effort == _CAREFUL or not goal)
+        if window[0] == 0:
+            check_not_separated(block, sub.loss, theta)
+        proof = certify(self.problem, columns, theta, window)
+        return Stretch(window, columns, theta, proof.gaps, proof.losses), proof
+
+    def _guess(self, window: Array, columns: Array) -> Array:
+        """The trail's solution where it has one; beyond it, a straight line that stops at zero."""
+        trail = self.position.trail
+        known, lams = trail.on(columns), trail.lams
+        theta = known[np.maximum(np.searchsorted(-lams, -window, "right") - 1, 0)]
+        beyond = window < lams[-1]
+        if len(lams) > 1 and lams[-1] < lams[-2] < _HUGE and beyond.any():
+            ahead = np.minimum((lams[-1] - window[beyond]) / (lams[-2] - lams[-1]), 2 * WIDTH)
+            line = known[-1] + ahead[:, None, None] * (known[-1] - known[-2])
+            if self.penalty.l1_ratio > 0:
+                line *= (line * known[-1] > 0) | self.penalty.free[columns]
+            theta[beyond] = line
+        return theta
+
+    def _excess(self, proof: Certificate, window: Array, chosen: Array) -> Array:
+        """For each coefficient left out, its gradient over its penalty."""
+        if chosen.all():
+            return np.zeros((len(window), 1, 1))
+        excess = self.penalty.entry(proof.gradient)
+        excess *= ~chosen
+        excess /= window[:, None, None]
+        return excess
+
+    def _advance(self, solved: Stretch, proof: Certificate, count: int) -> None:
+        """The trail keeps the last two proved solutions, and after them the unproved ones."""
+        position = self.position
+        earlier = position.trail[position.trail.lams > solved.lams[0]][-2:]
+        position.trail = solved[count - 2 :] if count >= 2 else join([earlier[count - 2 :], solved])
+        anchor = [pair for pair in position.gradients if pair[0] > solved.lams[0]][-1:]
+        if len(solved.lams) > 4:
+            middle = len(solved.lams) // 2
+            anchor = [(solved.lams[middle], proof.gradient[middle].copy())]
+        position.gradients = [*anchor, (solved.lams[-1], proof.gradient[-1].copy())]

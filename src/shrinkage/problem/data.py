@@ -1,0 +1,74 @@
+"""Checked data and the shape of the penalty: all that defines a path except its rows and `lam`."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.design.base import Matrix
+from shrinkage.design.rules import ColumnRules
+from shrinkage.families import Family
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Sorted, distinct rows and their positive weights, which sum to 1."""
+
+    rows: Array
+    weights: Array
+
+
+@dataclass(frozen=True)
+class Data:
+    """`y` and `offset` are (outputs, rows); the weights are as the user gave them.
+
+    Where most of the user's `n_features` columns are empty, the matrix has only those in `kept`.
+    """
+
+    matrix: Matrix
+    y: Array
+    weights: Array
+    family: Family
+    factors: Array
+    n_features: int
+    kept: Array | None = None
+    l1_ratio: float = 1.0
+    standardize: bool = True
+    fit_intercept: bool = True
+    offset: Array | None = None
+    rules: ColumnRules = field(default_factory=ColumnRules)
+
+    @cached_property
+    def everything(self) -> Sample:
+        return self.weighted(self.weights)
+
+    def sample(self, indices: Array) -> Sample:
+        """An index given twice counts twice."""
+        if np.all(indices[1:] > indices[:-1]) and (weights := self.weights[indices]).all():
+            return Sample(indices, weights / weights.sum())
+        return self.weighted(self.weights * np.bincount(indices, minlength=len(self.weights)))
+
+    @staticmethod
+    def weighted(weights: Array) -> Sample:
+        rows = np.arange(len(weights)) if weights.all() else np.flatnonzero(weights)
+        return Sample(rows, (weights if len(rows) == len(weights) else weights[rows]) / weights.sum())
+
+    @property
+    def memory_budget(self) -> float:
+        """The bytes that a fit may use beside the data."""
+        return max(300e6, self.matrix.nbytes)
+
+    @cached_property
+    def fills(self) -> Array:
+        return np.array(self.rules.fills, np.intp).reshape(-1, 2)
+
+    @cached_property
+    def _filled_with(self) -> Array:
+        column = self.matrix.column
+        return np.array([column(j)[column(indicator).argmax()] for j, indicator in self.fills])
+
+    def fill_moves(self, means: Array) -> Array:
+        """How far each filled-in value is from the observed mean, given some rows' column means."""
+        observed = 1 - means[self.fills[:, 1]]
+        return (means[self.fills[:, 0]] - self._filled_with) / np.where(observed > 1e-12, observed, np.inf)

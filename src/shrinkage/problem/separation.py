@@ -1,0 +1,30 @@
+"""Whether unpenalised columns split the classes, so that the optimum lies at infinity."""
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.design.base import Block
+from shrinkage.errors import InputError
+from shrinkage.problem.certificate import MOST_FREE
+from shrinkage.problem.objective import Loss, hessian
+
+# Along a separating direction Newton's method runs on until the curvature is all but gone.
+_FLAT = 1e-9
+
+
+def check_not_separated(block: Block, loss: Loss, theta: Array) -> None:
+    """Raises if, at this converged θ, the loss is flat along a direction that changes the predictions."""
+    if loss.family.quadratic or theta.size > MOST_FREE:
+        return
+    chosen, rows = np.ones(theta.shape[1:], bool), np.arange(block.shape[0])
+    at_end, at_zero = (
+        hessian(block, loss.curvature(block.dot(at)), chosen, rows) for at in (theta, 0 * theta)
+    )
+    values, vectors = np.linalg.eigh(at_zero)
+    visible = values > 1e-7 * values[-1]
+    whitening = vectors[:, visible] / np.sqrt(values[visible])
+    if np.linalg.eigvalsh(whitening.T @ at_end @ whitening).min(initial=1) < _FLAT:
+        raise InputError(
+            "There is separation in the data: unpenalised features predict some rows perfectly, so their "
+            "coefficients would be infinite. Use a lam above 0, and a penalty_factor above 0 for those features."
+        )

@@ -1,0 +1,131 @@
+"""What a fit returns: frozen records of plain arrays, in the user's units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkage.arrays import Array, DenseOrSparse
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Path:
+    """The solutions along a decreasing sequence of `lam`.
+
+    Attributes:
+        lams: The values, largest first.
+        coefs: (n_lams, p), or (n_lams, classes, p) for the multinomial family. Past 64 MB, mostly
+            zero coefficients come as a SciPy CSR array, with the classes side by side.
+        intercepts: (n_lams,), or (n_lams, classes).
+        gaps: Each solution's duality gap over the null model's loss.
+        training_error: Mean squared error, or log-loss, on the training rows.
+        null_error: The same for the intercept-only model.
+        sds: Each feature's standard deviation; `coefs * sds` are the standardised coefficients.
+        feature_names: From a table's columns; None for an array.
+        classes: The labels in order; a binomial model predicts the second. None for regression.
+    """
+
+    family: str
+    l1_ratio: float
+    lams: Array
+    coefs: DenseOrSparse
+    intercepts: Array
+    gaps: Array
+    training_error: Array
+    null_error: float
+    sds: Array
+    feature_names: tuple[str, ...] | None = None
+    classes: Array | None = None
+
+    def coef(self, index: int) -> Array:
+        """One solution's coefficients as a dense (outputs, p) array."""
+        row = self.coefs[index] if isinstance(self.coefs, np.ndarray) else self.coefs[[index]].toarray()
+        return row.reshape(-1, len(self.sds))
+
+    @property
+    def n_features(self) -> Array:
+        """How many features each solution uses."""
+        return np.array([self.coef(i).any(0).sum() for i in range(len(self.lams))])
+
+    def __repr__(self) -> str:
+        return (
+            f"Path({self.family}, l1_ratio={self.l1_ratio:g}, {len(self.lams)} values of lam from "
+            f"{self.lams[0]:.3g} to {self.lams[-1]:.3g}, largest gap {self.gaps.max():.1e})"
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class HeldOut:
+    """Predictions for rows by the fold that did not train on them.
+
+    Attributes:
+        rows: Their positions in the data.
+        y: Their targets; for classes, positions in `Path.classes`.
+        weights: Their sample weights.
+        predictions: (n_lams, rows) means or probabilities; multinomial (n_lams, rows, classes).
+    """
+
+    rows: Array
+    y: Array
+    weights: Array
+    predictions: Array
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CrossValidation:
+    """Held-out error along a path.
+
+    Attributes:
+        mean: The weighted mean held-out error for each of `lams`: mean squared error, or log-loss.
+        se: Its standard error across folds.
+        error_name: What the error is.
+        null_mean: The intercept-only model's held-out error on the same folds.
+        null_se: Its standard error.
+        n_folds: The number of folds.
+        fold_errors: (n_folds, n_lams); None for closed-form leave-one-out.
+        fold_gaps: The largest duality gap of any fold at each value.
+        path: The path on all rows.
+        held_out: Held-out predictions, for at most 5,000 rows unless all were asked for.
+    """
+
+    mean: Array
+    se: Array
+    error_name: str
+    null_mean: float
+    null_se: float
+    n_folds: int
+    fold_errors: Array | None
+    fold_gaps: Array
+    path: Path
+    held_out: HeldOut
+
+    @property
+    def lams(self) -> Array:
+        """The values tried, largest first."""
+        return self.path.lams
+
+    @property
+    def index_min(self) -> int:
+        """The position of `lam_min`. Of values that tie to within rounding, the largest."""
+        return int(np.argmax(self.mean <= self.mean.min() + 1e-10 * abs(self.mean.min())))
+
+    @property
+    def index_1se(self) -> int:
+        """The position of `lam_1se`."""
+        return int(np.argmax(self.mean <= self.mean[self.index_min] + self.se[self.index_min]))
+
+    @property
+    def lam_min(self) -> float:
+        """The value with the least held-out error."""
+        return float(self.lams[self.index_min])
+
+    @property
+    def lam_1se(self) -> float:
+        """The largest value whose error is within one standard error of the least."""
+        return float(self.lams[self.index_1se])
+
+    def __repr__(self) -> str:
+        best = self.index_min
+        return (
+            f"CrossValidation({self.n_folds} folds, lam_min={self.lam_min:.3g}, lam_1se={self.lam_1se:.3g}, "
+            f"{self.error_name} {self.mean[best]:.4g} ± {self.se[best]:.2g})"
+        )

@@ -1,0 +1,1 @@
+"""Choosing `lam` from the data. It knows nothing of tables or files."""

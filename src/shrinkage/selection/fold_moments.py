@@ -1,0 +1,43 @@
+"""Every fold's least-squares problem from one read of X: each trains on the total less its own rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.problem.data import Data, Sample
+from shrinkage.problem.moments import Moments, Quadratic
+from shrinkage.selection.folds import Fold
+
+
+class FoldMoments:
+    def __init__(self, data: Data, folds: list[Fold]) -> None:
+        self.data, self.folds, self.total_weight = data, folds, data.weights.sum()
+        everything = data.everything
+        self.origin = Moments.origin_of(data, everything)
+        # Where they would not fit, a fold's own moments are made when it needs them: a second read.
+        self.stored: list[Moments] = []
+        if len(folds) * 8 * len(self.origin) ** 2 <= data.memory_budget / 3:
+            self.stored = threads.each(self._read, folds, 20 * data.matrix.cross_products_cost())
+        tested = np.concatenate([fold.test for fold in folds])
+        if self.stored and len(tested) == len(everything.rows) and np.bincount(tested).max() == 1:
+            self.total = Moments(
+                sum((own.products for own in self.stored[1:]), self.stored[0].products), self.origin
+            )
+        else:
+            self.total = Moments.of(data, everything.rows, everything.weights, self.origin)
+
+    def _read(self, fold: Fold) -> Moments:
+        return Moments.of(self.data, fold.test, self.data.weights[fold.test] / self.total_weight, self.origin)
+
+    def own(self, number: int) -> Moments:
+        return self.stored[number] if self.stored else self._read(self.folds[number])
+
+    def training(self, number: int, sample: Callable[[], Sample]) -> Quadratic | None:
+        """None where the fold must read its training rows for itself."""
+        if self.folds[number].train is not None:
+            return None
+        rest = Moments(self.total.products - self.own(number).products, self.origin)
+        if rest.products[-2, -2] < 1e-3:
+            return None
+        return Quadratic.of(self.data, rest, sample, self.total.products.diagonal())

@@ -1,0 +1,127 @@
+"""One fold: its path on the training rows, scored on the rows that it holds out."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.path.stretch import Stretch
+from shrinkage.path.training import Route, Training
+from shrinkage.problem.data import Data
+from shrinkage.selection.fold_moments import FoldMoments
+from shrinkage.selection.folds import Fold
+
+# Under this share of y's variance, an error from the moments has too few digits left.
+_TINY_ERROR = 1e-8
+# Entries of η scored at once.
+_TILE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Scores:
+    """For each `lam`: the held-out error, the gap, and (outputs, rows) predictions for the kept rows."""
+
+    errors: Array
+    gaps: Array
+    predictions: Array
+
+
+class FoldRun:
+    def __init__(
+        self,
+        data: Data,
+        folds: list[Fold],
+        number: int,
+        route: Route,
+        moments: FoldMoments | None,
+        keep: Array,
+    ) -> None:
+        self.data, self.number, self.route, self.moments = data, number, route, moments
+        self.fold = folds[number]
+        self.kept = self.fold.test[keep[self.fold.test]]
+        self.null_error = np.nan
+        self._resting: Training | None = None
+
+    def score(self, lams: Array, tol: float) -> Scores:
+        """Goes on down the path. Between calls the fold holds nothing as long as the rows."""
+        data, sample = self.data, cache(partial(self.fold.training_sample, self.data))
+        training, own = self._resting, None
+        if training is None:
+            quadratic = self.moments.training(self.number, sample) if self.moments else None
+            if quadratic and self.moments and self.moments.stored:
+                own = self.moments.own(self.number)
+            training = Training(data, sample, self.route, quadratic)
+            self._check_classes(training)
+
+        def errors(stretch: Stretch) -> Array:
+            if own is not None:
+                coefs, centre, level = self._on_shared_matrix(training, stretch)
+                quick = own.squared_error(coefs, centre, level)
+                if quick.min() > _TINY_ERROR * training.scaling.y_scale**2:
+                    return quick
+            return self._errors_by_rows(training, stretch)
+
+        if np.isnan(self.null_error):
+            theta = np.zeros((1, len(data.y), 1))
+            theta[0, :, 0] = 0 if data.family.quadratic else training.problem.null_intercepts
+            self.null_error = errors(Stretch(lams[:1], np.array([data.matrix.shape[1]]), theta, lams, lams))[
+                0
+            ]
+        parts = [
+            (errors(stretch), stretch.gaps, data.family.mean(self._eta(training, stretch, self.kept)))
+            for stretch in training.solve(lams, tol)
+        ]
+        if self.route is Route.WALK:
+            training.rest()
+            sample.cache_clear()
+            self._resting = training
+        return Scores(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    def _check_classes(self, training: Training) -> None:
+        if self.data.family.name == "binomial":
+            share = self.data.y[0, training.sample.rows]
+            if share.max() == 0 or share.min() == 1:
+                raise InputError(
+                    f"The training rows of fold {self.number} have only one class. "
+                    "Use folds that leave both classes in training, as a plain count of folds does."
+                )
+
+    def _on_shared_matrix(self, training: Training, stretch: Stretch) -> tuple[Array, Array, Array]:
+        """The fold's models as level + (x − centre)·coefs, for x with the whole data's filled-in values."""
+        scaling, columns = training.scaling, stretch.columns
+        raw = np.zeros((len(stretch.lams), len(scaling.scale)))
+        raw[:, columns] = stretch.theta[:, 0] * (scaling.scale[columns] * scaling.y_scale)
+        level = scaling.y_centre + raw[:, -1]
+        if len(training.moves):
+            filled, indicators = self.data.fills.T
+            extra = raw[:, filled] * training.moves
+            raw[:, indicators] += extra
+            level += extra @ scaling.centre[indicators]
+        return raw[:, :-1], scaling.centre[:-1], level
+
+    def _eta(self, training: Training, stretch: Stretch, rows: Array) -> Array:
+        scaling, data = training.scaling, self.data
+        if not len(rows):
+            return np.zeros((*stretch.theta.shape[:2], 0))
+        if training.quadratic and len(training.moves):  # Spares a refilled copy of X.
+            coefs, _, level = self._on_shared_matrix(training, stretch)
+            design = data.matrix.design(rows, scaling.centre, np.ones(len(scaling.centre)))
+            return design.dot(np.column_stack([coefs, level])[:, None], np.arange(len(scaling.centre)))
+        eta = training.matrix.design(rows, scaling.centre, scaling.scale).dot(stretch.theta, stretch.columns)
+        if data.family.quadratic:
+            eta *= scaling.y_scale
+            eta += scaling.y_centre[:, None]
+        return eta if data.offset is None else eta + data.offset.take(rows, 1)
+
+    def _errors_by_rows(self, training: Training, stretch: Stretch) -> Array:
+        data, test, total = self.data, self.fold.test, np.zeros(len(stretch.lams))
+        for run in threads.slices(len(test), _TILE // stretch.theta[..., 0].size):
+            rows = test[run]
+            total += (
+                data.family.evaluate(data.y.take(rows, 1), self._eta(training, stretch, rows))[0]
+                @ data.weights[rows]
+            )
+        return data.family.error_scale * total / data.weights[test].sum()

@@ -1,0 +1,68 @@
+"""Held-out error from a separate path for each fold, with the folds shared among threads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.path.training import Route, Training, choose_route
+from shrinkage.problem.data import Data
+from shrinkage.problem.moments import Quadratic
+from shrinkage.selection.fold_moments import FoldMoments
+from shrinkage.selection.folds import Fold
+from shrinkage.selection.held_out import FoldRun
+from shrinkage.selection.judge import Stage
+
+
+def mean_and_se(errors: Array, weights: Array) -> tuple[Array, Array]:
+    """Over the first axis."""
+    shares = weights / weights.sum()
+    mean = shares @ errors
+    return mean, np.sqrt(shares @ (errors - mean) ** 2 / max(len(shares) - 1, 1))
+
+
+class Folds:
+    def __init__(
+        self,
+        data: Data,
+        folds: list[Fold],
+        lams: int,
+        keep: Array,
+        progress: Callable[[int, int], None] | None,
+    ) -> None:
+        route = choose_route(data, lams, len(folds) + 1)
+        moments = FoldMoments(data, folds) if route is Route.MOMENTS else None
+        quadratic = Quadratic.of(data, moments.total, lambda: data.everything) if moments else None
+        self.whole = Training(data, lambda: data.everything, route, quadratic)
+        self.runs = [FoldRun(data, folds, number, route, moments, keep) for number in range(len(folds))]
+        self.kept = np.concatenate([run.kept for run in self.runs])
+        self.weights = np.array([data.weights[fold.test].sum() for fold in folds])
+        self.progress, self.fits_done, self.fits_planned = progress, 0, 0
+
+        matrix, (n, p) = data.matrix, data.matrix.shape
+        self.work = 20 * (p * p if moments else 100 * matrix.entries)
+        walking = matrix.nbytes / 2 * (n > p) + 400 * len(data.y) * (n + p)
+        # As many fits at once as the memory budget holds, and two at the least.
+        self.most = max(
+            2, int(data.memory_budget / (walking if route is Route.WALK else 32 * min(n, p) ** 2))
+        )
+
+    def stage(self, lams: Array, tol: float) -> Stage:
+        def fit(run: FoldRun | None) -> Any:
+            result = run.score(lams, tol) if run else list(self.whole.solve(lams, tol))
+            self.fits_done += 1
+            if self.progress:
+                self.progress(self.fits_done, self.fits_planned)
+            return result
+
+        self.fits_planned += len(self.runs) + 1
+        stretches, *scores = threads.each(fit, [None, *self.runs], self.work * len(lams), self.most)
+        errors, gaps = np.array([fold.errors for fold in scores]), np.array([fold.gaps for fold in scores])
+        predictions = np.concatenate([fold.predictions for fold in scores], 2)
+        return Stage(stretches, *mean_and_se(errors, self.weights), errors, gaps.max(0), predictions)
+
+    def null_error(self) -> tuple[float, float]:
+        mean, se = mean_and_se(np.array([run.null_error for run in self.runs]), self.weights)
+        return float(mean), float(se)

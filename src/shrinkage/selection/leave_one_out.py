@@ -1,0 +1,99 @@
+"""Exact leave-one-out for ridge, from the one decomposition that gives its path.
+
+Without row i the penalty stands beside a loss of weight 1 − w_i, so with λ_i = lam·(1 − w_i)
+
+    held-out residual = r_i(λ_i) / (1 − h_i(λ_i)),   h_i(λ) = w_i·z_iᵀ(G + λ·D)⁻¹z_i,
+
+where r(λ) is the residual of the fit on all rows. The columns keep the whole data's scaling.
+"""
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.kernels.leverage import uneven_sums
+from shrinkage.path.training import Route, Training
+from shrinkage.problem.certificate import solve_semidefinite
+from shrinkage.problem.data import Data
+from shrinkage.selection.judge import Stage
+
+_ROWS_AT_ONCE = 1024
+# A row with 1 − h below this is the only one that some free column has, and cannot be predicted.
+_ALONE = 1e-11
+
+
+class LeaveOneOut:
+    def __init__(self, data: Data, keep: Array) -> None:
+        rows, p = data.everything.rows, data.matrix.shape[1]
+        if 24 * min(len(rows), p) ** 2 > 10 * data.memory_budget:
+            raise InputError(
+                f"Leave-one-out on {len(rows):,} rows and {p:,} features needs a matrix too large to decompose. "
+                "Use cv=10."
+            )
+        self.whole = Training(
+            data, lambda: data.everything, Route.ROW_SPACE if p > 1.5 * len(rows) else Route.MOMENTS
+        )
+        self.data, self.keep, self.kept = data, keep[rows], rows[keep[rows]]
+
+    def _residuals(self, lams: Array, run: slice) -> Array:
+        """Held-out residuals, (lams, rows), in the solvers' units; NaN where there is none."""
+        problem, ridge = self.whole.decomposed, self.whole.ridge
+        (values, vectors), weights = ridge.spectrum, problem.loss.weights[run]
+        Z = problem.design.rows_in(run)
+        held, free = Z.take(ridge.held, 1), Z.take(ridge.free, 1)
+        # Centring has already solved for the intercept, which adds 1 to each zᵀG⁻¹z.
+        target, quadratic = (
+            problem.loss.y[0, run],
+            float(problem.intercept and self.whole.quadratic is not None),
+        )
+        if len(ridge.free):
+            held -= free @ ridge.follow.T
+            target = target - free @ ridge.base
+            quadratic += (solve_semidefinite(ridge.free_gram, free) * free).sum(1)
+        rotated, along = held @ (vectors * ridge.root[:, None]), ridge.b @ vectors
+        if weights.min() == weights.max():
+            inverse = 1 / (values + lams[:, None] * (1 - weights[0]))
+            fitted, spread = (inverse * along) @ rotated.T, inverse @ np.square(rotated, out=rotated).T
+        else:
+            fitted, spread = np.empty((2, len(lams), len(weights)))
+            uneven_sums(rotated, along, values, np.ascontiguousarray(lams), 1 - weights, fitted, spread)
+        spread += quadratic
+        spread *= -weights
+        spread += 1
+        spread[spread < _ALONE] = np.nan
+        return np.divide(np.subtract(target, fitted, out=fitted), spread, out=fitted)
+
+    def stage(self, lams: Array, tol: float) -> Stage:
+        stretches = list(self.whole.solve(lams, tol))
+        sample, scale = self.data.everything, self.whole.scaling.y_scale
+        _ = self.whole.ridge.spectrum, self.whole.decomposed  # Made once, before the threads want them.
+
+        def part(run: slice) -> tuple[Array, Array]:
+            with np.errstate(all="ignore"):
+                residuals = self._residuals(np.maximum(lams, 1e-300), run)
+            kept, weights = residuals[:, self.keep[run]], sample.weights[run]
+            squares = np.square(residuals, out=residuals)
+            counted = np.full(len(lams), weights.sum())
+            if np.isnan(squares.sum()):
+                counted, squares = ~np.isnan(squares) @ weights, np.nan_to_num(squares)
+            return np.stack([counted, squares @ weights, (squares * squares) @ weights]), kept
+
+        sums, kept = zip(*threads.each(part, threads.slices(len(sample.rows), _ROWS_AT_ONCE)), strict=True)
+        counted, first, second = sum(sums)
+        if counted.min() < 0.5:
+            raise InputError(
+                f"At lam={lams[counted.argmin()]:g} the fit passes through most rows, so leave-one-out has no "
+                "closed form. Use larger values, or cv=10."
+            )
+        mean = first / counted
+        se = np.sqrt(np.maximum(second / counted - mean**2, 0) / (len(sample.rows) - 1))
+        predictions = (self.data.y[0, self.kept] - scale * np.hstack(kept))[:, None]
+        gaps = np.concatenate([stretch.gaps for stretch in stretches])
+        return Stage(stretches, mean * scale**2, se * scale**2, np.zeros((0, len(lams))), gaps, predictions)
+
+    def null_error(self) -> tuple[float, float]:
+        loss = self.whole.problem.loss
+        squares = (self.whole.scaling.y_scale * loss.y[0] / (1 - loss.weights * self.data.fit_intercept)) ** 2
+        mean = squares @ loss.weights
+        return float(mean), float(np.sqrt((squares - mean) ** 2 @ loss.weights / (len(squares) - 1)))

@@ -1,0 +1,1 @@
+"""Solvers, one a file. They know nothing of paths or folds."""

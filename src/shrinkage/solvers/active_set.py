@@ -1,0 +1,37 @@
+"""Exact solutions of penalised quadratics on one Gram matrix, each starting from the one before."""
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.kernels import active_set as kernel
+
+# Operations between two looks for Ctrl-C: about a tenth of a second.
+_BUDGET = 3e8
+
+
+class ActiveSet:
+    """Minimises θᵀGθ/2 − cᵀθ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2, keeping its factor between calls."""
+
+    def __init__(self, G: Array, l1: Array, l2: Array, start: Array) -> None:
+        m = len(G)
+        self.G, self.l1, self.l2, self.theta = G, l1, l2, start.copy()
+        state = np.zeros(4)
+        state[kernel.SIZE] = -1
+        self.factor = np.empty((m, m)), np.zeros(m, np.intp), np.zeros(m), state, np.zeros((8, m))
+
+    def solve(self, C: Array, a: Array, r: Array, slack: float = 1e-10) -> Array:
+        """One row for each (c, a, r). A single row of C serves them all."""
+        out, done = np.empty((len(a), len(self.G))), 0
+        model = (
+            self.G,
+            np.ascontiguousarray(C),
+            np.ascontiguousarray(a),
+            np.ascontiguousarray(r),
+            self.l1,
+            self.l2,
+        )
+        while done < len(a):
+            threads.checkpoint()
+            done = kernel.walk(model, self.factor, self.theta, done, slack, _BUDGET, out)
+        return out

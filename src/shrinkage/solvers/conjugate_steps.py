@@ -1,0 +1,87 @@
+"""Newton steps for a pure L2 penalty, by conjugate gradients on (ZᵀVZ + lam·l2)·δ = g − lam·l2·θ.
+
+The preconditioner is the Hessian at one `lam` where that is affordable, and else its mean diagonal.
+"""
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.families import Curvature
+from shrinkage.problem.objective import total
+from shrinkage.solvers.steps import Stepper, Subproblem
+
+_MOST_ITERATIONS = 500
+# Away from least squares the model is itself off by about this share, so no step aims lower.
+_MODEL_ERROR = 0.03
+# Beyond this many columns an inverse takes more memory than it is worth.
+_MOST_COLUMNS = 2000
+
+
+def _inner(a: Array, b: Array) -> Array:
+    return np.vecdot(a.reshape(len(a), -1), b.reshape(len(a), -1))[:, None, None]
+
+
+class ConjugateSteps(Stepper):
+    def __init__(self, sub: Subproblem, careful: bool) -> None:
+        self.sub, self.steps = sub, 0
+        (n, m), outputs = sub.block.shape, len(sub.chosen)
+        iteration = sub.block.entries * (0.3 + len(sub.lams) / 16) + 2 * len(sub.lams) * (n + m)
+        inverse = sub.block.gram_cost(min(n, 100 * m)) + m**3 / 15
+        self.factored = outputs * m * m <= _MOST_COLUMNS**2 and (careful or inverse < 40 * iteration)
+
+    def _invert(self, curvature: Curvature, lam: float) -> None:
+        sub, inverses = self.sub, []
+        rows, counts = sub.hessian_rows(curvature, sub.block.shape[1])
+        for diagonal in curvature.diagonal[0]:
+            H = sub.block.gram(diagonal[rows] * counts, rows)
+            damping = 30 * np.finfo(sub.block.dtype).eps * H.diagonal()
+            H.flat[:: len(H) + 1] += lam * sub.penalty.l2 + damping + (H.diagonal() == 0)
+            inverses.append(np.linalg.inv(H))
+        self.inverses = np.array(inverses)
+
+    def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
+        sub, block, lams = self.sub, self.sub.block, self.sub.lams[lanes]
+        curvature, middle = sub.curvature(theta), len(lanes) // 2
+        if self.factored and self.steps % 4 == 0:
+            self._invert(curvature.of(middle), lams[middle])
+        self.steps += 1
+        ridge = lams[:, None, None] * sub.penalty.l2
+        residual = (gradient - ridge * theta).astype(block.dtype)
+        ridge = ridge.astype(block.dtype)
+        scale = None if self.factored else 1 / (curvature.diagonal.sum(2, keepdims=True) + ridge)
+
+        def precondition(r: Array) -> Array:
+            if scale is None:
+                z = (r.transpose(1, 0, 2) @ self.inverses).transpose(1, 0, 2).astype(block.dtype, order="C")
+            else:
+                z = r * scale
+            # The classes' coefficients sum to zero at the optimum, and the loss cannot see their sum.
+            return z if curvature.shares is None else z - z.mean(1, keepdims=True)
+
+        def times(direction: Array) -> Array:
+            def part(tile: slice) -> Array:
+                return block.tdot(curvature.on(tile).times(block.dot(direction, tile)), tile)
+
+            problems = len(lanes) * theta.shape[1]
+            parts = threads.each(part, block.tiles(problems), 4 * block.entries * (4 + problems))
+            return (parts[0] if len(parts) == 1 else total(parts).astype(block.dtype)) + ridge * direction
+
+        step, direction = np.zeros_like(residual), precondition(residual)
+        size = _inner(residual, direction)
+        floor = 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR
+        enough = size * np.maximum(reduction, floor)[:, None, None] ** 2
+        for _ in range(_MOST_ITERATIONS):
+            product = times(direction)
+            bend = _inner(direction, product)
+            length = size / np.where(bend > 0, bend, np.inf)
+            step += length * direction
+            product *= length
+            residual -= product
+            z = precondition(residual)
+            size, before = _inner(residual, z), size
+            if (size <= enough).all():
+                break
+            direction *= size / np.where(before > 0, before, np.inf)
+            direction += z
+        return theta + step

@@ -1,0 +1,118 @@
+"""Newton steps by coordinate descent, with each `lam` in a lane of its own and its own curvature.
+
+For supports too large for a Gram matrix to pay, which sparse data soon has.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.kernels import lanes as vectors
+from shrinkage.kernels import sweep as kernel
+from shrinkage.solvers.steps import Stepper, Subproblem
+
+# Sweeps in one step. A model that needs more is ill-conditioned, and better left to exact steps.
+_MOST_SWEEPS = 300
+# Away from least squares the model is itself off by about this share, so no step aims lower.
+_MODEL_ERROR = 0.05
+
+
+@dataclass
+class _Output:
+    """The sweep kernel's arguments for one output, in lane storage."""
+
+    visit: Array
+    model: tuple[Array, ...]
+    theta: Array
+    u: Array
+    state: Array
+    intercept_gradient: Array
+    intercept_step: Array
+
+
+class CoordinateSteps(Stepper):
+    def __init__(self, sub: Subproblem) -> None:
+        self.sub, self.dtype = sub, sub.block.dtype
+        self.columns, self.centre = sub.block.stored_columns()
+        self.l1, self.l2 = sub.penalty.l1.astype(self.dtype), sub.penalty.l2.astype(self.dtype)
+        self.gave_up = False
+
+    def _output(self, k: int, lams: Array, theta: Array, gradient: Array, v: Array) -> _Output:
+        (n, m), count, dtype = self.sub.block.shape, len(lams), self.dtype
+        sums, squares, state = (vectors.zeros(rows, count, dtype) for rows in (m, m, 4))
+        totals = v.sum(1)
+        if count > 1:
+            state[kernel.INVERSE_TOTAL, :count], state[kernel.LAM, :count] = self.sub.intercept / totals, lams
+        else:
+            state[kernel.INVERSE_TOTAL], state[kernel.LAM] = self.sub.intercept / totals[0], lams[0]
+        v = vectors.pack(v, dtype)
+        kernel.weighted_sums(tuple(self.columns), v, state, sums, squares)
+        raw_gradient = gradient + gradient[:, -1:] * self.centre
+        model = v, vectors.pack(raw_gradient, dtype), sums, squares, self.l1, self.l2
+        visit = np.flatnonzero(self.sub.chosen[k, :-1])
+        intercept_gradient = vectors.pack(gradient[:, -1:], dtype)[0]
+        state[kernel.SHIFT] = intercept_gradient * state[kernel.INVERSE_TOTAL]
+        u = vectors.zeros(n, count, dtype)
+        return _Output(visit, model, vectors.pack(theta, dtype), u, state, intercept_gradient, 0 * state[0])
+
+    def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
+        sub, count = self.sub, len(lanes)
+        curvature = sub.curvature(theta)
+        outputs = [
+            self._output(k, sub.lams[lanes], theta[:, k], gradient[:, k], curvature.diagonal[:, k])
+            for k in range(theta.shape[1])
+        ]
+        coupling = None if curvature.shares is None else _Coupling(curvature.shares, curvature.weights)
+        reduction = np.maximum(reduction, 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR)
+        enough = None
+        for _ in range(_MOST_SWEEPS):
+            threads.checkpoint()
+            moved = 0.0
+            for k, output in enumerate(outputs):
+                if coupling:
+                    coupling.begin(k, output)
+                kernel.sweep(
+                    tuple(self.columns), output.visit, output.model, output.theta, output.u, output.state
+                )
+                if coupling:
+                    coupling.end(k, output)
+                moved = np.maximum(moved, np.atleast_1d(output.state[kernel.MOVED])[:count])
+            if enough is None:
+                enough = np.maximum(
+                    moved * reduction, 4 * np.finfo(self.dtype).eps * np.abs(theta).max((1, 2))
+                )
+            if (moved <= enough).all():
+                break
+        else:
+            self.gave_up = True
+
+        out = np.stack([vectors.unpack(output.theta, count) for output in outputs], 1).astype(np.float64)
+        for k, output in enumerate(outputs):
+            shift = np.atleast_1d(output.intercept_step + output.state[kernel.SHIFT])[:count]
+            out[:, k, -1] = theta[:, k, -1] + shift + (out[:, k, :-1] - theta[:, k, :-1]) @ self.centre[:-1]
+        return out
+
+
+class _Coupling:
+    """Classes compete: a step in one class's η changes every other's gradient, through Σ_k μ_k·Δη_k."""
+
+    def __init__(self, shares: Array, weights: Array) -> None:
+        self.shares = [vectors.pack(shares[:, k], shares.dtype) for k in range(shares.shape[1])]
+        self.weights = weights if len(shares) == 1 else weights[:, None]
+        self.steps = [np.zeros_like(share) for share in self.shares]
+        self.mean_step = np.zeros_like(self.shares[0])
+
+    def begin(self, k: int, output: _Output) -> None:
+        output.u[:] = self.before = self.shares[k] * (self.steps[k] - self.mean_step) * self.weights
+        if self.steps[k].any():
+            output.intercept_step += output.state[kernel.SHIFT]
+        output.state[kernel.SHIFT] = (output.intercept_gradient - output.u.sum(0)) * output.state[
+            kernel.INVERSE_TOTAL
+        ]
+
+    def end(self, k: int, output: _Output) -> None:
+        change = (output.u - self.before) / np.maximum(output.model[0], 1e-35) + output.state[kernel.SHIFT]
+        self.steps[k] += change
+        self.mean_step += self.shares[k] * change

@@ -1,0 +1,116 @@
+"""The one Newton loop: every family becomes weighted least squares, for several `lam` values at once.
+
+Each round reads the block once for all of them. A step that raises the objective is halved.
+The loop stops on an estimate of the gap; the caller proves the result.
+"""
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.solvers.conjugate_steps import ConjugateSteps
+from shrinkage.solvers.coordinate_steps import CoordinateSteps
+from shrinkage.solvers.gram_steps import GramSteps
+from shrinkage.solvers.steps import Stepper, Subproblem
+
+# The Gram matrix and its factor take 16·m² bytes: 144 MB here.
+MOST_GRAM = 3000
+# Rounds without progress after which rounding is the limit.
+_PATIENCE = 5
+# With no gap to aim for, the loop stops at a step this small beside the largest coefficient.
+_SETTLED = 1e-9
+
+
+def _stepper(sub: Subproblem, careful: bool) -> Stepper:
+    if sub.penalty.l1_ratio == 0 and sub.lams[-1] > 0 and not sub.penalty.free.all():
+        return ConjugateSteps(sub, careful)
+    (n, m), size, count = sub.block.shape, int(sub.chosen.sum()), len(sub.lams)
+    # Nanoseconds, fitted to the benchmark's sweeps.
+    hessian = sub.block.gram_cost(n) if len(sub.chosen) == 1 else n * size**2 / 100
+    rounds = 1 if sub.loss.family.quadratic else 5
+    by_gram = hessian * (1 + rounds // 3) + size**3 / 60 + rounds * count * size**2 * (0.2 + size / 2000)
+    by_sweeps = (25 + 8 * rounds) * (1.5 * sub.block.entries * size / m + 10 * size + 5000 * len(sub.chosen))
+    if size <= MOST_GRAM and (careful or by_gram < max(by_sweeps, 2e6)):
+        return GramSteps(sub, careful)
+    return CoordinateSteps(sub)
+
+
+def _estimated_gaps(
+    sub: Subproblem, lams: Array, theta: Array, losses: Array, gradient: Array, values: Array
+) -> Array:
+    """The certificate's terms on the chosen coefficients, to second order in the dual scaling."""
+    free = sub.penalty.negligible(lams[0])
+    # Projecting out the free columns moves the other gradients by up to about their own.
+    unmet = np.abs(gradient[..., free]).max((1, 2))
+    shrink, conjugate = sub.penalty.dual(np.abs(gradient) + 0.5 * unmet[:, None, None], lams, free)
+    paired = np.einsum("lkj,lkj,j->l", gradient, theta, ~free)
+    gaps = values - losses + conjugate - shrink * paired + 2 * (1 - shrink) ** 2 * losses
+    return gaps + unmet**2 / np.maximum(losses, 1e-300)
+
+
+def minimise(sub: Subproblem, theta: Array, goal: float, careful: bool = False) -> Array:
+    """θ for each `lam`, with a gap of about `goal` times the null loss; for 0, as exact as it gets.
+
+    `careful` prefers exact steps and fresh Hessians, whatever they cost.
+    """
+    stepper, loss, count = _stepper(sub, careful), sub.loss, len(sub.lams)
+    goal *= sub.null_loss
+    noise = 10 * float(np.finfo(sub.block.dtype).eps)
+    theta, trial, gradients = theta.copy(), theta.copy(), np.zeros_like(theta)
+    best, least_gap, idle = np.full(count, np.inf), np.full(count, np.inf), np.zeros(count, int)
+    live = np.ones(count, bool)
+    for round_ in range(300 if careful else 30):
+        lanes = np.flatnonzero(live)
+        point = trial[lanes]
+        losses, gradient = loss.with_gradient(sub.block, point)
+        values = losses + sub.penalty.value(point, sub.lams[lanes])
+        change = values - best[lanes]
+        accepted = change <= noise * (values + sub.null_loss)
+        if not accepted.all():
+            worse = lanes[~accepted]
+            trial[worse] = (trial[worse] + theta[worse]) / 2
+            lanes, point, losses, gradient, values, change = (
+                array[accepted] for array in (lanes, point, losses, gradient, values, change)
+            )
+            if not len(lanes):
+                continue
+        if len(sub.chosen) > 1:
+            gradient *= sub.chosen
+        if round_:
+            stepper.observe(lanes, point - theta[lanes], gradients[lanes] - gradient)
+        theta[lanes], gradients[lanes], best[lanes], lams = point, gradient, values, sub.lams[lanes]
+        if stepper.exact:
+            theta[lanes] = stepper.step(lanes, point, gradient, np.zeros(count))
+            break
+
+        gaps = _estimated_gaps(sub, lams, point, losses, gradient, values)
+        progress = (gaps < 0.9 * least_gap[lanes]) | (change < -noise * (values + sub.null_loss))
+        idle[lanes], least_gap[lanes] = (idle[lanes] + 1) * ~progress, np.minimum(gaps, least_gap[lanes])
+        finished = idle[lanes] >= _PATIENCE
+        if not stepper.cheap and goal:
+            finished |= gaps <= 0.8 * goal
+        if finished.any():
+            live[lanes[finished]] = False
+            lanes, point, gradient, gaps, lams, penalties = (
+                array[~finished] for array in (lanes, point, gradient, gaps, lams, values - losses)
+            )
+        else:
+            penalties = values - losses
+        if len(lanes):
+            # The lasso's gap is linear in the gradient's error; with an L2 term it is quadratic.
+            wanted = 0.3 * goal / np.maximum(gaps, 1e-300)
+            reduction = np.minimum(wanted if sub.penalty.l1_ratio == 1 else np.sqrt(wanted), 0.5)
+            trial[lanes] = proposal = stepper.step(lanes, point, gradient, reduction)
+            step = proposal - point
+            if not goal:
+                finished = np.abs(step).max((1, 2)) <= _SETTLED * np.abs(point).max((1, 2)) + 1e-15
+            elif stepper.cheap:
+                gain = (gradient * step).sum((1, 2)) + penalties - sub.penalty.value(proposal, lams)
+                finished = (gaps <= goal) & (gain <= goal / 20)
+            else:
+                finished = np.zeros(len(lanes), bool)
+            theta[lanes[finished]], live[lanes[finished]] = proposal[finished], False
+        if not live.any():
+            break
+        if isinstance(stepper, CoordinateSteps) and stepper.gave_up and sub.chosen.sum() <= MOST_GRAM:
+            stepper = GramSteps(sub, careful)
+    return theta

@@ -1,0 +1,59 @@
+"""What the Newton loop works on, and what it asks of a solver for its quadratic model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.design.base import Block
+from shrinkage.families import Curvature
+from shrinkage.penalty import Penalty
+from shrinkage.problem.objective import Loss
+
+# Rows for each column in a subsampled Hessian: its error is then about 2/√100 in the worst direction.
+_ROWS_PER_COLUMN = 100
+
+
+@dataclass(frozen=True)
+class Subproblem:
+    """Several `lam` values on some columns. Only the `chosen` (outputs, columns) may be non-zero."""
+
+    block: Block
+    loss: Loss
+    penalty: Penalty
+    lams: Array
+    chosen: Array
+    intercept: bool
+    null_loss: float
+
+    def curvature(self, theta: Array) -> Curvature:
+        if self.loss.family.quadratic:
+            return self.loss.curvature(np.zeros((len(theta), *self.loss.y.shape), self.block.dtype))
+        return self.loss.curvature(self.block.dot(theta))
+
+    def hessian_rows(self, curvature: Curvature, size: int) -> tuple[Array, Array | float]:
+        """Rows that represent the Hessian of `size` coefficients, and how many rows each stands for."""
+        n, wanted = self.block.shape[0], max(_ROWS_PER_COLUMN * size, 4000)
+        if n < 2 * wanted or not self.block.can_subsample():
+            return np.arange(n), 1.0
+        # Evenly spaced in cumulative curvature, since with a rare class a few rows hold most of it.
+        mass = curvature.diagonal[0].sum(0, dtype=np.float64)
+        spacing = mass.sum() / wanted
+        hits = np.diff(np.floor(np.cumsum(mass) / spacing + 0.5), prepend=0)
+        rows = np.flatnonzero(hits)
+        return rows, hits[rows] * spacing / mass[rows]
+
+
+class Stepper(ABC):
+    # Whether a step costs less than a gradient, so that one more is always worth taking.
+    cheap = False
+    # Whether the first step lands on the optimum.
+    exact = False
+
+    @abstractmethod
+    def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
+        """The next θ for these `lam` values, with its gradient's error cut by about `reduction`."""
+
+    def observe(self, lanes: Array, step: Array, gradient_change: Array) -> None:  # noqa: B027
+        """Told of each accepted step."""
