@@ -1,0 +1,33 @@
+"""Names and numbers as a person reads them, in a terminal, a page or a picture."""
+
+import unicodedata
+
+# Python calls the two joiners unprintable, but Persian and emoji need them and they act on nothing.
+_JOINERS = "\u200c\u200d"
+
+
+def printable(value: object, limit: int | None = None) -> str:
+    """The text with its control characters spelt out, and its middle cut if it is longer than `limit`."""
+    text = str(value)
+    if not text.isprintable():
+        text = "".join(letter if _is_inert(letter) else repr(letter)[1:-1] for letter in text)
+    if limit is None or len(text) <= limit:
+        return text
+    # The end stays, because it tells one level of a category from the next.
+    half = (limit - 3) // 2
+    return f"{text[:half]}...{text[-half:]}"
+
+
+def _is_inert(letter: str) -> bool:
+    return letter.isprintable() or letter in _JOINERS or unicodedata.category(letter) == "Zs"
+
+
+def number(value: float, digits: int = 4) -> str:
+    """At least `digits` significant digits, with an exponent only where that is easier to read."""
+    if 10 ** (digits - 1) <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"  # Adding zero turns -0 into 0.
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

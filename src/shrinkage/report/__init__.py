@@ -1,0 +1,1 @@
+"""A fitted model explained: `summary` as text or JSON, `page` as HTML."""

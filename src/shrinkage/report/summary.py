@@ -1,0 +1,129 @@
+"""A model in a screenful of text, or as values for a script."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, Self
+
+from shrinkage.api.model import Model
+from shrinkage.plot.text import counted, number
+from shrinkage.report import words
+from shrinkage.report.coefficients import CoefficientTable
+
+# With these the summary fits one screen.
+_TERMS_SHOWN = 20
+_COLUMNS_SHOWN = 8
+
+
+class Summary(str):
+    """The text that explains a model. It prints as it is in a REPL, and `to_dict` has the values."""
+
+    _model: Model
+
+    def __new__(cls, model: Model) -> Self:
+        paragraphs = [
+            [f"Warning: {sentence}" for sentence in words.giveaways(model, _COLUMNS_SHOWN)],
+            [words.title(model), *words.setting(model), words.choice(model)],
+            _errors(model),
+            _features(model),
+            [*words.omissions(model, _COLUMNS_SHOWN), words.certificate(model)],
+        ]
+        summary = super().__new__(cls, "\n\n".join("\n".join(lines) for lines in paragraphs if lines))
+        summary._model = model
+        return summary
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __reduce__(self) -> tuple[type, tuple[Model]]:
+        return type(self), (self._model,)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values. Every feature has a coefficient; with several outputs, one for each class."""
+        model, error = self._model, self._model.held_out_error
+        classes = None if model.classes is None else [_plain(label) for label in model.classes.tolist()]
+        if classes is None or len(model.coef) == 1:
+            intercept, values = model.intercept.item(), model.coef[0].tolist()
+        else:
+            labels = list(map(str, classes))
+            intercept = dict(zip(labels, model.intercept.tolist(), strict=True))
+            values = [dict(zip(labels, row, strict=True)) for row in model.coef.T.tolist()]
+        facts = {
+            "family": model.family,
+            "target": model.target,
+            "log_target": model.log_target,
+            "l1_ratio": float(model.l1_ratio),
+            "lam": model.lam,
+            "chosen_by": model.chosen_by,
+            "rows": model.rows,
+            "rows_without_target": model.rows_without_target,
+            "features": len(model.sds),
+            "features_kept": words.n_kept(model.coef),
+            "error_name": words.error_name(model),
+            "training_error": model.training_error,
+            "null_error": model.null_error,
+            "gap": model.gap,
+            "tol": model.tol,
+            "certified": words.is_certified(model),
+        }
+        return {
+            "giveaways": list(model.giveaways),
+            **_all_plain(facts),
+            "held_out_error": _all_plain(asdict(error)) if error else None,
+            "left_out": words.left_out(model),
+            "classes": classes,
+            "intercept": intercept,
+            "coefficients": dict(zip(model.feature_names, values, strict=True)),
+        }
+
+
+def _all_plain(facts: dict[str, Any]) -> dict[str, Any]:
+    return {name: _plain(value) for name, value in facts.items()}
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN, no NumPy scalars, and no dates, which a class's label may be."""
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+def _errors(model: Model) -> list[str]:
+    if error := model.held_out_error:
+        heading = f"Cross-validated {words.error_name(model)} (± standard error):"
+        ours, null = words.with_se(error.mean, error.se), words.with_se(error.null_mean, error.null_se)
+    else:
+        heading = f"Training {words.error_name(model)}:"
+        ours, null = number(model.training_error), number(model.null_error)
+    return [heading, *_aligned([("this model", ours), (words.baseline(model), null)]), words.verdict(model)]
+
+
+def _features(model: Model) -> list[str]:
+    table = CoefficientTable(model, _TERMS_SHOWN)
+    rows = [(table.name(row.term), *row.cells) for row in table.rows(model.coef)]
+    kept = f"{words.n_kept(model.coef):,} of {counted(len(model.sds), 'feature')} kept"
+    lines = [f"{kept}, by standardised size:", *_aligned([table.headings, *rows])] if rows else [f"{kept}."]
+    if rest := table.rest(model.coef):
+        lines.append(f"  {rest}")
+    if model.fit_intercept:
+        label = "Intercept" if len(model.coef) == 1 else "Intercepts, by class"
+        lines.append(f"{label}: {table.intercept(model.intercept)}")
+    return lines
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Names to the left, numbers to the right."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for name, *cells in rows:
+        numbers = "".join(cell.rjust(width + 3) for cell, width in zip(cells, widths[1:], strict=True))
+        lines.append(f"  {name}{' ' * (widths[0] - _width(name))}{numbers}")
+    return lines
+
+
+def _width(text: str) -> int:
+    """The cells of a terminal that the text takes."""
+    spacing = (letter for letter in text if not unicodedata.combining(letter))
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in spacing)
