@@ -1,0 +1,91 @@
+import multiprocessing
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from reference import make
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import shrinkage as sh
+from shrinkage import threads
+
+X, Y = make("binomial", 3000, 60)
+
+
+def curve(_=None):
+    return sh.cv_path(X, Y, "binomial", lams=[0.1, 0.05, 0.02], cv=3, n_jobs=2).mean
+
+
+def test_fits_from_eight_threads_agree_and_leave_blas_as_it_was():
+    expected = curve()
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(8) as pool:
+        before = threadpool_info()
+        for mean in pool.map(curve, range(8)):
+            np.testing.assert_array_equal(mean, expected)
+        assert threadpool_info() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_fits_work_after_fork_and_inside_joblib():
+    expected = curve()
+    context = multiprocessing.get_context("fork")
+    results = context.SimpleQueue()
+    child = context.Process(target=lambda: results.put(curve()))
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
+    np.testing.assert_array_equal(results.get(), expected)
+    job = joblib.delayed(sh.cv_path)(X, Y, "binomial", lams=[0.1, 0.05, 0.02], cv=3)
+    np.testing.assert_array_equal(joblib.Parallel(2)([job])[0].mean, expected)
+
+
+def test_one_job_uses_one_thread():
+    with threads.budget(1):
+        assert set(threads.each(lambda _: threading.get_ident(), range(9))) == {threading.get_ident()}
+        assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
+
+
+def test_a_failure_in_one_thread_stops_the_others():
+    def work(item):
+        if item:
+            raise KeyError(item)
+        while True:
+            threads.checkpoint()
+
+    with threads.budget(2), pytest.raises(KeyError):
+        threads.each(work, [0, 1])
+
+
+ENDLESS = """
+import numpy as np, shrinkage as sh
+rng = np.random.default_rng(0)
+X, y = rng.normal(size=(4000, 300)), rng.integers(0, 2, 4000)
+sh.cv_path(X, y, "binomial", lams=[0.01, 0.009], cv=2)
+print("started", flush=True)
+try:
+    sh.cv_path(X, y, "binomial", lams=np.geomspace(0.01, 1e-4, 2000), cv=2000, n_jobs=2)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_stops_a_fit_that_would_take_hours():
+    def allow_interrupts():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen([sys.executable, "-c", ENDLESS], stdout=subprocess.PIPE, preexec_fn=allow_interrupts) as child:
+        try:
+            child.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                child.wait(1)
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=60)[0].strip() == b"stopped"
+        finally:
+            child.kill()
