@@ -1,0 +1,106 @@
+"""The pictures with `lam` across them. It falls to the right, so the model grows in reading order."""
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.plot.chart import BLUE, FAINT, GREY, INK, ORANGE, PALETTE, Axis, Band, Chart, Line, Mark, Rule
+from shrinkage.plot.evidence import LABEL_LENGTH, Evidence
+from shrinkage.plot.terms import Terms, largest_first, odds_ratios
+from shrinkage.plot.text import counted, number
+from shrinkage.results import Path
+
+MOST_LINES = 50  # Past this the lines merge into a grey block.
+# Beyond it the classes are separated, and the ratio is only limited by the penalty.
+_LARGEST_ODDS_RATIO = 1e100
+
+
+def drawable(path: Path) -> Array:
+    """The positions whose `lam` has a place on a log axis; none unless they span a range."""
+    positions = np.flatnonzero(path.lams > 0)
+    return positions if len(np.unique(path.lams[positions])) > 1 else positions[:0]
+
+
+def lam_axis(path: Path) -> Axis:
+    lams = path.lams[drawable(path)]
+    if not len(lams):
+        raise InputError(
+            "This picture needs at least two positive values of lam. Fit with lam='cv', or use fit_path."
+        )
+    return Axis("lam (the penalty weakens to the right)", (float(lams[0]), float(lams[-1])), log=True)
+
+
+def cv_curve(evidence: Evidence) -> Chart:
+    cv, index = evidence.validated()
+    x, at = lam_axis(cv.path), drawable(cv.path)
+    lams, mean, se, training = cv.lams[at], cv.mean[at], np.nan_to_num(cv.se[at]), cv.path.training_error[at]
+    marks: list[Mark] = [
+        Line(lams, mean, BLUE, "held out"),
+        Band(lams, mean - se, mean + se, BLUE, "± 1 standard error"),
+        Line(lams, training, ORANGE, "training", width=1.5),
+        Rule("y", cv.null_mean, GREY, evidence.baseline),
+    ]
+    for name, position in {"lam_min": cv.index_min, "lam_1se": cv.index_1se}.items():
+        if cv.lams[position] > 0:
+            lam, shown = cv.lams[position], position == index
+            marks.append(Rule("x", lam, INK if shown else FAINT, f"{name} = {number(lam)}", dashed=False))
+    # An overfitted tail can be orders of magnitude worse, and would flatten the part that matters.
+    top = min((mean + se).max(), 2 * max(cv.null_mean, mean.min()))
+    y = Axis.around(cv.error_name, np.clip(mean - se, 0, top), top, training, cv.null_mean)
+    caption = (
+        "The error on rows that the fit did not see. Where it rises while the training error still falls, "
+        "the model is fitting noise."
+    )
+    return Chart("Cross-validation", caption, x, y, tuple(marks))
+
+
+def coefficient_path(evidence: Evidence) -> Chart:
+    path, terms = evidence.path, _terms(evidence.path)
+    x, (chosen, note) = lam_axis(path), _leading_terms(evidence)
+    values = np.array([terms.standardised(path.coef(i))[chosen] for i in drawable(path)])
+    caption = f"Each line is a coefficient times its feature's standard deviation, so sizes compare.{note}"
+    y = Axis.around("standardised coefficient", values, 0.0)
+    return Chart("Coefficient path", caption, x, y, _lines(evidence, chosen, values, 0.0))
+
+
+def odds_ratio_path(evidence: Evidence) -> Chart:
+    path = evidence.path
+    if path.classes is None:
+        raise InputError("Odds ratios need a model of classes. Use coefficient_path for this one.")
+    x, (chosen, note) = lam_axis(path), _leading_terms(evidence)
+    values = np.array([odds_ratios(path.coef(i) * path.sds, chosen) for i in drawable(path)])
+    values = values.clip(1 / _LARGEST_ODDS_RATIO, _LARGEST_ODDS_RATIO)
+    caption = f"What the odds are multiplied by when a feature rises by one standard deviation.{note}"
+    y = Axis.around("odds ratio per standard deviation", values, 1.0, log=True)
+    return Chart("Odds ratios", caption, x, y, _lines(evidence, chosen, values, 1.0))
+
+
+def _terms(path: Path) -> Terms:
+    return Terms(path.feature_names, path.sds, path.classes, path.intercepts[0].size)
+
+
+def _leading_terms(evidence: Evidence) -> tuple[Array, str]:
+    """The largest terms at the `lam` shown, then the largest elsewhere; and a note if some are not drawn."""
+    path, terms = evidence.path, _terms(evidence.path)
+    peak = np.zeros(terms.outputs * len(path.sds))
+    for i in drawable(path):
+        np.maximum(peak, np.abs(terms.standardised(path.coef(i))), out=peak)
+    first = terms.largest(path.coef(-1 if evidence.index is None else evidence.index), MOST_LINES)
+    used = np.flatnonzero(peak)
+    others = used[~np.isin(used, first)]
+    chosen = np.r_[first, others[largest_first(peak[others], MOST_LINES - len(first))]]
+    if len(used) <= len(chosen):
+        return chosen, ""
+    return chosen, f" The largest {len(chosen)} of {counted(len(used), 'coefficient')} are drawn."
+
+
+def _lines(evidence: Evidence, chosen: Array, values: Array, no_effect: float) -> tuple[Mark, ...]:
+    path, terms = evidence.path, _terms(evidence.path)
+    lams = path.lams[drawable(path)]
+    marks: list[Mark] = [Line(lams, column, FAINT, width=1) for column in values.T[len(PALETTE) :]]
+    marks.append(Rule("y", no_effect, GREY, dashed=False))
+    for term, column, colour in zip(chosen.tolist(), values.T, PALETTE, strict=False):
+        marks.append(Line(lams, column, colour, terms.name(term, LABEL_LENGTH)))
+    if evidence.index is not None and (lam := path.lams[evidence.index]) > 0:
+        marks.append(Rule("x", lam, INK, f"lam = {number(lam)}", dashed=False))
+    return tuple(marks)

@@ -1,0 +1,111 @@
+"""The report: one HTML page that loads nothing from outside. Each section is a file in `templates/`."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from shrinkage.api.model import Model
+from shrinkage.families import FAMILIES
+from shrinkage.plot import along_path, held_out, svg
+from shrinkage.plot.chart import Chart
+from shrinkage.plot.evidence import Evidence
+from shrinkage.plot.text import counted, number, printable
+from shrinkage.report import words
+from shrinkage.report.slider import Slider, build_slider
+
+SECTIONS = ("result", "coefficients", "held_out", "columns", "certificate")
+MOST_COLUMNS = 300
+_LEADERS = 3
+
+
+def render(model: Model) -> str:
+    """The page. Without a path or cross-validation, it has the sections that the model can fill."""
+    evidence = Evidence.of(model) if model.path else None
+    slider = build_slider(model, evidence)
+    template = _environment().get_template("page.html")
+    return template.render(
+        sections=SECTIONS,
+        model=model,
+        words=words,
+        slider=slider,
+        leaders=_leaders(model, slider),
+        typical_miss=_typical_miss(model),
+        path_charts=_path_charts(evidence) if evidence and len(slider.stops) > 1 else [],
+        held_out_charts=_held_out_charts(evidence) if evidence and evidence.cv else [],
+        columns=_columns(model),
+        gaps=_gaps(model),
+    )
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "sort_keys": True}
+    environment.filters.update(
+        number=number,
+        counted=counted,
+        svg=lambda chart: Markup(svg.to_svg(chart)),
+        swatch=lambda mark: Markup(svg.swatch(mark)),
+    )
+    return environment
+
+
+def _path_charts(evidence: Evidence) -> list[Chart]:
+    charts = [along_path.cv_curve(evidence)] if evidence.cv else []
+    charts.append(along_path.coefficient_path(evidence))
+    if evidence.path.classes is not None:
+        charts.append(along_path.odds_ratio_path(evidence))
+    return charts
+
+
+def _held_out_charts(evidence: Evidence) -> list[Chart]:
+    if evidence.path.classes is None:
+        return [held_out.predictions(evidence), held_out.residuals(evidence)]
+    return [held_out.roc(evidence), held_out.calibration(evidence)]
+
+
+def _leaders(model: Model, slider: Slider) -> list[tuple[str, str]]:
+    """The largest terms' names, and which way each one points."""
+    rows = slider.stops[slider.start].rows[:_LEADERS]
+    return [(slider.names[term], "higher" if model.coef.flat[term] > 0 else "lower") for term, *_ in rows]
+
+
+def _typical_miss(model: Model) -> float | None:
+    """A squared error in the target's own units."""
+    error = model.held_out_error
+    return error.mean**0.5 if error and FAMILIES[model.family].quadratic else None
+
+
+def _columns(model: Model) -> list[tuple[str, str, str]]:
+    """Each column's name, treatment and share of features kept. A wide table's plain numbers come last."""
+    if (encoding := model.encoding) is None:
+        return []
+    positions = list(range(len(encoding.names)))
+    if len(positions) > MOST_COLUMNS:
+        widths = np.diff(encoding.starts)
+        positions.sort(key=lambda j: (bool(widths[j]), j not in encoding.special))
+    kept, rows = np.count_nonzero(model.coef, axis=0) > 0, []
+    for j in positions[:MOST_COLUMNS]:
+        column, own = encoding.column(j), kept[encoding.starts[j] : encoding.starts[j + 1]]
+        use = f"{own.sum():,} of {len(own):,}" if len(own) > 1 else "yes" if own.any() else "no"
+        rows.append((printable(column.name, words.NAME_LENGTH), printable(column.describe(), 300), use))
+    return rows
+
+
+def _gaps(model: Model) -> dict[str, float]:
+    """The largest duality gap of each group of fits."""
+    gaps = {"This model": model.gap}
+    if model.path and len(model.path.lams) > 1:
+        gaps[f"The path on all rows, at {len(model.path.lams):,} values of lam"] = model.path.gaps.max()
+    if model.cv and model.cv.fold_errors is not None:
+        gaps[f"The paths of {counted(model.cv.n_folds, 'fold')}"] = model.cv.fold_gaps.max()
+    return gaps
