@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from shrinkage import plot
     from shrinkage.api.paths import cv_path, fit_path
     from shrinkage.errors import ConvergenceWarning, DataWarning, InputError
-    from shrinkage.estimators import ElasticNet, Lasso, LogisticRegression, Ridge
+    from shrinkage.estimators import ElasticNet, Lasso, LogisticRegression, Ridge, load
     from shrinkage.results import CrossValidation, Path
 
 __version__ = "0.1.0"
@@ -15,7 +16,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "api.paths": ("cv_path", "fit_path"),
     "errors": ("ConvergenceWarning", "DataWarning", "InputError"),
-    "estimators": ("ElasticNet", "Lasso", "LogisticRegression", "Ridge"),
+    "estimators": ("ElasticNet", "Lasso", "LogisticRegression", "Ridge", "load"),
     "results": ("CrossValidation", "Path"),
 }
 
@@ -31,10 +32,14 @@ __all__ = [
     "Ridge",
     "cv_path",
     "fit_path",
+    "load",
+    "plot",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("shrinkage.plot")
     for module, names in _HOMES.items():
         if name in names:
             value = globals()[name] = getattr(import_module(f"shrinkage.{module}"), name)

@@ -5,18 +5,21 @@ Each is a dataclass only so that its constructor, which scikit-learn reads, is w
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from shrinkage.api.fitting import fit_model
-from shrinkage.api.inputs import Observations
 from shrinkage.api.model import Model
 from shrinkage.api.options import LOGISTIC, Options
+from shrinkage.api.rows import Observations
 from shrinkage.arrays import Array
+from shrinkage.storage.atomic import FileName, write_text
+
+if TYPE_CHECKING:
+    from shrinkage.report.summary import Summary
 
 
 @dataclass(repr=False, eq=False)
@@ -62,25 +65,23 @@ class Estimator(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
         """Fit to an array, a sparse matrix or a table. The arguments are those of `cv_path`."""
+        from shrinkage.api.fitting import fit_model  # A loaded model predicts without Numba.
+
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. It was read as y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         options = Options.pick({**vars(self), **self._fixed})
-        return self._adopt(fit_model(Observations(X, y, sample_weight, offset, groups), options))
+        model = fit_model(Observations(X, y, sample_weight, offset, groups), options)
+        return self._adopt(replace(model, estimator=type(self).__name__))
 
     def _adopt(self, model: Model) -> Self:
-        self.model_, self.lam_, self.gap_, self.path_, self.cv_ = (
-            model,
-            model.lam,
-            model.gap,
-            model.path,
-            model.cv,
-        )
+        self.model_, self.lam_, self.gap_ = model, model.lam, model.gap
+        self.path_, self.cv_ = model.path, model.cv
         self.n_features_in_ = len(model.encoding.names if model.encoding else model.sds)
         if model.encoding:
             self.feature_names_in_ = np.array(model.encoding.names, object)
         else:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         if model.classes is None:
             self.coef_, self.intercept_ = model.coef[0], model.intercept[0]
         else:
@@ -101,19 +102,49 @@ class Estimator(BaseEstimator):
         """The expected target, or the likeliest class, for each row. A table's columns go by name."""
         return self._model.predict(X, offset)
 
+    def summary(self) -> "Summary":
+        """`lam`, the held-out error and the features kept, in words. `.to_dict()` has the values."""
+        from shrinkage.report.summary import Summary
+
+        return Summary(self._model)
+
+    def report(self, path: FileName) -> None:
+        """Write one self-contained HTML page that explains the model."""
+        from shrinkage.report.page import render
+
+        write_text(path, render(self._model))
+
+    def save(self, path: FileName) -> None:
+        """Write the model as JSON, for `shrinkage.load` and `shrinkage predict`."""
+        from shrinkage.api.saving import save_model
+
+        save_model(self._model, path)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
 
-class Ridge(RegressorMixin, Estimator):
+@dataclass(repr=False, eq=False, kw_only=True)
+class LeastSquares(RegressorMixin, Estimator):
+    """What the least-squares estimators share. See `Estimator` for the other options.
+
+    Args:
+        log_target: Fit the logarithm of y. `predict` undoes it with e^η, which is the typical
+            (geometric mean) y and lies below the mean.
+    """
+
+    log_target: bool = False
+
+
+class Ridge(LeastSquares):
     """Least squares with an L2 penalty, which shrinks every coefficient. See `Estimator` for the options."""
 
     _fixed: ClassVar = {"family": "gaussian", "l1_ratio": 0.0}
 
 
-class Lasso(RegressorMixin, Estimator):
+class Lasso(LeastSquares):
     """Least squares with an L1 penalty, which sets coefficients to zero. See `Estimator` for the options.
 
     Examples:
@@ -128,7 +159,7 @@ class Lasso(RegressorMixin, Estimator):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class ElasticNet(RegressorMixin, Estimator):
+class ElasticNet(LeastSquares):
     """Least squares with both penalties, `l1_ratio` of it L1. See `Estimator` for the other options."""
 
     _fixed: ClassVar = {"family": "gaussian"}
@@ -160,3 +191,24 @@ class LogisticRegression(ClassifierMixin, Estimator):
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
         """The logarithm of `predict_proba`."""
         return np.log(np.maximum(self.predict_proba(X, offset=offset), np.finfo(float).tiny))
+
+
+# The most specific first: a file from the command line takes the first that can have fitted it.
+ESTIMATORS: tuple[type[Estimator], ...] = (Ridge, Lasso, ElasticNet, LogisticRegression)
+
+
+def load(path: FileName) -> Any:
+    """The fitted estimator that `save` or `shrinkage fit --out` wrote. It has no `path_` or `cv_`.
+
+    Raises:
+        InputError: If the file is damaged, is from a newer version, or is not a model.
+    """
+    from shrinkage.api.saving import load_model
+
+    model = load_model(path)
+    family = model.family if model.classes is None else LOGISTIC
+    settings = vars(model) | {"family": family, "lam": model.chosen_by or model.lam}
+    suitable = [kind for kind in ESTIMATORS if all(settings[key] == kind._fixed[key] for key in kind._fixed)]
+    kind = next((kind for kind in suitable if kind.__name__ == model.estimator), suitable[0])
+    known: dict[str, Any] = {field.name: settings.get(field.name) for field in fields(kind)}
+    return kind(**{name: value for name, value in known.items() if value is not None})._adopt(model)

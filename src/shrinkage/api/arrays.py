@@ -1,15 +1,15 @@
 """Checks on the arrays that users pass. Some phrases are those that scikit-learn's own checks look for."""
 
 import sys
-import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shrinkage.arrays import Array, DenseOrSparse
-from shrinkage.design.base import Matrix
-from shrinkage.design.dense import DenseMatrix
 from shrinkage.errors import InputError
+
+if TYPE_CHECKING:
+    from shrinkage.design.base import Matrix
 
 
 def is_sparse(X: object) -> bool:
@@ -44,8 +44,11 @@ def as_features(X: Any) -> DenseOrSparse:
     return X
 
 
-def as_matrix(X: DenseOrSparse) -> Matrix:
+def as_matrix(X: DenseOrSparse) -> "Matrix":
+    """Imported late, so that predicting does not load Numba."""
     if isinstance(X, np.ndarray):
+        from shrinkage.design.dense import DenseMatrix
+
         return DenseMatrix(X)
     from shrinkage.design.sparse import SparseMatrix
 
@@ -56,7 +59,7 @@ def _numbers(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-            array = values.astype(np.float64).filled(np.nan)
+            array = np.ma.filled(values.astype(np.float64), np.nan)
         if array.dtype.kind in "OUS":
             array = array.astype(np.float64)
     except ValueError as error:
@@ -92,8 +95,8 @@ def finite_numbers(values: Any, name: str, n: int) -> Array:
     if not (finite := np.isfinite(numbers)).all():
         row = finite.argmin()
         raise InputError(
-            f"{name} contains {'NaN' if np.isnan(numbers[row]) else 'infinity'} in row {row} (counting from 0). "
-            "Fix or drop that row."
+            f"{name} contains {'NaN' if np.isnan(numbers[row]) else 'infinity'} in row {row} "
+            "(counting from 0). Fix or drop that row."
         )
     return numbers
 
@@ -111,29 +114,41 @@ def checked_weights(values: Any, n: int) -> Array:
     return weights
 
 
-def class_codes(labels: Array, counted: Array) -> tuple[Array, Array]:
+def distinct(labels: Array) -> tuple[Array, Array]:
+    """The sorted distinct labels, and each row's position among them."""
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    # Sorting only the distinct objects is ten times faster than NumPy's sort of them all.
+    positions = {label: position for position, label in enumerate(sorted(set(labels)))}
+    return np.fromiter(positions, object), np.fromiter(map(positions.__getitem__, labels), np.intp)
+
+
+def class_codes(labels: Array, counted: Array, name: str) -> tuple[Array, Array]:
     """The sorted classes of the rows that count, and each row's position among them."""
     if labels.dtype.kind in "fc":
-        whole = finite_numbers(labels, "y", len(labels)) % 1 == 0
+        whole = finite_numbers(labels, name, len(labels)) % 1 == 0
         if not whole.all() and len(np.unique(labels)) > 2:
             raise InputError(
-                f"Unknown label type: y is continuous (row {whole.argmin()} is {labels[whole.argmin()]}), not classes. "
+                f"Unknown label type: {name} is continuous (it holds {labels[whole.argmin()]}), not classes. "
                 "Fit a regression, or give the classes as text or whole numbers."
             )
-    elif labels.dtype == object:
-        with warnings.catch_warnings(action="ignore"):
-            missing = [row for row, label in enumerate(labels) if label is None or (label == label) is False]
-        if missing:
-            raise InputError(f"y has no label in row {missing[0]} (counting from 0). Fix or drop that row.")
+    elif labels.dtype == object and any(map(_is_missing, set(labels))):
+        row = next(row for row, label in enumerate(labels) if _is_missing(label))
+        raise InputError(f"{name} has no label in row {row} (counting from 0). Fix or drop that row.")
+    codes = np.zeros(len(labels), np.intp)
     try:
-        classes = np.unique(labels[counted])
-        codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+        classes, codes[counted] = distinct(labels[counted])
     except TypeError:
-        raise InputError(
-            "Unknown label type: y mixes kinds of label, or has missing ones. Use one kind."
-        ) from None
+        raise InputError(f"Unknown label type: {name} mixes kinds of label. Use one kind.") from None
     if len(classes) < 2:
         raise InputError(
-            f"y has only one class ({classes.tolist()[0]!r}) among the rows that count. A classifier needs two or more."
+            f"{name} has only one class ({classes.tolist()[0]!r}) among the rows that count. "
+            "A classifier needs two or more."
         )
     return classes, codes
+
+
+def _is_missing(label: object) -> bool:
+    """None, NaN, or pandas' NA, which is neither equal nor unequal to itself."""
+    same = label == label
+    return label is None or not (same is True or same is np.True_)

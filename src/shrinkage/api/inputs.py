@@ -1,7 +1,7 @@
 """From what the user passed to the `Data` that the engine takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from shrinkage.api import arrays
 from shrinkage.api.options import LOGISTIC, Options
+from shrinkage.api.rows import Observations, Rows, name_of, read_rows
 from shrinkage.arrays import Array
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import InputError
@@ -16,106 +17,52 @@ from shrinkage.families import FAMILIES, Family
 from shrinkage.problem.data import Data
 
 if TYPE_CHECKING:
-    from shrinkage.tables.encoding import Encoding
+    from shrinkage.tables.encoding import Encoded, Encoding
 
 # More than this many classes is nearly always an identifier or a measurement, not a target.
 MOST_CLASSES = 1000
 
 
 @dataclass(frozen=True)
-class Observations:
-    """The arguments that have one entry for each row, as the user gave them."""
-
-    X: Any
-    y: Any
-    sample_weight: Any = None
-    offset: Any = None
-    groups: Any = None
-
-
-@dataclass(frozen=True)
 class Prepared:
-    """`present` marks the user's rows that `data` holds, where some were left out."""
+    """`data`, and what ties it back to the user's rows, columns and labels."""
 
     given: Observations
     data: Data
-    encoding: "Encoding | None"
+    encoded: "Encoded | None"
     classes: Array | None
     codes: Array | None
-    present: Array | None
-    rows_without_target: int
+    rows: Rows
+
+    @property
+    def encoding(self) -> "Encoding | None":
+        return self.encoded.encoding if self.encoded else None
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         return self.encoding.feature_names if self.encoding else None
 
-    def ours(self, values: Array) -> Array:
-        """The entries for the rows that `data` holds."""
-        return values if self.present is None else values[self.present]
-
 
 def prepare(given: Observations, options: Options) -> Prepared:
-    if given.y is None:
-        raise InputError(
-            "This fit requires y to be passed, but the target y is None. Give one value for each row."
-        )
-    _check_indices(given)
     labelled = options.family == LOGISTIC or FAMILIES[options.family].has_classes
     table = arrays.is_table(given.X)
+    if options.categorical is not None and len(options.categorical) and not table:
+        raise InputError("categorical names columns of a table, but X is an array. Pass a dataframe.")
     X = given.X if table else arrays.as_features(given.X)
-    if table:
-        from shrinkage.tables.frames import open_frame
-        from shrinkage.tables.target import read_target
-
-        n = open_frame(X).n_rows
-        if n == 0:
-            raise InputError("The table has no rows. Check the step that selected them.")
-        target = read_target(given.y, "y", "labels" if labelled else "numbers", options.decimal)
-        y, missing = arrays.one_per_row(target.values, "y", n), target.missing
+    rows = read_rows(replace(given, X=X), labelled, options.log_target, options.decimal)
+    weights, offset, classes, codes = rows.weights, rows.offset, None, None
+    if labelled:
+        name = f"The target {target!r}" if (target := name_of(given.y)) else "y"
+        classes, codes = arrays.class_codes(rows.y, weights > 0, name)
+        family, y = _indicators(options, len(classes), codes, name)
+        classes = _as_given(given.y, rows, codes) if table else classes
     else:
-        if options.categorical:
-            raise InputError("categorical names columns of a table, but X is an array. Pass a dataframe.")
-        n, missing = X.shape[0], np.zeros(0, bool)
-        y = (
-            arrays.one_per_row(np.asarray(given.y), "y", n)
-            if labelled
-            else arrays.finite_numbers(given.y, "y", n)
-        )
-    weights = arrays.checked_weights(given.sample_weight, n)
-    offset = None if given.offset is None else arrays.finite_numbers(given.offset, "offset", n)
-
-    # A table's absent rows are taken out, so that they shape no level and no mean.
-    present = ~missing & (weights > 0) if table else None
-    if present is not None and not present.all():
-        y, weights, offset = y[present], weights[present], None if offset is None else offset[present]
-    else:
-        present = None
-    if table and missing.all():
-        raise InputError("The target is missing in every row. Check that it is the right column.")
-    if not weights.any():
-        raise InputError(
-            "Every sample_weight is zero, which leaves no rows. Give some rows a positive weight."
-        )
-
-    encoding, rules = None, ColumnRules()
-    if table:
-        from shrinkage.tables.encoding import learn_encoding
-
-        encoded = learn_encoding(
-            X,
-            weights=None if given.sample_weight is None else weights,
-            categorical=options.categorical or (),
-            drop_reference=options.fit_intercept and _nothing_penalised(options),
-            rows=present,
-            decimal=options.decimal,
-            day_first=options.day_first,
-        )
-        X, encoding, rules = encoded.matrix, encoded.encoding, encoded.rules
-
-    classes, codes = arrays.class_codes(y, weights > 0) if labelled else (None, None)
-    family, y = (
-        (FAMILIES[options.family], y[None]) if classes is None else _indicators(options, classes, codes)
+        family, y = FAMILIES[options.family], rows.y[None]
+    encoded = _encode(given, rows, options) if table else None
+    X, encoding, rules = (
+        (encoded.matrix, encoded.encoding, encoded.rules) if encoded else (X, None, ColumnRules())
     )
+
     if offset is not None and family.quadratic:
         y, offset = y - offset, None
     elif offset is not None and len(y) > 1:
@@ -125,8 +72,9 @@ def prepare(given: Observations, options: Options) -> Prepared:
     factors, kept = per_feature(options.penalty_factor, "penalty_factor", 1.0, p, encoding), None
     if not (factors >= 0).all():
         at = (factors >= 0).argmin()
+        feature = repr(encoding.feature_names[at]) if encoding else at
         raise InputError(
-            f"penalty_factor is {factors[at]} for feature {at}. Give 0 (free), a positive number or inf."
+            f"penalty_factor is {factors[at]} for feature {feature}. Give 0 (free), a positive number or inf."
         )
     if not table and (used := matrix.used_columns()) is not None and 0 < len(used) < p / 2:
         matrix.check_finite()
@@ -147,15 +95,30 @@ def prepare(given: Observations, options: Options) -> Prepared:
         offset=None if offset is None else offset[None],
         rules=rules,
     )
-    return Prepared(given, data, encoding, classes, codes, present, int(missing.sum()))
+    return Prepared(given, data, encoded, classes, codes, rows)
 
 
-def _check_indices(given: Observations) -> None:
-    if hasattr(given.X, "iloc"):
-        from shrinkage.tables.target import check_same_index
+def _encode(given: Observations, rows: Rows, options: Options) -> "Encoded":
+    from shrinkage.tables.encoding import learn_encoding
 
-        for name in ("y", "sample_weight", "offset", "groups"):
-            check_same_index(given.X, getattr(given, name), name)
+    return learn_encoding(
+        given.X,
+        weights=None if given.sample_weight is None else rows.weights,
+        categorical=() if options.categorical is None else options.categorical,
+        drop_reference=options.fit_intercept and _nothing_penalised(options),
+        rows=rows.present,
+        decimal=options.decimal,
+        day_first=options.day_first,
+    )
+
+
+def _as_given(y: Any, rows: Rows, codes: Array) -> Array:
+    """Each class as the user wrote it. Reading took off its padding, and predictions must still equal y."""
+    from shrinkage.tables.frames import take_rows
+
+    examples = np.zeros(codes.max() + 1, np.intp)
+    examples[codes] = np.arange(len(codes))
+    return np.asarray(take_rows(y, rows.original(examples))).ravel()
 
 
 def _nothing_penalised(options: Options) -> bool:
@@ -164,16 +127,15 @@ def _nothing_penalised(options: Options) -> bool:
     return all_free or (options.lam == 0 if lams is None else lams[0] == 0)
 
 
-def _indicators(options: Options, classes: Array, codes: Any) -> tuple[Family, Array]:
-    count = len(classes)
+def _indicators(options: Options, count: int, codes: Array, name: str) -> tuple[Family, Array]:
     if count > 2 and options.family == "binomial":
         raise InputError(
-            f"y has {count:,} classes, but the binomial family takes two. Use family='multinomial'."
+            f"{name} has {count:,} classes, but the binomial family takes two. Use the multinomial family."
         )
     if count > MOST_CLASSES:
         raise InputError(
-            f"y has {count:,} classes, more than the limit of {MOST_CLASSES:,}. If it is a measurement, fit a "
-            "regression; otherwise merge the rare classes."
+            f"{name} has {count:,} classes, more than the limit of {MOST_CLASSES:,}. "
+            "If it is a measurement, fit a regression; otherwise merge the rare classes."
         )
     if count == 2 and options.family != "multinomial":
         return FAMILIES["binomial"], codes[None].astype(np.float64)
@@ -184,11 +146,8 @@ def per_feature(given: Any, name: str, default: float, p: int, encoding: "Encodi
     """From one number, one for each feature or table column, or a mapping from names or positions."""
     values = np.full(p, default)
     try:
-        if (
-            isinstance(given, Mapping)
-            or (hasattr(given, "iloc")
-            and encoding
-            and given.index.dtype.kind == "O")
+        if isinstance(given, Mapping) or (
+            hasattr(given, "iloc") and encoding and given.index.dtype.kind == "O"
         ):
             for key, value in given.items():
                 values[features_named(key, name, p, encoding)] = value

@@ -1,15 +1,17 @@
 """A fitted model: all that is needed to predict with it and to explain it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shrinkage.api import arrays
+from shrinkage.api.rows import column_numbers
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
 from shrinkage.results import CrossValidation, Path
+from shrinkage.storage.marks import NOT_SAVED, Labels
 
 if TYPE_CHECKING:
     from shrinkage.tables.encoding import Encoding
@@ -29,7 +31,7 @@ class HeldOutError:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
-    """The estimators and the command line both wrap this record.
+    """The estimators and the command line both wrap this record. Each field is a key of the model file.
 
     Attributes:
         coef: (outputs, features), in the user's units.
@@ -38,7 +40,11 @@ class Model:
         chosen_by: The rule that chose `lam`; None if it was given.
         rows: The rows that were fitted: those with a target and a positive weight.
         target: The target column's name, if it had one.
-        log_target: Whether the model is of the target's logarithm.
+        log_target: Whether the model is of the target's logarithm. Errors and coefficients are then on
+            that scale, and `predict` gives e^η: the typical (geometric mean) target, not the mean.
+        offset_column: The offset's name, if it had one.
+        first_index: The index of the first feature, if the training file was svmlight.
+        estimator: The class that fitted it, if one did.
         giveaways: A sentence for each sign that a feature gives the target away.
         held_out_error: None if nothing was cross-validated.
         path: The whole path if `lam` was chosen, else its one point. None in a loaded model, as `cv` is.
@@ -60,14 +66,17 @@ class Model:
     rows_without_target: int
     training_error: float
     null_error: float
-    classes: Array | None
+    classes: Labels | None
     encoding: "Encoding | None"
     target: str | None = None
     log_target: bool = False
+    offset_column: str | None = None
+    first_index: int | None = None
+    estimator: str | None = None
     giveaways: tuple[str, ...] = ()
     held_out_error: HeldOutError | None = None
-    path: Path | None = None
-    cv: CrossValidation | None = None
+    path: Path | None = field(default=None, metadata=NOT_SAVED)
+    cv: CrossValidation | None = field(default=None, metadata=NOT_SAVED)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -93,11 +102,13 @@ class Model:
 
     def linear_predictor(self, X: Any, offset: Any = None) -> Array:
         """(rows, outputs)."""
-        X = self.features(X)
+        given, X = X, self.features(X)
         with np.errstate(all="ignore"):
             eta = X @ self.coef.T + self.intercept
             if not np.isfinite(X.sum(dtype=np.float64)):
                 arrays.as_matrix(X).check_finite()
+        if offset is not None and arrays.is_table(given):
+            return eta + column_numbers(given, offset, "offset", np.ones(len(eta), bool))[:, None]
         if offset is not None:
             return eta + arrays.finite_numbers(offset, "offset", len(eta))[:, None]
         if self.has_offset:
@@ -108,12 +119,21 @@ class Model:
 
     def probabilities(self, X: Any, offset: Any = None) -> Array:
         """(rows, classes)."""
-        eta, family = self.linear_predictor(X, offset), FAMILIES[self.family]
-        return family.mean(np.hstack([-eta, eta]) if eta.shape[1] == 1 else eta)
+        return self.to_probabilities(self.linear_predictor(X, offset))
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The expected target, or the likeliest class."""
-        eta = self.linear_predictor(X, offset)
-        if self.classes is None:
-            return FAMILIES[self.family].mean(eta[:, 0])
-        return self.classes[(eta[:, 0] > 0).astype(np.intp) if eta.shape[1] == 1 else eta.argmax(1)]
+        return self.to_predictions(self.linear_predictor(X, offset))
+
+    def to_probabilities(self, eta: Array) -> Array:
+        return FAMILIES[self.family].mean(np.hstack([-eta, eta]) if eta.shape[1] == 1 else eta)
+
+    def to_predictions(self, eta: Array) -> Array:
+        if self.classes is not None:
+            return self.classes[likeliest(eta)]
+        return np.exp(eta[:, 0]) if self.log_target else FAMILIES[self.family].mean(eta[:, 0])
+
+
+def likeliest(eta: Array) -> Array:
+    """For each row, the position of its likeliest class."""
+    return (eta[:, 0] > 0).astype(np.intp) if eta.shape[1] == 1 else eta.argmax(1)

@@ -31,6 +31,7 @@ class Options:
     random_state: Any = 0
     keep_predictions: bool = False
     categorical: Sequence[str] | None = None
+    log_target: bool = False
     decimal: str | None = None
     day_first: bool | None = None
     # Told (fits done, fits planned), from any thread.
@@ -53,9 +54,13 @@ class Options:
             raise InputError(f"tol is {self.tol!r}. Give a positive number, such as 1e-4.")
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs != 0):
             raise InputError(f"n_jobs is {self.n_jobs!r}. Give a number of threads, or -1 for all cores.")
-        for name in ("standardize", "fit_intercept"):
+        for name in ("standardize", "fit_intercept", "log_target"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} is {getattr(self, name)!r}. Give True or False.")
+        if self.log_target and self.family != "gaussian":
+            raise InputError(
+                f"A log target needs the gaussian family, not {self.family}. Leave out one of them."
+            )
 
     def sorted_lams(self) -> Array | None:
         """The given values, largest first."""

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from shrinkage import threads
-from shrinkage.api.inputs import Observations, Prepared, prepare
+from shrinkage.api.inputs import Prepared, prepare
 from shrinkage.api.options import Options
+from shrinkage.api.rows import Observations
 from shrinkage.api.splits import make_folds
 from shrinkage.arrays import Array
 from shrinkage.errors import ConvergenceWarning
@@ -123,11 +124,10 @@ def validate(prepared: Prepared, options: Options) -> Validated:
     validated = cross_validate(prepared.data, make_folds(prepared, options), plan)
     result = validated.result
     path, held_out = finish(result.path, prepared, options.tol, result.fold_gaps), result.held_out
-    if prepared.given.offset is not None and prepared.data.family.quadratic:
-        offset = prepared.ours(np.ravel(prepared.given.offset))[held_out.rows]
+    if prepared.rows.offset is not None and prepared.data.family.quadratic:
+        offset = prepared.rows.offset[held_out.rows]
         held_out = replace(held_out, y=held_out.y + offset, predictions=held_out.predictions + offset)
-    if prepared.present is not None:
-        held_out = replace(held_out, rows=np.flatnonzero(prepared.present)[held_out.rows])
+    held_out = replace(held_out, rows=prepared.rows.original(held_out.rows))
     return replace(validated, result=replace(result, path=path, held_out=held_out))
 
 
@@ -138,8 +138,8 @@ def finish(path: Path, prepared: Prepared, tol: float, fold_gaps: Array | float 
         worst = int(np.argmax(np.nan_to_num(gaps, nan=np.inf)))
         warnings.warn(
             f"{np.sum(~(gaps <= tol))} of {len(gaps)} fits did not reach tol={tol:g}; the worst gap is "
-            f"{gaps[worst]:.1e}, at lam={path.lams[worst]:.3g}. Rounding stopped further progress, as it does when "
-            "tol or lam is tiny or columns are nearly dependent. Raise tol or lam.",
+            f"{gaps[worst]:.1e}, at lam={path.lams[worst]:.3g}. Rounding stopped further progress, "
+            "as it does when tol or lam is tiny or columns are nearly dependent. Raise tol or lam.",
             ConvergenceWarning,
             stacklevel=3,
         )

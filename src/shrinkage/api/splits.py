@@ -8,6 +8,7 @@ import numpy as np
 from shrinkage.api import arrays
 from shrinkage.api.inputs import Prepared
 from shrinkage.api.options import Options, one_of
+from shrinkage.api.rows import name_of, refuse
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.selection import folds
@@ -44,19 +45,16 @@ def make_folds(prepared: Prepared, options: Options) -> list[Fold] | None:
         raise InputError(
             f"cv is {cv!r}. Give a count, a splitter, a list of (train, test) indices, or 'loo'."
         )
-    present = prepared.present
+    present = prepared.rows.present
     return folds.given_folds(cv, data.weights, None if present is None else np.cumsum(present) * present - 1)
 
 
 def _group_codes(prepared: Prepared) -> Array:
     from shrinkage.tables.target import read_target
 
-    groups = read_target(prepared.given.groups, "groups", "labels")
-    n = len(prepared.data.weights if prepared.present is None else prepared.present)
-    values, missing = arrays.one_per_row(groups.values, "groups", n), groups.missing
-    if prepared.ours(missing).any():
-        row = prepared.ours(np.arange(n))[prepared.ours(missing).argmax()]
-        raise InputError(
-            f"groups is missing in row {row} (counting from 0). Give that row a group, or drop it."
-        )
-    return prepared.ours(values)
+    given, present = prepared.given.groups, prepared.rows.present
+    present = np.ones(len(prepared.data.weights), bool) if present is None else present
+    groups = read_target(given, name_of(given) or "groups", "labels")
+    values = arrays.one_per_row(groups.values, "groups", len(present))
+    refuse(given, "groups", "missing", present & groups.missing, "Give those rows a group, or drop them.")
+    return arrays.distinct(values[present])[1]

@@ -1,0 +1,48 @@
+"""Signs that a feature gives the target away. Only the user can know whether it is legitimate."""
+
+import numpy as np
+
+from shrinkage.api.inputs import Prepared
+from shrinkage.api.model import Model
+from shrinkage.arrays import Array
+
+# Of the intercept-only model's error. Longley's series, as tight as fair data gets, leaves 1e-2.
+NEARLY_EXACT = 1e-4
+# Without held-out rows, an exact fit means something only with this many rows for each coefficient.
+ROWS_PER_COEFFICIENT = 5
+# A column with less than this share of the largest effect is no part of the formula.
+SMALLEST_SHARE = 0.01
+
+
+def giveaways(model: Model, prepared: Prepared) -> tuple[str, ...]:
+    """A sentence for each column that determines the target alone; else one if several do so together."""
+    if prepared.encoded is None:
+        return ()
+    from shrinkage.tables.giveaways import find_giveaways
+    from shrinkage.tables.names import list_names
+
+    encoding, labelled = prepared.encoded.encoding, prepared.codes is not None
+    y = prepared.data.y[0] if prepared.codes is None else prepared.codes
+    effects = _column_effects(model, encoding.starts)
+    used = np.flatnonzero(effects)
+    used = used[np.argsort(-effects[used], kind="stable")]
+    if alone := find_giveaways(prepared.encoded, y, classes=labelled):
+        return tuple(giveaway.sentence for giveaway in alone)
+    if not len(used) or not _nearly_exact(model):
+        return ()
+    names = list_names([encoding.names[j] for j in used[effects[used] >= SMALLEST_SHARE * effects.max()]])
+    advice = "If any is not known at the time of prediction, drop it: the held-out error is then too good."
+    return (f"The target is almost exactly a formula of {names}. {advice}",)
+
+
+def _column_effects(model: Model, starts: Array) -> Array:
+    """For each input column, the size of its standardised coefficients."""
+    owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return np.bincount(owners, np.abs(model.coef * model.sds).sum(0), len(starts) - 1)
+
+
+def _nearly_exact(model: Model) -> bool:
+    if model.cv:
+        return bool(model.cv.mean.min() < NEARLY_EXACT * model.cv.null_mean)
+    enough_rows = model.rows >= ROWS_PER_COEFFICIENT * (np.count_nonzero(model.coef) + 1)
+    return bool(enough_rows and model.training_error < NEARLY_EXACT * model.null_error)

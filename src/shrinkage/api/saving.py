@@ -1,0 +1,38 @@
+"""A `Model` to and from its file."""
+
+import numpy as np
+
+from shrinkage.api.model import Model
+from shrinkage.families import FAMILIES
+from shrinkage.storage import model_file
+from shrinkage.storage.atomic import FileName, write_text
+
+
+def save_model(model: Model, path: FileName) -> None:
+    write_text(path, model_file.to_text(model))
+
+
+def load_model(path: FileName) -> Model:
+    return model_file.read(path, Model, _contradiction)
+
+
+def _contradiction(model: Model) -> str | None:
+    if model.family not in FAMILIES:
+        return f"it has the unknown family {model.family[:40]!r}"
+    if model.coef.ndim != 2 or not model.coef.size:
+        return "'coef' must have a row of numbers for each output"
+    (outputs, p), labelled = model.coef.shape, FAMILIES[model.family].has_classes
+    classes = None if model.classes is None else len(model.classes)
+    rules = {
+        "'intercept' must have a value for each row of 'coef'": model.intercept.shape == (outputs,),
+        "'sds' must have a value for each column of 'coef'": model.sds.shape == (p,),
+        "'encoding' must give a feature for each column of 'coef'": (
+            not model.encoding or model.encoding.starts[-1] == p
+        ),
+        "'classes' must suit 'family' and 'coef'": classes == (max(outputs, 2) if labelled else None),
+        "the rows of 'coef' must suit 'family'": (outputs > 1) == (model.family == "multinomial"),
+        "'lam' must be finite and not negative": 0 <= model.lam < np.inf,
+        "'l1_ratio' must be from 0 to 1": 0 <= model.l1_ratio <= 1,
+        "'first_index' must be 0, 1 or null": model.first_index in (None, 0, 1),
+    }
+    return next((rule for rule, holds in rules.items() if not holds), None)

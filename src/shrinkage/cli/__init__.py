@@ -1,0 +1,82 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from shrinkage import __version__
+from shrinkage.cli.demo import demo
+from shrinkage.cli.evaluate import evaluate
+from shrinkage.cli.fit import fit
+from shrinkage.cli.predict import predict
+from shrinkage.cli.terminal import tell
+from shrinkage.errors import InputError
+
+COMMANDS = (fit, predict, evaluate, demo)
+INTERRUPTED, BROKEN_PIPE = 130, 141  # What a shell reports for those signals.
+
+
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Ridge, lasso and elastic net on a table, with the penalty chosen by cross-validation."""
+    if version or context.invoked_subcommand is None:
+        print(f"shrinkage {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})(
+        overview
+    )
+    for command in COMMANDS:
+        app.command()(command)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+        status = typer.main.get_command(app).main(arguments, "shrinkage", standalone_mode=False)
+    sys.stdout.flush()
+    return status or 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A failure is one line on standard error."""
+    try:
+        return _run(arguments)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        _discard_output()
+        return BROKEN_PIPE
+    except typer.TyperException as error:
+        tell(f"Error: {error.format_message()} See --help.")
+        return 2
+    except Exception as error:
+        if os.environ.get("SHRINKAGE_TRACEBACK"):
+            raise
+        if isinstance(error, OSError) and error.filename is None:
+            _discard_output()
+        tell(f"Error: {_explain(error)}")
+        return 1
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError):
+        place = "standard output" if error.filename is None else repr(str(error.filename))
+        return f"Cannot use {place}: {error.strerror}. Check the path, its permissions and the free space."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this table. Use fewer rows, or --drop some columns."
+    kind, cause = type(error).__name__, str(error).partition("\n")[0]
+    return f"An unexpected {kind}: {cause}. Set SHRINKAGE_TRACEBACK=1 to see where, and report it."
+
+
+def _discard_output() -> None:
+    """Or Python would try to flush it again on the way out, and print a complaint."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,38 @@
+"""`shrinkage demo`."""
+
+from shrinkage.cli import arguments as shared
+from shrinkage.cli import outputs, terminal
+from shrinkage.cli.fit import fit_showing_progress
+
+INTRODUCTION = """\
+How far does diabetes progress in a year? Ten measurements of 442 patients (Efron, Hastie, Johnstone
+and Tibshirani 2004). For your own table: shrinkage fit FILE --target COL --out DIR
+"""
+# The data set calls the blood serum measurements s1 to s6.
+COLUMNS = [
+    "age",
+    "sex",
+    "bmi",
+    "blood pressure",
+    "cholesterol",
+    "ldl",
+    "hdl",
+    "cholesterol/hdl",
+    "log triglycerides",
+    "glucose",
+]
+
+
+def demo(out: shared.OutFolder = None, json: shared.Json = False) -> None:
+    """Fit the lasso to a real data set, to show what you get."""
+    import polars as pl
+    from sklearn.datasets import load_diabetes
+
+    from shrinkage.api.rows import Observations
+
+    outputs.check_folder(out)
+    if not json:
+        terminal.show(INTRODUCTION)
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    observations = Observations(pl.DataFrame(X, COLUMNS, orient="row"), pl.Series("progression", y))
+    outputs.deliver(fit_showing_progress(observations, {}), out, json)

@@ -1,0 +1,70 @@
+"""The files that commands write: never over an input, and never in part."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shrinkage.cli import terminal
+from shrinkage.errors import InputError
+from shrinkage.storage.atomic import write_together
+
+if TYPE_CHECKING:
+    from shrinkage.api.model import Model
+
+MODEL, REPORT = "model.json", "report.html"
+
+
+def model_path(path: Path) -> Path:
+    return path / MODEL if path.is_dir() else path
+
+
+def refuse_overwriting(out: Path, *inputs: str | Path) -> None:
+    for source in inputs:
+        with suppress(OSError):  # What does not exist is not overwritten.
+            read = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
+            if out.is_file() and os.path.samestat(out.stat(), read):
+                raise InputError(f"--out would overwrite the input file {str(out)!r}. Choose another place.")
+
+
+def check_folder(out: Path | None, *inputs: str) -> None:
+    """Before the fit, which may be long."""
+    if out is None:
+        return
+    existing = next(path for path in (out, *out.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise InputError(f"--out needs a folder, but {str(existing)!r} is a file. Choose another place.")
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"--out may not write in {str(existing)!r}. Choose another folder.")
+    for name in (MODEL, REPORT):
+        refuse_overwriting(out / name, *inputs)
+
+
+def deliver(model: "Model", out: Path | None, as_json: bool) -> None:
+    """The files come first, so that a closed pipe does not lose them."""
+    from shrinkage.report.summary import Summary
+
+    summary = Summary(model)
+    if out is not None:
+        _write_folder(model, out)
+    if as_json:
+        terminal.show_json(summary.to_dict())
+    else:
+        terminal.show(summary if out is None else f"{summary}\n\nWrote {out / MODEL} and {out / REPORT}.")
+
+
+def _write_folder(model: "Model", out: Path) -> None:
+    from shrinkage.report.page import render
+    from shrinkage.storage.model_file import to_text
+
+    texts = {out / REPORT: render(model), out / MODEL: to_text(model)}
+    new_folders = [path for path in (out, *out.parents) if not path.exists()]
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        write_together(texts)
+    except BaseException:
+        for folder in new_folders:
+            with suppress(OSError):
+                folder.rmdir()
+        raise

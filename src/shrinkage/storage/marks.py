@@ -1,0 +1,10 @@
+"""What a record's fields say about how they are saved."""
+
+from typing import Annotated, TypeAlias
+
+from shrinkage.arrays import Array
+
+# An array that keeps its type, where a plain `Array` is float64.
+Labels: TypeAlias = Annotated[Array, "labels"]
+# The metadata of a field that is left out of the file.
+NOT_SAVED = {"saved": False}
