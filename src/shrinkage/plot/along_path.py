@@ -11,7 +11,7 @@ from shrinkage.plot.text import counted, number
 from shrinkage.results import Path
 
 MOST_LINES = 50  # Past this the lines merge into a grey block.
-# Beyond it the classes are separated, and the ratio is only limited by the penalty.
+# Separable classes can take a ratio past what a float, or the axis's margin, can hold.
 _LARGEST_ODDS_RATIO = 1e100
 
 
@@ -35,9 +35,9 @@ def cv_curve(evidence: Evidence) -> Chart:
     x, at = lam_axis(cv.path), drawable(cv.path)
     lams, mean, se, training = cv.lams[at], cv.mean[at], np.nan_to_num(cv.se[at]), cv.path.training_error[at]
     marks: list[Mark] = [
+        Line(lams, training, ORANGE, "training", width=1.5),
         Line(lams, mean, BLUE, "held out"),
         Band(lams, mean - se, mean + se, BLUE, "± 1 standard error"),
-        Line(lams, training, ORANGE, "training", width=1.5),
         Rule("y", cv.null_mean, GREY, evidence.baseline),
     ]
     for name, position in {"lam_min": cv.index_min, "lam_1se": cv.index_1se}.items():
@@ -57,7 +57,7 @@ def cv_curve(evidence: Evidence) -> Chart:
 def coefficient_path(evidence: Evidence) -> Chart:
     path, terms = evidence.path, _terms(evidence.path)
     x, (chosen, note) = lam_axis(path), _leading_terms(evidence)
-    values = np.array([terms.standardised(path.coef(i))[chosen] for i in drawable(path)])
+    values = np.array([terms.standardised(path.coef(i), chosen) for i in drawable(path)])
     caption = f"Each line is a coefficient times its feature's standard deviation, so sizes compare.{note}"
     y = Axis.around("standardised coefficient", values, 0.0)
     return Chart("Coefficient path", caption, x, y, _lines(evidence, chosen, values, 0.0))
@@ -82,9 +82,10 @@ def _terms(path: Path) -> Terms:
 def _leading_terms(evidence: Evidence) -> tuple[Array, str]:
     """The largest terms at the `lam` shown, then the largest elsewhere; and a note if some are not drawn."""
     path, terms = evidence.path, _terms(evidence.path)
-    peak = np.zeros(terms.outputs * len(path.sds))
+    peak: Array = np.zeros((terms.outputs, len(path.sds)))
     for i in drawable(path):
-        np.maximum(peak, np.abs(terms.standardised(path.coef(i))), out=peak)
+        np.maximum(peak, np.abs(path.coef(i)), out=peak)
+    peak = (peak * path.sds).ravel()
     first = terms.largest(path.coef(-1 if evidence.index is None else evidence.index), MOST_LINES)
     used = np.flatnonzero(peak)
     others = used[~np.isin(used, first)]

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from shrinkage.plot.chart import BAND_OPACITY, FAINT, GRID, Band, Chart, Line, Mark, Points, Rule
+from shrinkage.plot.ticks import ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,6 +22,11 @@ def draw(chart: Chart, ax: "Axes | None" = None) -> "Axes":
     artists = [(_draw_mark(ax, mark), mark.label) for mark in chart.marks]
     ax.set(xscale="log" if chart.x.log else "linear", yscale="log" if chart.y.log else "linear")
     ax.set(xlim=chart.x.limits, ylim=chart.y.limits)
+    for axis, drawn in ((chart.x, ax.xaxis), (chart.y, ax.yaxis)):
+        if axis.log:  # Matplotlib would write an odds ratio of 2 as 2×10⁰.
+            labels = ticks(axis)
+            drawn.set_ticks(list(labels), list(labels.values()))
+            drawn.set_ticks([], minor=True)
     # Names are text: a pair of dollar signs must not start a formula.
     ax.set_title(chart.title, parse_math=False)
     ax.set_xlabel(chart.x.label, parse_math=False)

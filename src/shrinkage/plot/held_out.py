@@ -40,8 +40,8 @@ def residuals(evidence: Evidence) -> Chart:
     x = Axis.around(f"predicted {evidence.target}", predicted)
     y = Axis.around("actual − predicted", actual - predicted, 0.0)
     caption = (
-        "An even band about zero is good. A curve suggests a missing term, and a funnel suggests modelling "
-        "the target's logarithm."
+        "An even band about zero is good. A curve suggests a missing term, and a funnel means that the "
+        "error's size depends on the prediction."
     )
     return Chart("Held-out residuals", caption, x, y, (_cloud(predicted, actual - predicted), Rule("y", 0)))
 

@@ -25,14 +25,14 @@ class Terms:
             return name
         return f"{name} [{printable(self.classes[output], limit // 2)}]"
 
-    def standardised(self, coef: Array) -> Array:
+    def standardised(self, coef: Array, terms: Array) -> Array:
         """Each term's effect for one standard deviation of its feature."""
-        return (coef * self.sds).ravel()
+        return coef.ravel()[terms] * self.sds[terms % len(self.sds)]
 
     def largest(self, coef: Array, count: int) -> Array:
         """Up to `count` terms that are not zero, the largest standardised size first."""
-        used = np.flatnonzero(coef)
-        return used[largest_first(np.abs(self.standardised(coef)[used]), count)]
+        used = np.flatnonzero(coef != 0)
+        return used[largest_first(np.abs(self.standardised(coef, used)), count)]
 
 
 def largest_first(sizes: Array, count: int) -> Array:

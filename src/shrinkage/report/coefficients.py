@@ -34,7 +34,7 @@ class CoefficientTable:
     def rows(self, coef: Array) -> list[Row]:
         """The terms in use, the largest standardised size first."""
         terms = self._terms.largest(coef, self._limit)
-        columns = [coef.ravel()[terms], self._terms.standardised(coef)[terms]]
+        columns = [coef.ravel()[terms], self._terms.standardised(coef, terms)]
         if self._has_odds:
             columns.append(odds_ratios(coef, terms))
         values = np.column_stack(columns).tolist()

@@ -75,8 +75,8 @@ def _held_out_charts(evidence: Evidence) -> list[Chart]:
 
 def _leaders(model: Model, slider: Slider) -> list[tuple[str, str]]:
     """The largest terms' names, and which way each one points."""
-    rows = slider.stops[slider.start].rows[:_LEADERS]
-    return [(slider.names[term], "higher" if model.coef.flat[term] > 0 else "lower") for term, *_ in rows]
+    rows = [] if words.is_useless(model) else slider.stops[slider.start].rows[:_LEADERS]
+    return [(slider.names[term], "raises" if model.coef.flat[term] > 0 else "lowers") for term, *_ in rows]
 
 
 def _typical_miss(model: Model) -> float | None:

@@ -68,7 +68,7 @@ def _stops(model: Model, evidence: Evidence | None, table: CoefficientTable) -> 
         longest = max((abs(row.size) for row in rows), default=0.0) or 1.0
         facts = {
             "lam": number(lam),
-            "kept": f"{words.n_kept(coef):,} of {len(model.sds):,}",
+            "kept": f"{words.n_kept(coef):,}",
             "held-out": held_out,
             "training": number(training),
             "intercept": table.intercept(intercept),

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any, Self
 
 from shrinkage.api.model import Model
-from shrinkage.plot.text import counted, number
+from shrinkage.plot.text import number
 from shrinkage.report import words
 from shrinkage.report.coefficients import CoefficientTable
 
@@ -103,7 +103,7 @@ def _errors(model: Model) -> list[str]:
 def _features(model: Model) -> list[str]:
     table = CoefficientTable(model, _TERMS_SHOWN)
     rows = [(table.name(row.term), *row.cells) for row in table.rows(model.coef)]
-    kept = f"{words.n_kept(model.coef):,} of {counted(len(model.sds), 'feature')} kept"
+    kept = f"{words.kept(model)} kept"
     lines = [f"{kept}, by standardised size:", *_aligned([table.headings, *rows])] if rows else [f"{kept}."]
     if rest := table.rest(model.coef):
         lines.append(f"  {rest}")

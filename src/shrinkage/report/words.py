@@ -31,14 +31,20 @@ def target_name(model: Model) -> str:
     return f"the log of {name}" if model.log_target else name
 
 
+def predicted(model: Model) -> str:
+    """What a positive coefficient raises."""
+    if model.classes is None:
+        return "the prediction"
+    return f"the probability of {quoted(model.classes[1])}" if len(model.coef) == 1 else "its class's score"
+
+
 def setting(model: Model) -> list[str]:
     """What was fitted, and to what."""
     mix = f", l1_ratio {model.l1_ratio:g}" if 0 < model.l1_ratio < 1 else ""
     size = f"{counted(model.rows, 'row')} and {counted(len(model.sds), 'feature')}"
     sentences = [f"Fitted to {size} (family {model.family}{mix})."]
     if model.classes is not None and len(model.coef) == 1:
-        first, second = map(quoted, model.classes)
-        sentences.append(f"It predicts the probability of {second} rather than {first}.")
+        sentences.append(f"It predicts {predicted(model)} rather than {quoted(model.classes[0])}.")
     elif model.classes is not None:
         named = ", ".join(map(quoted, model.classes[:CLASSES_NAMED]))
         more = len(model.classes) - CLASSES_NAMED
@@ -78,6 +84,11 @@ def with_se(mean: float, se: float) -> str:
     return f"{number(mean)} ± {number(se, 2)}" if math.isfinite(se) else number(mean)
 
 
+def is_useless(model: Model) -> bool:
+    error = model.held_out_error
+    return not model.coef.any() or (error is not None and not error.mean < error.null_mean)
+
+
 def verdict(model: Model) -> str:
     """Whether the model is of any use on rows that it has not seen."""
     error = model.held_out_error
@@ -85,7 +96,7 @@ def verdict(model: Model) -> str:
         return (
             "Nothing was cross-validated, and the training error flatters a model. Use lam='cv' to test it."
         )
-    if not model.coef.any() or not error.mean < error.null_mean:
+    if is_useless(model):
         return f"On held-out rows it predicts no better than the {baseline(model)}."
     gain = 100 * (1 - error.mean / error.null_mean)
     share = "over 99.9" if gain > 99.9 else number(gain, 2 if gain < 99 else 3)
@@ -97,6 +108,10 @@ def verdict(model: Model) -> str:
 
 def n_kept(coef: Array) -> int:
     return int(coef.any(0).sum())
+
+
+def kept(model: Model) -> str:
+    return f"{n_kept(model.coef):,} of {counted(len(model.sds), 'feature')}"
 
 
 def left_out(model: Model) -> dict[str, str]:
