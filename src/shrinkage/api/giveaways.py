@@ -15,7 +15,7 @@ SMALLEST_SHARE = 0.01
 
 
 def giveaways(model: Model, prepared: Prepared) -> tuple[str, ...]:
-    """A sentence for each column that determines the target alone; else one if several do so together."""
+    """A sentence if several columns determine the target together, and one for each that does alone."""
     if prepared.encoded is None:
         return ()
     from shrinkage.tables.giveaways import find_giveaways
@@ -26,13 +26,13 @@ def giveaways(model: Model, prepared: Prepared) -> tuple[str, ...]:
     effects = _column_effects(model, encoding.starts)
     used = np.flatnonzero(effects)
     used = used[np.argsort(-effects[used], kind="stable")]
-    if alone := find_giveaways(prepared.encoded, y, classes=labelled):
-        return tuple(giveaway.sentence for giveaway in alone)
-    if not len(used) or not _nearly_exact(model):
-        return ()
-    names = list_names([encoding.names[j] for j in used[effects[used] >= SMALLEST_SHARE * effects.max()]])
+    alone = find_giveaways(prepared.encoded, y, classes=labelled)
+    sentences = tuple(giveaway.sentence for giveaway in alone)
+    names = [encoding.names[j] for j in used[effects[used] >= SMALLEST_SHARE * effects.max()]]
+    if not _nearly_exact(model) or set(names) <= {giveaway.column for giveaway in alone}:
+        return sentences
     advice = "If any is not known at the time of prediction, drop it: the held-out error is then too good."
-    return (f"The target is almost exactly a formula of {names}. {advice}",)
+    return f"The target is almost exactly a formula of {list_names(names)}. {advice}", *sentences
 
 
 def _column_effects(model: Model, starts: Array) -> Array:

@@ -95,8 +95,8 @@ class Model:
         X = arrays.as_features(X)
         if X.shape[1] != len(self.sds):
             raise InputError(
-                f"X has {X.shape[1]} features, but the model is expecting {len(self.sds)} features as input. "
-                "Pass the columns that it was fitted on, in the same order."
+                f"X has {X.shape[1]} features, but {self.estimator or 'the model'} is expecting "
+                f"{len(self.sds)} features as input. Pass the columns that it was fitted on, in the same order."
             )
         return X
 

@@ -32,7 +32,7 @@ def check_folder(out: Path | None, *inputs: str) -> None:
     """Before the fit, which may be long."""
     if out is None:
         return
-    existing = next(path for path in (out, *out.absolute().parents) if path.exists())
+    existing = next(path for path in (out, *out.parents) if path.exists())
     if not existing.is_dir():
         raise InputError(f"--out needs a folder, but {str(existing)!r} is a file. Choose another place.")
     if not os.access(existing, os.W_OK):
