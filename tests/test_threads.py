@@ -80,7 +80,9 @@ def test_ctrl_c_stops_a_fit_that_would_take_hours():
     def allow_interrupts():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with subprocess.Popen([sys.executable, "-c", ENDLESS], stdout=subprocess.PIPE, preexec_fn=allow_interrupts) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", ENDLESS], stdout=subprocess.PIPE, preexec_fn=allow_interrupts
+    ) as child:
         try:
             child.stdout.readline()
             with pytest.raises(subprocess.TimeoutExpired):

@@ -6,15 +6,20 @@ in η. The dual of a residual u is min over η of loss(y, η) + u·η.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.elementwise import exp, log, maximum, minimum
 
 # e^80 is still finite in float32, and the probability there is 1 to 34 digits.
 _LARGEST_EXPONENT = 80.0
 # Curvature is kept above this, so that a saturated row cannot make a Newton step infinite.
-_SMALLEST_CURVATURE = 1e-14
+_FLATTEST = 1e-14
+# Rounding may take a dual point this far outside its domain. Any further, its value plunges.
+_SLIP, _PLUNGE = 1e-13, 1e30
+_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -26,9 +31,12 @@ class Curvature:
     shares: Array | None = None
 
     def times(self, step: Array) -> Array:
+        """May overwrite `step`."""
         if self.shares is None:
-            return self.diagonal * step
-        return self.shares * (step - (self.shares * step).sum(1, keepdims=True)) * self.weights
+            return np.multiply(step, self.diagonal, out=step)
+        step -= (self.shares * step).sum(1, keepdims=True)
+        step *= self.shares
+        return np.multiply(step, self.weights, out=step)
 
     def on(self, tile: slice) -> "Curvature":
         shares = None if self.shares is None else self.shares[..., tile]
@@ -40,12 +48,17 @@ class Curvature:
 
 
 class Family(ABC):
+    """`terms` and `dual` use only arithmetic and `elementwise`, unless the outputs are `coupled`."""
+
     name: str
     # What cross-validation reports, and how many times the mean loss that is.
     error_name = "log-loss"
     error_scale = 1.0
     quadratic = False
     has_classes = False
+    coupled = False
+    # The family's own parameter, which the formulas are given.
+    shape = 0.0
 
     @abstractmethod
     def mean(self, eta: Array) -> Array:
@@ -55,17 +68,15 @@ class Family(ABC):
     def link(self, mean: Array) -> Array:
         """The η at which y has this mean."""
 
+    @staticmethod
     @abstractmethod
-    def evaluate(self, y: Array, eta: Array) -> tuple[Array, Array]:
-        """The loss, (problems, rows), and the residual, shaped like η."""
+    def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
+        """The loss, the residual and the second derivative in η."""
 
+    @staticmethod
     @abstractmethod
-    def curvature(self, mean: Array, weights: Array) -> Curvature:
-        """The second derivative of the weighted loss where y has this mean."""
-
-    @abstractmethod
-    def dual(self, y: Array, u: Array) -> Array:
-        """Each row's dual value, (problems, rows); NaN where u is outside the dual's domain."""
+    def dual(y: Any, u: Any, shape: float) -> Any:
+        """The dual value; hugely negative where u is outside the dual's domain."""
 
 
 class Gaussian(Family):
@@ -82,15 +93,14 @@ class Gaussian(Family):
     def link(self, mean: Array) -> Array:
         return mean
 
-    def evaluate(self, y: Array, eta: Array) -> tuple[Array, Array]:
+    @staticmethod
+    def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
         residual = y - eta
-        return 0.5 * residual[:, 0] ** 2, residual
+        return 0.5 * residual * residual, residual, 1.0
 
-    def curvature(self, mean: Array, weights: Array) -> Curvature:
-        return Curvature(np.broadcast_to(weights, mean.shape), weights)
-
-    def dual(self, y: Array, u: Array) -> Array:
-        return (u * (y - 0.5 * u))[:, 0]
+    @staticmethod
+    def dual(y: Any, u: Any, shape: float) -> Any:
+        return u * (y - 0.5 * u)
 
 
 class Binomial(Family):
@@ -100,32 +110,33 @@ class Binomial(Family):
     has_classes = True
 
     def mean(self, eta: Array) -> Array:
-        return 1 / (1 + np.exp(np.minimum(-eta, 700.0 if eta.itemsize == 8 else _LARGEST_EXPONENT)))
+        return 1 / (1 + np.exp(np.minimum(-eta, 700.0)))
 
     def link(self, mean: Array) -> Array:
         return np.log(mean) - np.log1p(-mean)
 
-    def evaluate(self, y: Array, eta: Array) -> tuple[Array, Array]:
-        capped = np.minimum(eta, _LARGEST_EXPONENT)
-        odds = np.exp(capped)
-        total = odds + 1
-        odds /= total
-        loss = np.log(total, out=total)
-        loss -= capped
-        loss += np.multiply(eta, 1 - y, out=capped)
-        return loss[:, 0], np.subtract(y, odds, out=odds)
+    @staticmethod
+    def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
+        capped = minimum(eta, _LARGEST_EXPONENT)
+        odds = exp(maximum(capped, -_LARGEST_EXPONENT))
+        total = 1 + odds
+        rest = 1 / total
+        mean = odds * rest
+        return log(total) - capped + eta * (1 - y), y - mean, maximum(mean * rest, _FLATTEST)
 
-    def curvature(self, mean: Array, weights: Array) -> Curvature:
-        return Curvature(np.maximum(mean * (1 - mean), _SMALLEST_CURVATURE) * weights, weights)
+    @staticmethod
+    def dual(y: Any, u: Any, shape: float) -> Any:
+        first, second = y - u, (1 - y) + u
+        outside = minimum(minimum(first, second) + _SLIP, 0.0)
+        return _PLUNGE * outside - first * log(maximum(first, _TINY)) - second * log(maximum(second, _TINY))
 
-    def dual(self, y: Array, u: Array) -> Array:
-        return (_entropy(y - u) + _entropy((1 - y) + u))[:, 0]
 
-
-class Multinomial(Binomial):
+class Multinomial(Family):
     """log Σ_k e^η_k − y·η, for y one-hot."""
 
     name = "multinomial"
+    has_classes = True
+    coupled = True
 
     def mean(self, eta: Array) -> Array:
         odds = np.exp(eta - eta.max(1, keepdims=True))
@@ -136,30 +147,22 @@ class Multinomial(Binomial):
         logs = np.log(np.maximum(mean, 1e-15))
         return logs - logs.mean()
 
-    def evaluate(self, y: Array, eta: Array) -> tuple[Array, Array]:
-        shifted = eta - eta.max(1, keepdims=True)
-        odds = np.exp(shifted)
-        total = odds.sum(1, keepdims=True)
-        odds /= total
+    @staticmethod
+    def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
+        xp = eta.__array_namespace__()
+        shifted = eta - xp.max(eta, axis=1, keepdims=True)
+        mean = exp(maximum(shifted, -_LARGEST_EXPONENT))
+        total = xp.sum(mean, axis=1, keepdims=True)
+        mean *= 1 / total
         shifted *= y
-        return np.log(total[:, 0]) - shifted.sum(1), np.subtract(y, odds, out=odds)
+        # Without this margin, rounding could make the classes' joint curvature negative.
+        margin = max(10 * float(xp.finfo(eta.dtype).eps), _FLATTEST)
+        return log(total) - xp.sum(shifted, axis=1, keepdims=True), y - mean, mean - mean * mean + margin
 
-    def curvature(self, mean: Array, weights: Array) -> Curvature:
-        return Curvature(super().curvature(mean, weights).diagonal, weights, mean)
-
-    def dual(self, y: Array, u: Array) -> Array:
-        return _entropy(y - u).sum(1)
-
-
-def _entropy(share: Array) -> Array:
-    """−share·log(share), overwriting `share`. Rounding may take it just below zero; more is NaN."""
-    outside = share < -1e-13
-    np.maximum(share, 1e-300, out=share)
-    terms = np.log(share)
-    terms *= share
-    if outside.any():
-        terms[outside] = np.nan
-    return np.negative(terms, out=terms)
+    @staticmethod
+    def dual(y: Any, u: Any, shape: float) -> Any:
+        share = y - u
+        return _PLUNGE * minimum(share + _SLIP, 0.0) - share * log(maximum(share, _TINY))
 
 
 FAMILIES: dict[str, Family] = {family.name: family for family in (Gaussian(), Binomial(), Multinomial())}

@@ -31,6 +31,12 @@ class Penalty:
         """The columns to certify as if they were free."""
         return (lam * self.l1 < _NEGLIGIBLE) & (lam * self.l2 < _NEGLIGIBLE**2)
 
+    def runs(self, lams: Array) -> list[slice]:
+        """Decreasing values, cut into runs in each of which the same columns are negligible."""
+        if np.count_nonzero(self.negligible(lams[-1])) == np.count_nonzero(self.negligible(lams[0])):
+            return [slice(0, len(lams))]
+        return [slice(i, i + 1) for i in range(len(lams))]
+
     @cached_property
     def float32_limit(self) -> float:
         """The `lam` below which float32 rounding in a gradient is not small beside the penalty."""

@@ -44,7 +44,10 @@ def test_a_value_that_is_not_finite_is_located(value, word, family, container, f
         ({"penalty_factor": [1, 1, -1, 1]}, "-1.0 for feature 2"),
         ({"cv": 1}, "at least 2 folds"),
         ({"cv": [([0, 1], [99])]}, "Fold 0 of cv"),
-        ({"y": np.arange(30) > 14, "family": "binomial", "cv": [(range(15), range(15, 30))]}, "fold 0.*one class"),
+        (
+            {"y": np.arange(30) > 14, "family": "binomial", "cv": [(range(15), range(15, 30))]},
+            "fold 0.*one class",
+        ),
     ],
 )
 def test_bad_input_is_explained(change, message):

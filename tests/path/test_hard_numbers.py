@@ -49,7 +49,9 @@ def test_a_constant_target_gives_its_value(shape, estimator):
 def test_the_lasso_ignores_a_duplicated_column():
     X, y = make()
     twice = np.column_stack([X[:, 0], X])
-    np.testing.assert_allclose(sh.Lasso(0.01).fit(twice, y).predict(twice), sh.Lasso(0.01).fit(X, y).predict(X))
+    np.testing.assert_allclose(
+        sh.Lasso(0.01).fit(twice, y).predict(twice), sh.Lasso(0.01).fit(X, y).predict(X)
+    )
 
 
 @pytest.mark.parametrize("p", [500, 5000])
@@ -109,7 +111,9 @@ def test_free_features_start_at_their_least_squares_values(free, l1_ratio):
     X, y = make()
     path = sh.fit_path(X, y, l1_ratio=l1_ratio, penalty_factor=np.arange(8) >= free)
     expected = np.linalg.lstsq(np.column_stack([X[:, :free], np.ones(len(y))]), y)[0][:-1]
-    np.testing.assert_allclose(path.coefs[0, :free], expected, atol=1e-2 if l1_ratio == 0 and free == 2 else 1e-9)
+    np.testing.assert_allclose(
+        path.coefs[0, :free], expected, atol=1e-2 if l1_ratio == 0 and free == 2 else 1e-9
+    )
 
 
 def test_an_infinite_factor_drops_a_feature():
@@ -130,11 +134,15 @@ def test_given_values_come_back_sorted_with_their_repeats(family):
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_memory_follows_the_entries_of_a_very_wide_matrix(l1_ratio):
     rng = np.random.default_rng(0)
-    X = sp.csr_array((rng.normal(size=15_000), rng.integers(0, 2_000_000, 15_000), np.arange(301) * 50), (300, 2_000_000))
+    X = sp.csr_array(
+        (rng.normal(size=15_000), rng.integers(0, 2_000_000, 15_000), np.arange(301) * 50), (300, 2_000_000)
+    )
     y = rng.normal(size=300)
     tracemalloc.start()
     path = sh.fit_path(X, y, l1_ratio=l1_ratio)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert sp.issparse(path.coefs) and path.coefs.shape == (100, 2_000_000) and peak < 300e6
-    assert np.mean((X @ path.coef(99)[0] + path.intercepts[99] - y) ** 2) == pytest.approx(path.training_error[99])
+    assert np.mean((X @ path.coef(99)[0] + path.intercepts[99] - y) ** 2) == pytest.approx(
+        path.training_error[99]
+    )

@@ -8,7 +8,9 @@ from reference import FAMILIES, make
 import shrinkage as sh
 
 
-@pytest.fixture(params=[(f, a, s) for f in FAMILIES for a in (0, 0.5, 1) for s in ((90, 7), (40, 400))], ids=str)
+@pytest.fixture(
+    params=[(f, a, s) for f in FAMILIES for a in (0, 0.5, 1) for s in ((90, 7), (40, 400))], ids=str
+)
 def case(request):
     family, l1_ratio, shape = request.param
     X, y = make(family, *shape, density=0.5)
@@ -47,7 +49,11 @@ def test_units_and_offsets_of_columns_change_nothing(case, container):
     X = np.round(X * 64) / 64  # So that adding 1.7e9 is exact.
     moved = X * 10.0 ** np.random.default_rng(0).integers(-8, 9, X.shape[1])
     moved[:, 0] = X[:, 0] + 1.7e9
-    assert_same(predictions(container(moved), y, moved), predictions(X, y, X))
+    expected = predictions(X, y, X)
+    # A prediction is then a difference of numbers near 1e10, which alone rounds by 1e-6.
+    np.testing.assert_allclose(
+        predictions(container(moved), y, moved), expected, atol=1e-5 * np.std(expected)
+    )
 
 
 def test_the_order_of_rows_and_columns_changes_nothing(case):
@@ -85,13 +91,18 @@ def test_no_input_is_modified(family):
     before = [array.copy() for array in inputs]
     for array in inputs:
         array.flags.writeable = False
-    dense, sparse = (sh.cv_path(M, y, family, 0.5, lams, 3, sample_weight=weights, penalty_factor=factors) for M in (X, twice))
+    dense, sparse = (
+        sh.cv_path(M, y, family, 0.5, lams, 3, sample_weight=weights, penalty_factor=factors)
+        for M in (X, twice)
+    )
     np.testing.assert_allclose(sparse.mean, dense.mean, rtol=1e-3)
     for array, copy in zip(inputs, before, strict=True):
         np.testing.assert_array_equal(array, copy)
 
 
-@pytest.mark.parametrize(("family", "shape"), [("gaussian", (9000, 120)), ("binomial", (9000, 120)), ("gaussian", (100, 9000))])
+@pytest.mark.parametrize(
+    ("family", "shape"), [("gaussian", (9000, 120)), ("binomial", (9000, 120)), ("gaussian", (100, 9000))]
+)
 def test_the_number_of_threads_changes_nothing(family, shape):
     X, y = make(family, *shape)
     lams = np.geomspace(0.5, 0.02, 20)

@@ -50,14 +50,18 @@ def test_prostate(data_file):
         return parameters(model), np.mean((model.predict(Z[~train]) - y[~train]) ** 2)
 
     values, error = fit(sh.Lasso(0))
-    np.testing.assert_allclose(values, [2.465, 0.68, 0.263, -0.141, 0.21, 0.305, -0.288, -0.021, 0.267], atol=1e-3)
+    np.testing.assert_allclose(
+        values, [2.465, 0.68, 0.263, -0.141, 0.21, 0.305, -0.288, -0.021, 0.267], atol=1e-3
+    )
     assert error == pytest.approx(0.521, abs=1e-3)
     values, error = fit(sh.Lasso(0.2092))
     np.testing.assert_allclose(values, [2.468, 0.533, 0.169, 0, 0.002, 0.094, 0, 0, 0], atol=1e-3)
     assert error == pytest.approx(0.479, abs=1e-3)
     values, error = fit(sh.Ridge(23.9989 / 67, standardize=False))
     assert (values[0], error) == pytest.approx((2.4642, 0.4904), abs=1e-4)
-    book = sh.Ridge(24.18 / 67, standardize=False, fit_intercept=False).fit(Z[train], y[train] - y[train].mean())
+    book = sh.Ridge(24.18 / 67, standardize=False, fit_intercept=False).fit(
+        Z[train], y[train] - y[train].mean()
+    )
     np.testing.assert_allclose(book.coef_, [0.42, 0.238, -0.046, 0.162, 0.227, 0, 0.04, 0.133], atol=1e-3)
 
 
@@ -73,7 +77,9 @@ def test_hitters_ridge_at_glmnet_lambda(data_file):
     data = pd.get_dummies(pd.read_csv(data_file("hitters.csv")).dropna(), drop_first=True)
     y = data.pop("Salary").to_numpy()
     path = sh.fit_path(data.to_numpy(float), y, l1_ratio=0, lams=np.array([11497.57, 705.4802]) / y.std())
-    np.testing.assert_allclose([path.intercepts[0], *path.coefs[0, :3]], [407.356, 0.037, 0.138, 0.525], atol=1e-3)
+    np.testing.assert_allclose(
+        [path.intercepts[0], *path.coefs[0, :3]], [407.356, 0.037, 0.138, 0.525], atol=1e-3
+    )
     np.testing.assert_allclose(np.linalg.norm(path.coefs, axis=1), [6.36, 57.1], rtol=1e-3)
 
 

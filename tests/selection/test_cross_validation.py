@@ -14,7 +14,9 @@ def separate_fits(X, y, family, l1_ratio, folds, weights, lams=LAMS, **options):
     """Each fold's held-out error from a fit that never sees the other rows."""
     whole, errors = Objective(X, y, family), []
     for train, test in folds:
-        path = sh.fit_path(X[train], y[train], family, l1_ratio, lams, sample_weight=weights[train], tol=1e-10, **options)
+        path = sh.fit_path(
+            X[train], y[train], family, l1_ratio, lams, sample_weight=weights[train], tol=1e-10, **options
+        )
         whole.w = np.bincount(test, weights[test], len(y)) / weights[test].sum()
         errors.append([whole.loss(X @ path.coef(i).T + path.intercepts[i]) for i in range(len(lams))])
     return np.array(errors) * (2 if family == "gaussian" else 1)
@@ -47,13 +49,19 @@ def test_a_fold_equals_a_separate_fit_on_its_training_rows(family, l1_ratio, sha
 )  # fmt: skip
 def test_any_splitter_is_followed(splitter, fit_intercept):
     X, y = make()
-    expected = separate_fits(X, y, "gaussian", 1, splitter.split(X), np.ones(len(y)), fit_intercept=fit_intercept)
-    np.testing.assert_allclose(sh.cv_path(X, y, lams=LAMS, cv=splitter, fit_intercept=fit_intercept).fold_errors, expected)
+    expected = separate_fits(
+        X, y, "gaussian", 1, splitter.split(X), np.ones(len(y)), fit_intercept=fit_intercept
+    )
+    np.testing.assert_allclose(
+        sh.cv_path(X, y, lams=LAMS, cv=splitter, fit_intercept=fit_intercept).fold_errors, expected
+    )
 
 
 def test_tall_least_squares_reads_the_rows_once(monkeypatch):
     read, gather = [], DenseMatrix.gather
-    monkeypatch.setattr(DenseMatrix, "gather", lambda self, rows, *rest: read.append(len(rows)) or gather(self, rows, *rest))
+    monkeypatch.setattr(
+        DenseMatrix, "gather", lambda self, rows, *rest: read.append(len(rows)) or gather(self, rows, *rest)
+    )
     sh.cv_path(*make(n=60_000, p=5), cv=20)
     assert 60_000 <= sum(read) <= 65_000  # The sample of held-out predictions is the rest.
 
@@ -78,7 +86,11 @@ def test_whole_weights_give_the_curve_of_repeated_rows(family):
 def test_ridge_leave_one_out_equals_leaving_each_row_out(shape, fit_intercept, weighted, container):
     X, y = make("gaussian", *shape)
     weights = 1e9 * np.random.default_rng(0).uniform(0.2, 3, len(y)) if weighted else np.ones(len(y))
-    options = {"standardize": False, "fit_intercept": fit_intercept, "penalty_factor": np.arange(shape[1]) % 40}
+    options = {
+        "standardize": False,
+        "fit_intercept": fit_intercept,
+        "penalty_factor": np.arange(shape[1]) % 40,
+    }
     cv = sh.cv_path(container(X), y, l1_ratio=0, lams=LAMS, cv="loo", sample_weight=weights, **options)
     expected = separate_fits(X, y, "gaussian", 0, fixed_folds(len(y), len(y)), weights, **options)
     np.testing.assert_allclose(cv.mean, weights @ expected / weights.sum(), rtol=1e-7)
@@ -93,7 +105,9 @@ def test_held_out_predictions_give_the_curve(family):
     if family == "gaussian":
         errors = (predictions - y) ** 2
     else:
-        errors = -np.log(np.abs(1 - y - predictions) if family == "binomial" else predictions[np.arange(len(y)), y])
+        errors = -np.log(
+            np.abs(1 - y - predictions) if family == "binomial" else predictions[np.arange(len(y)), y]
+        )
     assert errors.mean() == pytest.approx(cv.mean[3])
 
 

@@ -12,7 +12,14 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.kernels import packing
 from shrinkage.kernels.sweep import Columns
+
+
+def by_output(eta: Array, B: Array) -> Array:
+    """A product's rows, shaped like B's. With one output they stay packed, for the compiled formulas."""
+    several = B.ndim == 3 and B.shape[1] > 1
+    return (packing.unpack(eta) if several else eta).reshape(*B.shape[:-1], -1)
 
 
 class Block(ABC):
@@ -41,6 +48,9 @@ class Block(ABC):
     @abstractmethod
     def rows(self, rows: Array) -> Array:
         """A dense copy of a few rows."""
+
+    @abstractmethod
+    def columns(self, columns: Array) -> "Block": ...
 
     @abstractmethod
     def stored_columns(self) -> tuple[Columns, Array]:

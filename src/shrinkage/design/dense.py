@@ -7,12 +7,15 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block, Design, Matrix
-from shrinkage.design.tiles import TILE, summed_products
+from shrinkage.design.base import Block, Design, Matrix, by_output
+from shrinkage.design.tiles import gram_of_tiles
 from shrinkage.kernels import dense as kernels
+from shrinkage.kernels import packing, products, rowwise
 from shrinkage.kernels.sweep import Columns
 
 _ALL = slice(None)
+# Entries in a tile: 2 MB of float64, enough to hide the cost of a call and still be cached.
+TILE = 1 << 18
 # Centring after the product, not before, loses this factor of precision at the most.
 _LARGEST_LAZY_OFFSET = 1e3
 
@@ -36,18 +39,17 @@ class DenseMatrix(Matrix):
     def gather(
         self, rows: Array, columns: Array, shift: Array, scale: Array, row_scale: Array, out: Array
     ) -> None:
-        """Fills the first columns of `out`, from `empty`, with (X[rows, columns] − shift)·scale·row_scale."""
-        if self.flip:
-            kernels.gather(self.X.T, columns, rows, shift, scale, row_scale, True, out.T)
-        else:
-            kernels.gather(self.X, rows, columns, shift, scale, row_scale, False, out)
+        """Fills the first columns of `out` with (X[rows, columns] − shift)·scale·row_scale."""
+        if len(rows) and len(columns):
+            gather = kernels.gatherer(self.X.dtype, out.dtype, self.flip)
+            gather(self.X.T if self.flip else self.X, rows, columns, shift, scale, row_scale, out)
 
     def origin(self, row: int) -> Array:
         return self.X[row].astype(np.float64)
 
     def column_moments(self, rows: Array, weights: Array) -> tuple[Array, Array]:
         stored, origin = self.X.T if self.flip else self.X, self.origin(rows[weights.argmax()])
-        spread_out = np.zeros(self.shape[0])
+        spread_out, by_rows = np.zeros(self.shape[0]), self.shape[0] > self.shape[1]
         spread_out[rows] = weights
 
         def part(run: slice) -> Array:
@@ -55,7 +57,9 @@ class DenseMatrix(Matrix):
             kernels.power_sums(stored, spread_out, origin, run.start, run.stop, self.flip, sums)
             return sums
 
-        runs = threads.slices(len(stored), max(len(stored) // 8 + 1, TILE // stored.shape[1]))
+        runs = threads.slices(
+            len(stored), max(len(stored) // (8 if by_rows else 2) + 1, TILE // stored.shape[1])
+        )
         first, second = sum(threads.each(part, runs, 20 * self.entries))  # type: ignore[misc]
         return origin + first, second - first * first
 
@@ -63,13 +67,11 @@ class DenseMatrix(Matrix):
         p, width = self.shape[1], self.shape[1] + len(extra)
         columns, ones, roots = np.arange(p), np.ones(p), np.sqrt(weights)
 
-        def product(run: slice) -> Array:
-            tile = self.empty(run.stop - run.start, width)
+        def fill(run: slice, tile: Array) -> None:
             self.gather(rows[run], columns, origin, ones, roots[run], tile)
-            tile[:, p:] = (extra[:, run] * roots[run]).T
-            return tile.T @ tile
+            np.multiply(extra[:, run], roots[run], out=tile[:, p:].T)
 
-        return summed_products(product, len(rows), width)
+        return gram_of_tiles(fill, len(rows), width, order="F" if self.flip else "C")
 
     def cross_products_cost(self) -> float:
         return self.entries * (1 + self.shape[1] / 70)
@@ -105,9 +107,7 @@ class DenseDesign(Design):
         self.shape = len(rows), len(centre)
         self.all_rows = len(rows) == matrix.shape[0]
         self.in_place = (
-            matrix.X.dtype == np.float64
-            and 2 * len(rows) > matrix.shape[0]
-            and np.abs(centre * scale).max() < _LARGEST_LAZY_OFFSET
+            2 * len(rows) > matrix.shape[0] and np.abs(centre * scale).max() < _LARGEST_LAZY_OFFSET
         )
 
     def _copy(self, run: slice, columns: Array, out: Array | None = None) -> Array:
@@ -119,50 +119,58 @@ class DenseDesign(Design):
     def _product(self, left: Array, columns: Array | None, transposed: bool) -> Array:
         """left·Xᵀ or left·X: of the raw matrix, or of standardised copies of the given columns."""
         n, p = self.matrix.shape if columns is None else (len(self.rows), len(columns))
-        by_rows = n >= p
+        left, by_rows = products.prepare(left, np.float64), n >= p
+        length, summed = n if transposed else p, by_rows != transposed
+        out = products.zeros(len(left), length, np.float64)
 
-        def part(run: slice) -> Array:
-            down, across = (run, _ALL) if by_rows else (_ALL, run)
-            tile = self.matrix.X[down, across] if columns is None else self._copy(down, columns[across])
-            return left[:, across] @ tile.T if transposed else left[:, down] @ tile
+        def part(share: slice) -> Array:
+            into = products.zeros(len(left), length, np.float64) if summed and share.start else out
+            for run in runs[share]:
+                down, across = (run, _ALL) if by_rows else (_ALL, run)
+                tile = self.matrix.X[down, across] if columns is None else self._copy(down, columns[across])
+                if transposed:
+                    products.add_product(left[:, across], tile, into[:, down])
+                else:
+                    products.add_product(left[:, down], tile.T, into[:, across])
+            return into
 
-        size = TILE * (4 if columns is None else 1)
-        runs = threads.slices(max(n, p), max(size // max(min(n, p), 1), 8 * len(left)))
-        parts = threads.each(part, runs, n * p * (20 + 2 * len(left)))
-        if len(parts) == 1:
-            return parts[0]
-        return np.hstack(parts) if by_rows == transposed else sum(parts[1:], parts[0])
+        direct = columns is None and self.matrix.X.dtype == np.float64
+        size = max(TILE * (4 if direct else 1) // max(min(n, p), 1) // 8 * 8, 64)
+        runs = [slice(start, min(start + size, max(n, p))) for start in range(0, max(n, p), size)]
+        parts = threads.each(
+            part, threads.slices(len(runs), -(-len(runs) // 8)), n * p * (20 + 2 * len(left))
+        )
+        for other in parts[1:] if summed else ():
+            out += other
+        return out
 
     def dot(self, B: Array, columns: Array) -> Array:
         flat = B.reshape(-1, len(columns))
         used = np.flatnonzero(flat[:, :-1].any(0))
-        if self.in_place and 3 * len(used) > self.shape[1]:
+        if self.in_place and 4 * len(used) > self.shape[1]:
             raw = flat * self.scale[columns]
             constant = -(raw @ self.centre[columns])
             if len(columns) < self.shape[1]:
                 raw, some = np.zeros((len(flat), self.shape[1])), raw
                 raw[:, columns] = some
             eta = self._product(raw[:, :-1], None, True)
-            eta = eta if self.all_rows else eta.take(self.rows, 1)
+            eta = eta if self.all_rows else packing.take_rows(eta, self.rows)
         else:
             constant = flat[:, -1] * self.scale[-1]
             eta = self._product(flat.take(used, 1), columns[used], True)
-        eta += constant[:, None]
-        return eta.reshape(*B.shape[:-1], -1)
+        rowwise.add(eta, constant)
+        return by_output(eta, B)
 
     def tdot(self, R: Array) -> Array:
         flat = R.reshape(-1, self.shape[0])
-        out, totals = np.empty((len(flat), self.shape[1])), flat.sum(1)
+        out, totals = np.empty((len(flat), self.shape[1])), flat @ np.ones(self.shape[0])
         out[:, -1] = totals * self.scale[-1]
         if self.in_place:
             if not self.all_rows:
-                flat, some = np.zeros((len(flat), self.matrix.shape[0])), flat
-                flat[:, self.rows] = some
-            raw = self._product(flat, None, False)
-            raw -= totals[:, None] * self.centre[:-1]
-            np.multiply(raw, self.scale[:-1], out=out[:, :-1])
+                flat = packing.spread_rows(flat, self.rows, self.matrix.shape[0])
+            packing.standardise(self._product(flat, None, False), totals, self.centre, self.scale, out)
         else:
-            out[:, :-1] = self._product(flat, np.arange(self.shape[1] - 1), False)
+            out[:, :-1] = packing.unpack(self._product(flat, np.arange(self.shape[1] - 1), False))
         return out.reshape(*R.shape[:-1], -1)
 
     def take(self, columns: Array, dtype: Any) -> Block:
@@ -187,12 +195,10 @@ class DenseDesign(Design):
         columns, ones = np.flatnonzero(weights[:-1]), np.ones(len(self.rows))
         centre, scale = self.centre[columns], (self.scale * np.sqrt(weights))[columns]
 
-        def product(run: slice) -> Array:
-            tile = self.matrix.empty(len(self.rows), run.stop - run.start)
-            self.matrix.gather(self.rows, columns[run], centre[run], scale[run], ones, tile)
-            return tile @ tile.T
+        def fill(run: slice, tile: Array) -> None:
+            self.matrix.gather(self.rows, columns[run], centre[run], scale[run], ones, tile.T)
 
-        return summed_products(product, len(columns), len(self.rows))
+        return gram_of_tiles(fill, len(columns), len(self.rows), order="C" if self.matrix.flip else "F")
 
 
 class DenseBlock(Block):
@@ -202,30 +208,34 @@ class DenseBlock(Block):
 
     def tiles(self, problems: int) -> list[slice]:
         n, m = self.shape
-        return threads.slices(n, max(256, min(4 * TILE // m, TILE // 2 // problems)))
+        return threads.slices(n, max(256, min(2 * TILE // m, TILE // 2 // problems)))
 
     def dot(self, B: Array, tile: slice = _ALL) -> Array:
-        flat = B.reshape(-1, self.shape[1]).astype(self.dtype, copy=False)
-        return (flat @ self.Z[tile].T).reshape(*B.shape[:-1], -1)
+        return by_output(products.product(B.reshape(-1, self.shape[1]), self.Z[tile]), B)
 
     def tdot(self, R: Array, tile: slice = _ALL) -> Array:
-        return (R.reshape(-1, R.shape[-1]) @ self.Z[tile]).reshape(*R.shape[:-1], -1)
+        out = products.product(R.reshape(-1, R.shape[-1]), self.Z[tile].T)
+        return packing.unpack(out).reshape(*R.shape[:-1], -1)
 
     def gram(self, weights: Array, rows: Array) -> Array:
         roots = np.sqrt(weights).astype(self.dtype)[:, None]
         every = len(rows) == self.shape[0]
 
-        def product(run: slice) -> Array:
-            tile = self.Z[run if every else rows[run]] * roots[run]
-            return (tile.T @ tile).astype(np.float64, copy=False)
+        def fill(run: slice, tile: Array) -> None:
+            np.multiply(self.Z[run if every else rows[run]], roots[run], out=tile)
 
-        return summed_products(product, len(rows), self.shape[1])
+        return gram_of_tiles(
+            fill, len(rows), self.shape[1], self.dtype, "C" if self.Z.flags.c_contiguous else "F"
+        )
 
     def gram_cost(self, rows: int) -> float:
         return rows * self.shape[1] ** 2 * self.dtype.itemsize / 500
 
     def rows(self, rows: Array) -> Array:
         return self.Z[rows]
+
+    def columns(self, columns: Array) -> Block:
+        return self if len(columns) == self.shape[1] else DenseBlock(self.Z.take(columns, 1))
 
     def stored_columns(self) -> tuple[Columns, Array]:
         n, m = self.shape

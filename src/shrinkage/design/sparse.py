@@ -1,6 +1,6 @@
 """A sparse matrix. Centring is applied to each product, never to the entries, so it stays sparse."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,11 @@ import scipy.sparse as sp
 
 from shrinkage import threads
 from shrinkage.arrays import Array, DenseOrSparse
-from shrinkage.design.base import Block, Design, Matrix
-from shrinkage.design.tiles import summed_products
-from shrinkage.kernels import lanes
+from shrinkage.design.base import Block, Design, Matrix, by_output
+from shrinkage.design.tiles import gram_of_tiles
+from shrinkage.kernels import packing, rowwise
 from shrinkage.kernels import sparse as kernels
+from shrinkage.kernels.lanes import WIDTH
 from shrinkage.kernels.sweep import Columns
 
 _ALL = slice(None)
@@ -36,11 +37,10 @@ def _gram(by_rows: DenseOrSparse, rows: Array, weights: Array) -> Array:
     from_entries, from_tiles = _gram_costs(by_rows.nnz, n, m)
     if from_tiles < from_entries:
 
-        def product(run: slice) -> Array:
-            tile = by_rows[rows[run]].toarray() * np.sqrt(weights[run, None])
-            return tile.T @ tile
+        def fill(run: slice, tile: Array) -> None:
+            np.multiply(by_rows[rows[run]].toarray(), np.sqrt(weights[run, None]), out=tile)
 
-        return summed_products(product, len(rows), m)
+        return gram_of_tiles(fill, len(rows), m, by_rows.dtype)
 
     arrays, lower = _arrays(by_rows), np.zeros((m, m))
     for run in threads.slices(len(rows), int(2e8 * n / from_entries)):
@@ -133,20 +133,6 @@ class SparseMatrix(Matrix):
         return X.row[at], X.col[at], X.data[at]
 
 
-def _in_lanes(product: Any, arrays: tuple, left: Array, length: int) -> Array:
-    """One of the two product kernels on each row of `left`, sixteen rows at a time."""
-    dtype = arrays[2].dtype
-
-    def part(run: slice) -> Array:
-        count = run.stop - run.start
-        out = lanes.zeros(length, count, dtype)
-        product(*arrays, lanes.pack(left[run], dtype), out)
-        return lanes.unpack(out, count)
-
-    parts = threads.each(part, threads.slices(len(left), lanes.WIDTH), 10 * len(arrays[2]) * len(left))
-    return parts[0] if len(parts) == 1 else np.vstack(parts)
-
-
 class SparseBlock(Block):
     """The columns are stored scaled; `centre` is still to be subtracted."""
 
@@ -158,16 +144,33 @@ class SparseBlock(Block):
     def tiles(self, problems: int) -> list[slice]:
         return [_ALL]
 
+    def product(self, left: Array, transposed: bool) -> Array:
+        """left·Xᵀ, or left·X if `transposed`, before centring."""
+        if len(left) == 1:
+            X = self._by_columns
+            return ((X.T if transposed else X) @ left[0].astype(self.dtype, copy=False))[None]
+        left, out = (
+            packing.pack(left, self.dtype),
+            packing.zeros(len(left), self.shape[transposed], self.dtype),
+        )
+        run = partial(kernels.product(transposed, self.dtype), *self.arrays, left, out)
+        threads.each(run, range(0, len(left), WIDTH), 10 * self.entries * len(left))
+        return out
+
     def dot(self, B: Array, tile: slice = _ALL) -> Array:
         flat = B.reshape(-1, self.shape[1]).astype(self.dtype, copy=False)
-        eta = _in_lanes(kernels.times, self.arrays, flat, self.shape[0])
-        eta -= (flat @ self.centre)[:, None]
-        return eta.reshape(*B.shape[:-1], -1)
+        eta = self.product(flat, False)
+        rowwise.add(eta, -(flat @ self.centre))
+        return by_output(eta, B)
 
-    def tdot(self, R: Array, tile: slice = _ALL) -> Array:
+    def tdot(self, R: Array, tile: slice = _ALL, scale: Array | None = None) -> Array:
         flat = R.reshape(-1, self.shape[0])
-        out = _in_lanes(kernels.transposed_times, self.arrays, flat, self.shape[1])
-        out -= flat.sum(1)[:, None] * self.centre
+        totals, out = (
+            flat @ np.ones(self.shape[0], self.dtype),
+            np.empty((len(flat), self.shape[1]), self.dtype),
+        )
+        scale = np.ones(self.shape[1], self.dtype) if scale is None else scale
+        packing.standardise(self.product(flat, True), totals, self.centre, scale, out)
         return out.reshape(*R.shape[:-1], -1)
 
     @cached_property
@@ -192,6 +195,9 @@ class SparseBlock(Block):
     def rows(self, rows: Array) -> Array:
         return self._by_rows[rows].toarray() - self.centre
 
+    def columns(self, columns: Array) -> Block:
+        return SparseBlock(_arrays(self._by_columns[:, columns]), self.shape[0], self.centre[columns])
+
     def stored_columns(self) -> tuple[Columns, Array]:
         return Columns(self.arrays[0], *self.arrays), self.centre
 
@@ -207,16 +213,14 @@ class SparseDesign(Design):
     def dot(self, B: Array, columns: Array) -> Array:
         if len(columns) < self.shape[1]:
             return self.take(columns, np.float64).dot(B)
-        eta = self.unscaled.dot(B * self.scale)
-        return eta if len(self.rows) == len(self.new_row) else eta.take(self.rows, -1)
+        eta = self.unscaled.dot((B * self.scale).reshape(-1, self.shape[1]))
+        return by_output(eta if len(self.rows) == len(self.new_row) else packing.take_rows(eta, self.rows), B)
 
     def tdot(self, R: Array) -> Array:
+        flat = R.reshape(-1, self.shape[0])
         if len(self.rows) < len(self.new_row):
-            R = R.take(self.new_row, -1)
-            R *= self.new_row >= 0
-        out = self.unscaled.tdot(R)
-        out *= self.scale
-        return out
+            flat = packing.spread_rows(flat, self.rows, len(self.new_row))
+        return self.unscaled.tdot(flat, scale=self.scale).reshape(*R.shape[:-1], -1)
 
     def take(self, columns: Array, dtype: Any) -> SparseBlock:
         starts, scale = self.arrays[0], self.scale[columns]

@@ -1,32 +1,34 @@
-"""Sums of products over a long side, cut into tiles and shared among threads."""
+"""Gram products over a long side, cut into tiles and shared among threads."""
 
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-
-# Entries in a tile: 2 MB of float64, enough to hide the cost of a call and still be cached.
-TILE = 1 << 18
+from shrinkage.kernels.products import Gram
 
 
-def summed_products(product: Callable[[slice], Array], length: int, width: int) -> Array:
-    """The sum of `product`, a width × width matrix, over runs of `length` items, on several threads."""
-    # Long enough that adding up results costs little beside making them, and short enough for Ctrl-C.
-    runs = threads.slices(length, max(TILE // width, min(4 * width, 2048), 256))
-    if len(runs) == 1:
-        return product(runs[0])
+def gram_of_tiles(
+    fill: Callable[[slice, Array], Any], length: int, width: int, dtype: Any = np.float64, order: str = "C"
+) -> Array:
+    """AᵀA in float64, where `fill(run, tile)` writes A[run] into the tile, quickest in this order."""
 
-    def part(share: slice) -> Array:
-        total = product(runs[share.start])
-        for run in runs[share][1:]:
+    def part(share: slice) -> Gram:
+        gram = Gram(width, size, dtype, order)
+        for run in threads.slices(share.stop - share.start, gram.rows):
             threads.checkpoint()
-            total += product(run)
-        return total
+            fill(slice(share.start + run.start, share.start + run.stop), gram.tile[: run.stop - run.start])
+            gram.add(run.stop - run.start)
+        del gram.tile
+        return gram
 
-    parts = min(16, max(2, (4 << 20) // width**2))
-    if len(runs) < 4 * parts and len(runs) % 2:
-        runs = threads.slices(length, -(-length // (len(runs) + 1)))
-    total, *others = threads.each(part, threads.slices(len(runs), -(-len(runs) // parts)), length * width**2)
+    # An even number of parts, each long enough that adding up their results costs little.
+    work = length * width**2
+    parts = 1 if work < 5e7 else 2 * int(np.clip(min(work / 4e8, length / 16 / width, 2e6 / width**2), 1, 8))
+    size = -(-length // parts)
+    total, *others = threads.each(part, threads.slices(length, size), work)
     for other in others:
-        total += other
-    return total
+        total.merge(other)
+    return total.result()

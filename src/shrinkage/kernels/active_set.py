@@ -1,7 +1,7 @@
 """Exact minimisers of θᵀGθ/2 − cᵀθ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2, one (c, a, r) after another.
 
 With the support and its signs fixed, the minimiser is a linear solve. So keep the Cholesky factor
-L of the support's block of G + r·l2; step towards that minimiser; drop a feature whose sign would
+U of the support's block of G + r·l2; step towards that minimiser; drop a feature whose sign would
 change; append those whose gradient exceeds their penalty; and stop when there are none.
 """
 
@@ -20,6 +20,8 @@ CHEAP_FACTOR = 400
 
 # The entries of `state`, which lets a call go on where the last one paused.
 SIZE, FACTORED_RIDGE, WORST_PIVOT, ROUNDS = range(4)
+# The rows of `work` after the first four, which are scratch.
+GRADIENT, RESIDUAL, RIDGE, EXCESS = range(4, 8)
 
 
 @inner
@@ -32,96 +34,120 @@ def _dot(a: Array, b: Array, start: int, stop: int) -> float:
 
 @inner
 def _append(
-    G: Array, ridge: Array, L: Array, active: Array, k: int, count: int, keep: int, work: Array
+    G: Array, ridge: Array, U: Array, active: Array, k: int, count: int, keep: int, work: Array
 ) -> tuple:
     """Extends the factor by active[k:k + count], skipping dependent features after the first `keep`."""
     worst, base = 1.0, k
     z0, z1, z2, z3 = work[0], work[1], work[2], work[3]
     for group in range(0, count, 4):
-        # Four at a time, so that each row of L is read once for all of them.
-        last, shared = base + count - 1, k
-        g0, g1 = G[active[base + group]], G[active[min(base + group + 1, last)]]
-        g2, g3 = G[active[min(base + group + 2, last)]], G[active[min(base + group + 3, last)]]
+        # Four at a time, so that each row of U is read once for all of them.
+        shared = k
+        for member in range(4):
+            source, z = G[active[base + min(group + member, count - 1)]], work[member]
+            for i in range(shared):
+                z[i] = source[active[i]]
         for i in range(shared):
-            row, j = L[i], active[i]
-            s0 = s1 = s2 = s3 = 0.0
-            for t in range(index(i)):
-                s0 += row[t] * z0[t]
-                s1 += row[t] * z1[t]
-                s2 += row[t] * z2[t]
-                s3 += row[t] * z3[t]
+            row = U[i]
             inverse = 1.0 / row[i]
-            z0[i], z1[i] = (g0[j] - s0) * inverse, (g1[j] - s1) * inverse
-            z2[i], z3[i] = (g2[j] - s2) * inverse, (g3[j] - s3) * inverse
+            a0, a1, a2, a3 = z0[i] * inverse, z1[i] * inverse, z2[i] * inverse, z3[i] * inverse
+            z0[i], z1[i], z2[i], z3[i] = a0, a1, a2, a3
+            for t in range(index(i + 1), index(shared)):
+                entry = row[t]
+                z0[t] -= a0 * entry
+                z1[t] -= a1 * entry
+                z2[t] -= a2 * entry
+                z3[t] -= a3 * entry
         for member in range(min(4, count - group)):
             j, z = active[base + group + member], work[member]
-            for i in range(shared, k):
-                z[i] = (G[j, active[i]] - _dot(L[i], z, 0, i)) / L[i, i]
             diagonal = G[j, j] + ridge[j]
-            pivot = diagonal - _dot(z, z, 0, k)
+            pivot = diagonal - _dot(z, z, index(0), k)
             if pivot > 100 * SMALLEST_PIVOT * diagonal or group + member < keep:
-                pivot = max(pivot, SMALLEST_PIVOT * diagonal, 1e-300)
-                worst = min(worst, pivot / max(diagonal, 1e-300))
-                for i in range(index(k)):
-                    L[k, i] = z[i]
-                L[k, k], active[k] = np.sqrt(pivot), j
+                pivot = max(pivot, SMALLEST_PIVOT * diagonal + 1e-300)
+                worst = min(worst, pivot / (diagonal + 1e-300))
+                z[k], active[k] = np.sqrt(pivot), j
+                for i in range(k + 1):
+                    U[i, k] = z[i]
+                for later in range(member + 1, min(4, count - group)):
+                    other = work[later]
+                    other[k] = (G[j, active[base + group + later]] - _dot(z, other, index(0), k)) / z[k]
                 k += 1
     return k, worst
 
 
 @inner
-def _drop(L: Array, active: Array, k: int, out: int, work: Array) -> None:
-    """Removes row `out` of the factor and rotates the rows below it back to a triangle."""
-    cosine, sine = work[0], work[1]
-    for i in range(out, k - 1):
-        active[i] = active[i + 1]
-        source, target = L[i + 1], L[i]
-        for t in range(index(out)):
-            target[t] = source[t]
-        carried = source[out]
-        for t in range(index(out), index(i)):
-            following = source[t + index(1)]
-            target[t] = cosine[t] * carried + sine[t] * following
-            carried = cosine[t] * following - sine[t] * carried
-        target[i] = np.sqrt(carried * carried + source[i + 1] * source[i + 1])
-        cosine[i], sine[i] = carried / target[i], source[i + 1] / target[i]
+def _drop(U: Array, active: Array, k: int, out: int, carried: Array) -> None:
+    """Removes column `out` of the factor and rotates the rows below it back to a triangle."""
+    one = index(1)
+    for i in range(out):
+        row = U[i]
+        for t in range(index(out), index(k - 1)):
+            row[t] = row[t + one]
+    for t in range(out + 1, k):
+        carried[t] = U[out, t]
+    for i in range(out + 1, k):
+        source, target, active[i - 1] = U[i], U[i - 1], active[i]
+        length = np.sqrt(carried[i] * carried[i] + source[i] * source[i])
+        cosine, sine = carried[i] / length, source[i] / length
+        for t in range(index(i), index(k)):
+            upper, lower = carried[t], source[t]
+            target[t - one], carried[t] = cosine * upper + sine * lower, cosine * lower - sine * upper
 
 
 @inner
-def _descend(
-    L: Array, active: Array, k: int, sign: Array, theta: Array, residual: Array, work: Array
-) -> tuple:
+def _descend(G: Array, factor: tuple, k: int, theta: Array) -> tuple:
     """Moves θ to the minimiser on its support, which may shrink. Returns its size and the solves made."""
-    step, solves = work[2], 0
+    U, active, sign, _, work = factor
+    step, crossing, residual, ridge = work[0], work[1], work[RESIDUAL], work[RIDGE]
+    solves = 0
     while True:
         solves += 1
-        start = 0
-        while start < k and residual[active[start]] == 0.0:
-            step[start] = 0.0
-            start += 1
-        for i in range(start, k):
-            step[i] = (residual[active[i]] - _dot(L[i], step, start, i)) / L[i, i]
+        gain = 0.0
+        for i in range(k):
+            step[i] = residual[active[i]]
+        for i in range(k):
+            if step[i] != 0.0:
+                row = U[i]
+                value = step[i] = step[i] / row[i]
+                gain += value * value
+                for t in range(index(i + 1), index(k)):
+                    step[t] -= value * row[t]
         for i in range(k - 1, -1, -1):
-            row = L[i]
-            value = step[i] = step[i] / row[i]
-            for t in range(index(i)):
-                step[t] -= value * row[t]
-        length, blocking = 1.0, -1
+            step[i] = (step[i] - _dot(U[i], step, index(i + 1), k)) / U[i, i]
+
+        length, blocking, crossed = 1.0, -1, 0
         for i in range(k):
             j = active[i]
-            if sign[j] * (theta[j] + length * step[i]) < 0.0:
-                length, blocking = -theta[j] / step[i], j
+            if sign[j] * (theta[j] + step[i]) < 0.0:
+                crossing[crossed] = i
+                crossed += 1
+                if -theta[j] / step[i] <= length:
+                    length, blocking = -theta[j] / step[i], j
+        # Going all the way and zeroing every feature that crossed saves a solve for each. It is done
+        # if that ends lower than stopping at the first.
+        loss = 0.0
+        for first in range(crossed):
+            i = int(crossing[first])
+            value = theta[active[i]] + step[i]
+            loss += value * value * ridge[active[i]]
+            for second in range(crossed):
+                t = int(crossing[second])
+                loss += value * G[active[i], active[t]] * (theta[active[t]] + step[t])
+        if loss < 0.9 * gain * (1.0 - length) ** 2:
+            length = 1.0
         for i in range(k):
             theta[active[i]] += length * step[i]
             residual[active[i]] *= 1.0 - length
-        if blocking < 0:
+        if not crossed:
             return k, solves
-        for i in range(k - 1, -1, -1):
+        for first in range(crossed - 1, -1, -1):
+            i = int(crossing[first])
             j = active[i]
-            if j == blocking or (sign[j] * theta[j] <= 0.0 and sign[j] * step[i] < 0.0):
-                theta[j] = 0.0
-                _drop(L, active, k, i, work)
+            if j == blocking or sign[j] * theta[j] <= 0.0:
+                _drop(U, active, k, i, work[2])
                 k -= 1
+                for t in range(k):
+                    residual[active[t]] += theta[j] * G[j, active[t]]
+                theta[j] = 0.0
 
 
 @inner
@@ -131,7 +157,7 @@ def _gradient(G: Array, c: Array, theta: Array, skip_support: bool, out: Array) 
     if skip_support:
         for j in range(m):
             if theta[j] == 0.0:
-                out[j] = c[j] - _dot(G[j], theta, 0, m)
+                out[j] = c[j] - _dot(G[j], theta, index(0), m)
         return
     for j in range(index(m)):
         out[j] = c[j]
@@ -140,6 +166,22 @@ def _gradient(G: Array, c: Array, theta: Array, skip_support: bool, out: Array) 
         if value != 0.0:
             for t in range(index(m)):
                 out[t] -= value * row[t]
+
+
+@inner
+def _worst(excess: Array, active: Array, k: int, most: int) -> int:
+    """Lists after active[:k] the features in violation, worst first. Of many, only the worst `most`:
+    the rest mostly vanish once those have entered."""
+    end = k
+    for j in range(len(excess)):
+        if excess[j] > 0.0 and (end - k < most or excess[j] > excess[active[end - 1]]):
+            end += end - k < most
+            at = end - 1
+            while at > k and excess[active[at - 1]] < excess[j]:
+                active[at] = active[at - 1]
+                at -= 1
+            active[at] = j
+    return end - k
 
 
 @kernel
@@ -151,8 +193,8 @@ def walk(
     `slack` is the share of its penalty by which a feature's gradient may miss the optimum's.
     """
     G, C, a, r, l1, l2 = model
-    L, active, sign, state, work = factor
-    gradient, residual, ridge, excess = work[4], work[5], work[6], work[7]
+    U, active, sign, state, work = factor
+    gradient, residual, ridge, excess = work[GRADIENT], work[RESIDUAL], work[RIDGE], work[EXCESS]
     m, k, known = len(G), int(state[SIZE]), False
     while lane < len(a) and budget > 0:
         c = C[min(lane, len(C) - 1)]
@@ -166,11 +208,11 @@ def walk(
                         k += 1
             for j in range(m):
                 ridge[j] = r[lane] * l2[j]
-            k, state[WORST_PIVOT] = _append(G, ridge, L, active, 0, k, k, work)
+            k, state[WORST_PIVOT] = _append(G, ridge, U, active, k - k, k, k, work)
             state[FACTORED_RIDGE], stale = r[lane], 0.0
             budget -= k * k * k / 6
         if not known:
-            _gradient(G, c, theta, False, gradient)
+            _gradient(G, c, theta, known, gradient)
 
         noise = 0.0
         for j in range(m):
@@ -184,24 +226,15 @@ def walk(
         # A new problem first moves on the old support, where its gradients then mean something.
         entering = 0
         if state[ROUNDS] > 0 or not unsettled:
-            largest = 0.0
             for j in range(m):
                 excess[j] = abs(gradient[j]) - a[lane] * l1[j] * (1.0 + slack) - noise
             for i in range(k):
                 excess[active[i]] = 0.0
-            for j in range(m):
-                largest = max(largest, excess[j])
-            # From far away most violations vanish once the worst have entered.
-            for _ in range(min(max(16, k // 2), m - k) if largest > 0.0 else 0):
-                best = 0
-                for j in range(m):
-                    if excess[j] > excess[best]:
-                        best = j
-                if excess[best] <= 0.0:
-                    break
-                active[k + entering], sign[best] = best, np.sign(gradient[best] * l1[best])
-                residual[best], excess[best] = gradient[best] - a[lane] * l1[best] * sign[best], 0.0
-                entering += 1
+            entering = _worst(excess, active, k, max(16, k // 2))
+            for i in range(k, k + entering):
+                j = active[i]
+                sign[j] = np.sign(gradient[j] * l1[j])
+                residual[j] = gradient[j] - a[lane] * l1[j] * sign[j]
 
         exact = stale == 0.0 and state[WORST_PIVOT] > SAFE_PIVOT
         refining = unsettled and (state[ROUNDS] == 0 or (not exact and state[ROUNDS] < 25))
@@ -218,9 +251,9 @@ def walk(
         if entering and not unsettled:
             for i in range(k):
                 residual[active[i]] = 0.0
-        k, worst = _append(G, ridge, L, active, k, entering, 1, work)
+        k, worst = _append(G, ridge, U, active, k, entering, min(entering, 1), work)
         state[WORST_PIVOT] = min(state[WORST_PIVOT], worst)
-        k, solves = _descend(L, active, k, sign, theta, residual, work)
+        k, solves = _descend(G, factor, k, theta)
         trusted = exact and worst > SAFE_PIVOT and 2 * k > m
         _gradient(G, c, theta, trusted, gradient)
         if trusted:

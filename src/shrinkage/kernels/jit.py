@@ -18,14 +18,20 @@ _OPTIONS: dict[str, Any] = {
 index = np.uint64
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """A function that Python calls."""
+def kernel(function: Callable[..., Any], *signature: Any) -> Any:
+    """A function that Python calls. With a signature it is compiled at once, and for that alone."""
+    compile_with: Any = numba.njit
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return numba.njit(**_OPTIONS)(function)
+        return compile_with(*signature, cache=True, **_OPTIONS)(function)
+    except (RuntimeError, OSError):  # No folder is writable, so each process compiles for itself.
+        return compile_with(*signature, **_OPTIONS)(function)
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """A function that only kernels call. It compiles faster for having no Python entry."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+
+
+def any_array(dtype: Any, ndim: int) -> Any:
+    """The type of an array with any strides, writable or not, so that one compilation serves them all."""
+    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "A", readonly=True)

@@ -1,63 +1,25 @@
 """Sixteen problems at once, as the lanes of one machine vector.
 
-In a kernel, `load(a, i)` is row i of an (n, 16) array as one value that takes + − × and
-`maximum`. For a 1-D array it is the number a[i], so the same source also serves one problem.
+In a kernel, `load(a, i, lane)` is a[lane:lane + 16, i] of a packed array as one value that takes
++ − × ÷ and the functions of `elementwise`. For an (n, 16) array in C order it is row i, and for
+a 1-D array the number a[i], so that the same source serves sixteen problems or one.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core import cgutils
+from numba.extending import intrinsic as typed_intrinsic
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from shrinkage.arrays import Array
-from shrinkage.kernels.jit import index, kernel
+from shrinkage import elementwise
 
 WIDTH = 16
-_CACHE_LINE = 64
-
-
-def zeros(rows: int, count: int, dtype: Any) -> Array:
-    """Storage for `count` problems, aligned so that no row straddles a cache line."""
-    if count == 1:
-        return np.zeros(rows, dtype)
-    raw = np.zeros(rows * WIDTH + _CACHE_LINE, dtype)
-    start = -raw.__array_interface__["data"][0] % _CACHE_LINE // raw.itemsize
-    return raw[start : start + rows * WIDTH].reshape(rows, WIDTH)
-
-
-def pack(values: Array, dtype: Any) -> Array:
-    """Lane storage that holds a copy of (count, rows) values."""
-    if len(values) == 1:
-        return values[0].astype(dtype)
-    packed = zeros(values.shape[1], len(values), dtype)
-    _transpose(np.ascontiguousarray(values, dtype), packed, True)
-    return packed
-
-
-def unpack(packed: Array, count: int) -> Array:
-    """The (count, rows) values in lane storage."""
-    if packed.ndim == 1:
-        return packed[None]
-    values = np.empty((count, len(packed)), packed.dtype)
-    _transpose(values, packed, False)
-    return values
-
-
-@kernel
-def _transpose(values: Array, packed: Array, inward: bool) -> None:
-    for start in range(0, len(packed), 128):  # 128 rows stay in the first cache.
-        first, last = index(start), index(min(start + 128, len(packed)))
-        for lane in range(index(len(values))):
-            if inward:
-                for i in range(first, last):
-                    packed[i, lane] = values[lane, i]
-            else:
-                for i in range(first, last):
-                    values[lane, i] = packed[i, lane]
+_INT32 = ir.IntType(32)
+intrinsic: Any = typed_intrinsic
 
 
 class Lanes(types.Type):
@@ -76,9 +38,14 @@ def _row_type(array: Any) -> Any:
     return array.dtype if array.ndim == 1 else Lanes(array.dtype)
 
 
-def _address(context: Any, builder: Any, array: Any, value: Any, row: Any) -> Any:
-    data = context.make_array(array)(context, builder, value).data
-    return builder.gep(builder.bitcast(data, context.get_value_type(_row_type(array)).as_pointer()), [row])
+def _address(context: Any, builder: Any, array: Any, value: Any, row: Any, lane: Any) -> Any:
+    fields = context.make_array(array)(context, builder, value)
+    vector = context.get_value_type(_row_type(array))
+    if array.layout == "C":
+        return builder.gep(builder.bitcast(fields.data, vector.as_pointer()), [row])
+    offset = builder.mul(row, cgutils.unpack_tuple(builder, fields.strides)[-1])
+    start = builder.bitcast(builder.gep(fields.data, [lane]), cgutils.voidptr_t)
+    return builder.bitcast(builder.gep(start, [offset]), vector.as_pointer())
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
@@ -86,26 +53,25 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -
     if source == target or not isinstance(target, Lanes):
         return context.cast(builder, value, source, target)
     empty = context.get_value_type(target)(None)
-    number = context.cast(builder, value, source, target.dtype)
-    first = builder.insert_element(empty, number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    first = builder.insert_element(empty, context.cast(builder, value, source, target.dtype), _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(_INT32, WIDTH)(None))
 
 
 @intrinsic
-def load(_: Any, array: Any, row: Any) -> Any:
+def load(_: Any, array: Any, row: Any, lane: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, *values), align=4)
 
-    return _row_type(array)(array, types.intp), emit
+    return _row_type(array)(array, types.intp, types.intp), emit
 
 
 @intrinsic
-def store(_: Any, array: Any, row: Any, value: Any) -> Any:
+def store(_: Any, array: Any, row: Any, lane: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        converted = _convert(context, builder, values[2], value, _row_type(array))
-        builder.store(converted, _address(context, builder, array, *values[:2]), align=4)
+        converted = _convert(context, builder, values[3], value, _row_type(array))
+        builder.store(converted, _address(context, builder, array, *values[:3]), align=4)
 
-    return types.void(array, types.intp, value), emit
+    return types.void(array, types.intp, types.intp, value), emit
 
 
 @intrinsic
@@ -125,35 +91,54 @@ def any_nonzero(_: Any, value: Any) -> Any:
     return types.boolean(value), emit
 
 
-def _binary(instruction: Callable[[Any, Any, Any], Any]) -> Any:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        result = right if isinstance(right, Lanes) else left
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Asks for the memory `offset` bytes into an array. Past its end this does nothing."""
 
-        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            pairs = zip(values, (left, right), strict=True)
-            return instruction(builder, *(_convert(context, builder, *pair, result) for pair in pairs))
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        start = builder.bitcast(
+            context.make_array(array)(context, builder, values[0]).data, cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [start.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.gep(start, [values[1]]), _INT32(0), _INT32(3), _INT32(1)])
 
-        return result(left, right), emit
-
-    return apply
-
-
-def _define(instruction: str, *operators: Any) -> None:
-    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
-
-    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba wants the lambda's exact signature.
-        if isinstance(left, Lanes) or isinstance(right, Lanes):
-            return lambda left, right: apply(left, right)
-        return None
-
-    for symbol in operators:
-        overload(symbol)(choose)
+    return types.void(array, types.intp), emit
 
 
-maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-_define("fadd", operator.add, operator.iadd)
-_define("fsub", operator.sub, operator.isub)
-_define("fmul", operator.mul)
-_define("fdiv", operator.truediv)
+def _define(instruction: Callable[[Any, Any, Any], Any], *names: Any, numbers_too: bool = False) -> None:
+    """Gives functions of two arguments a meaning for lanes, straight in LLVM, which compiles fastest."""
+
+    def result(left: Any, right: Any) -> Any:
+        if isinstance(right, Lanes):
+            return right
+        return left if numbers_too or isinstance(left, Lanes) else None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return instruction(
+            builder, *(_convert(context, builder, *pair, signature.return_type) for pair in pairs)
+        )
+
+    for name in names:
+        type_callable(name)(lambda _: result)
+        for kinds in [(Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)]:
+            lower_builtin(name, *kinds)(emit)
+        if numbers_too:
+            lower_builtin(name, types.Number, types.Number)(emit)
+
+
+def _arithmetic(name: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+
+
+def _pick(comparison: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+_define(_arithmetic("fadd"), operator.add, operator.iadd)
+_define(_arithmetic("fsub"), operator.sub, operator.isub)
+_define(_arithmetic("fmul"), operator.mul)
+_define(_arithmetic("fdiv"), operator.truediv)
+_define(_pick(">"), elementwise.maximum, numbers_too=True)
+_define(_pick("<"), elementwise.minimum, numbers_too=True)

@@ -1,28 +1,37 @@
 """Loops over compressed columns (`starts`, `rows`, `values`), or compressed rows where said."""
 
+from functools import cache
+from typing import Any
+
+from numba import from_dtype, types
+
 from shrinkage.arrays import Array
-from shrinkage.kernels.jit import index, kernel
+from shrinkage.kernels.jit import any_array, index, kernel
 from shrinkage.kernels.lanes import any_nonzero, load, store, zero
 
 
-@kernel
-def times(starts: Array, rows: Array, values: Array, B: Array, out: Array) -> None:
-    """out += X·B, in lanes."""
+def _times(starts: Array, rows: Array, values: Array, B: Array, out: Array, lane: int) -> None:
+    """out += B·Xᵀ for the packed lanes from `lane` on."""
     for j in range(len(starts) - 1):
-        b = load(B, j)
+        b = load(B, j, lane)
         if any_nonzero(b):
             for k in range(index(starts[j]), index(starts[j + 1])):
-                store(out, rows[k], load(out, rows[k]) + b * values[k])
+                store(out, rows[k], lane, load(out, rows[k], lane) + b * values[k])
 
 
-@kernel
-def transposed_times(starts: Array, rows: Array, values: Array, R: Array, out: Array) -> None:
-    """out = Xᵀ·R, in lanes."""
+def _transposed_times(starts: Array, rows: Array, values: Array, R: Array, out: Array, lane: int) -> None:
+    """out = R·X for the packed lanes from `lane` on."""
     for j in range(len(starts) - 1):
         total = zero(R)
         for k in range(index(starts[j]), index(starts[j + 1])):
-            total += load(R, rows[k]) * values[k]
-        store(out, j, total)
+            total += load(R, rows[k], lane) * values[k]
+        store(out, j, lane, total)
+
+
+@cache
+def product(transposed: bool, dtype: Any) -> Any:
+    columns, lanes = (types.int64[::1], types.uint32[::1], from_dtype(dtype)[::1]), any_array(dtype, 2)
+    return kernel(_transposed_times if transposed else _times, types.void(*columns, lanes, lanes, types.intp))
 
 
 @kernel

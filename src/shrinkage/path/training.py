@@ -14,7 +14,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Matrix
 from shrinkage.path import walk
-from shrinkage.path.stretch import Stretch
+from shrinkage.path.stretch import Stretch, join
 from shrinkage.problem.certificate import certify
 from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.moments import Moments, Quadratic
@@ -25,11 +25,16 @@ from shrinkage.solvers.active_set import ActiveSet
 from shrinkage.solvers.newton import MOST_GRAM
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.solvers.row_space import RowSpace
+from shrinkage.solvers.small import small_path
+
+# Rows × columns² up to which one compiled loop beats the walk's shared passes.
+_SMALL = 3e6
 
 
 class Route(Enum):
     MOMENTS = "moments"
     ROW_SPACE = "row space"
+    SMALL = "small"
     WALK = "walk"
 
 
@@ -43,7 +48,10 @@ def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
     if ridge and p > 1.5 * n:
         by_rows = matrix.cross_products_cost() * n / p + decomposing + windows * 4 * one_pass
         return Route.ROW_SPACE if 40 * n * n <= data.memory_budget and by_rows < walking else Route.WALK
-    if not data.family.quadratic or 24 * p * p > data.memory_budget:
+    if not data.family.quadratic:
+        small = len(data.y) == 1 and lams > 4 and n * (p + 1) * (p + 10) < _SMALL and p < n / 2
+        return Route.SMALL if small else Route.WALK
+    if 24 * p * p > data.memory_budget:
         return Route.WALK
     if matrix.dense and not ridge:  # Each window forms and factors the Gram matrix of its own columns.
         used = min(p, 1.5 * n) * (0.3 if lams <= 2 else 0.6)
@@ -120,7 +128,7 @@ class Training:
 
     def polish(self, rough: Stretch) -> Stretch:
         """The exact solution at one `lam`, from a certified one."""
-        if self.route is Route.WALK:
+        if self.route in (Route.WALK, Route.SMALL):
             self._resume_from(rough)
         return next(self.solve(rough.lams, 0.0))
 
@@ -134,21 +142,22 @@ class Training:
             shortcut = self._by_moments(self.quadratic, lams, tol)
         elif self.route is Route.ROW_SPACE and lams[-1] > 0:
             shortcut = self._by_row_space(lams, tol)
+        elif self.route is Route.SMALL and tol:
+            shortcut = self._in_one_loop(lams, tol)
         else:
             for stretch in self._walk().run(lams, tol):
                 yield stretch if tol else self._by_rows_if_needed(stretch)
             return
-        goal = max(tol if self.data.l1_ratio == 1 else tol / 100, 1e-11)
+        goal = max(walk.goal_for(self.scaling.penalty, tol), 1e-11)
         for stretch in shortcut:
             if tol and (stretch.gaps <= goal).all():
                 yield stretch
                 continue
-            for i in range(len(stretch.lams)):
-                one = stretch[i : i + 1]
-                if not one.gaps[0] <= goal:
-                    self._resume_from(one)
-                    one = next(self._walk().run(one.lams, tol))
-                yield one if tol else self._by_rows_if_needed(one)
+            parts = [stretch[i : i + 1] for i in range(len(stretch.lams))]
+            for i in np.flatnonzero(~(stretch.gaps <= goal)):
+                self._resume_from(parts[i])
+                parts[i] = next(self._walk().run(parts[i].lams, tol))
+            yield join(parts) if tol else self._by_rows_if_needed(parts[0])
 
     @property
     def decomposed(self) -> Problem:
@@ -156,26 +165,50 @@ class Training:
         return self.problem if self.quadratic else self._row_space.reduced
 
     @cached_property
-    def ridge(self) -> RidgeSolver:
+    def ridge(self) -> tuple[RidgeSolver, Array]:
+        """The solver, and the one row of C to give it."""
         if self.quadratic:
-            return RidgeSolver(self.quadratic.G, self.quadratic.c, self.scaling.penalty)
+            return RidgeSolver(self.quadratic.G, self.scaling.penalty.l2), self.quadratic.c[None]
         reduced = self.decomposed
         (n, m), weights = reduced.design.shape, reduced.loss.weights
         block = reduced.design.take(np.arange(m), np.float64)
-        return RidgeSolver(
-            block.gram(weights, np.arange(n)), block.tdot(reduced.loss.y * weights)[0], reduced.penalty
+        return RidgeSolver(block.gram(weights, np.arange(n)), reduced.penalty.l2), block.tdot(
+            reduced.loss.y * weights
         )
 
     def _by_moments(self, quadratic: Quadratic, lams: Array, tol: float) -> Iterator[Stretch]:
         penalty, columns = self.scaling.penalty, np.arange(len(quadratic.c))
         if penalty.l1_ratio == 0 and lams[-1] > 0:
-            theta = self.ridge.solve(lams)
+            theta = RidgeSolver.solve(*self.ridge, lams)
         else:
             solver = ActiveSet(quadratic.G, penalty.l1 * (lams[0] > 0), penalty.l2, np.zeros(len(columns)))
             theta = solver.solve(quadratic.c[None], lams, lams, max(tol / 100, 1e-10))
-        alike = penalty.negligible(lams[-1]).sum() == penalty.negligible(lams[0]).sum()
-        for run in threads.slices(len(lams), len(lams) if alike else 1):
+        for run in penalty.runs(lams):
             yield Stretch(lams[run], columns, theta[run, None], *quadratic.certify(theta[run], lams[run]))
+
+    def _in_one_loop(self, lams: Array, tol: float) -> Iterator[Stretch]:
+        problem, path = self.problem, self._walk()
+        position, columns = path.position, np.arange(problem.design.shape[1])
+        if done := int(np.sum(lams >= position.null.lams[0] * (1 - 1e-12))):
+            yield from path.run(lams[:done], tol)
+        if len(lams := lams[done:]):
+            block, known = problem.design.take(columns, np.float64), position.trail[np.array([0, -1])]
+            goal = walk.goal_for(problem.penalty, tol) * problem.null_loss
+            theta = small_path(
+                block,
+                problem.loss,
+                problem.penalty,
+                np.append(known.lams, lams),
+                known.on(columns)[:, 0],
+                goal,
+            )
+            # A run of steps with no line search can diverge; the repair then starts from the null model.
+            theta[~(np.abs(theta).max(1) < 1e6)] = position.null.on(columns)[0, 0]
+            for run in problem.penalty.runs(lams):
+                proof = certify(problem, columns, theta[run, None], lams[run], block)
+                stretch = Stretch(lams[run], columns, theta[run, None], proof.gaps, proof.losses)
+                yield stretch
+            position.trail = stretch[-2:]
 
     @cached_property
     def _row_space(self) -> RowSpace:
@@ -185,7 +218,7 @@ class Training:
         space, problem = self._row_space, self.problem
         reduced, m = space.reduced, problem.design.shape[1]
         if problem.loss.family.quadratic:
-            solutions = self.ridge.solve(lams)[:, None]
+            solutions = RidgeSolver.solve(*self.ridge, lams)[:, None]
         else:
             stretches = walk.Walk(reduced, walk.start(reduced), np.inf).run(lams, tol / 2)
             solutions = np.concatenate([stretch.theta for stretch in stretches])

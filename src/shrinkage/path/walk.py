@@ -15,6 +15,7 @@ from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.path.stretch import Stretch, join
+from shrinkage.penalty import Penalty
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.separation import check_not_separated
@@ -25,10 +26,9 @@ from shrinkage.solvers.steps import Subproblem
 _HUGE = 1e100
 # A window's largest value over its smallest: beyond it, one Hessian no longer suits them all.
 _SPAN = 5.0
-# A column is a candidate if its predicted gradient is this share of its penalty.
-_NEAR = 0.9
-# Candidates that may join a support of size k at once: this many, or k if that is more.
-_CANDIDATES = 200
+# A column is a candidate if its predicted gradient falls short of its penalty by less than this
+# share, for each whole step of the window's largest value over its smallest.
+_MARGIN = 0.3
 # With no more columns than this, screening costs more than it saves.
 _FEW_COLUMNS = 40
 # The effort made for a value that keeps failing.
@@ -44,6 +44,11 @@ class Position:
     trail: Stretch
     gradients: list[tuple[float, Array]]
     double: bool = False
+
+
+def goal_for(penalty: Penalty, tol: float) -> float:
+    """The gap to reach. With an L2 term it is near the true distance, which must be within tol/100."""
+    return tol if penalty.l1_ratio == 1 else tol / 100
 
 
 def start(problem: Problem) -> Position:
@@ -88,23 +93,26 @@ class Walk:
 
         effort, missed, stuck = _QUICK, np.zeros_like(self.position.null_gradient), None
         while done < len(lams):
-            window = self._window(lams[done:], 1 if effort == _CAREFUL or not tol else self.width)
-            # With an L2 term the gap is near the true distance, which must be within tol/100.
-            goal = 0.0 if window[0] == 0 else tol if self.penalty.l1_ratio == 1 else tol / 100
+            window = self._window(
+                lams[done:], 1 if effort == _CAREFUL or not tol or not lams[done] else self.width
+            )
+            goal = goal_for(self.penalty, tol) if window[0] else 0.0
             if stuck is not None:
                 window = window[window >= self.position.trail.lams[-1]]
             chosen = self._choose(window, missed, stuck)
             solved, proof = self._solve(window, chosen, goal, effort)
 
-            excess = self._excess(proof, window, chosen)
-            complete = excess.max((1, 2)) <= 1 + 1e-9
-            passed = proof.gaps <= goal if goal else complete
+            passed = proof.gaps <= goal
             count = len(window) if passed.all() else int(passed.argmin())
-            if count == 0 and complete[0]:
+            excess = self._excess(proof.gradient[count * bool(goal) :], window[count * bool(goal) :], chosen)
+            complete = excess[:1].max(initial=0) <= 1 + 1e-9
+            if not goal:
+                count = int(complete)
+            elif count == 0 and complete:
                 effort = max(effort + 1, _DOUBLE + self._double(window, goal))
                 self.position.double = True
                 count = int(effort == _GIVE_UP)
-            missed = excess[count:].max(0, initial=0) + np.zeros(chosen.shape)
+            missed = excess.max(0, initial=0)
             self._advance(solved, proof, count)
             stuck = None if count else chosen
             if count:
@@ -114,8 +122,7 @@ class Walk:
     def _window(self, lams: Array, width: int) -> Array:
         lams = lams[:width]
         lams = lams[lams * _SPAN >= lams[0]]
-        alike = self.penalty.negligible(lams[-1]).sum() == self.penalty.negligible(lams[0]).sum()
-        return lams if alike else lams[:1]
+        return lams[self.penalty.runs(lams)[0]]
 
     def _choose(self, window: Array, missed: Array, stuck: Array | None) -> Array:
         """The coefficients that the window may use: those in use, those missed, and the likeliest others."""
@@ -127,17 +134,28 @@ class Walk:
         in_use = int(trail.theta[-1].astype(bool).sum())
         chosen |= self.penalty.free
 
+        # Halfway between a gradient that goes on changing as it last did and one that shrinks with lam.
         (first_lam, first), (last_lam, last) = self.position.gradients[0], self.position.gradients[-1]
-        ahead = min((last_lam - window[-1]) / (first_lam - last_lam), 3) if first_lam > last_lam else 0
-        score = np.maximum(
-            self.penalty.entry(last + (last - first) * ahead) / window[-1], missed * (1 + 1e3 * (missed > 1))
-        )
+        ahead = min((last_lam - window[-1]) / (first_lam - last_lam), WIDTH) if first_lam > last_lam else 0
+        predicted = last * (1 + window[-1] / last_lam + ahead) / 2 - first * (ahead / 2) if ahead else last
+        score = np.maximum(self.penalty.entry(predicted) / window[-1], missed * (1 + 1e3 * (missed > 1)))
         score[chosen] = 0
-        candidates, room = np.flatnonzero(score > _NEAR), max(_CANDIDATES, in_use)
-        if len(candidates) > room:
+        candidates = np.flatnonzero(
+            score > min(1 - _MARGIN * (last_lam / window[-1] - 1) * bool(ahead), 0.95)
+        )
+        if len(candidates) > (room := self._room(in_use)):
             candidates = candidates[np.argpartition(score.flat[candidates], -room)[-room:]]
         chosen.flat[candidates] = True
+        if chosen.mean() > 0.7:  # The rest cost less than copying the columns again for the next window.
+            chosen[:] = True
         return chosen
+
+    def _room(self, in_use: int) -> int:
+        """How many candidates cost about as much as finding out that one was missed."""
+        design = self.problem.design
+        if design.dense:
+            return max(300, in_use * 3 // 4, int(np.sqrt(20 * design.shape[1])) - in_use // 2)
+        return max(300, in_use // 2, design.shape[1] // 4)
 
     def _double(self, window: Array, goal: float) -> bool:
         """Whether float32 passes would be too coarse, or, for dense least squares, not needed."""
@@ -159,7 +177,7 @@ class Walk:
         theta = minimise(sub, theta, goal / 30**effort, careful=effort == _CAREFUL or not goal)
         if window[0] == 0:
             check_not_separated(block, sub.loss, theta)
-        proof = certify(self.problem, columns, theta, window)
+        proof = certify(self.problem, columns, theta, window, block)
         return Stretch(window, columns, theta, proof.gaps, proof.losses), proof
 
     def _guess(self, window: Array, columns: Array) -> Array:
@@ -176,13 +194,13 @@ class Walk:
             theta[beyond] = line
         return theta
 
-    def _excess(self, proof: Certificate, window: Array, chosen: Array) -> Array:
+    def _excess(self, gradient: Array, lams: Array, chosen: Array) -> Array:
         """For each coefficient left out, its gradient over its penalty."""
         if chosen.all():
-            return np.zeros((len(window), 1, 1))
-        excess = self.penalty.entry(proof.gradient)
+            return np.zeros((1, *chosen.shape))
+        excess = self.penalty.entry(gradient)
         excess *= ~chosen
-        excess /= window[:, None, None]
+        excess /= lams[:, None, None]
         return excess
 
     def _advance(self, solved: Stretch, proof: Certificate, count: int) -> None:
@@ -191,7 +209,6 @@ class Walk:
         earlier = position.trail[position.trail.lams > solved.lams[0]][-2:]
         position.trail = solved[count - 2 :] if count >= 2 else join([earlier[count - 2 :], solved])
         anchor = [pair for pair in position.gradients if pair[0] > solved.lams[0]][-1:]
-        if len(solved.lams) > 4:
-            middle = len(solved.lams) // 2
-            anchor = [(solved.lams[middle], proof.gradient[middle].copy())]
+        if len(solved.lams) > 2:
+            anchor = [(solved.lams[-3], proof.gradient[-3].copy())]
         position.gradients = [*anchor, (solved.lams[-1], proof.gradient[-1].copy())]

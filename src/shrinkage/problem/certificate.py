@@ -14,13 +14,13 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.families import Curvature
-from shrinkage.problem.objective import Problem, hessian, total
+from shrinkage.design.base import Block
+from shrinkage.kernels import rowwise
+from shrinkage.problem.loss import Evaluation
+from shrinkage.problem.objective import Problem, hessian
 
 # Beyond this many free coefficients their Hessian is not formed, and only the bound 0 is known.
 MOST_FREE = 5000
-# Entries of η in a tile, so that the family's temporaries stay in the cache.
-_TILE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -42,57 +42,40 @@ def solve_semidefinite(H: Array, g: Array) -> Array:
     return ((g / size) @ vectors * inverse) @ vectors.T / size
 
 
-def free_step(problem: Problem, free: Array, residual: Array, curvature: Curvature) -> Array:
-    """The change in η from one Newton step in the free columns."""
-    weights, (count, outputs, n) = problem.loss.weights, residual.shape
-    block = problem.design.take(np.flatnonzero(free), np.float64)
-    gradient = block.tdot(residual * weights).reshape(count, -1)
-    chosen, rows = np.ones((outputs, block.shape[1]), bool), np.arange(n)
-    groups = [slice(None)] if problem.loss.family.quadratic else threads.slices(count, 1)
-    for group in groups:
-        H = hessian(block, curvature.of(group.start or 0), chosen, rows)
-        gradient[group] = solve_semidefinite(H, gradient[group])
-    return block.dot(gradient.reshape(count, outputs, -1))
+def _project(problem: Problem, free: Array, found: Evaluation) -> None:
+    """Takes one Newton step in the free columns out of the residual."""
+    u, curvature = found.residual, found.curvature
+    count, outputs, n = u.shape
+    if curvature.shares is None and (not free[:-1].any() or free.sum() > MOST_FREE):
+        step = problem.intercept * found.residual_sum / found.curvature_sum
+        for k in range(outputs):
+            rowwise.add(u[:, k], -step[:, k], curvature.diagonal[:, k])
+    elif free.sum() * outputs <= MOST_FREE:
+        block = problem.design.take(np.flatnonzero(free), np.float64)
+        step = block.tdot(u).reshape(count, -1)
+        chosen, rows = np.ones((outputs, block.shape[1]), bool), np.arange(n)
+        for group in threads.slices(count, count if problem.loss.family.quadratic else 1):
+            step[group] = solve_semidefinite(
+                hessian(block, curvature.of(group.start), chosen, rows), step[group]
+            )
+        u -= curvature.times(block.dot(step.reshape(count, outputs, -1)))
 
 
-def certify(problem: Problem, columns: Array, theta: Array, lams: Array) -> Certificate:
-    loss, (count, outputs, _) = problem.loss, theta.shape
+def certify(
+    problem: Problem, columns: Array, theta: Array, lams: Array, block: Block | None = None
+) -> Certificate:
+    """`block` is those columns, if the caller has them at hand."""
+    block = block if block and block.dtype == np.float64 else None
     free = problem.penalty.negligible(lams.max())
-    tiles = threads.slices(problem.design.shape[0], _TILE // (count * outputs) + 1)
-    work = 200 * count * outputs * problem.design.shape[0]
-
-    # One array holds η, then the residual, then the dual point.
-    u = problem.design.dot(theta, columns)
-    only_intercept = outputs == 1 and not free[:-1].any()
-
-    def curvature(tile: slice) -> Curvature:
-        return loss.family.curvature(loss.y[:, tile] - u[..., tile], loss.weights[tile])
-
-    def residuals(tile: slice) -> Array:
-        value, u[..., tile] = loss.evaluate(u[..., tile], tile)
-        return np.stack([value, u[:, 0, tile] @ loss.weights[tile], curvature(tile).diagonal[:, 0].sum(1)])
-
-    losses, residual_sums, curvature_sums = total(threads.each(residuals, tiles, work))
-    projectable = free.sum() * outputs <= MOST_FREE
-    if only_intercept or not projectable:
-        step = np.broadcast_to((problem.intercept * residual_sums / curvature_sums)[:, None, None], u.shape)
-    else:
-        step = free_step(problem, free, u, curvature(slice(None)))
-
-    def project(tile: slice) -> None:
-        change = curvature(tile).times(step[..., tile])
-        u[..., tile] *= loss.weights[tile]
-        u[..., tile] -= change
-
-    threads.each(project, tiles, work / 4)
-    gradient = problem.design.tdot(u)
+    found = problem.loss.evaluate(block.dot(theta) if block else problem.design.dot(theta, columns))
+    _project(problem, free, found)
+    gradient = (block if block and block.shape == problem.design.shape else problem.design).tdot(
+        found.residual
+    )
     shrink, conjugate = problem.penalty.dual(gradient, lams, free)
-
-    def dual(tile: slice) -> Array:
-        return loss.dual(u[..., tile] * (shrink[:, None, None] / loss.weights[tile]), tile)
-
-    bound = np.fmax(total(threads.each(dual, tiles, work)) - conjugate, 0) * projectable
-    primal = losses + problem.penalty.take(columns).value(theta, lams)
+    bound = np.fmax(problem.loss.dual(found.residual, shrink) - conjugate, 0)
+    bound *= np.count_nonzero(free) * theta.shape[1] <= MOST_FREE
+    primal = found.value + problem.penalty.take(columns).value(theta, lams)
     return Certificate(
-        np.maximum(primal - bound, 0) / problem.null_loss, losses / problem.null_loss, gradient
+        np.maximum(primal - bound, 0) / problem.null_loss, found.value / problem.null_loss, gradient
     )

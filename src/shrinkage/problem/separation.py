@@ -6,7 +6,8 @@ from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.errors import InputError
 from shrinkage.problem.certificate import MOST_FREE
-from shrinkage.problem.objective import Loss, hessian
+from shrinkage.problem.loss import Loss
+from shrinkage.problem.objective import hessian
 
 # Along a separating direction Newton's method runs on until the curvature is all but gone.
 _FLAT = 1e-9
@@ -18,7 +19,7 @@ def check_not_separated(block: Block, loss: Loss, theta: Array) -> None:
         return
     chosen, rows = np.ones(theta.shape[1:], bool), np.arange(block.shape[0])
     at_end, at_zero = (
-        hessian(block, loss.curvature(block.dot(at)), chosen, rows) for at in (theta, 0 * theta)
+        hessian(block, loss.evaluate(block.dot(at)).curvature, chosen, rows) for at in (theta, 0 * theta)
     )
     values, vectors = np.linalg.eigh(at_zero)
     visible = values > 1e-7 * values[-1]

@@ -69,7 +69,7 @@ def held_out(data: Data, rows: Array, predictions: Array) -> HeldOut:
 def _first_stage(data: Data, route: Route, grid: Array) -> Array:
     """All of the grid where that is cheap, since the error can fall again after it has risen."""
     p = data.matrix.shape[1]
-    decomposed = data.l1_ratio == 0 and route is not Route.WALK
+    decomposed = data.l1_ratio == 0 and route in (Route.MOMENTS, Route.ROW_SPACE)
     return grid if decomposed or p <= (500 if data.family.quadratic else 30) else grid[: curve.FIRST_STAGE]
 
 

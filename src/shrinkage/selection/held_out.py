@@ -11,6 +11,7 @@ from shrinkage.errors import InputError
 from shrinkage.path.stretch import Stretch
 from shrinkage.path.training import Route, Training
 from shrinkage.problem.data import Data
+from shrinkage.problem.loss import Loss
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
 
@@ -74,7 +75,7 @@ class FoldRun:
             (errors(stretch), stretch.gaps, data.family.mean(self._eta(training, stretch, self.kept)))
             for stretch in training.solve(lams, tol)
         ]
-        if self.route is Route.WALK:
+        if self.route in (Route.WALK, Route.SMALL):
             training.rest()
             sample.cache_clear()
             self._resting = training
@@ -120,8 +121,6 @@ class FoldRun:
         data, test, total = self.data, self.fold.test, np.zeros(len(stretch.lams))
         for run in threads.slices(len(test), _TILE // stretch.theta[..., 0].size):
             rows = test[run]
-            total += (
-                data.family.evaluate(data.y.take(rows, 1), self._eta(training, stretch, rows))[0]
-                @ data.weights[rows]
-            )
+            loss = Loss(data.family, data.y.take(rows, 1), data.weights[rows], None)
+            total += loss.evaluate(self._eta(training, stretch, rows), False).value
         return data.family.error_scale * total / data.weights[test].sum()

@@ -20,7 +20,8 @@ def mean_and_se(errors: Array, weights: Array) -> tuple[Array, Array]:
     """Over the first axis."""
     shares = weights / weights.sum()
     mean = shares @ errors
-    return mean, np.sqrt(shares @ (errors - mean) ** 2 / max(len(shares) - 1, 1))
+    unit = np.abs(mean) + 1e-300  # The square of a squared error can overflow.
+    return mean, np.sqrt(shares @ ((errors - mean) / unit) ** 2 / max(len(shares) - 1, 1)) * unit
 
 
 class Folds:
@@ -46,7 +47,10 @@ class Folds:
         walking = matrix.nbytes / 2 * (n > p) + 400 * len(data.y) * (n + p)
         # As many fits at once as the memory budget holds, and two at the least.
         self.most = max(
-            2, int(data.memory_budget / (walking if route is Route.WALK else 32 * min(n, p) ** 2))
+            2,
+            int(
+                data.memory_budget / (walking if route in (Route.WALK, Route.SMALL) else 32 * min(n, p) ** 2)
+            ),
         )
 
     def stage(self, lams: Array, tol: float) -> Stage:

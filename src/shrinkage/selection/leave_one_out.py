@@ -38,7 +38,8 @@ class LeaveOneOut:
 
     def _residuals(self, lams: Array, run: slice) -> Array:
         """Held-out residuals, (lams, rows), in the solvers' units; NaN where there is none."""
-        problem, ridge = self.whole.decomposed, self.whole.ridge
+        problem, (ridge, C) = self.whole.decomposed, self.whole.ridge
+        (right,), (base,) = ridge.split(C)
         (values, vectors), weights = ridge.spectrum, problem.loss.weights[run]
         Z = problem.design.rows_in(run)
         held, free = Z.take(ridge.held, 1), Z.take(ridge.free, 1)
@@ -49,9 +50,9 @@ class LeaveOneOut:
         )
         if len(ridge.free):
             held -= free @ ridge.follow.T
-            target = target - free @ ridge.base
+            target = target - free @ base
             quadratic += (solve_semidefinite(ridge.free_gram, free) * free).sum(1)
-        rotated, along = held @ (vectors * ridge.root[:, None]), ridge.b @ vectors
+        rotated, along = held @ (vectors * ridge.root[:, None]), right @ vectors
         if weights.min() == weights.max():
             inverse = 1 / (values + lams[:, None] * (1 - weights[0]))
             fitted, spread = (inverse * along) @ rotated.T, inverse @ np.square(rotated, out=rotated).T
@@ -67,7 +68,7 @@ class LeaveOneOut:
     def stage(self, lams: Array, tol: float) -> Stage:
         stretches = list(self.whole.solve(lams, tol))
         sample, scale = self.data.everything, self.whole.scaling.y_scale
-        _ = self.whole.ridge.spectrum, self.whole.decomposed  # Made once, before the threads want them.
+        _ = self.whole.ridge[0].spectrum, self.whole.decomposed  # Made once, before the threads want them.
 
         def part(run: slice) -> tuple[Array, Array]:
             with np.errstate(all="ignore"):
@@ -94,6 +95,8 @@ class LeaveOneOut:
 
     def null_error(self) -> tuple[float, float]:
         loss = self.whole.problem.loss
-        squares = (self.whole.scaling.y_scale * loss.y[0] / (1 - loss.weights * self.data.fit_intercept)) ** 2
-        mean = squares @ loss.weights
-        return float(mean), float(np.sqrt((squares - mean) ** 2 @ loss.weights / (len(squares) - 1)))
+        squares = (loss.y[0] / (1 - loss.weights * self.data.fit_intercept)) ** 2
+        mean, unit = squares @ loss.weights, self.whole.scaling.y_scale**2
+        return float(mean * unit), float(
+            np.sqrt((squares - mean) ** 2 @ loss.weights / (len(squares) - 1)) * unit
+        )

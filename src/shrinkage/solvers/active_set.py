@@ -23,14 +23,8 @@ class ActiveSet:
     def solve(self, C: Array, a: Array, r: Array, slack: float = 1e-10) -> Array:
         """One row for each (c, a, r). A single row of C serves them all."""
         out, done = np.empty((len(a), len(self.G))), 0
-        model = (
-            self.G,
-            np.ascontiguousarray(C),
-            np.ascontiguousarray(a),
-            np.ascontiguousarray(r),
-            self.l1,
-            self.l2,
-        )
+        r = r * self.l2.any()  # Or the factor would be made again for each new r.
+        model = self.G, np.ascontiguousarray(C), np.ascontiguousarray(a), r, self.l1, self.l2
         while done < len(a):
             threads.checkpoint()
             done = kernel.walk(model, self.factor, self.theta, done, slack, _BUDGET, out)

@@ -8,7 +8,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.families import Curvature
-from shrinkage.problem.objective import total
+from shrinkage.problem.loss import total
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 _MOST_ITERATIONS = 500

@@ -4,19 +4,32 @@ For supports too large for a Gram matrix to pay, which sparse data soon has.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.kernels import lanes as vectors
+from shrinkage.kernels import packing
 from shrinkage.kernels import sweep as kernel
+from shrinkage.kernels.lanes import WIDTH
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # Sweeps in one step. A model that needs more is ill-conditioned, and better left to exact steps.
 _MOST_SWEEPS = 300
 # Away from least squares the model is itself off by about this share, so no step aims lower.
 _MODEL_ERROR = 0.05
+
+
+def _zeros(count: int, rows: int, dtype: Any) -> Array:
+    """Storage as the kernel takes it: (rows, 16), or (rows,) for one problem."""
+    return np.zeros(rows, dtype) if count == 1 else packing.zeros(WIDTH, rows, dtype).T
+
+
+def _storage(values: Array, dtype: Any) -> Array:
+    storage = _zeros(*values.shape, dtype)
+    packing.copy(values.astype(dtype, copy=False), np.atleast_2d(storage.T)[: len(values)])
+    return storage
 
 
 @dataclass
@@ -40,22 +53,22 @@ class CoordinateSteps(Stepper):
         self.gave_up = False
 
     def _output(self, k: int, lams: Array, theta: Array, gradient: Array, v: Array) -> _Output:
-        (n, m), count, dtype = self.sub.block.shape, len(lams), self.dtype
-        sums, squares, state = (vectors.zeros(rows, count, dtype) for rows in (m, m, 4))
+        m, count, dtype = self.sub.block.shape[1], len(lams), self.dtype
+        sums, squares, state = (_zeros(count, rows, dtype) for rows in (m, m, 4))
         totals = v.sum(1)
         if count > 1:
             state[kernel.INVERSE_TOTAL, :count], state[kernel.LAM, :count] = self.sub.intercept / totals, lams
         else:
             state[kernel.INVERSE_TOTAL], state[kernel.LAM] = self.sub.intercept / totals[0], lams[0]
-        v = vectors.pack(v, dtype)
+        v = _storage(v, dtype)
         kernel.weighted_sums(tuple(self.columns), v, state, sums, squares)
         raw_gradient = gradient + gradient[:, -1:] * self.centre
-        model = v, vectors.pack(raw_gradient, dtype), sums, squares, self.l1, self.l2
+        model = v, _storage(raw_gradient, dtype), sums, squares, self.l1, self.l2
         visit = np.flatnonzero(self.sub.chosen[k, :-1])
-        intercept_gradient = vectors.pack(gradient[:, -1:], dtype)[0]
+        intercept_gradient = _storage(gradient[:, -1:], dtype)[0]
         state[kernel.SHIFT] = intercept_gradient * state[kernel.INVERSE_TOTAL]
-        u = vectors.zeros(n, count, dtype)
-        return _Output(visit, model, vectors.pack(theta, dtype), u, state, intercept_gradient, 0 * state[0])
+        u = _zeros(count, len(v), dtype)
+        return _Output(visit, model, _storage(theta, dtype), u, state, intercept_gradient, 0 * state[0])
 
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
         sub, count = self.sub, len(lanes)
@@ -88,7 +101,9 @@ class CoordinateSteps(Stepper):
         else:
             self.gave_up = True
 
-        out = np.stack([vectors.unpack(output.theta, count) for output in outputs], 1).astype(np.float64)
+        out = np.stack(
+            [packing.unpack(np.atleast_2d(output.theta.T)[:count]) for output in outputs], 1
+        ).astype(np.float64)
         for k, output in enumerate(outputs):
             shift = np.atleast_1d(output.intercept_step + output.state[kernel.SHIFT])[:count]
             out[:, k, -1] = theta[:, k, -1] + shift + (out[:, k, :-1] - theta[:, k, :-1]) @ self.centre[:-1]
@@ -99,13 +114,14 @@ class _Coupling:
     """Classes compete: a step in one class's η changes every other's gradient, through Σ_k μ_k·Δη_k."""
 
     def __init__(self, shares: Array, weights: Array) -> None:
-        self.shares = [vectors.pack(shares[:, k], shares.dtype) for k in range(shares.shape[1])]
-        self.weights = weights if len(shares) == 1 else weights[:, None]
+        self.shares = [_storage(shares[:, k], shares.dtype) for k in range(shares.shape[1])]
+        self.weighted = [(share.T * weights).T for share in self.shares]
         self.steps = [np.zeros_like(share) for share in self.shares]
         self.mean_step = np.zeros_like(self.shares[0])
 
     def begin(self, k: int, output: _Output) -> None:
-        output.u[:] = self.before = self.shares[k] * (self.steps[k] - self.mean_step) * self.weights
+        others = self.mean_step - self.shares[k] * self.steps[k]
+        output.u[:] = self.before = output.model[0] * self.steps[k] - self.weighted[k] * others
         if self.steps[k].any():
             output.intercept_step += output.state[kernel.SHIFT]
         output.state[kernel.SHIFT] = (output.intercept_gradient - output.u.sum(0)) * output.state[

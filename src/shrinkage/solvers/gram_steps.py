@@ -1,4 +1,4 @@
-"""Newton steps from one Hessian that neighbouring `lam` values share, solved exactly by active sets.
+"""Newton steps from one Hessian that neighbouring `lam` values share, solved exactly.
 
 Each value scales the shared Hessian by the curvature that its last step really met.
 """
@@ -8,6 +8,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.problem.objective import hessian
 from shrinkage.solvers.active_set import ActiveSet
+from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # Added to a float32 Hessian, relative to its diagonal, to cover its rounding.
@@ -25,6 +26,7 @@ class GramSteps(Stepper):
         self.at = np.flatnonzero(sub.chosen)
         columns = self.at % sub.block.shape[1]
         self.l1, self.l2 = sub.penalty.l1[columns], sub.penalty.l2[columns]
+        self.by_support = sub.penalty.l1_ratio > 0 or not (sub.lams[-1] > 0 and self.l2.any())
         self.stretch = np.ones(len(sub.lams))
 
     def _refresh(self, theta: Array, lam: float, start: Array) -> None:
@@ -38,7 +40,9 @@ class GramSteps(Stepper):
         if sub.block.dtype == np.float32:
             self.H.flat[:: len(self.H) + 1] *= 1 + _DAMPING
         self.ridge, self.stretch[:] = lam, 1
-        self.solver = ActiveSet(self.H, self.l1, self.l2, start)
+        self.solver = (
+            ActiveSet(self.H, self.l1, self.l2, start) if self.by_support else RidgeSolver(self.H, self.l2)
+        )
 
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
         lams, flat = self.sub.lams[lanes], theta.reshape(len(lanes), -1).take(self.at, 1)
@@ -50,7 +54,10 @@ class GramSteps(Stepper):
             self.downward = True
         self.steps += 1
 
-        if self.exact:
+        if isinstance(self.solver, RidgeSolver):
+            stretch = self.stretch[lanes]
+            solved = self.solver.solve(gradient / stretch[:, None] + flat @ self.H, lams / stretch)
+        elif self.exact:
             solved = self.solver.solve(gradient + flat @ self.H, lams, lams)
         else:
             # The L2 term joins the smooth part, so that one factor serves every value.
@@ -71,7 +78,7 @@ class GramSteps(Stepper):
             return
         step = step.reshape(len(lanes), -1).take(self.at, 1)
         change = gradient_change.reshape(len(lanes), -1).take(self.at, 1)
-        ridge = (step * step) @ self.l2
+        ridge = (step * step) @ self.l2 * self.by_support
         met = (step * change).sum(1) + self.sub.lams[lanes] * ridge
         modelled = ((step @ self.H) * step).sum(1) + self.ridge * ridge
         usable = (met > 0) & (modelled > 1e-24)

@@ -21,13 +21,20 @@ _SETTLED = 1e-9
 
 
 def _stepper(sub: Subproblem, careful: bool) -> Stepper:
-    if sub.penalty.l1_ratio == 0 and sub.lams[-1] > 0 and not sub.penalty.free.all():
-        return ConjugateSteps(sub, careful)
     (n, m), size, count = sub.block.shape, int(sub.chosen.sum()), len(sub.lams)
+    if sub.penalty.l1_ratio == 0 and sub.lams[-1] > 0 and not sub.penalty.free.all():
+        # An eigendecomposition pays where it costs no more than a few passes.
+        decompose = (
+            len(sub.chosen) == 1
+            and m**3 * 0.15 + sub.block.gram_cost(min(n, 100 * m)) < 3 * sub.block.entries + 1e6
+        )
+        return GramSteps(sub, careful) if decompose else ConjugateSteps(sub, careful)
     # Nanoseconds, fitted to the benchmark's sweeps.
     hessian = sub.block.gram_cost(n) if len(sub.chosen) == 1 else n * size**2 / 100
     rounds = 1 if sub.loss.family.quadratic else 5
-    by_gram = hessian * (1 + rounds // 3) + size**3 / 60 + rounds * count * size**2 * (0.2 + size / 2000)
+    by_gram = (
+        hessian * (1 + rounds // 3) + min(size, 2 * n) ** 3 / 100 + rounds * count * min(size, n) * size * 0.3
+    )
     by_sweeps = (25 + 8 * rounds) * (1.5 * sub.block.entries * size / m + 10 * size + 5000 * len(sub.chosen))
     if size <= MOST_GRAM and (careful or by_gram < max(by_sweeps, 2e6)):
         return GramSteps(sub, careful)
@@ -47,6 +54,8 @@ def _estimated_gaps(
     return gaps + unmet**2 / np.maximum(losses, 1e-300)
 
 
+# A step too long may overflow. It is then found to be no better, and halved.
+@np.errstate(over="ignore", invalid="ignore")
 def minimise(sub: Subproblem, theta: Array, goal: float, careful: bool = False) -> Array:
     """θ for each `lam`, with a gap of about `goal` times the null loss; for 0, as exact as it gets.
 
@@ -67,7 +76,7 @@ def minimise(sub: Subproblem, theta: Array, goal: float, careful: bool = False) 
         accepted = change <= noise * (values + sub.null_loss)
         if not accepted.all():
             worse = lanes[~accepted]
-            trial[worse] = (trial[worse] + theta[worse]) / 2
+            trial[worse] = theta[worse] + np.nan_to_num(trial[worse] - theta[worse], posinf=0, neginf=0) / 2
             lanes, point, losses, gradient, values, change = (
                 array[accepted] for array in (lanes, point, losses, gradient, values, change)
             )

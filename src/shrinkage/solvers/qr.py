@@ -10,7 +10,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.penalty import Penalty
-from shrinkage.problem.objective import Loss
+from shrinkage.problem.loss import Loss
 
 # Solving with a Gram matrix of this condition number leaves about seven digits.
 _ILL_CONDITIONED = 1e9

@@ -9,7 +9,6 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.penalty import Penalty
 from shrinkage.problem.certificate import solve_semidefinite
 
 # An eigendecomposition costs about as much as this many linear solves.
@@ -19,44 +18,52 @@ _SMALLEST_LAM = 1e-10
 
 
 class RidgeSolver:
-    def __init__(self, G: Array, c: Array, penalty: Penalty) -> None:
-        self.size = len(c)
-        self.free = np.flatnonzero(penalty.free & (G.diagonal() > 0))
-        self.held = np.flatnonzero(~penalty.free & (G.diagonal() > 0))
-        self.root = 1 / np.sqrt(penalty.l2[self.held])
-        self.A, self.b = G[np.ix_(self.held, self.held)], c[self.held]
-        # The free coefficients are `base − θ·follow`.
-        self.base, self.follow = np.zeros(0), np.zeros((len(self.held), 0))
-        self.free_gram = G[np.ix_(self.free, self.free)]
+    """Minimises θᵀGθ/2 − cᵀθ + lam·Σ l2_j θ_j²/2."""
+
+    def __init__(self, G: Array, l2: Array) -> None:
+        self.size, used = len(G), G.diagonal() > 0
+        self.free, self.held = np.flatnonzero(used & (l2 == 0)), np.flatnonzero(used & (l2 > 0))
+        self.root = 1 / np.sqrt(l2[self.held])
+        self.A, self.free_gram = G[np.ix_(self.held, self.held)], G[np.ix_(self.free, self.free)]
+        # How the free coefficients fall as each of the others rises.
+        self.follow = np.zeros((len(self.held), 0))
         if len(self.free):
             cross = G[np.ix_(self.held, self.free)]
-            solved = solve_semidefinite(self.free_gram, np.vstack([cross, c[self.free]]))
-            self.follow, self.base = solved[:-1], solved[-1]
-            self.A, self.b = self.A - self.follow @ cross.T, self.b - cross @ self.base
+            self.follow = solve_semidefinite(self.free_gram, cross)
+            self.A -= self.follow @ cross.T
         self.A *= self.root
         self.A *= self.root[:, None]
-        self.b = self.b * self.root
+
+    def split(self, C: Array) -> tuple[Array, Array]:
+        """For each row of C: the right-hand side that goes with A, and the free coefficients on their own."""
+        free = C[:, self.free]
+        base = solve_semidefinite(self.free_gram, free) if len(self.free) else free
+        return (C[:, self.held] - free @ self.follow.T) * self.root, base
 
     @cached_property
     def spectrum(self) -> tuple[Array, Array]:
         values, vectors = threads.interruptible(lambda: np.linalg.eigh(self.A), 10 * len(self.A) ** 3)
         return np.maximum(values, 0), vectors
 
-    def _solve_one(self, lam: float) -> Array:
+    def _solve_one(self, b: Array, lam: float) -> Array:
         shifted = self.A.copy()
         shifted.flat[:: len(shifted) + 1] += lam + 1e-15 * self.A.diagonal()
-        return threads.interruptible(lambda: np.linalg.solve(shifted, self.b), len(shifted) ** 3)
+        return threads.interruptible(lambda: np.linalg.solve(shifted, b), len(shifted) ** 3)
 
-    def solve(self, lams: Array) -> Array:
+    def solve(self, C: Array, lams: Array) -> Array:
+        """One row for each (c, lam). A single row of C serves them all."""
+        right, base = self.split(C)
         held = np.empty((len(lams), len(self.held)))
-        spectral = (lams > _SMALLEST_LAM * self.A.diagonal().max(initial=0)) & (len(lams) > _FEW)
+        spectral = (lams > _SMALLEST_LAM * self.A.diagonal().max(initial=0)) & (
+            len(lams) > _FEW or "spectrum" in vars(self)
+        )
         if spectral.any():
             values, vectors = self.spectrum
-            held[spectral] = (self.b @ vectors / (values + lams[spectral, None])) @ vectors.T
+            held[spectral] = (right @ vectors / (values + lams[:, None]))[spectral] @ vectors.T
         for i in np.flatnonzero(~spectral):
             threads.checkpoint()
-            held[i] = self._solve_one(lams[i])
+            held[i] = self._solve_one(right[min(i, len(C) - 1)], lams[i])
         held *= self.root
         theta = np.zeros((len(lams), self.size))
-        theta[:, self.held], theta[:, self.free] = held, self.base - held @ self.follow
+        theta[:, self.held], theta[:, self.free] = held, base - held @ self.follow
         return theta

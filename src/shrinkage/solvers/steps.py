@@ -9,7 +9,7 @@ from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.families import Curvature
 from shrinkage.penalty import Penalty
-from shrinkage.problem.objective import Loss
+from shrinkage.problem.loss import Loss
 
 # Rows for each column in a subsampled Hessian: its error is then about 2/√100 in the worst direction.
 _ROWS_PER_COLUMN = 100
@@ -28,9 +28,10 @@ class Subproblem:
     null_loss: float
 
     def curvature(self, theta: Array) -> Curvature:
+        weights = self.loss.weights
         if self.loss.family.quadratic:
-            return self.loss.curvature(np.zeros((len(theta), *self.loss.y.shape), self.block.dtype))
-        return self.loss.curvature(self.block.dot(theta))
+            return Curvature(np.broadcast_to(weights, (len(theta), *self.loss.y.shape)), weights)
+        return self.loss.evaluate(self.block.dot(theta)).curvature
 
     def hessian_rows(self, curvature: Curvature, size: int) -> tuple[Array, Array | float]:
         """Rows that represent the Hessian of `size` coefficients, and how many rows each stands for."""

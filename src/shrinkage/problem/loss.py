@@ -1,0 +1,136 @@
+"""Σ w·loss(y, η + offset) on some rows. Packed arrays go to a compiled loop, and others to NumPy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.design.base import Block
+from shrinkage.families import Curvature, Family
+from shrinkage.kernels import packing, rowwise
+
+_ALL = slice(None)
+# Entries of η that NumPy takes at once, so that a formula's temporaries stay in the cache.
+_TILE = 1 << 15
+
+
+class Evaluation(NamedTuple):
+    """For each problem: the loss, w·residual and w·curvature, and the sums of those two over rows."""
+
+    value: Array
+    residual: Array
+    curvature: Curvature
+    residual_sum: Array
+    curvature_sum: Array
+
+
+@dataclass(frozen=True)
+class Loss:
+    family: Family
+    y: Array
+    weights: Array
+    offset: Array | None
+
+    def astype(self, dtype: Any) -> "Loss":
+        if self.y.dtype == dtype:
+            return self
+        offset = None if self.offset is None else self.offset.astype(dtype)
+        return Loss(self.family, self.y.astype(dtype), self.weights.astype(dtype), offset)
+
+    def on(self, tile: slice) -> "Loss":
+        return Loss(
+            self.family,
+            self.y[:, tile],
+            self.weights[tile],
+            None if self.offset is None else self.offset[:, tile],
+        )
+
+    def _compiled(self, eta: Array) -> bool:
+        return len(self.y) == 1 and len(eta) > 1 and packing.is_packed(eta[:, 0])
+
+    def _tiles(self, eta: Array) -> list[slice]:
+        size = 8 * _TILE if self._compiled(eta) else _TILE
+        return threads.slices(eta.shape[2], max(size // (eta.shape[0] * eta.shape[1]), 128))
+
+    def evaluate(self, eta: Array, keep_curvature: bool = True) -> Evaluation:
+        """Overwrites η with the weighted residual."""
+        count, outputs, n = eta.shape
+        if self.offset is not None:
+            eta += self.offset
+        compiled, family, bend = self._compiled(eta), self.family, eta
+        if keep_curvature:
+            bend = packing.zeros(count, n, eta.dtype)[:, None] if compiled else np.empty_like(eta)
+
+        def part(tile: slice) -> Array:
+            y, weights = self.y[:, tile], self.weights[tile]
+            if compiled:
+                sums = packing.zeros(count, 3, eta.dtype)
+                evaluate = rowwise.evaluator(family.terms, eta.dtype)
+                evaluate(eta[:, 0, tile], y[0], weights, family.shape, bend[:, 0, tile], sums)
+                return sums.T[..., None]
+            losses, residual, curvature = family.terms(y, eta[..., tile], family.shape)
+            sums = np.zeros((3, count, outputs))
+            sums[0, :, 0] = (losses @ weights).sum(1)
+            if keep_curvature:
+                sums[2] = np.multiply(curvature, weights, out=bend[..., tile]).sum(2)
+                sums[1] = residual @ weights
+            np.multiply(residual, weights, out=eta[..., tile])
+            return sums
+
+        sums = total(threads.each(part, self._tiles(eta), 60 * eta.size))
+        shares = self.y - eta / self.weights if family.coupled and keep_curvature else None
+        return Evaluation(sums[0, :, 0], eta, Curvature(bend, self.weights, shares), sums[1], sums[2])
+
+    def dual(self, u: Array, shrink: Array) -> Array:
+        """The dual value of shrink·u, for weighted residuals u."""
+        family = self.family
+
+        def part(tile: slice) -> Array:
+            y, weights = self.y[:, tile], self.weights[tile]
+            if self._compiled(u):
+                values = packing.zeros(len(u), 1, u.dtype)
+                values[:, 0] = shrink
+                rowwise.dual_sum(family.dual)(u[:, 0, tile], y[0], weights, family.shape, values)
+                return values[:, 0]
+            return (
+                family.dual(y, u[..., tile] * (shrink[:, None, None] / weights), family.shape) @ weights
+            ).sum(1)
+
+        values = total(threads.each(part, self._tiles(u), 60 * u.size))
+        return values if self.offset is None else values - shrink * (u[:, 0] @ self.offset[0])
+
+    def with_gradient(self, block: Block, theta: Array) -> tuple[Array, Array]:
+        """The loss, and minus its gradient in θ, from one read of the block."""
+        problems = theta.shape[0] * theta.shape[1]
+        tiles = block.tiles(problems)
+
+        def part(tile: slice) -> tuple[Array, Array]:
+            found = (self if len(tiles) == 1 else self.on(tile)).evaluate(block.dot(theta, tile), False)
+            return found.value, block.tdot(found.residual, tile)
+
+        values, gradients = zip(*threads.each(part, tiles, block.entries * (8 + problems)), strict=True)
+        return total(values), total(gradients)
+
+    def at_constant(self, intercepts: Array) -> Evaluation:
+        return self.evaluate(np.repeat(intercepts[None, :, None], len(self.weights), 2))
+
+    def null_intercepts(self) -> Array:
+        """The best intercepts with no features."""
+        intercepts = self.family.link(self.y @ self.weights)
+        if self.offset is not None:
+            intercepts = intercepts - self.offset @ self.weights
+            for _ in range(200):
+                found = self.at_constant(intercepts)
+                step = found.residual_sum[0] / found.curvature_sum[0]
+                intercepts = intercepts + np.clip(step, -1, 1)
+                if np.abs(step).max() < 1e-12:
+                    break
+        return intercepts
+
+
+def total(parts: Sequence[Array]) -> Array:
+    """The sum of some arrays, in float64."""
+    return sum(parts[1:], parts[0].astype(np.float64, copy=False))
