@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import benchmarks
-from benchmarks import chart, install, machine, startup, tables
+from benchmarks import chart, install, machine, raw_tables, startup, tables
 from benchmarks.race import Race
 from benchmarks.suites import PEERS, SUITES, Case
 
@@ -18,7 +18,7 @@ CONTESTANTS = ["ours", *PEERS]
 
 
 def parse() -> argparse.Namespace:
-    suites = {**SUITES, "startup": startup}
+    suites = {**SUITES, "startup": startup, "tables": raw_tables}
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=benchmarks.__doc__,
@@ -35,11 +35,16 @@ def parse() -> argparse.Namespace:
     add("--chart", type=Path, metavar="FILE", help="draw the speed-ups, as .png or .svg")
     add("--excess", action="store_true", help="also measure our objective's excess over a tight solve")
     add("--seed", type=int, default=0, help="for `fresh`")
+    add("--splits", type=int, default=0, help="for `tables`: this many splits of every table")
     add("--cap", type=float, default=60, help="seconds that any one call may take (60)")
     add("--patience", type=float, help="cut a peer off at this multiple of the fastest (3; for cv, 1.2)")
     add("--peers", type=Path, default=install.PEERS, metavar="DIR", help="where the peers are installed")
     add(
-        "--data", type=Path, default=machine.ROOT.parent / "shared" / "data", metavar="DIR", help="for `real`"
+        "--data",
+        type=Path,
+        default=machine.ROOT.parent / "shared" / "data",
+        metavar="DIR",
+        help="the data sets",
     )
     options = parser.parse_args()
     if (options.suite == "show") != bool(options.files):
@@ -71,6 +76,9 @@ def race_rows(cases: list[Case], options, folder: Path, skipped: dict) -> Iterat
 
 def plan(options, folder: Path, skipped: dict) -> tuple[list[str], list[str], Iterator[dict]]:
     """The contestants, the table's columns, and its rows, which are measured as they are asked for."""
+    if options.suite == "tables":
+        chosen = matching(raw_tables.NAMES, options.only)
+        return ["ours", "sklearn"], raw_tables.COLUMNS, raw_tables.rows(chosen, options, folder, skipped)
     if options.suite == "startup":
         trials, names = startup.trials(folder, options.cap), ["ours", "numpy", "sklearn"]
         chosen = matching(list(trials), options.only)

@@ -48,7 +48,7 @@ def _outcome(result: dict) -> str:
 def cells(row: dict, rows: list[dict]) -> dict[str, str]:
     """Whatever this row has to show, by column."""
     results, ours = row["results"], our_time(row)
-    shown = {"workload": row["name"], "shape": row.get("shape", "")}
+    shown = {"workload": row["name"], "shape": row.get("shape", ""), **row.get("cells", {})}
     shown |= {name: _outcome(result) for name, result in results.items()}
     if peer := leader(row):
         shown["fastest peer"] = peer.name
