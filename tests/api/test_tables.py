@@ -141,6 +141,13 @@ def test_an_unseen_level_contributes_nothing_and_warns_once():
     assert unseen == pytest.approx(model.predict(table.assign(town="Bath")) - bath)
 
 
+def test_levels_that_look_alike_are_not_split_quietly():
+    table, y = messy()
+    table.loc[0, "town"] = "BATH"
+    with pytest.warns(sh.DataWarning, match="'town' has levels that look alike, such as 'BATH' and 'Bath'"):
+        sh.Lasso().fit(table, y)
+
+
 def test_rows_with_no_target_are_left_out_and_counted():
     table, y = messy()
     known = ~table.index.isin([0, 7, 50])

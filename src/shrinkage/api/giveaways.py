@@ -6,6 +6,8 @@ from shrinkage.api.inputs import Prepared
 from shrinkage.api.model import Model
 from shrinkage.arrays import Array
 
+# A leak flatters the model only through a large effect, and checking every column can cost more than the fit.
+SUSPECTS = 6
 # Of the intercept-only model's error. Longley's series, as tight as fair data gets, leaves 1e-2.
 NEARLY_EXACT = 1e-4
 # Without held-out rows, an exact fit means something only with this many rows for each coefficient.
@@ -26,7 +28,7 @@ def giveaways(model: Model, prepared: Prepared) -> tuple[str, ...]:
     effects = _column_effects(model, encoding.starts)
     used = np.flatnonzero(effects)
     used = used[np.argsort(-effects[used], kind="stable")]
-    alone = find_giveaways(prepared.encoded, y, classes=labelled)
+    alone = find_giveaways(prepared.encoded, y, classes=labelled, among=used[:SUSPECTS])
     sentences = tuple(giveaway.sentence for giveaway in alone)
     names = [encoding.names[j] for j in used[effects[used] >= SMALLEST_SHARE * effects.max()]]
     if not _nearly_exact(model) or set(names) <= {giveaway.column for giveaway in alone}:

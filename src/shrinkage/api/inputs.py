@@ -1,5 +1,6 @@
 """From what the user passed to the `Data` that the engine takes."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -12,7 +13,7 @@ from shrinkage.api.options import LOGISTIC, Options
 from shrinkage.api.rows import Observations, Rows, name_of, read_rows
 from shrinkage.arrays import Array
 from shrinkage.design.rules import ColumnRules
-from shrinkage.errors import InputError
+from shrinkage.errors import DataWarning, InputError
 from shrinkage.families import FAMILIES, Family
 from shrinkage.problem.data import Data
 
@@ -99,9 +100,10 @@ def prepare(given: Observations, options: Options) -> Prepared:
 
 
 def _encode(given: Observations, rows: Rows, options: Options) -> "Encoded":
+    from shrinkage.tables.columns import CategoryColumn
     from shrinkage.tables.encoding import learn_encoding
 
-    return learn_encoding(
+    encoded = learn_encoding(
         given.X,
         weights=None if given.sample_weight is None else rows.weights,
         categorical=() if options.categorical is None else options.categorical,
@@ -110,6 +112,15 @@ def _encode(given: Observations, rows: Rows, options: Options) -> "Encoded":
         decimal=options.decimal,
         day_first=options.day_first,
     )
+    for column in encoded.encoding.special.values():
+        if isinstance(column, CategoryColumn) and (twins := column.look_alikes()):
+            warnings.warn(
+                f"Column {column.name!r} has levels that look alike, such as {twins[0]!r} and {twins[1]!r}. "
+                "They are kept apart; if they mean the same, spell them one way.",
+                DataWarning,
+                stacklevel=5,
+            )
+    return encoded
 
 
 def _as_given(y: Any, rows: Rows, codes: Array) -> Array:

@@ -96,7 +96,7 @@ class Model:
         if X.shape[1] != len(self.sds):
             raise InputError(
                 f"X has {X.shape[1]} features, but {self.estimator or 'the model'} is expecting "
-                f"{len(self.sds)} features as input. Pass the columns that it was fitted on, in the same order."
+                f"{len(self.sds)} features as input. Pass the columns that it was fitted on, in that order."
             )
         return X
 

@@ -105,10 +105,15 @@ class CategoryColumn:
             text += f"one indicator, for {self.levels[1] or 'missing'!r} against {self.levels[0]!r}."
         else:
             text += f"one indicator for each but the reference, {self.levels[0]!r}."
-        twins = next((levels for levels in self._by_loose_key.values() if len(levels) > 1), None)
-        if twins and "" not in twins:
+        if twins := self.look_alikes():
             text += f" Levels that look alike, such as {twins[0]!r} and {twins[1]!r}, are kept apart."
         return text
+
+    def look_alikes(self) -> list[str]:
+        """Some levels that may be spellings of one; none if all are plainly different."""
+        return next(
+            (levels for key, levels in self._by_loose_key.items() if len(levels) > 1 and key != ""), []
+        )
 
     def features(self, texts: list[str]) -> Array:
         """For each text, which of this column's indicators is 1; else REFERENCE or UNSEEN."""

@@ -6,7 +6,7 @@ from scipy import sparse
 from shrinkage.arrays import Array, DenseOrSparse
 
 SMALL_CELLS = 2_000_000  # Up to 16 MB, dense is quick whatever the zeros.
-LARGE_CELLS = 100_000_000  # From 800 MB, memory counts for more than BLAS's speed.
+LARGE_CELLS = 250_000_000  # From 2 GB, memory counts for more than BLAS's speed.
 SPARSE_BELOW = 0.2  # A sparse product costs about five times a dense one for each entry.
 LARGE_SPARSE_BELOW = 0.5  # At 12 bytes an entry against 8, this saves a quarter or more.
 
