@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.tables.encoding import Encoding, learn_encoding
 from shrinkage.tables.files import read_table
+from shrinkage.tables.records import Damage
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -63,6 +64,7 @@ import sys
 sys.modules["pyarrow"] = None
 import shrinkage.tables.files, shrinkage.tables.target
 from shrinkage.tables.encoding import learn_encoding
+from shrinkage.tables.records import Damage
 assert not {"pandas", "sklearn"} & set(sys.modules)
 import pandas as pd
 table = pd.DataFrame({"a": ["x", "y", "x"], "b": pd.array([1, None, 3]), "c": pd.to_datetime([0] * 3)})
@@ -291,7 +293,7 @@ def test_saved_encoding_is_exact():
 def test_damaged_encoding_is_refused(position, change):
     saved = learn_encoding(pl.DataFrame(MIXED)).encoding.to_dict()
     saved["columns"][position] |= change
-    with pytest.raises(InputError, match="damaged"):
+    with pytest.raises(Damage):
         Encoding.from_dict(saved)
 
 

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from shrinkage.errors import InputError
 from shrinkage.storage.atomic import FileName
-from shrinkage.storage.records import Damage, from_json, to_json
+from shrinkage.storage.records import from_json, to_json
+from shrinkage.tables.records import Damage
 
 Record = TypeVar("Record")
 

@@ -8,16 +8,12 @@ from types import NoneType
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 from shrinkage.arrays import Array
-from shrinkage.errors import InputError
 from shrinkage.storage import arrays
 from shrinkage.storage.marks import NOT_SAVED, Labels
 from shrinkage.tables.encoding import Encoding
+from shrinkage.tables.records import Damage
 
 _NOT_FINITE = ("nan", "inf", "-inf")
-
-
-class Damage(Exception):
-    """What is wrong with a saved value, as a clause."""
 
 
 class Form(NamedTuple):
@@ -65,8 +61,8 @@ def from_json(kind: Any, saved: Any) -> Any:
             raise Damage(f"it has the unknown key {name[:40]!r}")
         try:
             values[name] = forms[name].read(value)
-        except InputError as error:
-            raise Damage(str(error).partition(": ")[2].rpartition(". Restore")[0]) from None
+        except Damage:
+            raise
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError):
             raise Damage(f"{name!r} must be {forms[name].expected}") from None
     for field in fields(kind):

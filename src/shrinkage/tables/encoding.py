@@ -27,7 +27,7 @@ from shrinkage.tables.levels import level_text
 from shrinkage.tables.matrix import writer_for
 from shrinkage.tables.names import NAMES_SHOWN, find_position, list_names, make_unique, match_names
 from shrinkage.tables.numbers import check_decimal
-from shrinkage.tables.records import damaged, from_record, to_record
+from shrinkage.tables.records import Damage, from_record, to_record
 from shrinkage.tables.scales import IndicatorScales
 
 BLOCK_CELLS = 1_000_000  # Numeric columns are copied 8 MB at a time, which bounds the extra memory.
@@ -187,13 +187,13 @@ class Encoding:
     def from_dict(cls, saved: Any) -> "Encoding":
         """The encoding that `to_dict` gave; an InputError for anything else."""
         if not isinstance(saved, dict) or not isinstance(saved.get("columns"), list):
-            raise damaged("it has no list of 'columns'")
+            raise Damage("the encoding has no list of 'columns'")
         columns = [from_record(record, position) for position, record in enumerate(saved["columns"])]
         names = tuple(column.name for column in columns)
         if len(set(names)) < len(names):
-            raise damaged("two columns have the same name")
+            raise Damage("two columns have the same name")
         if all(isinstance(column, LeftOutColumn) for column in columns):
-            raise damaged("it has no features")
+            raise Damage("the encoding has no features")
         means = np.full(len(names), np.nan)
         special = {}
         for position, column in enumerate(columns):

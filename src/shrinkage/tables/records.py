@@ -38,8 +38,8 @@ _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def damaged(problem: str) -> InputError:
-    return InputError(f"The saved encoding is damaged: {problem}. Restore the model file, or fit it again.")
+class Damage(InputError):
+    """What is wrong with a saved value, as a clause. The reader of the file adds its name and the remedy."""
 
 
 def to_record(column: Column) -> dict[str, Any]:
@@ -50,12 +50,12 @@ def to_record(column: Column) -> dict[str, Any]:
 def from_record(record: Any, position: int) -> Column:
     kind = record.get("kind") if isinstance(record, dict) else None
     if not isinstance(kind, str) or kind not in _KINDS:
-        raise damaged(f"column {position + 1} has no known 'kind'")
+        raise Damage(f"column {position + 1} has no known 'kind'")
     if record.keys() != {"kind", *_FIELDS[kind]}:
-        raise damaged(f"column {position + 1} must have exactly the keys {['kind', *_FIELDS[kind]]}")
+        raise Damage(f"column {position + 1} must have exactly the keys {['kind', *_FIELDS[kind]]}")
     for name in _FIELDS[kind]:
         is_valid, expected = _CHECKS[name]
         if not is_valid(record[name]):
-            raise damaged(f"{name!r} of column {position + 1} must be {expected}")
+            raise Damage(f"{name!r} of column {position + 1} must be {expected}")
     values = [record[name] for name in _FIELDS[kind]]
     return _KINDS[kind](*(tuple(value) if isinstance(value, list) else value for value in values))
