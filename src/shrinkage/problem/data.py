@@ -1,6 +1,6 @@
 """Checked data and the shape of the penalty: all that defines a path except its rows and `lam`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,6 +48,13 @@ class Data:
         if np.all(indices[1:] > indices[:-1]) and (weights := self.weights[indices]).all():
             return Sample(indices, weights / weights.sum())
         return self.weighted(self.weights * np.bincount(indices, minlength=len(self.weights)))
+
+    def learnt_on(self, sample: Sample) -> "Data":
+        """With the columns that `rules.rebuild` makes from these rows alone."""
+        if self.rules.rebuild is None:
+            return self
+        matrix = self.rules.rebuild(sample.rows, sample.weights)
+        return replace(self, matrix=matrix, rules=ColumnRules(scales=self.rules.scales))
 
     @staticmethod
     def weighted(weights: Array) -> Sample:

@@ -54,7 +54,7 @@ class FoldRun:
             quadratic = self.moments.training(self.number, sample) if self.moments else None
             if quadratic and self.moments and self.moments.stored:
                 own = self.moments.own(self.number)
-            training = Training(data, sample, self.route, quadratic)
+            training = Training(data.learnt_on(sample()) if data.rules.rebuild else data, sample, self.route, quadratic)
             self._check_classes(training)
 
         def errors(stretch: Stretch) -> Array:
@@ -75,7 +75,7 @@ class FoldRun:
             (errors(stretch), stretch.gaps, data.family.mean(self._eta(training, stretch, self.kept)))
             for stretch in training.solve(lams, tol)
         ]
-        if self.route in (Route.WALK, Route.SMALL):
+        if self.route in (Route.WALK, Route.SMALL) and not data.rules.rebuild:
             training.rest()
             sample.cache_clear()
             self._resting = training

@@ -34,7 +34,7 @@ class Folds:
         progress: Callable[[int, int], None] | None,
     ) -> None:
         route = choose_route(data, lams, len(folds) + 1)
-        moments = FoldMoments(data, folds) if route is Route.MOMENTS else None
+        moments = FoldMoments(data, folds) if route is Route.MOMENTS and not data.rules.rebuild else None
         quadratic = Quadratic.of(data, moments.total, lambda: data.everything) if moments else None
         self.whole = Training(data, lambda: data.everything, route, quadratic)
         self.runs = [FoldRun(data, folds, number, route, moments, keep) for number in range(len(folds))]
