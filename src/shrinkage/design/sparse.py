@@ -113,7 +113,11 @@ class SparseMatrix(Matrix):
         return min(_gram_costs(self.entries, *self.shape))
 
     def design(self, rows: Array, centre: Array, scale: Array) -> Design:
-        return SparseDesign(self.by_columns, self.shape[0], rows, centre - np.append(self.offset, 0), scale)
+        centre = centre - np.append(self.offset, 0)
+        if 2 * len(rows) < self.shape[0]:  # Products would spend most of their time on the other rows.
+            few = SparseMatrix(self.by_rows[rows], self.offset)
+            return SparseDesign(few.by_columns, len(rows), np.arange(len(rows)), centre, scale)
+        return SparseDesign(self.by_columns, self.shape[0], rows, centre, scale)
 
     def columns(self, columns: Array) -> Matrix:
         return SparseMatrix(self.X[:, columns], self.offset[columns])

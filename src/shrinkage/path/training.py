@@ -41,7 +41,9 @@ class Route(Enum):
 def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
     """The cheapest for this many values on each of this many samples, by estimates in nanoseconds."""
     matrix, n, p = data.matrix, len(data.everything.rows), data.matrix.shape[1]
-    ridge, side, windows = data.l1_ratio == 0, min(n, p), 1 + lams / 12
+    ridge, side, windows = data.l1_ratio == 0, min(n, p), 2 + lams / 12
+    if data.max_rounds:
+        return Route.WALK
     one_pass = matrix.entries * (0.5 if matrix.dense else 2) + 3 * min(lams, 16) * (n + p)
     decomposing = side**3 * (0.02 + 0.12 * min(lams / 10, 1))
     walking = windows * ((100 if ridge else 4 if matrix.dense else 40) * one_pass + 5e5)
@@ -107,7 +109,7 @@ class Training:
 
     def _walk(self) -> walk.Walk:
         self.position = self.position or walk.start(self.problem)
-        return walk.Walk(self.problem, self.position, self.data.memory_budget / 3)
+        return walk.Walk(self.problem, self.position, self.data.memory_budget / 3, self.data.max_rounds)
 
     def null_gradient(self) -> Array:
         """Minus the gradient, (outputs, columns), where only the free columns are fitted."""

@@ -29,6 +29,8 @@ _SPAN = 5.0
 # A column is a candidate if its predicted gradient falls short of its penalty by less than this
 # share, for each whole step of the window's largest value over its smallest.
 _MARGIN = 0.3
+# The ratio between rough solutions on the way to a distant value, and their gap.
+_STRIDE, _ROUGH = 2.5, 3e-2
 # With no more columns than this, screening costs more than it saves.
 _FEW_COLUMNS = 40
 # The effort made for a value that keeps failing.
@@ -76,7 +78,8 @@ def _subproblem(
 
 
 class Walk:
-    def __init__(self, problem: Problem, position: Position, memory: float) -> None:
+    def __init__(self, problem: Problem, position: Position, memory: float, max_rounds: int | None = None) -> None:
+        self.max_rounds = max_rounds
         self.problem, self.position, self.penalty = problem, position, problem.penalty
         (n, m), outputs = problem.design.shape, len(problem.loss.y)
         self.width = int(np.clip(memory / (8 * outputs * (3 * n + 4 * m)), 1, WIDTH))
@@ -97,7 +100,9 @@ class Walk:
                 lams[done:], 1 if effort == _CAREFUL or not tol or not lams[done] else self.width
             )
             goal = goal_for(self.penalty, tol) if window[0] else 0.0
-            if stuck is not None:
+            if stuck is None:
+                self._approach(window[0])
+            else:
                 window = window[window >= self.position.trail.lams[-1]]
             chosen = self._choose(window, missed, stuck)
             solved, proof = self._solve(window, chosen, goal, effort)
@@ -111,7 +116,7 @@ class Walk:
             elif count == 0 and complete:
                 effort = max(effort + 1, _DOUBLE + self._double(window, goal))
                 self.position.double = True
-                count = int(effort == _GIVE_UP)
+                count = int(effort == _GIVE_UP or bool(self.max_rounds))
             missed = excess.max(0, initial=0)
             self._advance(solved, proof, count)
             stuck = None if count else chosen
@@ -123,6 +128,18 @@ class Walk:
         lams = lams[:width]
         lams = lams[lams * _SPAN >= lams[0]]
         return lams[self.penalty.runs(lams)[0]]
+
+    def _approach(self, lam: float) -> None:
+        """Rough solutions on the way down to a distant value, while too many columns look like entering."""
+        while self.screened and lam > 0:
+            last_lam, gradient = self.position.gradients[-1]
+            violations = np.count_nonzero(self.penalty.entry(gradient) > lam)
+            in_use = np.count_nonzero(self.position.trail.theta[-1])
+            if last_lam < 1.3 * _STRIDE * lam or violations <= in_use + self._room(in_use):
+                return
+            stone = np.array([last_lam / _STRIDE])
+            chosen = self._choose(stone, np.zeros_like(gradient), None)
+            self._advance(*self._solve(stone, chosen, _ROUGH, _QUICK), 1)
 
     def _choose(self, window: Array, missed: Array, stuck: Array | None) -> Array:
         """The coefficients that the window may use: those in use, those missed, and the likeliest others."""
@@ -174,7 +191,7 @@ class Walk:
         block = self._block(columns, np.float64 if self._double(window, goal) else np.float32)
         sub = _subproblem(self.problem, block, columns, window, chosen)
         theta = self._guess(window, columns) * sub.chosen
-        theta = minimise(sub, theta, goal / 30**effort, careful=effort == _CAREFUL or not goal)
+        theta = minimise(sub, theta, goal / 30**effort, effort == _CAREFUL or not goal, self.max_rounds)
         if window[0] == 0:
             check_not_separated(block, sub.loss, theta)
         proof = certify(self.problem, columns, theta, window, block)

@@ -38,6 +38,8 @@ class Data:
     fit_intercept: bool = True
     offset: Array | None = None
     rules: ColumnRules = field(default_factory=ColumnRules)
+    # A limit on the Newton rounds for each `lam`. It rules out the routes that have none.
+    max_rounds: int | None = None
 
     @cached_property
     def everything(self) -> Sample:

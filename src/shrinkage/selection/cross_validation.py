@@ -91,7 +91,7 @@ def cross_validate(data: Data, folds: list[Fold] | None, plan: Plan) -> Validate
         if plan.lams is not None:
             break
         tried = np.concatenate([stretch.lams for stretch in stretches])
-        lams = curve.next_stage(grid, tried, mean, se, null_mean, stretches[-1].losses[-1])
+        lams = curve.next_stage(grid, tried, mean, se, null_mean, stretches[-1].losses[-1], data.family.has_classes)
         # The tolerance is a share of the null loss, and must stay small beside what is left of it.
         tol = max(plan.tol * min(1, 10 * mean.min() / max(null_mean, 1e-300)), min(plan.tol, 1e-11))
 

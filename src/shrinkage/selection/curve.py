@@ -8,12 +8,13 @@ from shrinkage.arrays import Array
 FIRST_STAGE, STAGE = 33, 16
 # The error must fall by this share for each tenfold step to be worth following.
 _WORTH_FOLLOWING = 0.01
-# Float64 has nothing more to give once the error is this share of the null model's.
-_EXHAUSTED = 1e-24
+# Nothing is left to gain once the error is this share of the null model's: for numbers because
+# float64 has no more digits, and for classes because every row is then predicted with certainty.
+_EXHAUSTED, _CERTAIN = 1e-20, 1e-4
 _MOST_VALUES = 600
 
 
-def next_stage(grid: Array, lams: Array, mean: Array, se: Array, null: float, unexplained: float) -> Array:
+def next_stage(grid: Array, lams: Array, mean: Array, se: Array, null: float, unexplained: float, classes: bool) -> Array:
     """The values to try after `lams`; none if the best has been passed.
 
     `unexplained` is the training loss at the last value, over the null loss.
@@ -25,7 +26,7 @@ def next_stage(grid: Array, lams: Array, mean: Array, se: Array, null: float, un
         and best >= done - 2
         and mean[max(0, done - 1 - decade // 2)] > (1 + _WORTH_FOLLOWING / 2) * mean[-1]
     )
-    if mean[best] <= _EXHAUSTED * null or done >= _MOST_VALUES:
+    if mean[best] <= (_CERTAIN if classes else _EXHAUSTED) * null or done >= _MOST_VALUES:
         return grid[:0]
     if done >= len(grid):
         return lams[-1] * step ** np.arange(1, STAGE + 1) if falling else grid[:0]

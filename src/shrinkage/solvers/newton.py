@@ -35,7 +35,8 @@ def _stepper(sub: Subproblem, careful: bool) -> Stepper:
     by_gram = (
         hessian * (1 + rounds // 3) + min(size, 2 * n) ** 3 / 100 + rounds * count * min(size, n) * size * 0.3
     )
-    by_sweeps = (25 + 8 * rounds) * (1.5 * sub.block.entries * size / m + 10 * size + 5000 * len(sub.chosen))
+    # Sweeps slow down sharply as the support nears the number of rows.
+    by_sweeps = (25 + 8 * rounds) * (1 + 10 * min(size / len(sub.chosen) / n, 1) ** 2) * (1.5 * sub.block.entries * size / m + 10 * size + 5000 * len(sub.chosen))
     if size <= MOST_GRAM and (careful or by_gram < max(by_sweeps, 2e6)):
         return GramSteps(sub, careful)
     return CoordinateSteps(sub)
@@ -56,7 +57,7 @@ def _estimated_gaps(
 
 # A step too long may overflow. It is then found to be no better, and halved.
 @np.errstate(over="ignore", invalid="ignore")
-def minimise(sub: Subproblem, theta: Array, goal: float, careful: bool = False) -> Array:
+def minimise(sub: Subproblem, theta: Array, goal: float, careful: bool = False, max_rounds: int | None = None) -> Array:
     """θ for each `lam`, with a gap of about `goal` times the null loss; for 0, as exact as it gets.
 
     `careful` prefers exact steps and fresh Hessians, whatever they cost.
@@ -67,7 +68,7 @@ def minimise(sub: Subproblem, theta: Array, goal: float, careful: bool = False) 
     theta, trial, gradients = theta.copy(), theta.copy(), np.zeros_like(theta)
     best, least_gap, idle = np.full(count, np.inf), np.full(count, np.inf), np.zeros(count, int)
     live = np.ones(count, bool)
-    for round_ in range(300 if careful else 30):
+    for round_ in range(max_rounds or (300 if careful else 30)):
         lanes = np.flatnonzero(live)
         point = trial[lanes]
         losses, gradient = loss.with_gradient(sub.block, point)
