@@ -57,9 +57,20 @@ class Estimator(BaseEstimator):
     standardize: bool = True
     fit_intercept: bool = True
     categorical: Sequence[str] | None = None
+    degree: int | str = 1
+    interactions: Sequence[Any] | None = None
+    splines: Sequence[Any] | Mapping[Any, int] | None = None
+    budget: float | None = None
+    solver: str = "auto"
+    learning_rate: float | None = None
+    max_iter: int | None = None
     tol: float = 1e-4
     n_jobs: int | None = None
     random_state: Any = 0
+
+    def options(self) -> Options:
+        """This estimator's settings as one checked record."""
+        return Options.pick({**vars(self), **self._fixed})
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
@@ -70,8 +81,7 @@ class Estimator(BaseEstimator):
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. It was read as y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        options = Options.pick({**vars(self), **self._fixed})
-        model = fit_model(Observations(X, y, sample_weight, offset, groups), options)
+        model = fit_model(Observations(X, y, sample_weight, offset, groups), self.options())
         return self._adopt(replace(model, estimator=type(self).__name__))
 
     def _adopt(self, model: Model) -> Self:

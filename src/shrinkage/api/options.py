@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from shrinkage.families import FAMILIES
 
 # Picks binomial or multinomial by the number of classes.
 LOGISTIC = "logistic"
-RULES = ("cv", "1se")
+HELD_OUT_RULES = ("cv", "1se")
+RULES = (*HELD_OUT_RULES, "aic", "bic", "evidence")
+SOLVERS = ("auto", "normal", "gd", "lbfgs", "bfgs", "cg")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,13 @@ class Options:
     random_state: Any = 0
     keep_predictions: bool = False
     categorical: Sequence[str] | None = None
+    degree: int | str = 1
+    interactions: Sequence[Any] | None = None
+    splines: Sequence[Any] | Mapping[Any, int] | None = None
+    budget: float | None = None
+    solver: str = "auto"
+    learning_rate: float | None = None
+    max_iter: int | None = None
     log_target: bool = False
     decimal: str | None = None
     day_first: bool | None = None
@@ -61,6 +70,47 @@ class Options:
             raise InputError(
                 f"A log target needs the gaussian family, not {self.family}. Leave out one of them."
             )
+        self._check_degree()
+        self._check_solver()
+        self._check_budget()
+
+    def _check_degree(self) -> None:
+        if isinstance(self.degree, str):
+            one_of("degree", self.degree, ("cv",), "a whole number or ")
+        elif not (is_whole(self.degree) and self.degree >= 1):
+            raise InputError(f"degree is {self.degree!r}. Give a whole number from 1, or 'cv'.")
+
+    def _check_solver(self) -> None:
+        one_of("solver", self.solver, SOLVERS)
+        if self.max_iter is not None and not (is_whole(self.max_iter) and self.max_iter >= 1):
+            raise InputError(f"max_iter is {self.max_iter!r}. Give a whole number from 1, or None.")
+        if (rate := self.learning_rate) is not None:
+            if not (is_number(rate) and 0 < rate < np.inf):
+                raise InputError(f"learning_rate is {rate!r}. Give a positive number, or None for a safe one.")
+            if self.solver != "gd":
+                raise InputError(
+                    f"learning_rate is the step of solver='gd', but solver is {self.solver!r}. "
+                    "Use solver='gd', or leave learning_rate out."
+                )
+        if self.solver == "normal" and self.family != "gaussian":
+            raise InputError(
+                "solver='normal' is for least squares only. Use 'auto', 'gd', 'lbfgs', 'bfgs' or 'cg'."
+            )
+        if self.solver not in ("auto", "gd") and self.l1_ratio > 0 and self.lam != 0:
+            raise InputError(
+                f"solver={self.solver!r} cannot do an L1 penalty, which has no gradient at zero. "
+                "Use solver='auto' or 'gd', or the ridge penalty (l1_ratio=0)."
+            )
+
+    def _check_budget(self) -> None:
+        if self.budget is None:
+            return
+        if not (is_number(self.budget) and self.budget >= 0):
+            raise InputError(f"budget is {self.budget!r}. Give a number that is not negative, or None.")
+        if self.lam != "cv":
+            raise InputError(f"budget takes the place of lam, but lam is {self.lam!r}. Give only one of them.")
+        if self.degree == "cv":
+            raise InputError("A budget means another thing at each degree. Give degree a number, or use lam.")
 
     def sorted_lams(self) -> Array | None:
         """The given values, largest first."""
@@ -91,6 +141,10 @@ class Options:
 
 def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def is_whole(value: object) -> TypeGuard[int]:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def one_of(name: str, value: object, choices: Sequence[str], other: str = "") -> None:
