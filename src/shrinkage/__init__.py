@@ -5,7 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from shrinkage import plot
+    from shrinkage.api.bayes import lam_for_prior, prior_scale
+    from shrinkage.api.cost import cost
+    from shrinkage.api.diagnosis import diagnose
     from shrinkage.api.paths import cv_path, fit_path
+    from shrinkage.api.robustness import robustness
+    from shrinkage.api.subsets import select_features
     from shrinkage.errors import ConvergenceWarning, DataWarning, InputError
     from shrinkage.estimators import ElasticNet, Lasso, LogisticRegression, Ridge, load
     from shrinkage.results import CrossValidation, Path
@@ -14,7 +19,12 @@ __version__ = "0.1.0"
 
 # Each name is imported when first used, so that `import shrinkage` loads nothing heavy.
 _HOMES = {
+    "api.bayes": ("lam_for_prior", "prior_scale"),
+    "api.cost": ("cost",),
+    "api.diagnosis": ("diagnose",),
     "api.paths": ("cv_path", "fit_path"),
+    "api.robustness": ("robustness",),
+    "api.subsets": ("select_features",),
     "errors": ("ConvergenceWarning", "DataWarning", "InputError"),
     "estimators": ("ElasticNet", "Lasso", "LogisticRegression", "Ridge", "load"),
     "results": ("CrossValidation", "Path"),
@@ -30,10 +40,16 @@ __all__ = [
     "LogisticRegression",
     "Path",
     "Ridge",
+    "cost",
     "cv_path",
+    "diagnose",
     "fit_path",
+    "lam_for_prior",
     "load",
     "plot",
+    "prior_scale",
+    "robustness",
+    "select_features",
 ]
 
 

@@ -16,6 +16,7 @@ from shrinkage.api.model import Model
 from shrinkage.api.options import LOGISTIC, Options
 from shrinkage.api.rows import Observations
 from shrinkage.arrays import Array
+from shrinkage.errors import InputError
 from shrinkage.storage.atomic import FileName, write_text
 
 if TYPE_CHECKING:
@@ -28,12 +29,19 @@ class Estimator(BaseEstimator):
 
     Args:
         lam: The strength of the penalty: a number, "cv" for the least held-out error, or "1se"
-            for the largest value within one standard error of that.
+            for the largest value within one standard error of that; or "aic", "bic" or "evidence".
         cv: A number of folds, a scikit-learn splitter, (train, test) pairs, "time" or "loo".
         penalty_factor: A multiple of the penalty for each feature, or by column name.
         standardize: Whether the penalty measures coefficients in standard deviations.
         fit_intercept: Whether there is an intercept. It is never penalised.
         categorical: Columns of a table whose numbers are codes for categories.
+        degree: Adds every product of features up to this total degree. "cv" chooses it with `lam`.
+        interactions: Chosen products, each as "a^2*b", ("a", "a", "b") or {"a": 2, "b": 1}.
+        splines: Columns that get a natural cubic spline, or a mapping to the number of knots.
+        budget: In place of `lam`, a limit on ‖θ‖₁ (lasso) or ‖θ‖₂² (ridge), on the penalty's scale.
+        solver: "auto", "normal", "gd", "lbfgs", "bfgs" or "cg", for the final fit.
+        learning_rate: The step of "gd". None finds a safe one.
+        max_iter: A limit on the solver's iterations.
         tol: The largest duality gap along the path. The returned model is polished beyond it.
         n_jobs: Threads to use. None takes as many as BLAS is allowed.
         random_state: Seeds the folds.
@@ -41,7 +49,11 @@ class Estimator(BaseEstimator):
     Attributes:
         coef_: The coefficients, in the columns' own units.
         intercept_: The intercept.
-        lam_: The strength used.
+        lam_: The strength used; with `budget`, the constraint's multiplier.
+        degree_: The degree used.
+        n_iter_: The solver's iterations; for "auto", the values of `lam` on the path.
+        cost_history_: The objective at the start and after each iteration. "auto" and "normal" give
+            only the last.
         gap_: The model's duality gap over the null model's loss.
         path_: The `Path`; one point if `lam` was a number.
         cv_: The `CrossValidation`; None if `lam` was a number.
@@ -76,18 +88,20 @@ class Estimator(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
         """Fit to an array, a sparse matrix or a table. The arguments are those of `cv_path`."""
-        from shrinkage.api.fitting import fit_model  # A loaded model predicts without Numba.
+        from shrinkage.api.fitting import fit_keeping_data  # A loaded model predicts without Numba.
 
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. It was read as y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        model = fit_model(Observations(X, y, sample_weight, offset, groups), self.options())
+        given = Observations(X, y, sample_weight, offset, groups)
+        model, self._prepared = fit_keeping_data(given, self.options())
         return self._adopt(replace(model, estimator=type(self).__name__))
 
     def _adopt(self, model: Model) -> Self:
         self.model_, self.lam_, self.gap_ = model, model.lam, model.gap
         self.path_, self.cv_ = model.path, model.cv
-        self.n_features_in_ = len(model.encoding.names if model.encoding else model.sds)
+        self.degree_, self.n_iter_, self.cost_history_ = model.degree, model.n_iter, model.cost_history
+        self.n_features_in_ = len(model.encoding.names) if model.encoding else model.n_inputs
         if model.encoding:
             self.feature_names_in_ = np.array(model.encoding.names, object)
         else:
@@ -118,17 +132,39 @@ class Estimator(BaseEstimator):
 
         return Summary(self._model)
 
-    def report(self, path: FileName) -> None:
-        """Write one self-contained HTML page that explains the model."""
+    def posterior(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, offset: Any = None, **options: Any
+    ) -> Any:
+        """The coefficients' posterior under the prior that the penalty stands for.
+
+        It uses the training data, to which the estimator keeps a reference. A model that was pickled
+        or loaded has none, and takes it again. `options` are those of `api.bayes.posterior`.
+        """
+        from shrinkage.api.bayes import posterior
+        from shrinkage.api.refitting import training_data
+
+        model, prepared = self._model, getattr(self, "_prepared", None)
+        if X is not None:
+            prepared = training_data(model, Observations(X, y, sample_weight, offset), self.options())
+        elif prepared is None:
+            raise InputError("A pickled or loaded model holds no rows. Call posterior(X, y) with its data.")
+        return posterior(model, prepared, **options)
+
+    def report(self, path: FileName, diagnosis: Any = None) -> None:
+        """Write one self-contained HTML page that explains the model, with `diagnose`'s result if given."""
         from shrinkage.report.page import render
 
-        write_text(path, render(self._model))
+        write_text(path, render(self._model, diagnosis))
 
     def save(self, path: FileName) -> None:
         """Write the model as JSON, for `shrinkage.load` and `shrinkage predict`."""
         from shrinkage.api.saving import save_model
 
         save_model(self._model, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle must not carry the training rows."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_prepared"}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -213,11 +249,11 @@ def load(path: FileName) -> Any:
     Raises:
         InputError: If the file is damaged, is from a newer version, or is not a model.
     """
-    from shrinkage.api.saving import load_model
+    from shrinkage.api.saving import load_model, settings_of
 
     model = load_model(path)
     family = model.family if model.classes is None else LOGISTIC
-    settings = vars(model) | {"family": family, "lam": model.chosen_by or model.lam}
+    settings = settings_of(model) | {"family": family}
     suitable = [kind for kind in ESTIMATORS if all(settings[key] == kind._fixed[key] for key in kind._fixed)]
     kind = next((kind for kind in suitable if kind.__name__ == model.estimator), suitable[0])
     known: dict[str, Any] = {field.name: settings.get(field.name) for field in fields(kind)}

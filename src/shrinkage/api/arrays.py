@@ -7,9 +7,13 @@ import numpy as np
 
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.errors import InputError
+from shrinkage.families import FAMILIES, Family
 
 if TYPE_CHECKING:
     from shrinkage.design.base import Matrix
+
+# More than this many classes is nearly always an identifier or a measurement, not a target.
+MOST_CLASSES = 1000
 
 
 def is_sparse(X: object) -> bool:
@@ -146,6 +150,22 @@ def class_codes(labels: Array, counted: Array, name: str) -> tuple[Array, Array]
             "A classifier needs two or more."
         )
     return classes, codes
+
+
+def class_targets(family: str, count: int, codes: Array, name: str) -> tuple[Family, Array]:
+    """The family for this many classes, and its (outputs, rows) target."""
+    if count > 2 and family == "binomial":
+        raise InputError(
+            f"{name} has {count:,} classes, but the binomial family takes two. Use the multinomial family."
+        )
+    if count > MOST_CLASSES:
+        raise InputError(
+            f"{name} has {count:,} classes, more than the limit of {MOST_CLASSES:,}. "
+            "If it is a measurement, fit a regression; otherwise merge the rare classes."
+        )
+    if count == 2 and family != "multinomial":
+        return FAMILIES["binomial"], codes[None].astype(np.float64)
+    return FAMILIES["multinomial"], (codes == np.arange(count)[:, None]).astype(np.float64)
 
 
 def _is_missing(label: object) -> bool:

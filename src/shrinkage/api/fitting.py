@@ -1,46 +1,133 @@
 """One model: `lam` given or chosen, and the solution there polished until it is exact."""
 
-from dataclasses import replace
+import warnings
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shrinkage import threads
+from shrinkage.api.degrees import DegreeValidation
 from shrinkage.api.giveaways import giveaways
-from shrinkage.api.inputs import prepare
+from shrinkage.api.inputs import Prepared, prepare
 from shrinkage.api.model import HeldOutError, Model
-from shrinkage.api.options import Options
-from shrinkage.api.paths import finish, validate
+from shrinkage.api.options import HELD_OUT_RULES, Options
+from shrinkage.api.paths import finish, validate_degrees
 from shrinkage.api.rows import Observations, name_of
+from shrinkage.arrays import Array
+from shrinkage.errors import ConvergenceWarning
+from shrinkage.path import classic
+from shrinkage.path.classic import Solved
 from shrinkage.path.collect import collect
+from shrinkage.path.stretch import Stretch
 from shrinkage.path.training import Route, Training, choose_route
+from shrinkage.results import CrossValidation, Path
+
+# About how many exact solves the search for a budget's multiplier takes.
+_BUDGET_SOLVES = 12
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`lam`, and the evidence for it. `found` is the solution that choosing it gave, if it gave one."""
+
+    lam: float
+    found: tuple[Training, Stretch] | None = None
+    path: Path | None = None
+    cv: CrossValidation | None = None
+    error: HeldOutError | None = None
+    criterion: Array | None = None
 
 
 def fit_model(given: Observations, options: Options) -> Model:
+    return fit_keeping_data(given, options)[0]
+
+
+def fit_keeping_data(given: Observations, options: Options) -> tuple[Model, Prepared]:
     with threads.budget(options.n_jobs):
-        prepared = prepare(given, options)
-        data, cv, error = prepared.data, None, None
-        if isinstance(options.lam, str):
-            validated = validate(prepared, options)
-            cv, training = validated.result, validated.training
-            at = cv.index_min if options.lam == "cv" else cv.index_1se
-            exact = training.polish(validated.solution(at))
+        prepared, choice = _choose(prepare(given, options), options)
+        solved = _solve(prepared, options, choice)
+        point = collect(solved.training, [solved.solution], 1)
+        point = finish(point, prepared, np.inf if _warn_if_cut_short(solved, options) else options.tol)
+        model = _record(prepared, options, choice, solved, point)
+        if model.lam == 0:
+            from shrinkage.api.bayes import standard_errors
+
+            model = replace(model, standard_errors=standard_errors(model, prepared))
+    return replace(model, giveaways=giveaways(model, prepared)), prepared
+
+
+def _choose(prepared: Prepared, options: Options) -> tuple[Prepared, Choice]:
+    rule, cv = options.lam, None
+    if options.budget is not None:
+        from shrinkage.path.budget import BudgetSearch
+
+        data = prepared.data
+        training = Training(data, lambda: data.everything, choose_route(data, _BUDGET_SOLVES))
+        solution = BudgetSearch(training, float(options.budget)).solve()
+        return prepared, Choice(float(solution.lams[0]), (training, solution))
+    if rule in HELD_OUT_RULES or options.degree == "cv":
+        tried = options if isinstance(rule, str) else replace(options, lams=[rule])
+        prepared, validated = validate_degrees(prepared, tried)
+        cv = validated.result
+        if rule in HELD_OUT_RULES or not isinstance(rule, str):
+            at = cv.index_1se if rule == "1se" else cv.index_min
             error = HeldOutError(
                 cv.error_name, float(cv.mean[at]), float(cv.se[at]), cv.null_mean, cv.null_se, cv.n_folds
             )
-        else:
-            training, lams = (
-                Training(data, lambda: data.everything, choose_route(data, 1)),
-                np.array([float(options.lam)]),
-            )
-            if training.route is Route.WALK and lams[0] > 0:
-                next(training.solve(lams, 1e-4))  # Float32 gets near more cheaply.
-            exact = next(training.solve(lams, 0.0))
-        point = finish(collect(training, [exact], 1), prepared, options.tol)
-    model = Model(
+            found = validated.training, validated.solution(at)
+            return prepared, Choice(float(cv.lams[at]), found, cv.path, cv, error)
+    if not isinstance(rule, str):
+        return prepared, Choice(float(rule))
+    from shrinkage.api.criteria import choose_lam
+
+    chosen = choose_lam(prepared, replace(options, degree=prepared.degree))
+    found = chosen.training, chosen.solution
+    return prepared, Choice(float(chosen.solution.lams[0]), found, chosen.path, cv, criterion=chosen.values)
+
+
+def _solve(prepared: Prepared, options: Options, choice: Choice) -> Solved:
+    data, lams = prepared.data, np.array([choice.lam])
+    if options.solver == "normal":
+        return classic.by_normal_equation(data, choice.lam)
+    if options.solver != "auto":
+        return classic.by_iteration(data, choice.lam, options.solver, options.learning_rate, options.max_iter)
+    if choice.found:
+        training, solution = choice.found
+        exact = solution if options.budget is not None else training.polish(solution)
+        return Solved.directly(training, exact, len(choice.path.lams) if choice.path else 1)
+    training = Training(data, lambda: data.everything, choose_route(data, 1))
+    if training.route is Route.WALK and lams[0] > 0 and not data.max_rounds:
+        next(training.solve(lams, 1e-4))  # Float32 gets near more cheaply.
+    return Solved.directly(training, next(training.solve(lams, 0.0)))
+
+
+def _warn_if_cut_short(solved: Solved, options: Options) -> bool:
+    """A classic solver's gap is about the true distance, which the engine keeps within tol/100."""
+    gap, costs = solved.solution.gaps[0], solved.costs
+    if not solved.cut_short or gap <= options.tol / 100:
+        return False
+    if options.learning_rate and (np.diff(costs) > 1e-9 * costs[0]).any():
+        remedy = "The cost rose in some of them, a sign of divergence: lower learning_rate, or use None."
+    else:
+        remedy = (
+            f"Raise max_iter{' or learning_rate' if options.learning_rate else ''}, or use solver='auto'."
+        )
+    warnings.warn(
+        f"solver={options.solver!r} did not converge in max_iter={solved.iterations} iterations; "
+        f"the gap reached is {gap:.1e}. {remedy}",
+        ConvergenceWarning,
+        stacklevel=4,
+    )
+    return True
+
+
+def _record(prepared: Prepared, options: Options, choice: Choice, solved: Solved, point: Path) -> Model:
+    data, given, budget = prepared.data, prepared.given, options.budget
+    return Model(
         family=data.family.name,
         l1_ratio=data.l1_ratio,
         lam=float(point.lams[0]),
-        chosen_by=options.lam if isinstance(options.lam, str) else None,
+        chosen_by="budget" if budget is not None else options.lam if isinstance(options.lam, str) else None,
         coef=np.ascontiguousarray(point.coef(0)),
         intercept=np.atleast_1d(point.intercepts[0]),
         sds=point.sds,
@@ -58,8 +145,15 @@ def fit_model(given: Observations, options: Options) -> Model:
         target=name_of(given.y),
         log_target=bool(options.log_target),
         offset_column=name_of(given.offset),
-        held_out_error=error,
-        path=cv.path if cv else point,
-        cv=cv,
+        held_out_error=choice.error,
+        degree=prepared.degree,
+        degree_errors=choice.cv.degree_errors if isinstance(choice.cv, DegreeValidation) else (),
+        terms=prepared.terms,
+        budget=None if budget is None else float(budget),
+        solver=options.solver,
+        n_iter=solved.iterations,
+        path=choice.path or point,
+        cv=choice.cv if choice.error else None,
+        criterion=choice.criterion,
+        cost_history=solved.costs,
     )
-    return replace(model, giveaways=giveaways(model, prepared))

@@ -38,9 +38,12 @@ def giveaways(model: Model, prepared: Prepared) -> tuple[str, ...]:
 
 
 def _column_effects(model: Model, starts: Array) -> Array:
-    """For each input column, the size of its standardised coefficients."""
+    """For each input column, the size of its standardised coefficients, and of its terms'."""
     owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    return np.bincount(owners, np.abs(model.coef * model.sds).sum(0), len(starts) - 1)
+    sizes = np.abs(model.coef * model.sds).sum(0)
+    for at, source in enumerate(model.terms.sources if model.terms else (), model.n_inputs):
+        sizes[list(source)] += sizes[at]
+    return np.bincount(owners, sizes[: model.n_inputs], len(starts) - 1)
 
 
 def _nearly_exact(model: Model) -> bool:

@@ -3,30 +3,33 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shrinkage.api import arrays
+from shrinkage.api.expansion import Expander
+from shrinkage.api.features import Features
 from shrinkage.api.options import LOGISTIC, Options
 from shrinkage.api.rows import Observations, Rows, name_of, read_rows
 from shrinkage.arrays import Array
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import DataWarning, InputError
-from shrinkage.families import FAMILIES, Family
+from shrinkage.families import FAMILIES
 from shrinkage.problem.data import Data
+from shrinkage.tables.terms import Terms
 
 if TYPE_CHECKING:
+    from shrinkage.design.base import Matrix
     from shrinkage.tables.encoding import Encoded, Encoding
-
-# More than this many classes is nearly always an identifier or a measurement, not a target.
-MOST_CLASSES = 1000
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """`data`, and what ties it back to the user's rows, columns and labels."""
+    """`data`, and what ties it back to the user's rows, columns and labels.
+
+    The columns of `data` are the features and then their terms; `encoded` has only the features.
+    """
 
     given: Observations
     data: Data
@@ -34,6 +37,9 @@ class Prepared:
     classes: Array | None
     codes: Array | None
     rows: Rows
+    features: Features
+    expander: Expander
+    degree: int = 1
 
     @property
     def encoding(self) -> "Encoding | None":
@@ -41,10 +47,15 @@ class Prepared:
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        return self.encoding.feature_names if self.encoding else None
+        return self.features.names
+
+    @property
+    def terms(self) -> Terms | None:
+        return self.features.terms
 
 
 def prepare(given: Observations, options: Options) -> Prepared:
+    """With `degree="cv"`, at degree 1."""
     labelled = options.family == LOGISTIC or FAMILIES[options.family].has_classes
     table = arrays.is_table(given.X)
     if options.categorical is not None and len(options.categorical) and not table:
@@ -55,7 +66,7 @@ def prepare(given: Observations, options: Options) -> Prepared:
     if labelled:
         name = f"The target {target!r}" if (target := name_of(given.y)) else "y"
         classes, codes = arrays.class_codes(rows.y, weights > 0, name)
-        family, y = _indicators(options, len(classes), codes, name)
+        family, y = arrays.class_targets(options.family, len(classes), codes, name)
         classes = _as_given(given.y, rows, codes) if table else classes
     else:
         family, y = FAMILIES[options.family], rows.y[None]
@@ -69,34 +80,57 @@ def prepare(given: Observations, options: Options) -> Prepared:
     elif offset is not None and len(y) > 1:
         raise InputError("An offset adds the same to every class, which changes nothing. Leave it out.")
 
-    matrix, p = arrays.as_matrix(X), X.shape[1]
-    factors, kept = per_feature(options.penalty_factor, "penalty_factor", 1.0, p, encoding), None
-    if not (factors >= 0).all():
-        at = (factors >= 0).argmin()
-        feature = repr(encoding.feature_names[at]) if encoding else at
-        raise InputError(
-            f"penalty_factor is {factors[at]} for feature {feature}. Give 0 (free), a positive number or inf."
-        )
-    if not table and (used := matrix.used_columns()) is not None and 0 < len(used) < p / 2:
-        matrix.check_finite()
-        matrix, factors, kept = matrix.columns(used), factors[used], used
-    if not weights.all():
-        matrix.check_finite()  # The engine would not read the rows of zero weight.
     data = Data(
-        matrix=matrix,
+        matrix=arrays.as_matrix(X),
         y=y,
         weights=weights,
         family=family,
-        factors=factors,
-        n_features=p,
-        kept=kept,
+        factors=np.ones(X.shape[1]),
+        n_features=X.shape[1],
         l1_ratio=float(options.l1_ratio),
         standardize=bool(options.standardize),
         fit_intercept=bool(options.fit_intercept),
         offset=None if offset is None else offset[None],
         rules=rules,
+        max_rounds=options.max_iter if options.solver == "auto" else None,
     )
-    return Prepared(given, data, encoded, classes, codes, rows)
+    features = Features(X.shape[1], encoding)
+    plain = Prepared(
+        given, data, encoded, classes, codes, rows, features, Expander(X, features, rules, weights)
+    )
+    return _completed(
+        plain, options, 1 if isinstance(options.degree, str) else int(options.degree), data.matrix
+    )
+
+
+def with_terms(prepared: Prepared, options: Options, degree: int) -> Prepared:
+    """The same rows and features at another degree."""
+    if degree == prepared.degree:
+        return prepared
+    return _completed(prepared, options, degree, arrays.as_matrix(prepared.expander.X))
+
+
+def _completed(prepared: Prepared, options: Options, degree: int, matrix: "Matrix") -> Prepared:
+    """Adds the terms to the features' `matrix`, and gives each its penalty factor."""
+    expander, rules = prepared.expander, prepared.expander.rules
+    if terms := expander.terms(options, degree):
+        matrix, rules = arrays.as_matrix(expander.matrix(terms)), expander.rules_for(terms)
+    features, p, kept = replace(prepared.features, terms=terms), matrix.shape[1], None
+    factors = features.values(options.penalty_factor, "penalty_factor", 1.0, options.degree == "cv")
+    if not (factors >= 0).all():
+        at = (factors >= 0).argmin()
+        feature = repr(features.names[at]) if features.names else at
+        raise InputError(
+            f"penalty_factor is {factors[at]} for feature {feature}. Give 0 (free), a positive number or inf."
+        )
+    may_drop = not prepared.encoded and not rules.rebuild
+    if may_drop and (used := matrix.used_columns()) is not None and 0 < len(used) < p / 2:
+        matrix.check_finite()
+        matrix, factors, kept = matrix.columns(used), factors[used], used
+    if not prepared.data.weights.all():
+        matrix.check_finite()  # The engine would not read the rows of zero weight.
+    data = replace(prepared.data, matrix=matrix, factors=factors, n_features=p, kept=kept, rules=rules)
+    return replace(prepared, data=data, features=features, degree=degree)
 
 
 def _encode(given: Observations, rows: Rows, options: Options) -> "Encoded":
@@ -136,58 +170,3 @@ def _nothing_penalised(options: Options) -> bool:
     lams, factors = options.sorted_lams(), options.penalty_factor
     all_free = factors is not None and not isinstance(factors, Mapping) and not np.any(factors)
     return all_free or (options.lam == 0 if lams is None else lams[0] == 0)
-
-
-def _indicators(options: Options, count: int, codes: Array, name: str) -> tuple[Family, Array]:
-    if count > 2 and options.family == "binomial":
-        raise InputError(
-            f"{name} has {count:,} classes, but the binomial family takes two. Use the multinomial family."
-        )
-    if count > MOST_CLASSES:
-        raise InputError(
-            f"{name} has {count:,} classes, more than the limit of {MOST_CLASSES:,}. "
-            "If it is a measurement, fit a regression; otherwise merge the rare classes."
-        )
-    if count == 2 and options.family != "multinomial":
-        return FAMILIES["binomial"], codes[None].astype(np.float64)
-    return FAMILIES["multinomial"], (codes == np.arange(count)[:, None]).astype(np.float64)
-
-
-def per_feature(given: Any, name: str, default: float, p: int, encoding: "Encoding | None") -> Array:
-    """From one number, one for each feature or table column, or a mapping from names or positions."""
-    values = np.full(p, default)
-    try:
-        if isinstance(given, Mapping) or (
-            hasattr(given, "iloc") and encoding and given.index.dtype.kind == "O"
-        ):
-            for key, value in given.items():
-                values[features_named(key, name, p, encoding)] = value
-            return values
-        numbers = values if given is None else np.asarray(given, np.float64)
-    except InputError:
-        raise
-    except (TypeError, ValueError):
-        raise InputError(
-            f"{name} must hold numbers: one for each feature, or a mapping from column name."
-        ) from None
-    if encoding and numbers.shape == (len(encoding.names),) and given is not None:
-        return np.repeat(numbers, np.diff(encoding.starts))
-    if numbers.shape not in ((), (p,)):
-        columns = len(encoding.names) if encoding else p
-        raise InputError(
-            f"{name} has {numbers.size:,} values, but X has {columns:,} columns. Give one for each."
-        )
-    values[:] = numbers
-    return values
-
-
-def features_named(key: Any, option: str, p: int, encoding: "Encoding | None") -> Array:
-    """An array's columns go by position, or by the names x0, x1, ... that the summary gives them."""
-    if encoding:
-        return encoding.features_of(key)
-    position = int(key[1:]) if isinstance(key, str) and key[:1] == "x" and key[1:].isdigit() else key
-    if not (isinstance(position, Integral) and 0 <= int(position) < p):
-        raise InputError(
-            f"{option} names {key!r}, but X is an array. Use positions from 0 to {p - 1}, or a dataframe."
-        )
-    return np.array([position])

@@ -1,17 +1,20 @@
 """A fitted model: all that is needed to predict with it and to explain it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shrinkage.api import arrays
+from shrinkage.api.features import Features
 from shrinkage.api.rows import column_numbers
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
 from shrinkage.results import CrossValidation, Path
-from shrinkage.storage.marks import NOT_SAVED, Labels
+from shrinkage.storage.marks import NOT_SAVED, Labels, WithGaps
+from shrinkage.tables.terms import Terms
 
 if TYPE_CHECKING:
     from shrinkage.tables.encoding import Encoding
@@ -47,6 +50,14 @@ class Model:
         estimator: The class that fitted it, if one did.
         giveaways: A sentence for each sign that a feature gives the target away.
         held_out_error: None if nothing was cross-validated.
+        degree_errors: The least held-out error of degree 1, 2, ..., if `degree` was chosen.
+        terms: The products and splines that follow the features.
+        budget: The limit on the coefficients' size, if `lam` is its multiplier.
+        n_iter: The solver's iterations; for "auto", the values of `lam` on the path.
+        standard_errors: (outputs, 1 + features), the intercept's first. NaN for a coefficient that the
+            data do not determine. Only where `lam` is 0.
+        criterion: AIC, BIC or the evidence along `path`, if one of them chose `lam`.
+        cost_history: The objective at the start and after each iteration; a direct solver's last only.
         path: The whole path if `lam` was chosen, else its one point. None in a loaded model, as `cv` is.
     """
 
@@ -75,15 +86,41 @@ class Model:
     estimator: str | None = None
     giveaways: tuple[str, ...] = ()
     held_out_error: HeldOutError | None = None
+    degree: int = 1
+    degree_errors: tuple[float, ...] = ()
+    terms: Terms | None = None
+    budget: float | None = None
+    solver: str = "auto"
+    n_iter: int = 1
+    standard_errors: WithGaps | None = None
+    criterion: Array | None = field(default=None, metadata=NOT_SAVED)
+    cost_history: Array | None = field(default=None, metadata=NOT_SAVED)
     path: Path | None = field(default=None, metadata=NOT_SAVED)
     cv: CrossValidation | None = field(default=None, metadata=NOT_SAVED)
 
     @property
+    def n_inputs(self) -> int:
+        """The features before any term is added."""
+        return self.terms.inputs if self.terms else len(self.sds)
+
+    @cached_property
+    def given_names(self) -> tuple[str, ...] | None:
+        """Each coefficient's name; None for a plain array, which may have millions."""
+        return Features(self.n_inputs, self.encoding, self.terms).names
+
+    @property
     def feature_names(self) -> tuple[str, ...]:
-        return self.encoding.feature_names if self.encoding else tuple(f"x{j}" for j in range(len(self.sds)))
+        return self.given_names or tuple(f"x{j}" for j in range(len(self.sds)))
 
     def features(self, X: Any) -> DenseOrSparse:
         """The matrix that the coefficients multiply."""
+        X = self._inputs(X)
+        if self.terms is None:
+            return X
+        _check_finite(X)
+        return self.terms.expand(X)
+
+    def _inputs(self, X: Any) -> DenseOrSparse:
         encoding = self.encoding
         if arrays.is_table(X):
             if encoding:
@@ -93,10 +130,10 @@ class Model:
                 "This model was fitted on a table with encoded columns, so X must be a table too."
             )
         X = arrays.as_features(X)
-        if X.shape[1] != len(self.sds):
+        if X.shape[1] != self.n_inputs:
             raise InputError(
                 f"X has {X.shape[1]} features, but {self.estimator or 'the model'} is expecting "
-                f"{len(self.sds)} features as input. Pass the columns that it was fitted on, in that order."
+                f"{self.n_inputs} features as input. Pass the columns that it was fitted on, in that order."
             )
         return X
 
@@ -105,8 +142,7 @@ class Model:
         given, X = X, self.features(X)
         with np.errstate(all="ignore"):
             eta = X @ self.coef.T + self.intercept
-            if not np.isfinite(X.sum(dtype=np.float64)):
-                arrays.as_matrix(X).check_finite()
+        _check_finite(X)
         if offset is not None and arrays.is_table(given):
             return eta + column_numbers(given, offset, "offset", np.ones(len(eta), bool))[:, None]
         if offset is not None:
@@ -132,6 +168,13 @@ class Model:
         if self.classes is not None:
             return self.classes[likeliest(eta)]
         return np.exp(eta[:, 0]) if self.log_target else FAMILIES[self.family].mean(eta[:, 0])
+
+
+def _check_finite(X: DenseOrSparse) -> None:
+    """The sum comes first, so that predicting from sound data does not load Numba."""
+    with np.errstate(all="ignore"):
+        if not np.isfinite(X.sum(dtype=np.float64)):
+            arrays.as_matrix(X).check_finite()
 
 
 def likeliest(eta: Array) -> Array:

@@ -15,6 +15,8 @@ from shrinkage.families import FAMILIES
 LOGISTIC = "logistic"
 HELD_OUT_RULES = ("cv", "1se")
 RULES = (*HELD_OUT_RULES, "aic", "bic", "evidence")
+# Float64 cannot tell powers apart long before this.
+MOST_DEGREE = 100
 SOLVERS = ("auto", "normal", "gd", "lbfgs", "bfgs", "cg")
 
 
@@ -77,8 +79,10 @@ class Options:
     def _check_degree(self) -> None:
         if isinstance(self.degree, str):
             one_of("degree", self.degree, ("cv",), "a whole number or ")
-        elif not (is_whole(self.degree) and self.degree >= 1):
-            raise InputError(f"degree is {self.degree!r}. Give a whole number from 1, or 'cv'.")
+        elif not (is_whole(self.degree) and 1 <= self.degree <= MOST_DEGREE):
+            raise InputError(
+                f"degree is {self.degree!r}. Give a whole number from 1 to {MOST_DEGREE}, or 'cv'."
+            )
 
     def _check_solver(self) -> None:
         one_of("solver", self.solver, SOLVERS)
@@ -86,7 +90,9 @@ class Options:
             raise InputError(f"max_iter is {self.max_iter!r}. Give a whole number from 1, or None.")
         if (rate := self.learning_rate) is not None:
             if not (is_number(rate) and 0 < rate < np.inf):
-                raise InputError(f"learning_rate is {rate!r}. Give a positive number, or None for a safe one.")
+                raise InputError(
+                    f"learning_rate is {rate!r}. Give a positive number, or None for a safe one."
+                )
             if self.solver != "gd":
                 raise InputError(
                     f"learning_rate is the step of solver='gd', but solver is {self.solver!r}. "
@@ -107,8 +113,12 @@ class Options:
             return
         if not (is_number(self.budget) and self.budget >= 0):
             raise InputError(f"budget is {self.budget!r}. Give a number that is not negative, or None.")
+        if self.budget == 0 and self.l1_ratio == 0:
+            raise InputError("No finite lam holds ridge coefficients at 0. Give a budget above 0.")
         if self.lam != "cv":
-            raise InputError(f"budget takes the place of lam, but lam is {self.lam!r}. Give only one of them.")
+            raise InputError(
+                f"budget takes the place of lam, but lam is {self.lam!r}. Give only one of them."
+            )
         if self.degree == "cv":
             raise InputError("A budget means another thing at each degree. Give degree a number, or use lam.")
 

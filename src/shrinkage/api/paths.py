@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from shrinkage import threads
+from shrinkage.api.degrees import choose_degree
 from shrinkage.api.inputs import Prepared, prepare
 from shrinkage.api.options import Options
 from shrinkage.api.rows import Observations
 from shrinkage.api.splits import make_folds
 from shrinkage.arrays import Array
-from shrinkage.errors import ConvergenceWarning
+from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.path.collect import collect
 from shrinkage.path.grid import DEEP, LENGTH, SHALLOW, automatic_grid
 from shrinkage.path.training import Training, choose_route
@@ -34,6 +35,10 @@ def fit_path(
     standardize: bool = True,
     fit_intercept: bool = True,
     categorical: Sequence[str] | None = None,
+    degree: int = 1,
+    interactions: Sequence[Any] | None = None,
+    splines: Sequence[Any] | Mapping[Any, int] | None = None,
+    max_iter: int | None = None,
     tol: float = 1e-4,
     n_jobs: int | None = None,
     random_state: Any = 0,
@@ -54,6 +59,10 @@ def fit_path(
             column. Coefficients are always returned in the column's own units.
         fit_intercept: Whether there is an intercept. It is never penalised.
         categorical: Columns of a table whose numbers are codes for categories.
+        degree: Adds every product of features up to this total degree.
+        interactions: Chosen products, each as "a^2*b", ("a", "a", "b") or {"a": 2, "b": 1}.
+        splines: Columns that get a natural cubic spline, or a mapping to the number of knots.
+        max_iter: A limit on the Newton steps at each value of `lam`.
         tol: The largest duality gap, as a share of the null model's loss.
         n_jobs: Threads to use. None takes as many as BLAS is allowed. Results do not depend on it.
         random_state: Seeds the folds in `cv_path`. A path alone has nothing random.
@@ -66,6 +75,8 @@ def fit_path(
                [2.]])
     """
     options = Options.pick(locals())
+    if options.degree == "cv":
+        raise InputError("degree='cv' needs folds, which fit_path has not. Use cv_path, or give a number.")
     with threads.budget(n_jobs):
         prepared = prepare(Observations(X, y, sample_weight, offset), options)
         data, given = prepared.data, options.sorted_lams()
@@ -91,6 +102,10 @@ def cv_path(
     standardize: bool = True,
     fit_intercept: bool = True,
     categorical: Sequence[str] | None = None,
+    degree: int | str = 1,
+    interactions: Sequence[Any] | None = None,
+    splines: Sequence[Any] | Mapping[Any, int] | None = None,
+    max_iter: int | None = None,
     keep_predictions: bool = False,
     tol: float = 1e-4,
     n_jobs: int | None = None,
@@ -104,6 +119,8 @@ def cv_path(
         cv: A number of folds (shuffled, and stratified for classes), a scikit-learn splitter, a
             list of (train, test) indices, "time" for folds in row order, or "loo".
         groups: A label for each row. The rows of a group stay in one fold.
+        degree: A number, or "cv" to choose it on the same folds. The result then has `degree`, and
+            `degree_errors` for each one tried.
         keep_predictions: Keep every row's held-out predictions, not only a sample of 5,000.
 
     Examples:
@@ -120,15 +137,26 @@ def cv_path(
 
 
 def validate(prepared: Prepared, options: Options) -> Validated:
+    return validate_degrees(prepared, options)[1]
+
+
+def validate_degrees(prepared: Prepared, options: Options) -> tuple[Prepared, Validated]:
+    """The data at the degree given or chosen, and its cross-validation."""
     plan = Plan(options.sorted_lams(), options.tol, options.keep_predictions, options.progress)
-    validated = cross_validate(prepared.data, make_folds(prepared, options), plan)
+    folds = make_folds(prepared, options)
+    if options.degree == "cv":
+        prepared, validated = choose_degree(
+            prepared, options, lambda at: cross_validate(at.data, folds, plan)
+        )
+    else:
+        validated = cross_validate(prepared.data, folds, plan)
     result = validated.result
     path, held_out = finish(result.path, prepared, options.tol, result.fold_gaps), result.held_out
     if prepared.rows.offset is not None and prepared.data.family.quadratic:
         offset = prepared.rows.offset[held_out.rows]
         held_out = replace(held_out, y=held_out.y + offset, predictions=held_out.predictions + offset)
     held_out = replace(held_out, rows=prepared.rows.original(held_out.rows))
-    return replace(validated, result=replace(result, path=path, held_out=held_out))
+    return prepared, replace(validated, result=replace(result, path=path, held_out=held_out))
 
 
 def finish(path: Path, prepared: Prepared, tol: float, fold_gaps: Array | float = 0.0) -> Path:
@@ -136,10 +164,15 @@ def finish(path: Path, prepared: Prepared, tol: float, fold_gaps: Array | float 
     gaps = np.maximum(path.gaps, fold_gaps)
     if not (gaps <= tol).all():
         worst = int(np.argmax(np.nan_to_num(gaps, nan=np.inf)))
+        cause = (
+            f"max_iter={prepared.data.max_rounds} may be too low: raise it, or leave it out."
+            if prepared.data.max_rounds
+            else "Rounding stopped further progress, as it does when tol or lam is tiny or columns are "
+            "nearly dependent. Raise tol or lam."
+        )
         warnings.warn(
             f"{np.sum(~(gaps <= tol))} of {len(gaps)} fits did not reach tol={tol:g}; the worst gap is "
-            f"{gaps[worst]:.1e}, at lam={path.lams[worst]:.3g}. Rounding stopped further progress, "
-            "as it does when tol or lam is tiny or columns are nearly dependent. Raise tol or lam.",
+            f"{gaps[worst]:.1e}, at lam={path.lams[worst]:.3g}. {cause}",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -1,5 +1,7 @@
 """A `Model` to and from its file."""
 
+from typing import Any
+
 import numpy as np
 
 from shrinkage.api.model import Model
@@ -16,6 +18,21 @@ def load_model(path: FileName) -> Model:
     return model_file.read(path, Model, _contradiction)
 
 
+def settings_of(model: Model) -> dict[str, Any]:
+    """The options that fit such a model again, as far as its file tells them, among its other fields."""
+    settings = vars(model) | {
+        "lam": "cv" if model.budget is not None else model.chosen_by or model.lam,
+        "degree": "cv" if model.degree_errors else model.degree,
+    }
+    if terms := model.terms:
+        names = model.feature_names
+        settings["interactions"] = [
+            tuple(names[j] for j in product) for product in terms.interactions
+        ] or None
+        settings["splines"] = {names[spline.feature]: len(spline.knots) for spline in terms.splines} or None
+    return settings
+
+
 def _contradiction(model: Model) -> str | None:
     if model.family not in FAMILIES:
         return f"it has the unknown family {model.family[:40]!r}"
@@ -27,7 +44,12 @@ def _contradiction(model: Model) -> str | None:
         "'intercept' must have a value for each row of 'coef'": model.intercept.shape == (outputs,),
         "'sds' must have a value for each column of 'coef'": model.sds.shape == (p,),
         "'encoding' must give a feature for each column of 'coef'": (
-            not model.encoding or model.encoding.starts[-1] == p
+            not model.encoding or model.encoding.starts[-1] == model.n_inputs
+        ),
+        "'terms' must use known features and rising knots": not model.terms or model.terms.is_sound(),
+        "'terms' must give a term for each column of 'coef'": not model.terms or model.terms.width == p,
+        "'standard_errors' must suit 'intercept' and 'coef'": (
+            model.standard_errors is None or model.standard_errors.shape == (outputs, 1 + p)
         ),
         "'classes' must suit 'family' and 'coef'": classes == (max(outputs, 2) if labelled else None),
         "the rows of 'coef' must suit 'family'": (outputs > 1) == (model.family == "multinomial"),

@@ -1,9 +1,18 @@
 """The arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+
+def column(text: str, *names: str) -> Any:
+    return Option(*names, metavar="COL", help=text)
+
+
+def columns(text: str, *names: str) -> Any:
+    return Option(*names, metavar="COLS", help=f"{text} Repeat the option, or separate names with commas.")
+
 
 File = Annotated[
     str,
@@ -20,6 +29,27 @@ Weight = Annotated[
     str | None, Option("--weight", "--weights", metavar="COL", help="How many copies of each row there are.")
 ]
 Offset = Annotated[str | None, Option(metavar="COL", help="A known part of each row's linear predictor.")]
+Target = Annotated[str | None, column("The column to predict. An svmlight file needs none.")]
+Family = Annotated[
+    str,
+    Option(metavar="NAME", help="gaussian, binomial or multinomial. auto goes by the target's values."),
+]
+Folds = Annotated[
+    str | None,
+    Option(
+        "--folds",
+        "--cv",
+        metavar="HOW",
+        help="A count (10), loo, time (rows in order), or a column of fold labels.",
+    ),
+]
+Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Seeds the folds.")]
+LogTarget = Annotated[bool, Option("--log-target", help="Fit the target's logarithm; predict undoes it.")]
+Group = Annotated[str | None, column("Rows of one group stay in one fold.", "--group", "--groups")]
+Categorical = Annotated[list[str] | None, columns("Categories, whatever they hold.")]
+Drop = Annotated[list[str] | None, columns("Left out.")]
+Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Threads to use; by default, all cores.")]
+Intercept = Annotated[bool, Option("--intercept/--no-intercept", help="Fit an intercept.")]
 
 Separator = Annotated[str | None, Option(metavar="CHAR", help="Between cells, if it is not found by itself.")]
 Decimal = Annotated[

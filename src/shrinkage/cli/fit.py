@@ -16,23 +16,12 @@ if TYPE_CHECKING:
 PENALTIES = {"lasso": 1.0, "ridge": 0.0, "elastic-net": 0.5}
 
 
-def _column(text: str, *names: str) -> Any:
-    return Option(*names, metavar="COL", help=text)
-
-
-def _columns(text: str, *names: str) -> Any:
-    return Option(*names, metavar="COLS", help=f"{text} Repeat the option, or separate names with commas.")
-
-
 def fit(
     file: shared.File,
-    target: Annotated[str | None, _column("The column to predict. An svmlight file needs none.")] = None,
+    target: shared.Target = None,
     out: shared.OutFolder = None,
     json: shared.Json = False,
-    family: Annotated[
-        str,
-        Option(metavar="NAME", help="gaussian, binomial or multinomial. auto goes by the target's values."),
-    ] = "auto",
+    family: shared.Family = "auto",
     penalty: Annotated[
         str | None, Option(metavar="NAME", help="lasso (the default), ridge or elastic-net.")
     ] = None,
@@ -41,37 +30,44 @@ def fit(
     ] = None,
     lam: Annotated[
         str,
-        Option(metavar="VALUE", help="The penalty's strength: a number, cv (least held-out error) or 1se."),
-    ] = "cv",
-    folds: Annotated[
-        str | None,
         Option(
-            "--folds",
-            "--cv",
-            metavar="HOW",
-            help="A count (10), loo, time (rows in order), or a column of fold labels.",
+            metavar="VALUE",
+            help="The penalty's strength: a number, cv (least held-out error), 1se, aic, bic or evidence.",
         ),
+    ] = "cv",
+    budget: Annotated[
+        float | None, Option(metavar="SIZE", help="In place of --lam, a limit on the coefficients' size.")
     ] = None,
-    random_state: Annotated[int, Option("--seed", min=0, metavar="N", help="Seeds the folds.")] = 0,
-    log_target: Annotated[
-        bool, Option("--log-target", help="Fit the target's logarithm; predict undoes it.")
+    degree: Annotated[
+        str, Option(metavar="N", help="Add products of features up to this degree; cv chooses it.")
+    ] = "1",
+    interactions: Annotated[
+        list[str] | None, shared.columns("Products such as 'a^2*b'.", "--interactions", "--interaction")
+    ] = None,
+    splines: Annotated[list[str] | None, shared.columns("Fitted as curves.", "--splines", "--spline")] = None,
+    diagnose: Annotated[
+        bool, Option("--diagnose", help="Say whether the model underfits or overfits, and what helps.")
     ] = False,
+    folds: shared.Folds = None,
+    random_state: shared.Seed = 0,
+    log_target: shared.LogTarget = False,
     weight: shared.Weight = None,
-    group: Annotated[
-        str | None, _column("Rows of one group stay in one fold.", "--group", "--groups")
-    ] = None,
+    group: shared.Group = None,
     offset: shared.Offset = None,
-    categorical: Annotated[list[str] | None, _columns("Categories, whatever they hold.")] = None,
+    categorical: shared.Categorical = None,
     unpenalised: Annotated[
-        list[str] | None, _columns("Never shrunk.", "--unpenalised", "--unpenalized")
+        list[str] | None, shared.columns("Never shrunk.", "--unpenalised", "--unpenalized")
     ] = None,
-    drop: Annotated[list[str] | None, _columns("Left out.")] = None,
+    drop: shared.Drop = None,
     standardize: Annotated[bool, Option(help="Penalise coefficients in standard deviations.")] = True,
-    fit_intercept: Annotated[bool, Option("--intercept/--no-intercept", help="Fit an intercept.")] = True,
+    fit_intercept: shared.Intercept = True,
     tol: Annotated[float, Option(metavar="GAP", help="The largest duality gap along the path.")] = 1e-4,
-    n_jobs: Annotated[
-        int | None, Option("--jobs", metavar="N", help="Threads to use; by default, all cores.")
+    solver: Annotated[str, Option(metavar="NAME", help="auto, normal, gd, lbfgs, bfgs or cg.")] = "auto",
+    learning_rate: Annotated[
+        float | None, Option(metavar="STEP", help="The step of --solver gd; by default, a safe one.")
     ] = None,
+    max_iter: Annotated[int | None, Option(metavar="N", help="A limit on the solver's iterations.")] = None,
+    n_jobs: shared.Jobs = None,
     separator: shared.Separator = None,
     decimal: shared.Decimal = None,
     day_first: shared.DayFirst = None,
@@ -86,11 +82,17 @@ def fit(
 
     outputs.check_folder(out, file)
     settings = given | {"l1_ratio": _l1_ratio(penalty, l1_ratio), "lam": _number_or_word(lam)}
+    settings["degree"] = int(degree) if degree.isdecimal() else degree
     # A mistyped option is refused before a large file is read.
     Options.pick(settings | {"family": "gaussian" if family == "auto" else family})
     training = training_set(given)
-    model = fit_showing_progress(training.observations, settings | training.settings)
-    outputs.deliver(replace(model, first_index=training.first_index), out, json)
+    settings |= training.settings
+    model, diagnosis = fit_showing_progress(training.observations, settings), None
+    if diagnose:
+        from shrinkage.api.diagnosis import diagnose_with
+
+        diagnosis = diagnose_with(training.observations, Options.pick(settings), model)
+    outputs.deliver(replace(model, first_index=training.first_index), out, json, diagnosis)
 
 
 def fit_showing_progress(observations: "Observations", settings: dict[str, Any]) -> "Model":

@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shrinkage.cli import terminal
 from shrinkage.errors import InputError
@@ -41,24 +41,25 @@ def check_folder(out: Path | None, *inputs: str) -> None:
         refuse_overwriting(out / name, *inputs)
 
 
-def deliver(model: "Model", out: Path | None, as_json: bool) -> None:
+def deliver(model: "Model", out: Path | None, as_json: bool, diagnosis: Any = None) -> None:
     """The files come first, so that a closed pipe does not lose them."""
     from shrinkage.report.summary import Summary
 
     summary = Summary(model)
     if out is not None:
-        _write_folder(model, out)
+        _write_folder(model, out, diagnosis)
     if as_json:
-        terminal.show_json(summary.to_dict())
+        terminal.show_json(summary.to_dict() | ({"diagnosis": diagnosis.to_dict()} if diagnosis else {}))
     else:
-        terminal.show(summary if out is None else f"{summary}\n\nWrote {out / MODEL} and {out / REPORT}.")
+        wrote = None if out is None else f"Wrote {out / MODEL} and {out / REPORT}."
+        terminal.show("\n\n".join(str(part) for part in (summary, diagnosis, wrote) if part))
 
 
-def _write_folder(model: "Model", out: Path) -> None:
+def _write_folder(model: "Model", out: Path, diagnosis: Any) -> None:
     from shrinkage.report.page import render
     from shrinkage.storage.model_file import to_text
 
-    texts = {out / REPORT: render(model), out / MODEL: to_text(model)}
+    texts = {out / REPORT: render(model, diagnosis), out / MODEL: to_text(model)}
     new_folders = [path for path in (out, *out.parents) if not path.exists()]
     try:
         out.mkdir(parents=True, exist_ok=True)

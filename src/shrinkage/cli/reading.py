@@ -44,7 +44,7 @@ def rows_for(model: Model, given: Mapping[str, Any], target: str | None = None) 
         if model.encoding:
             raise InputError("This model needs named columns, which an svmlight file lacks. Give it a table.")
         first_index = table.first_index if model.first_index is None else model.first_index
-        return Observations(table.features(len(model.sds), first_index), table.labels)
+        return Observations(table.features(model.n_inputs, first_index), table.labels)
     if model.first_index is not None:
         raise InputError("This model was fitted on an svmlight file, so the rows must be in that format too.")
     beside = [column(table, name) for name in (target, given.get("weight"), offset)]

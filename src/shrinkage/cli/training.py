@@ -1,4 +1,4 @@
-"""From `fit`'s file and column options to what the fit takes."""
+"""From a command's file and column options to what the fit takes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ from shrinkage.tables.target import read_target
 
 # The options that name one column, which is then no feature; and those that name several.
 ROLES = ("target", "weight", "offset", "group", "folds")
-LISTS = ("drop", "categorical", "unpenalised")
+LISTS = ("drop", "categorical", "unpenalised", "splines", "keep")
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """`settings` are the fields of `Options` that depend on the file."""
+    """`settings` are the options that depend on the file."""
 
     observations: Observations
     settings: dict[str, Any]
@@ -39,7 +39,7 @@ def training_set(given: Mapping[str, Any]) -> TrainingSet:
     as_text = [*_spellings(given["categorical"]), *filter(None, [given["group"], given["folds"]])]
     table = read_file(given, [given[role] for role in ROLES], as_text)
     if isinstance(table, SparseTable):
-        refuse_names(given, [*ROLES[1:], *LISTS])
+        refuse_names(given, [*ROLES[1:], *LISTS, "interactions"])
         observations = Observations(table.matrix, table.labels, groups=table.groups)
         return TrainingSet(
             observations, {"family": _family(given, table.labels), "cv": cv}, table.first_index
@@ -48,7 +48,7 @@ def training_set(given: Mapping[str, Any]) -> TrainingSet:
         raise InputError(f"Name the column to predict with --target: one of {list_names(table.columns)}.")
 
     roles = {role: find_column(table.columns, given[role]) for role in ROLES if given[role] is not None}
-    lists = {option: _listed(table.columns, given[option]) for option in LISTS}
+    lists = {option: _listed(table.columns, given.get(option)) for option in LISTS}
     _refuse_clashes(roles, lists)
     X = table.drop({*roles.values(), *lists["drop"]})
     if not X.width:
@@ -61,6 +61,11 @@ def training_set(given: Mapping[str, Any]) -> TrainingSet:
         "cv": max(table.height, 2) if cv is None else cv,  # More folds than labels gives each its own.
         "categorical": lists["categorical"],
         "penalty_factor": dict.fromkeys(lists["unpenalised"], 0.0) or None,
+        "splines": lists["splines"],
+        "keep": lists["keep"],
+        "interactions": [
+            one for value in given.get("interactions") or () for one in _products(X.columns, value)
+        ],
     }
     return TrainingSet(Observations(X, y, beside.get("weight"), beside.get("offset"), groups), settings)
 
@@ -79,6 +84,11 @@ def _listed(columns: list[str], values: list[str] | None) -> list[str]:
     for value in values or ():
         names += value.split(",") if match_names([value], columns) == [None] else [value]
     return [find_column(columns, name) for name in names]
+
+
+def _products(columns: list[str], value: str) -> list[str]:
+    """A comma separates products, unless it is in the name of a column there."""
+    return [value] if any("," in name and name in value for name in columns) else value.split(",")
 
 
 def _refuse_clashes(roles: dict[str, str], lists: dict[str, list[str]]) -> None:

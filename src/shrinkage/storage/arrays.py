@@ -49,6 +49,16 @@ def _finite(saved: Any) -> Array:
     return array.astype(np.float64)
 
 
+def write_with_gaps(array: Array) -> Any:
+    return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
+
+
+def read_with_gaps(saved: Any) -> Array:
+    cells = np.array(saved, object)
+    gaps = np.equal(cells, np.array(None))
+    return np.where(gaps, np.nan, _finite(np.where(gaps, 0, cells).tolist()))
+
+
 def write_labels(labels: Array) -> Any:
     kind = labels.dtype.kind
     if kind in "biuf":

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 from shrinkage.arrays import Array
 from shrinkage.storage import arrays
-from shrinkage.storage.marks import NOT_SAVED, Labels
+from shrinkage.storage.marks import NOT_SAVED, Labels, WithGaps
 from shrinkage.tables.encoding import Encoding
 from shrinkage.tables.records import Damage
 
@@ -43,6 +43,7 @@ FORMS: dict[Any, Form] = {
         lambda saved: float(saved) if saved in _NOT_FINITE else _only(float, int)(saved),
     ),
     Array: Form("an array of finite numbers", arrays.write_numbers, arrays.read_numbers),
+    WithGaps: Form("an array of numbers and nulls", arrays.write_with_gaps, arrays.read_with_gaps),
     Labels: Form("a type and its distinct values", arrays.write_labels, arrays.read_labels),
     Encoding: Form("an encoding", Encoding.to_dict, Encoding.from_dict),
 }

@@ -1,0 +1,67 @@
+"""`degree="cv"`: each degree's whole path on the same folds, until higher ones stop helping."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shrinkage.api.inputs import Prepared, with_terms
+from shrinkage.api.options import Options
+from shrinkage.errors import InputError
+from shrinkage.results import CrossValidation
+from shrinkage.selection.cross_validation import Validated
+
+HIGHEST = 10
+# An odd or even function gains nothing from every other degree, so one failure proves nothing.
+_PATIENCE = 2
+# Up to this many terms a degree costs so little that it is tried whatever the lower ones gave.
+_CHEAP_TERMS = 30
+# Beyond degree 2, more terms than this are minutes of work and seldom win.
+_MOST_TERMS = 3000
+# Errors that differ by less than this share of the null model's differ by the solver's tolerance.
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DegreeValidation(CrossValidation):
+    """The cross-validation of the chosen `degree`, and the least held-out error of degree 1, 2, ..."""
+
+    degree: int
+    degree_errors: tuple[float, ...]
+
+
+def choose_degree(
+    prepared: Prepared, options: Options, validate: Callable[[Prepared], Validated]
+) -> tuple[Prepared, Validated]:
+    """The lowest degree that the best one does not clearly beat. `prepared` is of degree 1."""
+    results = [validate(prepared)]
+    chosen = 1
+    for degree in range(2, HIGHEST + 1):
+        count, best = prepared.expander.factors.count(degree), results[chosen - 1].result
+        affordable = degree == 2 or (count <= _MOST_TERMS and prepared.expander.has_room_for(count))
+        hopeful = count <= _CHEAP_TERMS or degree - chosen <= _PATIENCE
+        new = count > prepared.expander.factors.count(degree - 1)
+        if not (affordable and hopeful and new) or best.mean.min() <= _ROUNDING * best.null_mean:
+            break
+        try:
+            results.append(validate(with_terms(prepared, options, degree)))
+        except InputError:  # The terms overflow, or with no penalty they separate the classes.
+            if not prepared.expander.has_room_for(count):
+                raise
+            break
+        curves = [validated.result for validated in results]
+        best = min(curves, key=lambda cv: cv.mean.min())
+        chosen = 1 + next(i for i, cv in enumerate(curves) if not _clearly_better(best, cv))
+    validated = results[chosen - 1]
+    errors = tuple(float(each.result.mean.min()) for each in results)
+    result = DegreeValidation(**vars(validated.result), degree=chosen, degree_errors=errors)
+    return with_terms(prepared, options, chosen), replace(validated, result=result)
+
+
+def _clearly_better(best: CrossValidation, other: CrossValidation) -> bool:
+    """By its own standard error, or by twice that of the difference, which shared folds make smaller."""
+    margin = np.nan_to_num(best.se[best.index_min])
+    if best.fold_errors is not None and other.fold_errors is not None and best.n_folds > 1:
+        differences = other.fold_errors[:, other.index_min] - best.fold_errors[:, best.index_min]
+        margin = min(margin, 2 * differences.std(ddof=1) / np.sqrt(len(differences)))
+    return bool(other.mean.min() - best.mean.min() > margin + _ROUNDING * best.null_mean)

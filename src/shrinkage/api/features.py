@@ -1,0 +1,129 @@
+"""Options that name features, or that give a value for each."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product as every_choice
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shrinkage.api.options import MOST_DEGREE, is_whole
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.tables.terms import Terms
+
+if TYPE_CHECKING:
+    from shrinkage.tables.encoding import Encoding
+
+_POWER = re.compile(r"(.*)\^\s*([0-9]{1,9})\s*", re.DOTALL)
+
+
+def features_named(key: Any, option: str, p: int, encoding: "Encoding | None") -> Array:
+    """An array's columns go by position, or by the names x0, x1, ... that the summary gives them."""
+    if encoding:
+        return encoding.features_of(key)
+    position = int(key[1:]) if isinstance(key, str) and key[:1] == "x" and key[1:].isdecimal() else key
+    if not (isinstance(position, Integral) and 0 <= int(position) < p):
+        raise InputError(
+            f"{option} names {key!r}, but X is an array. Use positions from 0 to {p - 1}, or a dataframe."
+        )
+    return np.array([position])
+
+
+@dataclass(frozen=True)
+class Features:
+    """The `inputs` features of an array or an encoded table, and the terms made from them."""
+
+    inputs: int
+    encoding: "Encoding | None"
+    terms: Terms | None = None
+
+    @cached_property
+    def names(self) -> tuple[str, ...] | None:
+        names = self.encoding.feature_names if self.encoding else None
+        return self.terms.names(names) if self.terms else names
+
+    def named(self, key: Any, option: str) -> Array:
+        return features_named(key, option, self.inputs, self.encoding)
+
+    def factors_of(self, product: Any, option: str) -> list[Array]:
+        """The features that each factor may be, from "a^2*b", ("a", "a", "b") or {"a": 2, "b": 1}."""
+        if isinstance(product, str):
+            pieces = re.split("[*:]", product.replace("**", "^"))
+            matches = [(piece, _POWER.fullmatch(piece)) for piece in pieces]
+            powers = [(m[1].strip(), int(m[2])) if m else (piece.strip(), 1) for piece, m in matches]
+        elif isinstance(product, Mapping):
+            powers = list(product.items())
+        else:
+            powers = [(key, 1) for key in (product if np.iterable(product) else [product])]
+        if not all(is_whole(power) and 1 <= power <= MOST_DEGREE for _, power in powers):
+            raise InputError(f"{option} has {product!r}. Each power is a whole number, 1 to {MOST_DEGREE}.")
+        return [self.named(key, option) for key, power in powers for _ in range(power)]
+
+    def values(self, given: Any, option: str, default: float, any_degree: bool = False) -> Array:
+        """From one number, one for each column, feature or term, or a mapping from names or positions.
+
+        A term that is given no value takes the largest of its features'. With `any_degree`, a mapping
+        may name products that are not among these terms.
+        """
+        try:
+            if isinstance(given, Mapping) or (
+                hasattr(given, "iloc") and self.names and given.index.dtype.kind == "O"
+            ):
+                return self._from_mapping(given, option, default, any_degree)
+            numbers = np.asarray(default if given is None else given, np.float64)
+        except InputError:
+            raise
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{option} must hold numbers: one for each feature, or a mapping from column name."
+            ) from None
+        columns = len(self.encoding.names) if self.encoding else self.inputs
+        width = self.terms.width if self.terms else self.inputs
+        if self.encoding and numbers.shape == (columns,):
+            return self._inherited(np.repeat(numbers, np.diff(self.encoding.starts)))
+        if numbers.shape in ((), (width,)):
+            return np.full(width, numbers)
+        if numbers.shape == (self.inputs,):
+            return self._inherited(numbers)
+        terms = f", which make {width:,} terms" if self.terms else ""
+        raise InputError(
+            f"{option} has {numbers.size:,} values, but X has {columns:,} columns{terms}. Give one for each."
+        )
+
+    def _inherited(self, values: Array) -> Array:
+        return self.terms.largest_of_sources(values) if self.terms else values
+
+    def _from_mapping(self, given: Any, option: str, default: float, any_degree: bool) -> Array:
+        values, own = np.full(self.inputs, default), {}
+        for key, value in given.items():
+            try:
+                values[self.named(key, option)] = value
+            except InputError:
+                if not (at := self._terms_named(key, option)) and not (any_degree and isinstance(key, str)):
+                    raise
+                own |= dict.fromkeys(at, value)
+        values = self._inherited(values)
+        values[list(own)] = list(own.values())
+        return values
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        """Of each added term, by its name and by its product."""
+        if not (self.terms and self.names):
+            return {}
+        keys = self.names[self.inputs :], self.terms.products
+        return {key: at for kind in keys for at, key in enumerate(kind, self.inputs)}
+
+    def _terms_named(self, key: Any, option: str) -> list[int]:
+        if not self.encoding and self.terms and is_whole(key):
+            return [key] if 0 <= key < self.terms.width else []
+        if not isinstance(key, str):
+            return []
+        if key in self._positions:
+            return [self._positions[key]]
+        choices = every_choice(*(factor.tolist() for factor in self.factors_of(key, option)))
+        return [at for choice in choices if (at := self._positions.get(tuple(sorted(choice)))) is not None]

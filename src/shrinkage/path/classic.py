@@ -1,0 +1,103 @@
+"""One value of `lam` by a solver that the user names, certified like any other solution."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.path.stretch import Stretch
+from shrinkage.path.training import Route, Training
+from shrinkage.penalty import Penalty
+from shrinkage.problem.data import Data
+from shrinkage.problem.objective import Problem
+from shrinkage.problem.scaling import Scaling
+from shrinkage.problem.separation import check_not_separated
+from shrinkage.solvers.cost import Cost
+from shrinkage.solvers.gradient_descent import descend
+
+# Some seconds on a small problem. A well-conditioned one needs under a hundred.
+MAX_ITER = 100_000
+# The normal equation's square matrix may have this side: 800 MB, and about a minute to solve.
+_MOST_NORMAL = 10_000
+
+
+@dataclass(frozen=True)
+class Solved:
+    """One exact solution, with the cost (in the user's units) at the start and after each iteration."""
+
+    training: Training
+    solution: Stretch
+    costs: Array
+    iterations: int
+    cut_short: bool = False
+
+    @classmethod
+    def directly(cls, training: Training, solution: Stretch, iterations: int = 1) -> "Solved":
+        """From a solver that keeps no history, so there is only the final cost."""
+        scaling = training.scaling
+        penalty = scaling.penalty.take(solution.columns).value(solution.theta, solution.lams)
+        costs = (solution.losses * training.null_loss + penalty) * scaling.y_scale**2
+        return cls(training, solution, costs, iterations)
+
+
+def by_normal_equation(data: Data, lam: float) -> Solved:
+    """(XᵀWX + lam·D)θ = XᵀWy, or its equal in the row space where the rows are fewer than the columns."""
+    n, p = len(data.everything.rows), data.matrix.shape[1]
+    route, side = (Route.ROW_SPACE, n) if p > n and lam > 0 else (Route.MOMENTS, p)
+    if side > _MOST_NORMAL:
+        raise InputError(
+            f"solver='normal' would need a {side:,} by {side:,} matrix (the limit is {_MOST_NORMAL:,}). "
+            "Use solver='auto', 'lbfgs' or 'cg'."
+        )
+    training = Training(data, lambda: data.everything, route)
+    return Solved.directly(training, next(training.solve(np.array([lam]), 0.0)))
+
+
+def by_iteration(
+    data: Data, lam: float, solver: str, learning_rate: float | None, max_iter: int | None
+) -> Solved:
+    training = Training(data, lambda: data.everything, Route.WALK)
+    training.null_gradient()  # Refuses free features that separate the classes.
+    scaling, cost, limit = training.scaling, Cost(training.problem, lam), max_iter or MAX_ITER
+    if learning_rate:
+        units = _textbook_units(data, scaling)
+        problem = Problem.on(data, training.matrix, training.sample, units)
+        with np.errstate(over="ignore", invalid="ignore"):
+            descent = descend(Cost(problem, lam), float(learning_rate), limit)
+        theta, costs = _from_user(scaling, *units.to_user(cost.columns, descent.theta)), descent.costs
+    else:
+        if solver == "gd":
+            descent = descend(cost, None, limit)
+        else:
+            from shrinkage.solvers.scipy_minimisers import minimise_with_scipy
+
+            descent = minimise_with_scipy(cost, solver, limit)
+        theta, costs = descent.theta, descent.costs * scaling.y_scale**2
+    if lam == 0 and not descent.cut_short:
+        check_not_separated(cost.block, cost.problem.loss, theta[None])
+    proof = cost.proof(theta)
+    solution = Stretch(np.array([lam]), cost.columns, theta[None], proof.gaps, proof.losses)
+    return Solved(training, solution, costs, len(costs) - 1, descent.cut_short)
+
+
+def _textbook_units(data: Data, scaling: Scaling) -> Scaling:
+    """Where a learning rate has its usual meaning: y as given, and x as given or as (x − mean)/s."""
+    used, centre, scale = scaling.scale > 0, scaling.centre.copy(), 1.0 * (scaling.scale > 0)
+    if data.standardize:
+        s = scaling.sd if data.rules.scales is None else data.rules.scales(scaling.sd)
+        scale[:-1] /= np.where(s > 0, s, 1)
+    else:
+        centre[:-1] = 0
+    ratio, old = scale / np.where(used, scaling.scale, 1) + ~used, scaling.penalty
+    penalty = Penalty(old.l1 * ratio * (scaling.y_scale or 1.0), old.l2 * ratio**2, old.l1_ratio)
+    return replace(
+        scaling, centre=centre, scale=scale, y_centre=0 * scaling.y_centre, y_scale=1.0, penalty=penalty
+    )
+
+
+def _from_user(scaling: Scaling, coefs: Array, intercepts: Array) -> Array:
+    """The inverse of `Scaling.to_user`."""
+    raw = np.column_stack([coefs, intercepts - scaling.y_centre + coefs @ scaling.centre[:-1]])
+    unit = scaling.scale * scaling.y_scale
+    return raw / np.where(unit > 0, unit, np.inf)

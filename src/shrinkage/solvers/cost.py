@@ -1,0 +1,60 @@
+"""J(θ) = loss(θ) + lam·Σ_j (l1_j |θ_j| + l2_j θ_j²/2) and its gradient, as the classic solvers see it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.design.base import Block
+from shrinkage.penalty import Penalty
+from shrinkage.problem.certificate import Certificate, certify
+from shrinkage.problem.objective import Problem
+
+# At this gap the coefficients have about six digits, and float64 has little more to give.
+EXACT = 1e-14
+
+
+def penalised(loss: float, pull: Array, theta: Array, penalty: Penalty, lam: float) -> tuple[float, Array]:
+    """J, and the gradient of all but its L1 part. θ is (outputs, columns); `pull` is minus the loss's."""
+    return float(loss + penalty.value(theta[None], np.array([lam]))[0]), lam * penalty.l2 * theta - pull
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Where a solver ended, its cost at the start and after each iteration, and whether it ran out of them."""
+
+    theta: Array
+    costs: Array
+    cut_short: bool
+
+
+@dataclass(frozen=True)
+class Cost:
+    problem: Problem
+    lam: float
+
+    @cached_property
+    def columns(self) -> Array:
+        return np.arange(self.problem.design.shape[1])
+
+    @cached_property
+    def block(self) -> Block:
+        return self.problem.design.take(self.columns, np.float64)
+
+    @cached_property
+    def stiffness(self) -> Array:
+        """Each coefficient's curvature relative to the others', for columns of unit size."""
+        return 1 + self.lam * self.problem.penalty.l2
+
+    def zeros(self) -> Array:
+        return np.zeros((len(self.problem.loss.y), len(self.columns)))
+
+    def __call__(self, theta: Array) -> tuple[float, Array]:
+        threads.checkpoint()
+        loss, pull = self.problem.loss.with_gradient(self.block, theta[None])
+        return penalised(loss[0], pull[0], theta, self.problem.penalty, self.lam)
+
+    def proof(self, theta: Array) -> Certificate:
+        return certify(self.problem, self.columns, theta[None], np.array([self.lam]), self.block)
