@@ -31,3 +31,9 @@ def number(value: float, digits: int = 4) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def percent(share: float) -> str:
+    """A share that is nearly all is never rounded up to all."""
+    value = 100 * share
+    return "over 99.9%" if value > 99.9 else f"{number(value, 2 if value < 99 else 3)}%"

@@ -42,7 +42,7 @@ class Summary(str):
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values. Every feature has a coefficient; with several outputs, one for each class."""
         model, error = self._model, self._model.held_out_error
-        classes = None if model.classes is None else [_plain(label) for label in model.classes.tolist()]
+        classes = None if model.classes is None else plain(model.classes)
         if classes is None or len(model.coef) == 1:
             intercept, values = model.intercept.item(), model.coef[0].tolist()
         else:
@@ -69,8 +69,8 @@ class Summary(str):
         }
         return {
             "giveaways": list(model.giveaways),
-            **_all_plain(facts),
-            "held_out_error": _all_plain(asdict(error)) if error else None,
+            **plain(facts),
+            "held_out_error": plain(asdict(error)) if error else None,
             "left_out": words.left_out(model),
             "classes": classes,
             "intercept": intercept,
@@ -78,13 +78,13 @@ class Summary(str):
         }
 
 
-def _all_plain(facts: dict[str, Any]) -> dict[str, Any]:
-    return {name: _plain(value) for name, value in facts.items()}
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN, no NumPy scalars, and no dates, which a class's label may be."""
-    value = value.item() if hasattr(value, "item") else value
+def plain(value: Any) -> Any:
+    """JSON has no NaN, no NumPy values, and no dates, which a class's label may be."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if isinstance(value, str | int | None) else str(value)

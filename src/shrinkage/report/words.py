@@ -5,7 +5,7 @@ import math
 from shrinkage.api.model import Model
 from shrinkage.arrays import Array
 from shrinkage.families import FAMILIES
-from shrinkage.plot.text import counted, number, printable
+from shrinkage.plot.text import counted, number, percent, printable
 
 NAME_LENGTH = 80
 CLASSES_NAMED = 8
@@ -98,9 +98,8 @@ def verdict(model: Model) -> str:
         )
     if is_useless(model):
         return f"On held-out rows it predicts no better than the {baseline(model)}."
-    gain = 100 * (1 - error.mean / error.null_mean)
-    share = "over 99.9" if gain > 99.9 else number(gain, 2 if gain < 99 else 3)
-    sentence = f"On held-out rows its {error_name(model)} is {share}% below that of the {baseline(model)}"
+    share = percent(1 - error.mean / error.null_mean)
+    sentence = f"On held-out rows its {error_name(model)} is {share} below that of the {baseline(model)}"
     if error.null_mean - error.mean <= error.se:
         return f"{sentence}. That is within one standard error, so it may be chance."
     return f"{sentence}."

@@ -1,0 +1,116 @@
+"""Whether a model underfits or overfits, and what would cure it."""
+
+from dataclasses import asdict, replace
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.api.fitting import fit_model
+from shrinkage.api.inputs import Prepared, prepare, with_terms
+from shrinkage.api.model import Model
+from shrinkage.api.options import HELD_OUT_RULES, Options
+from shrinkage.api.rows import Observations
+from shrinkage.api.splits import make_folds
+from shrinkage.diagnosis.case import Case
+from shrinkage.diagnosis.findings import Findings
+from shrinkage.diagnosis.refit import Draws
+from shrinkage.diagnosis.verdict import examine
+from shrinkage.errors import InputError
+from shrinkage.report import advice
+from shrinkage.report.summary import plain
+from shrinkage.tables.terms import product_name
+
+
+class Diagnosis(Findings):
+    """The verdict on a model, with its evidence and remedy. It prints as a short account.
+
+    The attributes are those of `Findings`.
+    """
+
+    def __repr__(self) -> str:
+        return advice.describe(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values, under the attributes' names. A number that is not finite is None."""
+        return plain(asdict(self))
+
+
+def diagnose(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+) -> Diagnosis:
+    """Say whether a model underfits, overfits or is good, and measure what each remedy would gain.
+
+    Args:
+        model: A shrinkage estimator, fitted or not. It is not changed. Its `cv`, `random_state` and
+            `n_jobs` apply here too.
+        X: The features that it is, or would be, fitted on.
+        y: The target.
+        sample_weight: How many copies of each row there are.
+        offset: A known part of each row's linear predictor.
+        groups: A label for each row. The rows of a group stay in one fold.
+
+    Examples:
+        >>> import numpy as np, shrinkage as sh
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(200, 3))
+        >>> found = sh.diagnose(sh.Ridge(), X, X[:, 0] * X[:, 2] + rng.normal(size=200))
+        >>> found.verdict, found.remedy.degree, found.remedy.terms
+        ('underfit', 2, ('x0*x2',))
+    """
+    if isinstance(model, type) or not callable(getattr(model, "options", None)):
+        raise InputError(
+            f"diagnose takes a shrinkage estimator, not {getattr(model, '__name__', type(model).__name__)}"
+            f"{' itself' if isinstance(model, type) else ''}. Pass one such as sh.Ridge(lam=0.1), then X and y."
+        )
+    given = Observations(X, y, sample_weight, offset, groups)
+    return diagnose_with(given, model.options(), getattr(model, "model_", None))
+
+
+def diagnose_with(given: Observations, options: Options, model: Model | None = None) -> Diagnosis:
+    """`model` is what these options gave, if they have been fitted. It supplies what they leave to the data."""
+    chosen = isinstance(options.lam, str)
+    if model is None and (
+        options.degree == "cv" or options.budget is not None or (chosen and options.lam != "cv")
+    ):
+        model = fit_model(given, options)
+    lam = float(options.lam) if not chosen else model.lam if model else None
+    degree = model.degree if model and options.degree == "cv" else int(options.degree)
+    tuned = options.lam in HELD_OUT_RULES and options.budget is None
+    # The verdict needs each row's held-out error on a few folds, not a fit for every row.
+    cv = 10 if options.cv is None or (isinstance(options.cv, str) and options.cv == "loo") else options.cv
+    options = replace(options, cv=cv, max_iter=None)
+    with threads.budget(options.n_jobs):
+        prepared = with_terms(prepare(given, options), options, degree)
+        at_degree = cache(lambda other: with_terms(prepared, _for_any_degree(options, prepared), other))
+        folds = make_folds(prepared, options)
+        assert folds is not None
+        case = Case(
+            data=prepared.data,
+            folds=folds,
+            lam=lam,
+            tuned=tuned,
+            degree=degree,
+            at_degree=lambda other: at_degree(other).data,
+            name_of=lambda term: _name(at_degree(1), term),
+            exchangeable=isinstance(cv, Integral) and given.groups is None,
+            draws=Draws(prepared.data, options.generator()),
+        )
+        return Diagnosis(**vars(examine(case)))
+
+
+def _for_any_degree(options: Options, prepared: Prepared) -> Options:
+    """Without the penalty factors that are for the terms of one degree."""
+    factors: Any = options.penalty_factor
+    if np.shape(factors) == (prepared.data.n_features,) and not hasattr(factors, "iloc"):
+        factors = np.asarray(factors)[: prepared.features.inputs]
+    return replace(options, degree="cv", budget=None, penalty_factor=factors)
+
+
+def _name(prepared: Prepared, term: tuple[int, ...]) -> str:
+    """From columns of the matrix."""
+    kept, names = prepared.data.kept, prepared.feature_names
+    features = term if kept is None else kept[list(term)].tolist()
+    return product_name(tuple(map(term.index, term)), [names[j] if names else f"x{j}" for j in features])
