@@ -1,0 +1,37 @@
+"""`lam` by AIC, BIC or the evidence."""
+
+from dataclasses import dataclass
+
+from shrinkage.api.inputs import Prepared
+from shrinkage.api.options import Options
+from shrinkage.api.paths import finish
+from shrinkage.arrays import Array
+from shrinkage.path.collect import collect
+from shrinkage.path.stretch import Stretch
+from shrinkage.path.training import Training
+from shrinkage.results import Path
+from shrinkage.selection.criteria import score_path
+
+CRITERIA = ("aic", "bic", "evidence")
+
+
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    """The solution with the least criterion, still to be polished, and the path that it lies on.
+
+    Attributes:
+        values: For each `lam` of the path: AIC, BIC, or −2·log evidence up to a constant.
+        df: For each, the effective degrees of freedom, the intercept included.
+    """
+
+    training: Training
+    solution: Stretch
+    path: Path
+    values: Array
+    df: Array
+
+
+def choose_lam(prepared: Prepared, options: Options) -> Chosen:
+    scored = score_path(prepared.data, str(options.lam), options.sorted_lams(), options.tol)
+    path = finish(collect(scored.training, scored.solutions, len(scored.solutions)), prepared, options.tol)
+    return Chosen(scored.training, scored.solutions[scored.values.argmin()], path, scored.values, scored.df)

@@ -1,0 +1,13 @@
+"""A training set's solutions, applied to any rows."""
+
+from shrinkage.arrays import Array
+from shrinkage.design.base import Matrix
+from shrinkage.path.training import Training
+
+
+def linear_predictor(training: Training, matrix: Matrix, rows: Array, columns: Array, theta: Array) -> Array:
+    """(problems, outputs, rows) in the user's units, the offset included."""
+    scaling, offset = training.scaling, training.data.offset
+    eta = matrix.design(rows, scaling.centre, scaling.scale).dot(theta, columns)
+    eta = eta * scaling.y_scale + scaling.y_centre[:, None]
+    return eta if offset is None else eta + offset.take(rows, 1)

@@ -1,0 +1,1 @@
+"""Fewer features: searches over subsets of the columns, each refitted without a penalty."""

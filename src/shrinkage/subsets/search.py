@@ -1,0 +1,132 @@
+"""A subset of each size and its score. Cross-validation repeats the whole search in each fold.
+
+Where the features are over half the rows, AIC and BIC also pay 2·log C(p, k) for the number of
+subsets of size k that the search could have picked (Chen and Chen's extended BIC).
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import islice
+from math import lgamma
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.path.grid import LENGTH
+from shrinkage.path.training import Route, Training, choose_route
+from shrinkage.problem.data import Data
+from shrinkage.problem.loss import Loss
+from shrinkage.problem.moments import Quadratic
+from shrinkage.selection.criteria import Criterion
+from shrinkage.selection.fold_moments import FoldMoments
+from shrinkage.selection.folds import Fold
+from shrinkage.selection.k_fold import mean_and_se
+from shrinkage.selection.predictions import linear_predictor
+from shrinkage.subsets.fits import Candidates, Fit, Searcher
+from shrinkage.subsets.lasso import lasso_subsets
+from shrinkage.subsets.least_squares import LeastSquares
+from shrinkage.subsets.likelihood import Likelihood
+
+# With more candidates than the first number, a growing search ends after the second number of
+# steps without a better AIC, or BIC if that decides. AIC favours larger fits than cross-validation.
+_ALWAYS_SEARCHED, _PATIENCE = 30, 12
+# Entries of η scored at once.
+_TILE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Entry k is for k groups beside the forced ones. `se` is None without folds."""
+
+    fits: list[Fit]
+    scores: Array
+    se: Array | None
+    training_error: Array
+
+
+class Search:
+    def __init__(self, data: Data, candidates: Candidates, method: str, folds: list[Fold] | None) -> None:
+        self.data, self.candidates, self.method, self.folds = data, candidates, method, folds or []
+        self.route = choose_route(data, LENGTH, len(self.folds) + 1)
+        if method != "lasso" and self.route is not Route.MOMENTS:
+            self.route = Route.WALK
+        shared = folds and self.route is Route.MOMENTS and not data.rules.rebuild
+        self.moments = FoldMoments(data, self.folds) if shared else None
+        quadratic = Quadratic.of(data, self.moments.total, lambda: data.everything) if self.moments else None
+        self.whole = Training(data, lambda: data.everything, self.route, quadratic)
+
+    def _fits(self, training: Training) -> Iterable[Fit]:
+        kind = LeastSquares if self.data.family.quadratic else Likelihood
+        searcher: Searcher = kind(training, self.candidates)
+        if not len(self.candidates):
+            return [searcher.fit(())]
+        if self.method == "lasso":
+            return map(searcher.fit, lasso_subsets(training, self.candidates))
+        return {"forward": searcher.forward, "backward": searcher.backward, "best": searcher.best}[
+            self.method
+        ]()
+
+    def sizes(self, name: str, most: int | None) -> Sizes:
+        """Up to `most` groups; with None, as far as is worth it."""
+        count, fits, values = len(self.candidates), [], []
+        criterion = Criterion.of("aic" if name == "cv" else name, self.whole, rescale=name == "cv")
+        growing = most is None and self.method in ("forward", "lasso")
+        for k, fit in enumerate(islice(self._fits(self.whole), None if most is None else most + 1)):
+            if growing and k and count > _ALWAYS_SEARCHED and fit.df > criterion.room / 2:
+                break
+            subsets = (
+                lgamma(count + 1) - lgamma(k + 1) - lgamma(count - k + 1)
+                if 2 * k < count
+                else count * np.log(2)
+            )
+            fits.append(fit)
+            values.append(criterion.value(fit.loss, fit.df, len(fit.theta)) + 2 * subsets * criterion.crowded)
+            if growing and count > _ALWAYS_SEARCHED and k >= np.argmin(values) * 1.25 + _PATIENCE:
+                break
+        unit = self.data.family.error_scale * self.whole.scaling.y_scale**2
+        training_error = unit * np.array([fit.loss for fit in fits])
+        if name != "cv":
+            return Sizes(fits, np.array(values), None, training_error)
+        errors = threads.each(partial(self._held_out, len(fits)), range(len(self.folds)), self._work)
+        weights = np.array([self.data.weights[fold.test].sum() for fold in self.folds])
+        return Sizes(fits, *mean_and_se(np.array(errors), weights), training_error)
+
+    @property
+    def _work(self) -> float:
+        """Small searches are mostly Python, which threads only slow down."""
+        return np.inf if self.method == "best" and self.moments else 50.0 * self.data.matrix.entries
+
+    def _training(self, fold: Fold, number: int | None = None) -> Training:
+        data, sample = self.data, cache(partial(fold.training_sample, self.data))
+        quadratic = self.moments.training(number, sample) if self.moments and number is not None else None
+        return Training(
+            data.learnt_on(sample()) if data.rules.rebuild else data, sample, self.route, quadratic
+        )
+
+    def _held_out(self, length: int, number: int) -> Array:
+        data, test = self.data, self.folds[number].test
+        training = self._training(self.folds[number], number)
+        fits = list(islice(self._fits(training), length))
+        fits += fits[-1:] * (length - len(fits))  # A fold's lasso may never use as many.
+        columns = np.unique(np.concatenate([fit.columns for fit in fits]))
+        theta, total = np.zeros((length, len(data.y), len(columns))), np.zeros(length)
+        for own, fit in zip(theta, fits, strict=True):
+            own[:, np.searchsorted(columns, fit.columns)] = fit.theta
+        for run in threads.slices(len(test), _TILE // (length * len(data.y))):
+            rows = test[run]
+            loss = Loss(data.family, data.y.take(rows, 1), data.weights[rows], None)
+            total += loss.evaluate(
+                linear_predictor(training, training.matrix, rows, columns, theta), False
+            ).value
+        return data.family.error_scale * total / data.weights[test].sum()
+
+    def frequencies(self, halves: list[Fold], size: int) -> Array:
+        """The share of the halves in which each group is among the lasso's first `size`."""
+
+        def first(half: Fold) -> tuple[int, ...]:
+            return list(islice(lasso_subsets(self._training(half), self.candidates), size + 1))[-1]
+
+        picked = [g for groups in threads.each(first, halves, self._work) for g in groups]
+        return np.bincount(np.array(picked, np.intp), minlength=len(self.candidates)) / len(halves)
