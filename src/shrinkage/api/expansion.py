@@ -84,9 +84,10 @@ class Expander:
     def _refuse_too_many(self, count: int, cause: str) -> None:
         if not self.has_room_for(count):
             n, p = self.X.shape
+            shown = f"{count:,}" if count < 1e18 else f"{Decimal(count):.2e}"
             raise InputError(
-                f"{cause} would turn {p:,} features into {f'{count:,}' if count < 1e18 else f'{Decimal(count):.2e}'} "
-                f"terms, on {n:,} rows. The limits are {MOST_TERMS:,} new terms and {MOST_CELLS:,} cells. "
+                f"{cause} would turn {p:,} features into {shown} terms, on {n:,} rows. "
+                f"The limits are {MOST_TERMS:,} new terms and {MOST_CELLS:,} cells. "
                 "Lower the degree, drop columns, or name the products that matter with interactions."
             )
 

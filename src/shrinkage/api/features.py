@@ -98,7 +98,8 @@ class Features:
         return self.terms.largest_of_sources(values) if self.terms else values
 
     def _from_mapping(self, given: Any, option: str, default: float, any_degree: bool) -> Array:
-        values, own = np.full(self.inputs, default), {}
+        values = np.full(self.inputs, default)
+        own: dict[int, Any] = {}
         for key, value in given.items():
             try:
                 values[self.named(key, option)] = value

@@ -46,7 +46,7 @@ def fit_keeping_data(given: Observations, options: Options) -> tuple[Model, Prep
     with threads.budget(options.n_jobs):
         prepared, choice = _choose(prepare(given, options), options)
         solved = _solve(prepared, options, choice)
-        point = collect(solved.training, [solved.solution], 1)
+        point = collect(solved.training, [_centred(solved)], 1)
         point = finish(point, prepared, np.inf if _warn_if_cut_short(solved, options) else options.tol)
         model = _record(prepared, options, choice, solved, point)
         if model.lam == 0:
@@ -99,6 +99,15 @@ def _solve(prepared: Prepared, options: Options, choice: Choice) -> Solved:
     if training.route is Route.WALK and lams[0] > 0 and not data.max_rounds:
         next(training.solve(lams, 1e-4))  # Float32 gets near more cheaply.
     return Solved.directly(training, next(training.solve(lams, 0.0)))
+
+
+def _centred(solved: Solved) -> Stretch:
+    """Adding one number to every class's free coefficient changes nothing, so let them sum to 0."""
+    one = solved.solution
+    if not solved.training.data.family.coupled:
+        return one
+    free = solved.training.scaling.penalty.free[one.columns] | (one.lams[0] == 0)
+    return replace(one, theta=one.theta - free * one.theta.mean(1, keepdims=True))
 
 
 def _warn_if_cut_short(solved: Solved, options: Options) -> bool:

@@ -13,10 +13,11 @@ from shrinkage.cli.demo import demo
 from shrinkage.cli.evaluate import evaluate
 from shrinkage.cli.fit import fit
 from shrinkage.cli.predict import predict
+from shrinkage.cli.select import select
 from shrinkage.cli.terminal import tell
 from shrinkage.errors import InputError
 
-COMMANDS = (fit, predict, evaluate, demo)
+COMMANDS = (fit, predict, evaluate, select, demo)
 INTERRUPTED, BROKEN_PIPE = 130, 141  # What a shell reports for those signals.
 
 

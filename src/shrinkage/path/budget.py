@@ -51,7 +51,7 @@ class BudgetSearch:
     def _excess(self, log_lam: float) -> float:
         """Over the budget, bounded so that the root finder's steps stay sensible."""
         size = self.size(self.at(log_lam))
-        return (size - self.budget) / (size + self.budget)
+        return 2 * size / (size + self.budget) - 1
 
     def solve(self) -> Stretch:
         """The solution, whose `lam` is the multiplier."""

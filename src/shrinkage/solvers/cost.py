@@ -23,7 +23,7 @@ def penalised(loss: float, pull: Array, theta: Array, penalty: Penalty, lam: flo
 
 @dataclass(frozen=True)
 class Descent:
-    """Where a solver ended, its cost at the start and after each iteration, and whether it ran out of them."""
+    """The last θ, the cost at the start and after each iteration, and whether those ran out."""
 
     theta: Array
     costs: Array
