@@ -201,6 +201,8 @@ def test_bad_numbers_are_named_by_the_users_column_or_by_their_term():
     model = sh.Ridge(1, degree=2).fit(X, y)
     with pytest.raises(sh.InputError, match=r"'x1\^2' reaches"):
         sh.Ridge(1, degree=2).fit(X * [1, 1e90], y)
+    with pytest.raises(sh.InputError, match=r"Row 1 .* overflow"):
+        model.predict([[1, 1], [1e200, 1]])
     X[4, 1] = np.nan
     for call in (lambda: model.predict(X), lambda: model.fit(X, y)):
         with pytest.raises(sh.InputError, match="NaN in row 4, column 1"):

@@ -112,8 +112,10 @@ def test_portland_houses_in_their_own_units(data_file, solver):
 def test_a_constant_target_and_separated_classes(solver):
     X, _ = make()
     assert parameters(sh.Ridge(1, solver=solver).fit(X, np.full(120, 3))).tolist() == [3] + [0] * 8
-    with pytest.raises(sh.InputError, match="separation"):
-        sh.LogisticRegression(0, solver=solver).fit(X, X[:, 0] > 0)
+    rare = np.arange(120) < 5
+    for y in (X[:, 0] > 0, rare | (make("binomial")[1] == 1)):
+        with pytest.raises(sh.InputError, match="separation"):
+            sh.LogisticRegression(0, solver=solver).fit(np.column_stack([X, rare]), y)
 
 
 @pytest.mark.parametrize(

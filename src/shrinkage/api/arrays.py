@@ -31,7 +31,7 @@ def is_table(X: object) -> bool:
 def as_features(X: Any) -> DenseOrSparse:
     """A 2-D array of a type that the kernels read, or a sparse one; without a copy if it already is."""
     if not is_sparse(X):
-        X = _numbers(X, "X")
+        X = as_numbers(X, "X")
     elif X.dtype.kind == "c":
         raise InputError("Complex data not supported: X must be real. Pass its real and imaginary parts.")
     if X.ndim != 2:
@@ -59,7 +59,7 @@ def as_matrix(X: DenseOrSparse) -> "Matrix":
     return SparseMatrix(X)
 
 
-def _numbers(values: Any, name: str) -> Array:
+def as_numbers(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
@@ -95,7 +95,7 @@ def one_per_row(values: Array, name: str, n: int) -> Array:
 
 def finite_numbers(values: Any, name: str, n: int) -> Array:
     """Float64, one for each row."""
-    numbers = one_per_row(_numbers(values, name), name, n).astype(np.float64, copy=False)
+    numbers = one_per_row(as_numbers(values, name), name, n).astype(np.float64, copy=False)
     if not (finite := np.isfinite(numbers)).all():
         row = finite.argmin()
         raise InputError(

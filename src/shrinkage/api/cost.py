@@ -53,7 +53,7 @@ def cost(
     rows = read_rows(Observations(X, y, sample_weight), labelled)
     targets = _one_hot(rows.y, family) if labelled else rows.y[None]
     outputs, p = len(targets), X.shape[1]
-    shape, flat = np.shape(theta), np.ravel(theta)
+    flat = arrays.as_numbers(theta, "theta")
     if flat.size != outputs * (p + 1):
         each = f", for each of {outputs:,} classes" if outputs > 1 else ""
         raise InputError(
@@ -71,7 +71,7 @@ def cost(
         value, gradient = penalised(found.value[0], pull, table, penalty, lam)
     if not np.isfinite(pull).all():
         arrays.as_matrix(X).check_finite()
-    return value, (gradient + lam * penalty.l1 * np.sign(table)).reshape(shape)
+    return value, (gradient + lam * penalty.l1 * np.sign(table)).reshape(flat.shape)
 
 
 def _one_hot(labels: Array, family: str) -> Array:

@@ -35,11 +35,11 @@ def choose_degree(
 ) -> tuple[Prepared, Validated]:
     """The lowest degree that the best one does not clearly beat. `prepared` is of degree 1."""
     results = [validate(prepared)]
-    chosen = 1
+    leader = 1
     for degree in range(2, HIGHEST + 1):
-        count, best = prepared.expander.factors.count(degree), results[chosen - 1].result
+        count, best = prepared.expander.factors.count(degree), results[leader - 1].result
         affordable = degree == 2 or (count <= _MOST_TERMS and prepared.expander.has_room_for(count))
-        hopeful = count <= _CHEAP_TERMS or degree - chosen <= _PATIENCE
+        hopeful = count <= _CHEAP_TERMS or degree - leader <= _PATIENCE
         new = count > prepared.expander.factors.count(degree - 1)
         if not (affordable and hopeful and new) or best.mean.min() <= _ROUNDING * best.null_mean:
             break
@@ -49,9 +49,10 @@ def choose_degree(
             if not prepared.expander.has_room_for(count):
                 raise
             break
-        curves = [validated.result for validated in results]
-        best = min(curves, key=lambda cv: cv.mean.min())
-        chosen = 1 + next(i for i, cv in enumerate(curves) if not _clearly_better(best, cv))
+        if results[-1].result.mean.min() < best.mean.min():
+            leader = degree
+    best = results[leader - 1].result
+    chosen = next(d for d, each in enumerate(results, 1) if not _clearly_better(best, each.result))
     validated = results[chosen - 1]
     errors = tuple(float(each.result.mean.min()) for each in results)
     result = DegreeValidation(**vars(validated.result), degree=chosen, degree_errors=errors)

@@ -102,12 +102,12 @@ def _solve(prepared: Prepared, options: Options, choice: Choice) -> Solved:
 
 
 def _centred(solved: Solved) -> Stretch:
-    """Adding one number to every class's free coefficient changes nothing, so let them sum to 0."""
+    """Adding one number to every class's coefficient changes no loss. With no L1 part, a sum of 0 is best."""
     one = solved.solution
     if not solved.training.data.family.coupled:
         return one
-    free = solved.training.scaling.penalty.free[one.columns] | (one.lams[0] == 0)
-    return replace(one, theta=one.theta - free * one.theta.mean(1, keepdims=True))
+    smooth = one.lams[0] * solved.training.scaling.penalty.l1[one.columns] == 0
+    return replace(one, theta=one.theta - smooth * one.theta.mean(1, keepdims=True))
 
 
 def _warn_if_cut_short(solved: Solved, options: Options) -> bool:

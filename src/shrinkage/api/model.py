@@ -118,7 +118,15 @@ class Model:
         if self.terms is None:
             return X
         _check_finite(X)
-        return self.terms.expand(X)
+        expanded = self.terms.expand(X)
+        with np.errstate(all="ignore"):
+            overflowing = np.flatnonzero(~np.isfinite(expanded.sum(1)))
+        if len(overflowing):
+            raise InputError(
+                f"Row {overflowing[0]} (counting from 0) has values so large that their products overflow. "
+                "Check its units."
+            )
+        return expanded
 
     def _inputs(self, X: Any) -> DenseOrSparse:
         encoding = self.encoding

@@ -12,7 +12,6 @@ from shrinkage.penalty import Penalty
 from shrinkage.problem.data import Data
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.scaling import Scaling
-from shrinkage.problem.separation import check_not_separated
 from shrinkage.solvers.cost import Cost
 from shrinkage.solvers.gradient_descent import descend
 
@@ -58,7 +57,11 @@ def by_iteration(
     data: Data, lam: float, solver: str, learning_rate: float | None, max_iter: int | None
 ) -> Solved:
     training = Training(data, lambda: data.everything, Route.WALK)
-    training.null_gradient()  # Refuses free features that separate the classes.
+    if not data.family.quadratic:
+        # Both refuse separated classes, along which these solvers would creep on with no sign of it.
+        training.null_gradient()
+        if lam == 0:
+            next(training.solve(np.zeros(1), 0.0))
     scaling, cost, limit = training.scaling, Cost(training.problem, lam), max_iter or MAX_ITER
     if learning_rate:
         units = _textbook_units(data, scaling)
@@ -74,8 +77,6 @@ def by_iteration(
 
             descent = minimise_with_scipy(cost, solver, limit)
         theta, costs = descent.theta, descent.costs * scaling.y_scale**2
-    if lam == 0 and not descent.cut_short:
-        check_not_separated(cost.block, cost.problem.loss, theta[None])
     proof = cost.proof(theta)
     solution = Stretch(np.array([lam]), cost.columns, theta[None], proof.gaps, proof.losses)
     return Solved(training, solution, costs, len(costs) - 1, descent.cut_short)
