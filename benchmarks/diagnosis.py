@@ -10,7 +10,7 @@ import sys
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import comb
@@ -130,7 +130,7 @@ def _risk(eta: Any, y: Any, family: str) -> float:
     return float(np.mean(np.logaddexp.reduce(eta, 1) - eta[np.arange(len(y)), y]))
 
 
-def outcomes(seeds: range) -> Iterator[tuple[Problem, str]]:
+def outcomes(seeds: Iterable[int]) -> Iterator[tuple[Problem, str]]:
     """Each problem with its verdict."""
     for seed in seeds:
         with warnings.catch_warnings():

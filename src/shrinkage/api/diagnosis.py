@@ -61,16 +61,16 @@ def diagnose(
         ('underfit', 2, ('x0*x2',))
     """
     if isinstance(model, type) or not callable(getattr(model, "options", None)):
+        passed = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
         raise InputError(
-            f"diagnose takes a shrinkage estimator, not {getattr(model, '__name__', type(model).__name__)}"
-            f"{' itself' if isinstance(model, type) else ''}. Pass one such as sh.Ridge(lam=0.1), then X and y."
+            f"diagnose takes a shrinkage estimator, not {passed}. Pass one such as sh.Ridge(), then X and y."
         )
     given = Observations(X, y, sample_weight, offset, groups)
     return diagnose_with(given, model.options(), getattr(model, "model_", None))
 
 
 def diagnose_with(given: Observations, options: Options, model: Model | None = None) -> Diagnosis:
-    """`model` is what these options gave, if they have been fitted. It supplies what they leave to the data."""
+    """`model` is what these options gave, if they have been fitted. It has the `lam` and degree chosen."""
     chosen = isinstance(options.lam, str)
     if model is None and (
         options.degree == "cv" or options.budget is not None or (chosen and options.lam != "cv")

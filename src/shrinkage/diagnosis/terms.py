@@ -65,7 +65,7 @@ class Basis:
         return _products(self.table[..., rows], *_factors(terms))
 
     def search(self, residual: Array, weights: Array, above: int) -> dict[Term, float]:
-        """The terms of a degree over `above` that explain an (outputs, rows) residual, and each one's worth."""
+        """The terms of a degree over `above` that explain an (outputs, rows) residual, with their worth."""
         n, count = len(weights), self.table.shape[1]
         roots = np.sqrt(weights / weights.sum())
         linear = self.table[1, : count if count < n / 3 else 0, :n]

@@ -27,7 +27,7 @@ _ALMOST_NONE = 1e-3
 
 @dataclass(frozen=True)
 class Validation:
-    """`own` and `best` are positions on the curve. `errors` is (lams, rows), for each fold's `tested` rows."""
+    """`own` and `best` are positions on the curve. `errors` is (lams, `tested` rows) for each fold."""
 
     curve: Curve
     own: int

@@ -1,20 +1,40 @@
-"""The report's pictures, drawn with Matplotlib.
+"""Pictures, drawn with Matplotlib. Each function draws on `ax`, or on a new figure, and returns the axes.
 
-Each function takes a fitted estimator or a `CrossValidation`; the two paths take a `Path` too. It draws
-on `ax`, or on a new figure, and returns the axes. `lam` picks the nearest value on the path in place
-of the chosen one.
+Those of the path and of held-out predictions take a fitted estimator or a `CrossValidation`; the two
+paths take a `Path` too. `lam` picks the nearest value on the path in place of the chosen one.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from shrinkage.plot import along_path, held_out
-from shrinkage.plot.axes import draw
-from shrinkage.plot.evidence import Evidence
+import numpy as np
+
+from shrinkage.plot import along_path, beliefs, constraint, curves, fits, held_out
+from shrinkage.plot.axes import draw, side_by_side
+from shrinkage.plot.evidence import Evidence, model_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["calibration", "coefficient_path", "cv_curve", "odds_ratios", "predictions", "residuals", "roc"]
+__all__ = [
+    "calibration",
+    "coefficient_path",
+    "compare_fits",
+    "cost_history",
+    "cv_curve",
+    "decision_boundary",
+    "fitted_curve",
+    "learning_curve",
+    "loss_contours",
+    "odds_ratios",
+    "posterior",
+    "predictions",
+    "priors",
+    "residuals",
+    "robustness",
+    "roc",
+    "validation_curve",
+]
 
 
 def cv_curve(fitted: Any, ax: "Axes | None" = None) -> "Axes":
@@ -50,3 +70,85 @@ def roc(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "
 def calibration(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
     """For classes: how often the class occurs, against its held-out probability."""
     return draw(held_out.calibration(Evidence.of(fitted, lam)), ax)
+
+
+def fitted_curve(
+    fitted: Any, X: Any, y: Any, ax: "Axes | None" = None, *, title: str | None = None
+) -> "Axes":
+    """For one feature: the model's prediction, or each class's probability, over the data."""
+    return fits.fitted_curve(fits.Scene.of(fitted, X, y, 1), title, ax)
+
+
+def decision_boundary(
+    fitted: Any, X: Any, y: Any, ax: "Axes | None" = None, *, title: str | None = None
+) -> "Axes":
+    """For classes and two features: where each class is the likeliest, under the data."""
+    return fits.decision_boundary(fits.Scene.of(fitted, X, y, 2), title, ax)
+
+
+def compare_fits(fitted: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, ax: Any = None) -> Any:
+    """Fitted curves or decision boundaries side by side.
+
+    Args:
+        fitted: The models, or a mapping from title to model.
+        X: One feature, or two for classes.
+        y: The target.
+        ax: One set of axes for each model. They are returned.
+    """
+    titled: Any = fitted.items() if isinstance(fitted, Mapping) else [(None, one) for one in fitted]
+    pictures = [fitted_curve if model_of(one).n_inputs == 1 else decision_boundary for _, one in titled]
+    axes = side_by_side(len(pictures), ax)
+    for picture, (title, one), each in zip(pictures, titled, np.ravel(axes), strict=True):
+        picture(one, X, y, each, title=title)
+    return axes
+
+
+def loss_contours(
+    fitted: Any, X: Any, y: Any, ax: "Axes | None" = None, *, sample_weight: Any = None
+) -> "Axes":
+    """For two features: the loss's contours, touching the L1 diamond or the L2 circle at the fit.
+
+    `X`, `y` and `sample_weight` are those that the model was fitted on.
+    """
+    return constraint.constraint(fitted, X, y, sample_weight, ax)
+
+
+def priors(ax: "Axes | None" = None, *, sd: float = 1.0) -> "Axes":
+    """The Gaussian prior of ridge and the Laplace prior of the lasso, with the same standard deviation."""
+    return draw(beliefs.priors(sd), ax)
+
+
+def posterior(
+    found: Any, ax: "Axes | None" = None, *, feature: int | str | None = None, output: int = 0
+) -> "Axes":
+    """One coefficient's prior and posterior, and its fitted value.
+
+    Args:
+        found: A fitted estimator, or the result of its `posterior()`.
+        ax: The axes to draw on.
+        feature: A name or position. None takes the one that is most clearly not zero.
+        output: With three or more classes, the position of the class.
+    """
+    return draw(
+        beliefs.posterior(found.posterior() if hasattr(found, "posterior") else found, feature, output), ax
+    )
+
+
+def validation_curve(diagnosis: Any, ax: "Axes | None" = None) -> "Axes":
+    """From the result of `diagnose`: training and held-out error against `lam`, with the model's marked."""
+    return draw(curves.validation_curve(diagnosis), ax)
+
+
+def learning_curve(diagnosis: Any, ax: "Axes | None" = None) -> "Axes":
+    """From the result of `diagnose`: training and held-out error against the number of training rows."""
+    return draw(curves.learning_curve(diagnosis), ax)
+
+
+def cost_history(fitted: Any, ax: "Axes | None" = None) -> "Axes":
+    """A solver's cost by iteration. For a list of fits to one problem, its excess over the least."""
+    return draw(curves.cost_history(fitted if isinstance(fitted, list | tuple) else [fitted]), ax)
+
+
+def robustness(result: Any, ax: "Axes | None" = None) -> "Axes":
+    """From the result of `sh.robustness`: how far coefficients and predictions move, against `lam`."""
+    return draw(curves.robustness(result), ax)

@@ -10,6 +10,7 @@ from shrinkage.plot.terms import Terms, largest_first, odds_ratios
 from shrinkage.plot.text import counted, number
 from shrinkage.results import Path
 
+LAM_LABEL = "lam (the penalty weakens to the right)"
 MOST_LINES = 50  # Past this the lines merge into a grey block.
 # Separable classes can take a ratio past what a float, or the axis's margin, can hold.
 _LARGEST_ODDS_RATIO = 1e100
@@ -27,26 +28,35 @@ def lam_axis(path: Path) -> Axis:
         raise InputError(
             "This picture needs at least two positive values of lam. Fit with lam='cv', or use fit_path."
         )
-    return Axis("lam (the penalty weakens to the right)", (float(lams[0]), float(lams[-1])), log=True)
+    return Axis(LAM_LABEL, (float(lams[0]), float(lams[-1])), log=True)
+
+
+def error_marks(x: Array, training: Array, mean: Array, se: Array, null: float, baseline: str) -> list[Mark]:
+    return [
+        Line(x, training, ORANGE, "training", width=1.5),
+        Line(x, mean, BLUE, "held out"),
+        Band(x, mean - se, mean + se, BLUE, "± 1 standard error"),
+        Rule("y", null, GREY, baseline),
+    ]
+
+
+def error_axis(name: str, mean: Array, se: Array, training: Array, null: float, shown: float) -> Axis:
+    """With room for the error `shown`."""
+    # An overfitted tail can be orders of magnitude worse, and would flatten the part that matters.
+    top = min((mean + se).max(), 2 * max(null, shown))
+    return Axis.around(name, np.clip(mean - se, 0, top), top, training, null, shown)
 
 
 def cv_curve(evidence: Evidence) -> Chart:
     cv, index = evidence.validated()
     x, at = lam_axis(cv.path), drawable(cv.path)
     lams, mean, se, training = cv.lams[at], cv.mean[at], np.nan_to_num(cv.se[at]), cv.path.training_error[at]
-    marks: list[Mark] = [
-        Line(lams, training, ORANGE, "training", width=1.5),
-        Line(lams, mean, BLUE, "held out"),
-        Band(lams, mean - se, mean + se, BLUE, "± 1 standard error"),
-        Rule("y", cv.null_mean, GREY, evidence.baseline),
-    ]
+    marks = error_marks(lams, training, mean, se, cv.null_mean, evidence.baseline)
     for name, position in {"lam_min": cv.index_min, "lam_1se": cv.index_1se}.items():
         if cv.lams[position] > 0:
             lam, shown = cv.lams[position], position == index
             marks.append(Rule("x", lam, INK if shown else FAINT, f"{name} = {number(lam)}", dashed=False))
-    # An overfitted tail can be orders of magnitude worse, and would flatten the part that matters.
-    top = min((mean + se).max(), 2 * max(cv.null_mean, mean.min()))
-    y = Axis.around(cv.error_name, np.clip(mean - se, 0, top), top, training, cv.null_mean)
+    y = error_axis(cv.error_name, mean, se, training, cv.null_mean, mean.min())
     caption = (
         "The error on rows that the fit did not see. Where it rises while the training error still falls, "
         "the model is fitting noise."

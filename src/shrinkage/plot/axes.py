@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from shrinkage.errors import InputError
 from shrinkage.plot.chart import BAND_OPACITY, FAINT, GRID, Band, Chart, Line, Mark, Points, Rule
 from shrinkage.plot.ticks import ticks
 
@@ -44,6 +47,19 @@ def draw(chart: Chart, ax: "Axes | None" = None) -> "Axes":
         for text, (_, label) in zip(legend.get_texts(), named, strict=True):
             text.set(text=label, parse_math=False)
     return ax
+
+
+def side_by_side(count: int, given: Any) -> Any:
+    """The given axes, or a new row of them."""
+    if given is None:
+        from matplotlib import pyplot
+
+        return pyplot.subplots(1, count, figsize=(3.6 * count, 3.4), layout="constrained", squeeze=False)[1][
+            0
+        ]
+    if np.size(given) != count:
+        raise InputError(f"ax has {np.size(given)} axes for {count} models. Give one for each, or None.")
+    return given
 
 
 def _draw_mark(ax: "Axes", mark: Mark) -> Any:

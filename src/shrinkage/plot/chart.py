@@ -9,7 +9,7 @@ from shrinkage.arrays import Array
 
 # Told apart with the common kinds of colour blindness, and dark enough for a thin line on white.
 PALETTE = ("#0b6fb8", "#d55e00", "#009e73", "#c8659f", "#e0a000", "#56b4e9", "#5b3a9e", "#8c5a2b")
-BLUE, ORANGE = PALETTE[:2]
+BLUE, ORANGE, GREEN = PALETTE[:3]
 INK, GREY, FAINT, GRID = "#1c2530", "#78838f", "#c3cad2", "#e8ebef"
 BAND_OPACITY = 0.16
 _MARGIN = 0.05

@@ -31,14 +31,7 @@ class Evidence:
             return cls(source, None, None if lam is None else _nearest(source, lam))
         if isinstance(source, CrossValidation):
             return cls(source.path, source, source.index_min if lam is None else _nearest(source.path, lam))
-        model = getattr(source, "model_", source)
-        if not hasattr(model, "held_out_error"):
-            if hasattr(source, "fit") and hasattr(source, "lam"):
-                raise InputError(f"This {type(source).__name__} is not fitted yet. Call fit first.")
-            raise InputError(
-                f"A {type(source).__name__} cannot be plotted. "
-                "Pass a fitted shrinkage estimator, or the result of fit_path or cv_path."
-            )
+        model = model_of(source, ", or the result of fit_path or cv_path")
         if model.path is None:
             raise InputError(
                 "A model file holds no path or held-out predictions. Plot the model when you fit it."
@@ -57,6 +50,18 @@ class Evidence:
         if self.cv is None or self.index is None:
             raise InputError("This picture needs cross-validation. Fit with lam='cv', or use cv_path.")
         return self.cv, self.index
+
+
+def model_of(source: Any, alternatives: str = "") -> Any:
+    """The `Model` of a fitted estimator, or the model itself."""
+    model = getattr(source, "model_", source)
+    if hasattr(model, "held_out_error") and hasattr(model, "coef"):
+        return model
+    if hasattr(source, "fit") and hasattr(source, "lam"):
+        raise InputError(f"This {type(source).__name__} is not fitted yet. Call fit first.")
+    raise InputError(
+        f"A {type(source).__name__} cannot be plotted. Pass a fitted shrinkage estimator{alternatives}."
+    )
 
 
 def _nearest(path: Path, lam: float) -> int:

@@ -1,16 +1,19 @@
 """A diagnosis in sentences, for its printed form and for the page. Every name in them is printable."""
 
+from shrinkage.api.model import Model
 from shrinkage.diagnosis.findings import Findings, Remedy
 from shrinkage.plot.text import number, percent, printable
-from shrinkage.report.words import NAME_LENGTH, with_se
+from shrinkage.report.words import NAME_LENGTH, error_name, with_se
 
 _MEANINGS = {
     "underfit": "Underfit: the model is too stiff, and misses a pattern that the data has.",
     "good": "Good: neither a freer nor a stiffer model is clearly better on held-out rows.",
-    "overfit": "Overfit: the model follows the noise in its training rows, and a stiffer one predicts better.",
+    "overfit": "Overfit: the model follows the noise in its training rows, and a stiffer one does better.",
 }
 # A smaller gain is not worth a line.
 _WORTH_SAYING = 0.01
+# Errors that differ by under this share are about the same, as folds usually differ by more.
+_SMALL_GAP = 0.1
 
 
 def meaning(found: Findings) -> str:
@@ -27,7 +30,8 @@ def remedy(tried: Remedy) -> str:
         terms = ", ".join(printable(term, NAME_LENGTH) for term in tried.terms)
         change = f"Raise the degree to {tried.degree}, for terms such as {terms}"
     else:
-        change = f"Use fewer features, with {f'degree={tried.degree}' if tried.degree else 'the lasso (l1_ratio=1)'}"
+        means = f"degree={tried.degree}" if tried.degree else "the lasso (l1_ratio=1)"
+        change = f"Use fewer features, with {means}"
     return f"{change}: the least held-out error falls by {gain}."
 
 
@@ -41,15 +45,16 @@ def evidence(found: Findings) -> list[str]:
     curve, learning = found.validation_curve, found.learning_curve
     best = curve.held_out.argmin()
     steps = zip(learning.x.tolist(), learning.held_out.tolist(), strict=True)
-    gains = [tried.gain for tried in found.remedies if tried.action == "higher degree"]
+    by_rows = ", ".join(f"{number(error, 3)} with {rows:,.0f}" for rows, error in steps)
+    curvature = next((percent(t.gain) for t in found.remedies if t.action == "higher degree"), "nothing")
     return [
-        f"At lam = {number(found.lam)} the {found.error_name} is {number(found.training_error)} on the training "
-        f"rows and {with_se(found.held_out_error, found.held_out_se)} on held-out rows; "
-        f"with no features it is {number(found.null_error)}.",
-        f"Over lam, the least held-out error is {number(curve.held_out[best])}, at {number(curve.x[best], 3)}.",
-        f"Over training rows, it is {', '.join(f'{number(error, 3)} with {rows:,.0f}' for rows, error in steps)}.",
-        f"Refits on bootstrap samples vary by {number(found.variance, 2)}, in the units of the error.",
-        f"Powers and products up to degree {found.probed_degree} gain {percent(gains[0]) if gains else 'nothing'}.",
+        f"At lam = {number(found.lam)} the {found.error_name} is {number(found.training_error)} on the "
+        f"training rows and {with_se(found.held_out_error, found.held_out_se)} on held-out rows.",
+        f"With no features the held-out error is {number(found.null_error)}.",
+        f"Over lam, its least is {number(curve.held_out[best])}, at {number(curve.x[best], 3)}.",
+        f"Over the number of training rows, it is {by_rows}.",
+        f"Variance across bootstrap refits is {number(found.variance, 2)}, in the units of the error.",
+        f"Powers and products up to degree {found.probed_degree} gain {curvature}.",
     ]
 
 
@@ -59,3 +64,29 @@ def describe(found: Findings) -> str:
         if lines:
             paragraphs.append([heading, *(f"  {line}" for line in lines)])
     return "\n\n".join("\n".join(lines) for lines in paragraphs)
+
+
+def from_own_curve(model: Model) -> list[str]:
+    """What a cross-validated model's own errors show, where there is no diagnosis."""
+    error, cv = model.held_out_error, model.cv
+    assert error is not None
+    close = model.training_error >= (1 - _SMALL_GAP) * error.mean
+    sentences = [
+        f"The {error_name(model)} is {number(model.training_error)} on the training rows and "
+        f"{with_se(error.mean, error.se)} on held-out rows.",
+        "They are close, so the model has learnt little of the noise, and more rows would change little."
+        if close
+        else f"The gap is {percent(1 - model.training_error / error.mean)} of the held-out error: the model "
+        "has learnt some of the noise, and more rows would help.",
+    ]
+    if (
+        cv is not None
+        and len(cv.lams) > 1
+        and cv.mean[-1] > (1 + _SMALL_GAP) * error.mean
+        and cv.lams[-1] < model.lam
+    ):
+        sentences.append(
+            f"With the weakest penalty tried it would overfit: {number(cv.path.training_error[-1])} on the "
+            f"training rows, but {number(cv.mean[-1])} held out."
+        )
+    return sentences

@@ -8,7 +8,7 @@ from shrinkage.api.model import Model
 from shrinkage.arrays import Array
 from shrinkage.plot.terms import Terms, odds_ratios
 from shrinkage.plot.text import counted, number
-from shrinkage.report.words import CLASSES_NAMED, NAME_LENGTH
+from shrinkage.report.words import CLASSES_NAMED, NAME_LENGTH, with_se
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,12 @@ class Row:
 
 class CoefficientTable:
     def __init__(self, model: Model, limit: int) -> None:
-        names = model.encoding.feature_names if model.encoding else None
-        self._terms = Terms(names, model.sds, model.classes, len(model.coef))
+        self._terms = Terms(model.given_names, model.sds, model.classes, len(model.coef))
         self._limit, self._has_odds = limit, model.classes is not None
         first = "feature" if len(model.coef) == 1 else "feature [class]"
-        self.headings = (first, "coefficient", "standardised", *["odds ratio"] * self._has_odds)
+        self._errors = model.standard_errors
+        errors = ["standard error"] * (self._errors is not None)
+        self.headings = (first, "coefficient", *errors, "standardised", *["odds ratio"] * self._has_odds)
 
     def name(self, term: int) -> str:
         return self._terms.name(term, NAME_LENGTH)
@@ -34,13 +35,16 @@ class CoefficientTable:
     def rows(self, coef: Array) -> list[Row]:
         """The terms in use, the largest standardised size first."""
         terms = self._terms.largest(coef, self._limit)
-        columns = [coef.ravel()[terms], self._terms.standardised(coef, terms)]
-        if self._has_odds:
-            columns.append(odds_ratios(coef, terms))
-        values = np.column_stack(columns).tolist()
-        return [
-            Row(t, tuple(map(number, row)), row[1]) for t, row in zip(terms.tolist(), values, strict=True)
+        sizes = self._terms.standardised(coef, terms)
+        errors = [] if self._errors is None else [self._errors[:, 1:].ravel()[terms]]
+        columns = [
+            coef.ravel()[terms],
+            *errors,
+            sizes,
+            *([odds_ratios(coef, terms)] if self._has_odds else []),
         ]
+        rows = zip(terms.tolist(), np.column_stack(columns).tolist(), sizes.tolist(), strict=True)
+        return [Row(term, tuple(map(_cell, row)), size) for term, row, size in rows]
 
     def rest(self, coef: Array) -> str:
         """What the rows leave unsaid; empty if nothing."""
@@ -48,7 +52,12 @@ class CoefficientTable:
         return f"and {counted(more, 'smaller coefficient')}" if more > 0 else ""
 
     def intercept(self, intercepts: Array) -> str:
-        values = np.atleast_1d(intercepts).tolist()
-        return ", ".join(map(number, values[:CLASSES_NAMED])) + (
-            ", ..." if len(values) > CLASSES_NAMED else ""
-        )
+        cells = list(map(number, np.atleast_1d(intercepts).tolist()))
+        if self._errors is not None:
+            cells = [with_se(*pair) for pair in zip(np.ravel(intercepts), self._errors[:, 0], strict=True)]
+        return ", ".join(cells[:CLASSES_NAMED]) + (", ..." if len(cells) > CLASSES_NAMED else "")
+
+
+def _cell(value: float) -> str:
+    """A coefficient that the data do not determine has no standard error."""
+    return "none" if np.isnan(value) else number(value)

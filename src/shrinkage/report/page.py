@@ -8,21 +8,25 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from shrinkage.api.model import Model
+from shrinkage.diagnosis.findings import Findings
 from shrinkage.families import FAMILIES
-from shrinkage.plot import along_path, held_out, svg
+from shrinkage.plot import along_path, curves, held_out, svg
 from shrinkage.plot.chart import Chart
 from shrinkage.plot.evidence import Evidence
 from shrinkage.plot.text import counted, number, printable
-from shrinkage.report import words
+from shrinkage.report import advice, words
 from shrinkage.report.slider import Slider, build_slider
 
-SECTIONS = ("result", "coefficients", "held_out", "columns", "certificate")
+SECTIONS = ("result", "diagnosis", "coefficients", "held_out", "columns", "certificate")
 MOST_COLUMNS = 300
 _LEADERS = 3
 
 
-def render(model: Model) -> str:
+def render(model: Model, diagnosis: Findings | None = None) -> str:
     """The page. Without a path or cross-validation, it has the sections that the model can fill."""
+    charts = (
+        [] if diagnosis is None else [curves.validation_curve(diagnosis), curves.learning_curve(diagnosis)]
+    )
     evidence = Evidence.of(model) if model.path else None
     slider = build_slider(model, evidence)
     template = _environment().get_template("page.html")
@@ -30,6 +34,9 @@ def render(model: Model) -> str:
         sections=SECTIONS,
         model=model,
         words=words,
+        advice=advice,
+        diagnosis=diagnosis,
+        diagnosis_charts=charts,
         slider=slider,
         leaders=_leaders(model, slider),
         typical_miss=_typical_miss(model),
@@ -94,6 +101,9 @@ def _columns(model: Model) -> list[tuple[str, str, str]]:
         widths = np.diff(encoding.starts)
         positions.sort(key=lambda j: (bool(widths[j]), j not in encoding.special))
     kept, rows = np.count_nonzero(model.coef, axis=0) > 0, []
+    if model.terms:  # A feature is also in use through any term that is made from it.
+        for term in np.flatnonzero(kept[model.terms.inputs :]).tolist():
+            kept[list(model.terms.sources[term])] = True
     for j in positions[:MOST_COLUMNS]:
         column, own = encoding.column(j), kept[encoding.starts[j] : encoding.starts[j + 1]]
         use = f"{own.sum():,} of {len(own):,}" if len(own) > 1 else "yes" if own.any() else "no"

@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Self
 
+import numpy as np
+
 from shrinkage.api.model import Model
+from shrinkage.arrays import Array
 from shrinkage.plot.text import number
 from shrinkage.report import words
 from shrinkage.report.coefficients import CoefficientTable
@@ -43,12 +46,12 @@ class Summary(str):
         """Plain JSON values. Every feature has a coefficient; with several outputs, one for each class."""
         model, error = self._model, self._model.held_out_error
         classes = None if model.classes is None else plain(model.classes)
-        if classes is None or len(model.coef) == 1:
-            intercept, values = model.intercept.item(), model.coef[0].tolist()
-        else:
-            labels = list(map(str, classes))
-            intercept = dict(zip(labels, model.intercept.tolist(), strict=True))
-            values = [dict(zip(labels, row, strict=True)) for row in model.coef.T.tolist()]
+        labels = None if classes is None or len(model.coef) == 1 else list(map(str, classes))
+        intercept, coefficients = _by_name(model, labels, np.column_stack([model.intercept, model.coef]))
+        errors = None
+        if model.standard_errors is not None:
+            own, others = _by_name(model, labels, model.standard_errors)
+            errors = plain({"intercept": own, "coefficients": others})
         facts = {
             "family": model.family,
             "target": model.target,
@@ -56,6 +59,9 @@ class Summary(str):
             "l1_ratio": float(model.l1_ratio),
             "lam": model.lam,
             "chosen_by": model.chosen_by,
+            "budget": model.budget,
+            "degree": model.degree,
+            "solver": model.solver,
             "rows": model.rows,
             "rows_without_target": model.rows_without_target,
             "features": len(model.sds),
@@ -74,8 +80,19 @@ class Summary(str):
             "left_out": words.left_out(model),
             "classes": classes,
             "intercept": intercept,
-            "coefficients": dict(zip(model.feature_names, values, strict=True)),
+            "coefficients": coefficients,
+            "standard_errors": errors,
         }
+
+
+def _by_name(model: Model, labels: list[str] | None, table: Array) -> tuple[Any, dict[str, Any]]:
+    """The intercept's value and each feature's, from (outputs, 1 + features); with `labels`, by class."""
+    values = (
+        table[0].tolist()
+        if labels is None
+        else [dict(zip(labels, row, strict=True)) for row in table.T.tolist()]
+    )
+    return values[0], dict(zip(model.feature_names, values[1:], strict=True))
 
 
 def plain(value: Any) -> Any:

@@ -13,6 +13,14 @@ _RULES = {
     "cv": "for the least held-out error",
     "1se": "as the largest within one standard error of the least held-out error",
 }
+_CRITERIA = {"aic": "the least AIC", "bic": "the least BIC", "evidence": "the greatest marginal likelihood"}
+_SOLVERS = {
+    "normal": "the normal equation",
+    "gd": "gradient descent",
+    "lbfgs": "L-BFGS",
+    "bfgs": "BFGS",
+    "cg": "conjugate gradients",
+}
 
 
 def quoted(name: object) -> str:
@@ -41,8 +49,11 @@ def predicted(model: Model) -> str:
 def setting(model: Model) -> list[str]:
     """What was fitted, and to what."""
     mix = f", l1_ratio {model.l1_ratio:g}" if 0 < model.l1_ratio < 1 else ""
-    size = f"{counted(model.rows, 'row')} and {counted(len(model.sds), 'feature')}"
-    sentences = [f"Fitted to {size} (family {model.family}{mix})."]
+    size = f"{counted(model.rows, 'row')} and {counted(model.n_inputs, 'feature')}"
+    sentences = [f"Fitted to {size} (family {model.family}{mix}).", *_expansion(model)]
+    if model.solver in _SOLVERS:
+        rounds = "" if model.solver == "normal" else f" in {counted(model.n_iter, 'iteration')}"
+        sentences.append(f"Solved by {_SOLVERS[model.solver]}{rounds}.")
     if model.classes is not None and len(model.coef) == 1:
         sentences.append(f"It predicts {predicted(model)} rather than {quoted(model.classes[0])}.")
     elif model.classes is not None:
@@ -59,9 +70,29 @@ def setting(model: Model) -> list[str]:
     return sentences
 
 
+def _expansion(model: Model) -> list[str]:
+    sentences = []
+    if terms := model.terms:
+        kinds = {
+            f"products up to degree {model.degree}": terms.polynomial,
+            "chosen interactions": terms.interactions,
+            "splines": terms.splines,
+        }
+        added = " and ".join(kind for kind, present in kinds.items() if present)
+        sentences.append(f"With {added} there are {counted(len(model.sds), 'term')}.")
+    if tried := len(model.degree_errors):
+        sentences.append(f"Cross-validation chose degree {model.degree}, of those up to {tried}.")
+    return sentences
+
+
 def choice(model: Model) -> str:
     """Which `lam`, and how it was come by."""
     lam, error = f"lam = {number(model.lam)}", model.held_out_error
+    if model.budget is not None:
+        budget = f"the budget of {number(model.budget)}"
+        return f"{lam}, the multiplier of {budget}." if model.lam else f"{lam}, as {budget} is not used up."
+    if model.chosen_by in _CRITERIA:
+        return f"{lam}, chosen for {_CRITERIA[model.chosen_by]}."
     if model.chosen_by is None:
         return f"{lam}, as given."
     if error is None or model.chosen_by not in _RULES:
@@ -110,7 +141,7 @@ def n_kept(coef: Array) -> int:
 
 
 def kept(model: Model) -> str:
-    return f"{n_kept(model.coef):,} of {counted(len(model.sds), 'feature')}"
+    return f"{n_kept(model.coef):,} of {counted(len(model.sds), 'term' if model.terms else 'feature')}"
 
 
 def left_out(model: Model) -> dict[str, str]:

@@ -1,0 +1,109 @@
+"""A model of one or two features, drawn over its data."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.plot.axes import draw
+from shrinkage.plot.chart import BLUE, INK, PALETTE, Axis, Chart, Line, Mark, Points
+from shrinkage.plot.evidence import LABEL_LENGTH, model_of
+from shrinkage.plot.text import counted, number, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CURVE_POINTS, _GRID_SIDE = 600, 200
+_MOST_POINTS = 3000
+_REGION_OPACITY = 0.13
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A model with its features before any term is added. For classes, `y` is positions among them."""
+
+    model: Any
+    X: Array
+    y: Array
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, fitted: Any, X: Any, y: Any, features: int) -> "Scene":
+        model = model_of(fitted)
+        if model.n_inputs != features or (model.encoding and model.encoding.special) or model.has_offset:
+            raise InputError(
+                f"This picture is of a model of {counted(features, 'complete numeric column')} with no "
+                f"offset; this one has {counted(model.n_inputs, 'feature')}. Fit another on such columns."
+            )
+        values, y = model.features(X)[:, :features], np.asarray(y).ravel()
+        if len(y) != values.shape[0]:
+            raise InputError(
+                f"X has {values.shape[0]:,} rows, but y has {len(y):,}. Give one value for each row."
+            )
+        if model.classes is not None:
+            matches = y[:, None] == model.classes
+            if not (known := matches.any(1)).all():
+                raise InputError(
+                    f"y has {y.tolist()[known.argmin()]!r}, which is no class of the model. Check y."
+                )
+            y = matches.argmax(1)
+        names = tuple(printable(name, LABEL_LENGTH) for name in model.feature_names[:features])
+        values = values.toarray() if hasattr(values, "toarray") else values
+        return cls(model, np.asarray(values, np.float64), y.astype(np.float64), names)
+
+    @property
+    def title(self) -> str:
+        return f"degree {self.model.degree}, lam = {number(self.model.lam, 3)}"
+
+    def dots(self, x: Array, y: Array, colour: str, label: str = "") -> Points:
+        few, step = len(self.y) < 300, -(-len(self.y) // _MOST_POINTS)
+        return Points(x[::step], y[::step], colour, label, 3.5 if few else 2, 0.85 if few else 0.4)
+
+    def label(self, position: int) -> str:
+        return printable(self.model.classes[position], LABEL_LENGTH)
+
+
+def fitted_curve(scene: Scene, title: str | None, ax: "Axes | None") -> "Axes":
+    model, x = scene.model, Axis.around(scene.names[0], scene.X)
+    grid = np.linspace(*x.limits, _CURVE_POINTS)
+    marks: list[Mark]
+    if model.classes is None:
+        # The axis fits the data, since an overfitted curve may leave them by any distance.
+        room = 0.2 * np.ptp(scene.y)
+        y = Axis.around(printable(model.target or "y", LABEL_LENGTH), scene.y - room, scene.y + room)
+        marks = [Line(grid, model.predict(grid[:, None]), BLUE), scene.dots(scene.X[:, 0], scene.y, INK)]
+    else:
+        y, marks, chances = Axis.around("probability", 0.0, 1.0), [], model.probabilities(grid[:, None])
+        for k in range(len(model.classes) == 2, len(model.classes)):
+            colour = PALETTE[k % len(PALETTE)]
+            marks += [
+                Line(grid, chances[:, k], colour, scene.label(k)),
+                scene.dots(scene.X[:, 0], 1.0 * (scene.y == k), colour),
+            ]
+    return draw(Chart(title or scene.title, "", x, y, tuple(marks)), ax)
+
+
+def decision_boundary(scene: Scene, title: str | None, ax: "Axes | None") -> "Axes":
+    model = scene.model
+    if model.classes is None:
+        raise InputError("A decision boundary needs a model of classes. Use fitted_curve, with one feature.")
+    x, y = (Axis.around(name, column) for name, column in zip(scene.names, scene.X.T, strict=True))
+    colours = [PALETTE[k % len(PALETTE)] for k in range(len(model.classes))]
+    dots = (
+        scene.dots(*scene.X[scene.y == k].T, colour=colour, label=scene.label(k))
+        for k, colour in enumerate(colours)
+    )
+    ax = draw(Chart(title or scene.title, "", x, y, tuple(dots)), ax)
+    across, up = np.meshgrid(np.linspace(*x.limits, _GRID_SIDE), np.linspace(*y.limits, _GRID_SIDE))
+    eta = model.linear_predictor(np.column_stack([across.ravel(), up.ravel()]))
+    scores = np.hstack([0 * eta, eta]) if eta.shape[1] == 1 else eta
+    for k, colour in enumerate(colours):
+        lead = (scores[:, k] - np.delete(scores, k, 1).max(1)).reshape(across.shape)
+        if lead.max() > 0:
+            ax.contourf(across, up, lead, [0, lead.max()], colors=[colour], alpha=_REGION_OPACITY, zorder=0.6)
+        if k and lead.min() < 0 < lead.max():
+            ax.contour(across, up, lead, [0], colors=[INK], linewidths=1.2)
+    ax.grid(False)
+    return ax
