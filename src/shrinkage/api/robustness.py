@@ -71,8 +71,9 @@ class Robustness:
             "condition": self.condition,
         }
         lines = [
-            f"Over {self.repeats} refits on {how}, at lam={self.lam:.3g} (*) the standardised coefficients move by "
-            f"{self.coef_shift[self.index]:.3g} and the predictions by {self.prediction_shift[self.index]:.3g}.",
+            f"Over {self.repeats} refits on {how}, at lam={self.lam:.3g} (*) the standardised coefficients "
+            f"move by {self.coef_shift[self.index]:.3g} and the predictions by "
+            f"{self.prediction_shift[self.index]:.3g}.",
             "",
             " " + "".join(f"{name:>{len(name) + 3}}" if name != "lam" else f"{name:>9}" for name in columns),
         ]

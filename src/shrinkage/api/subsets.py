@@ -126,7 +126,7 @@ class Selection:
                 change = [f"+{name}" for name in self._named(sorted(now - before))]
                 change += [f"-{name}" for name in self._named(sorted(before - now))]
                 lines.append(
-                    f"{len(now):>3}{' *'[len(now) == kept]}  {self.scores[k]:>14.6g}  {' '.join(change)}".rstrip()
+                    " ".join([f"{len(now):>3}{' *'[len(now) == kept]}  {self.scores[k]:>14.6g} ", *change])
                 )
         terms = [("(intercept)", self.intercept), *self._coefficients()]
         width = max(len(name) for name, _ in terms)
@@ -186,7 +186,7 @@ def select_features(
         >>> import numpy as np
         >>> rng = np.random.default_rng(0)
         >>> X = rng.normal(size=(200, 10))
-        >>> select_features(X, X[:, 1] - X[:, 4] + rng.normal(size=200), "best", "bic").selected
+        >>> select_features(X, X[:, 1] - X[:, 4] + rng.normal(size=200), "best", n_features=2).selected
         ('x1', 'x4')
     """
     one_of("method", method, METHODS)
@@ -212,7 +212,8 @@ def select_features(
         if size >= len(found.fits):
             raise InputError(
                 f"n_features is {n_features}, but the lasso never uses more than "
-                f"{len(found.fits) - 1 + len(columns.forced):,} columns here. Ask for fewer, or use method='forward'."
+                f"{len(found.fits) - 1 + len(columns.forced):,} columns here. "
+                "Ask for fewer, or use method='forward'."
             )
         chosen, frequencies = np.array(found.fits[size].groups, np.intp), None
         if method == "stability":
@@ -278,8 +279,12 @@ class _Columns:
         self.factors, self.forced = factors[kept], np.flatnonzero(inside)
         columns = np.flatnonzero((self.factors > 0) & (self.factors < np.inf))
         self.open, starts = np.unique(self._owner[kept[columns]], return_index=True)
+        levels = [encoding.features_of(name) for name in encoding.categories] if encoding else []
         self.candidates = Candidates(
-            columns, np.append(starts, len(columns)), np.flatnonzero(self.factors == 0)
+            columns,
+            np.append(starts, len(columns)),
+            np.flatnonzero(self.factors == 0),
+            tuple(own for own in levels if len(own) > 1 and np.isfinite(self.factors[own]).all()),
         )
 
     def _mask(self, option: str, keys: Any) -> Array:

@@ -18,6 +18,8 @@ from shrinkage.errors import InputError
 
 # Entries of the new rows, or of their draws, that are dense at once.
 _TILE = 1 << 21
+# This many draws place a 2.5% tail to within a quarter of a percent.
+_CLASS_DRAWS = 4000
 
 
 class Spread(ABC):
@@ -32,6 +34,8 @@ class Spread(ABC):
         self.scaling, self.chosen, self.family = mode.training.scaling, mode.information.chosen, data.family
         self.kept = np.arange(data.n_features) if data.kept is None else data.kept
         self.width = 1 + data.n_features
+        # Only differences between the classes' intercepts mean anything, so their mean is taken out.
+        self.common = np.full(len(data.y), data.family.coupled / len(data.y))
 
     @abstractmethod
     def bounds(self, tail: float) -> Array:
@@ -50,7 +54,8 @@ class Spread(ABC):
         """Tables from (..., the coefficients that count)."""
         full = np.zeros((*thetas.shape[:-1], *self.chosen.shape))
         full[..., self.chosen] = thetas
-        return self.table(*self.scaling.to_user(np.arange(full.shape[-1]), full))
+        coefs, intercepts = self.scaling.to_user(np.arange(full.shape[-1]), full)
+        return self.table(coefs, intercepts - (intercepts @ self.common)[..., None])
 
 
 class Formula(Spread):
@@ -76,7 +81,7 @@ class Formula(Spread):
         variance[self.chosen] = self.normal.diagonal()
         self.scale = self.table(
             (np.sqrt(self.unit * variance) * scaling.scale)[:, :-1],
-            np.sqrt(self._variance(np.zeros((1, self.width - 1)))[0]),
+            np.sqrt(self._variance(np.zeros((1, self.width - 1)), self.common)[0]),
         )
         widening = np.sqrt(1 + 2 / (self.freedom - 2)) if self.freedom > 2 else np.inf
         self.sd = self.scale * np.where(self.scale > 0, widening, 1)
@@ -85,8 +90,8 @@ class Formula(Spread):
         low = ndtri(tail) if self.freedom == np.inf else stdtrit(self.freedom, tail)
         return np.array([low, -low])[:, None, None]
 
-    def _variance(self, X: DenseOrSparse, minus: int | None = None) -> Array:
-        """(rows, outputs), of the linear predictor; with `minus`, of its difference from that output's."""
+    def _variance(self, X: DenseOrSparse, minus: Array | None = None) -> Array:
+        """(rows, outputs), of the linear predictor; with `minus`, of what is left of it without that mix."""
         outputs, columns = np.nonzero(self.chosen)
         variance = np.empty((X.shape[0], len(self.chosen)))
         X = sp.csr_array(X) if sp.issparse(X) else X
@@ -96,7 +101,7 @@ class Formula(Spread):
             Z = (np.column_stack([rows, np.zeros(len(rows))]) - self.scaling.centre) * self.scaling.scale
             for k in range(len(self.chosen)):
                 variance[run, k] = self.normal.variance(
-                    Z[:, columns] * (1.0 * (outputs == k) - (outputs == minus))
+                    Z[:, columns] * ((outputs == k) - (0.0 if minus is None else minus[outputs]))
                 )
         return self.unit * variance
 
@@ -111,21 +116,17 @@ class Formula(Spread):
         return self.family.mean(eta + self._quantile(tail) * np.sqrt(variance))
 
     def _class_bounds(self, X: DenseOrSparse, eta: Array, tail: float) -> Array:
-        """By the delta method on each class's log-odds, η_k − Σ_j q_j·η_j with q the others' shares."""
-        classes = eta.shape[1]
-        apart = np.stack([self._variance(X, k) for k in range(classes)], 1)
-        bounds = np.empty((2, *eta.shape))
-        for k in range(classes):
-            others = np.where(np.arange(classes) == k, -np.inf, eta)
-            shares = self.family.mean(others)
-            variance = (shares * apart[:, k]).sum(1) - np.einsum("ij,ijl,il->i", shares, apart, shares) / 2
-            odds = (
-                eta[:, k]
-                - np.logaddexp.reduce(others, 1)
-                + self._quantile(tail)[:, 0] * np.sqrt(np.maximum(variance, 0))
-            )
-            bounds[..., k] = np.exp(-np.logaddexp(0, -odds))
-        return bounds
+        """From fixed draws of each row's η, whose covariance follows from its differences' variances."""
+        classes, bounds = eta.shape[1], np.empty((2, *eta.shape))
+        apart = np.stack([self._variance(X, one) for one in np.eye(classes)], 1)
+        centring = np.eye(classes) - 1 / classes
+        values, vectors = np.linalg.eigh(-centring @ np.nan_to_num(apart) @ centring / 2)
+        roots = vectors * np.sqrt(np.maximum(values, 0))[:, None] @ vectors.transpose(0, 2, 1)
+        draws = np.random.default_rng(0).standard_normal((classes, _CLASS_DRAWS))
+        for run in threads.slices(len(eta), _TILE // draws.size):
+            shares = self.family.mean(eta[run, :, None] + roots[run] @ draws)
+            bounds[:, run] = np.quantile(shares, [tail, 1 - tail], axis=2)
+        return np.where(np.isnan(apart).any((1, 2))[:, None], np.nan, bounds)
 
 
 class Drawn(Spread):

@@ -3,7 +3,7 @@
 A node is a fit, kept as A = [[V, β], [βᵀ, −RSS]] with V the inverse Gram matrix. Dropping column j
 is the update A − A_j·A_jᵀ/A_jj (Furnival and Wilson). The node's groups are sorted by what dropping
 each costs; child i drops the i-th and keeps those before it for good. No subset of a fit has a
-smaller RSS, so a child is skipped unless it beats the best known fit of its subtree's smallest size.
+smaller RSS, so a child is skipped unless it could beat the best known fit of some size below it.
 """
 
 import numpy as np
@@ -30,8 +30,8 @@ def _gather(source: Array, at: Array, size: int, out: Array) -> None:
 
 
 @kernel
-def branch_and_bound(top: Array, widths: Array, best: Array, winners: Array) -> None:
-    """Lowers best[k], the least known RSS with k groups, and writes its groups as the bits of winners[k]."""
+def branch_and_bound(top: Array, widths: Array, extras: Array, best: Array, winners: Array) -> None:
+    """Lowers best[k], the least RSS plus `extras` of k groups, and marks those in the bits of winners[k]."""
     count, side = len(widths), len(top)
     A, small, at = np.empty((count + 1, side, side)), np.empty((side, side)), np.empty(side, np.int64)
     # For each depth: the groups that may still be dropped, where each starts in A, and what it costs.
@@ -40,10 +40,12 @@ def branch_and_bound(top: Array, widths: Array, best: Array, winners: Array) -> 
     for a in range(side):
         at[a] = a
     _gather(top, at, side, A[0])
-    last = 0
+    # For each depth, the extras of all its groups.
+    paid, last = np.zeros(count + 1), 0
     for g in range(count):
         groups[0, g], starts[0, g] = g, last
         last += widths[g]
+        paid[0] += extras[g]
     depth, loose, members, fresh = 0, count, (1 << count) - 1, True
     while depth >= 0:
         if fresh:
@@ -60,8 +62,9 @@ def branch_and_bound(top: Array, widths: Array, best: Array, winners: Array) -> 
                     _gather(node, at, width + 1, small)
                     _drop(small, width + 1, width)
                     cost = -small[width, width]
-                if cost < best[count - depth - 1]:
-                    best[count - depth - 1], winners[count - depth - 1] = cost, members ^ (1 << group)
+                charged = cost + paid[depth] - extras[group]
+                if charged < best[count - depth - 1]:
+                    best[count - depth - 1], winners[count - depth - 1] = charged, members ^ (1 << group)
                 k = i
                 while k and costs[depth, k - 1] < cost:
                     costs[depth, k], groups[depth, k] = costs[depth, k - 1], groups[depth, k - 1]
@@ -80,7 +83,12 @@ def branch_and_bound(top: Array, widths: Array, best: Array, winners: Array) -> 
         if i < 0:
             depth -= 1
             continue
-        if costs[depth, i] >= best[count - depth - loose + i]:
+        paid[depth + 1] = paid[depth] - extras[groups[depth, i]]
+        bound, to_beat = costs[depth, i] + paid[depth + 1], -np.inf
+        for k in range(i + 1, loose):
+            bound -= extras[groups[depth, k]]
+            to_beat = max(to_beat, best[count - depth - loose + k - 1])
+        if bound >= to_beat:
             continue
         size, width = 0, widths[groups[depth, i]]
         for k in range(i, loose):

@@ -59,8 +59,13 @@ class Criterion:
             return 2 * count * loss
         return count * (np.log(2 * np.pi * max(2 * loss, _EXACT)) + 2 * np.log(self.noise_unit) + 1)
 
+    @property
+    def price(self) -> float:
+        """Of one degree of freedom."""
+        return 2.0 if self.name == "aic" else float(np.log(self.count))
+
     def value(self, loss: float, df: float, outputs: int = 1) -> float:
-        price = 2.0 if self.name == "aic" else np.log(self.count)
+        price = self.price
         if self.crowded:  # Hurvich and Tsai's correction, which is infinite at saturation.
             left = 1 - (df + 1) / (self.room * max(outputs - 1, 1))
             if left <= 0:

@@ -86,8 +86,8 @@ def information(training: Training, columns: Array, theta: Array, chosen: Array,
     if max(len(loose), min(len(held), rows)) > MOST_SIDE or (wide and rows * len(at) > _MOST_ROOT):
         raise TooLarge(
             f"This needs the curvature of {len(at):,} coefficients on {len(training.sample.rows):,} rows, "
-            f"which is too large to decompose (the limit is {MOST_SIDE:,} of either, and {_MOST_ROOT:.0e} for "
-            "their product). Use fewer features, or choose lam by cross-validation."
+            f"which is too large to decompose (the limit is {MOST_SIDE:,} of either, and {_MOST_ROOT:.0e} "
+            "for their product). Use fewer features, or choose lam by cross-validation."
         )
     used = np.append(np.flatnonzero(chosen[:, :-1].any(0)), chosen.shape[1] - 1)
     if quadratic and not wide and len(held):
@@ -140,6 +140,6 @@ def _by_rows(block: Block, weights: Array, columns: Array) -> tuple[Array, Array
     R = np.zeros((len(columns), len(columns)))
     for run in threads.slices(len(weights), _ROWS_AT_ONCE):
         rows = block.rows(np.arange(run.start, run.stop))[:, columns] * np.sqrt(weights[run])[:, None]
-        R = np.linalg.qr(np.vstack([R, rows]), "r")
+        R = np.asarray(np.linalg.qr(np.vstack([R, rows]), "r"))
     _, singular, right = np.linalg.svd(R)
     return singular**2, right.T

@@ -17,6 +17,8 @@ class Candidates:
     columns: Array
     edges: Array
     forced: Array
+    # The indicator columns of each category of over two levels, forced or not.
+    categories: tuple[Array, ...] = ()
 
     def __len__(self) -> int:
         return len(self.edges) - 1
@@ -38,7 +40,7 @@ class Candidates:
 
 @dataclass(frozen=True)
 class Fit:
-    """θ is (outputs, columns) and the loss a mean, in the solvers' units. The last column is the intercept's."""
+    """θ is (outputs, columns), the intercept's last, and the loss a mean; both in the solvers' units."""
 
     groups: tuple[int, ...]
     columns: Array
@@ -48,7 +50,11 @@ class Fit:
 
 
 class Searcher(Protocol):
-    """Each search gives one fit for each size from 0 upward."""
+    """Each search gives one fit for each size from 0 upward.
+
+    A group of many columns lowers the loss by chance alone. So among fits of one size, each group pays
+    a surcharge for its columns beyond the first: the criterion's price for them, as deviance a row.
+    """
 
     def fit(self, groups: tuple[int, ...]) -> Fit: ...
 

@@ -24,7 +24,8 @@ _JITTER = 1e-8
 
 
 class LeastSquares:
-    def __init__(self, training: Training, candidates: Candidates) -> None:
+    def __init__(self, training: Training, candidates: Candidates, surcharges: Array) -> None:
+        self.surcharges = surcharges
         self.training, self.candidates, self.quadratic = training, candidates, training.quadratic
         self.intercept, self.total = len(training.scaling.scale) - 1, float(training.scaling.y_scale > 0)
         self._rows: dict[int, Array] = {}
@@ -58,6 +59,11 @@ class LeastSquares:
         df = rank + self.training.data.fit_intercept
         return Fit(groups, np.append(columns, self.intercept), theta, float(loss), df)
 
+    def _extras(self, fit: Fit) -> Array:
+        """The surcharges as sums of squares, at this fit's estimate of the noise."""
+        rows = len(self.training.data.everything.rows)
+        return self.surcharges * 2 * fit.loss * rows / max(rows - fit.df, 1)
+
     def fit(self, groups: tuple[int, ...]) -> Fit:
         columns = self.candidates.with_forced(groups)
         factor, kept = _independent(self._gram(columns))
@@ -69,7 +75,7 @@ class LeastSquares:
         candidates, r = self.candidates, self.c.copy()
         d, C = 1.0 * (self.training.scaling.scale > 0), np.empty((16, len(r)))
         # For each group of several columns, its block of G − CᵀC.
-        blocks = {int(g): self._gram(candidates.of(g)) for g in np.flatnonzero(candidates.widths > 1)}
+        blocks = {g: self._gram(candidates.of(g)) for g in np.flatnonzero(candidates.widths > 1).tolist()}
         groups: list[int] = []
         columns: list[int] = []
         z: list[float] = []
@@ -87,7 +93,7 @@ class LeastSquares:
                     for g, block in blocks.items():
                         block -= np.outer(part := C[k, candidates.of(g)], part)
             beta = dtrtrs(C[: len(z), columns], np.array(z))[0] if z else np.zeros(0)
-            yield self._record(tuple(groups), np.array(columns, np.intp), beta, len(z))
+            yield (fit := self._record(tuple(groups), np.array(columns, np.intp), beta, len(z)))
             if len(groups) == len(candidates):
                 return
             threads.checkpoint()
@@ -96,7 +102,8 @@ class LeastSquares:
                 factor, kept = _independent(block)
                 right = r[candidates.of(g)[kept]]
                 gains[g] = right @ dpotrs(factor, right, lower=True)[0] if len(kept) else 0
-            gains[groups] = -1
+            gains -= self._extras(fit)
+            gains[groups] = -np.inf
             groups.append(int(gains.argmax()))
             blocks.pop(groups[-1], None)
             adding = candidates.of(groups[-1])
@@ -134,7 +141,7 @@ class LeastSquares:
                 if present[edges[g]]:
                     own = slice(edges[g], edges[g + 1])
                     costs[g] = beta[own] @ np.linalg.solve(A[own, own], beta[own])
-            left.remove(g := int(costs.argmin()))
+            left.remove(g := int((costs - self._extras(fits[-1])).argmin()))
             for j in range(edges[g], edges[g + 1]):
                 pivot, present[j] = A[:, j].copy(), False
                 A = dger(-1 / pivot[j], pivot, pivot, a=A, overwrite_a=True)
@@ -143,13 +150,16 @@ class LeastSquares:
         from shrinkage.kernels.best_subset import branch_and_bound
 
         count, forced = len(self.candidates), len(self.candidates.forced)
-        greedy = [
-            min(pair, key=lambda fit: fit.loss) for pair in zip(self.forward(), self.backward(), strict=True)
-        ]
-        best = np.array([2 * fit.loss for fit in greedy])
+        extras = self._extras((backward := self.backward())[-1])
+
+        def charged(fit: Fit) -> float:
+            return float(2 * fit.loss + extras[list(fit.groups)].sum())
+
+        greedy = [min(pair, key=charged) for pair in zip(self.forward(), backward, strict=True)]
+        best = np.array([charged(fit) for fit in greedy])
         winners, top = np.full(count + 1, -1), np.ascontiguousarray(self._full[0][forced:, forced:])
         widths = self.candidates.widths.astype(np.int64)
-        threads.interruptible(lambda: branch_and_bound(top, widths, best, winners), 2.0**count)
+        threads.interruptible(lambda: branch_and_bound(top, widths, extras, best, winners), 2.0**count)
         return [
             known if bits < 0 else self.fit(tuple(g for g in range(count) if bits >> g & 1))
             for known, bits in zip(greedy, winners.tolist(), strict=True)

@@ -28,13 +28,17 @@ _MOST_STEPS = 60
 
 
 class Likelihood:
-    def __init__(self, training: Training, candidates: Candidates) -> None:
+    def __init__(self, training: Training, candidates: Candidates, surcharges: Array) -> None:
+        self.extras = surcharges / 2
         self.training, self.problem, self.candidates = training, training.problem, candidates
         self.rows, self.outputs = np.arange(self.problem.design.shape[0]), len(self.problem.loss.y)
         self.intercept = np.array([self.problem.design.shape[1] - 1])
         self.latest = Fit(
             (), self.intercept, self.problem.null_intercepts[:, None], self.problem.null_loss, 0
         )
+
+    def _charged(self, fit: Fit) -> float:
+        return float(fit.loss + self.extras[list(fit.groups)].sum())
 
     def _evaluate(self, block: Block, theta: Array) -> Evaluation:
         return self.problem.loss.evaluate(block.dot(theta[None]))
@@ -102,7 +106,7 @@ class Likelihood:
         while len(left := np.setdiff1d(np.arange(len(self.candidates)), fit.groups)):
             ranks = -np.log(self.candidates.sums(self._scores(fit))[left] + 1e-300)
             trials = [self.fit((*fit.groups, g), fit) for g in self._shortlist(left, ranks)]
-            yield (fit := min(trials, key=lambda trial: trial.loss))
+            yield (fit := min(trials, key=self._charged))
 
     def _without(self, fit: Fit, group: int) -> Fit:
         return self.fit(tuple(g for g in fit.groups if g != group), fit)
@@ -118,7 +122,7 @@ class Likelihood:
             wald = np.zeros(self.intercept[0] + 1)
             wald[fit.columns] = (fit.theta**2 / variance).sum(0)
             shortlist = self._shortlist(left, np.log(self.candidates.sums(wald)[left] + 1e-300))
-            fits.append(min((self._without(fit, g) for g in shortlist), key=lambda trial: trial.loss))
+            fits.append(min((self._without(fit, g) for g in shortlist), key=self._charged))
         return fits[::-1]
 
     def best(self) -> list[Fit]:
@@ -128,10 +132,12 @@ class Likelihood:
         def descend(fit: Fit, loose: list[int]) -> None:
             children = sorted(((self._without(fit, g), g) for g in loose), key=lambda child: -child[0].loss)
             size = len(fit.groups) - 1
-            best[size] = min(best[size], children[-1][0], key=lambda known: known.loss)
+            best[size] = min(best[size], *(child for child, _ in children), key=self._charged)
             for i in reversed(range(len(children) - 1)):
-                if children[i][0].loss < best[len(fit.groups) - len(loose) + i].loss - _SETTLED:
-                    descend(children[i][0], [g for _, g in children[i + 1 :]])
+                child, rest = children[i][0], [g for _, g in children[i + 1 :]]
+                bound = self._charged(child) - self.extras[rest].sum()
+                if bound < max(map(self._charged, best[size - len(rest) : size])) - _SETTLED:
+                    descend(child, rest)
 
         descend(best[-1], list(best[-1].groups))
         return best

@@ -34,6 +34,8 @@ from shrinkage.subsets.likelihood import Likelihood
 _ALWAYS_SEARCHED, _PATIENCE = 30, 12
 # Entries of η scored at once.
 _TILE = 1 << 20
+# A level's share of the rows under this is the rounding of none.
+_NO_SHARE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,10 @@ class Search:
         quadratic = Quadratic.of(data, self.moments.total, lambda: data.everything) if self.moments else None
         self.whole = Training(data, lambda: data.everything, self.route, quadratic)
 
-    def _fits(self, training: Training) -> Iterable[Fit]:
+    def _fits(self, criterion: Criterion, training: Training) -> Iterable[Fit]:
         kind = LeastSquares if self.data.family.quadratic else Likelihood
-        searcher: Searcher = kind(training, self.candidates)
+        extra = (self.candidates.widths - 1) * max(len(self.data.y) - 1, 1)
+        searcher: Searcher = kind(training, self.candidates, extra * criterion.price / criterion.count)
         if not len(self.candidates):
             return [searcher.fit(())]
         if self.method == "lasso":
@@ -73,7 +76,9 @@ class Search:
         count, fits, values = len(self.candidates), [], []
         criterion = Criterion.of("aic" if name == "cv" else name, self.whole, rescale=name == "cv")
         growing = most is None and self.method in ("forward", "lasso")
-        for k, fit in enumerate(islice(self._fits(self.whole), None if most is None else most + 1)):
+        for k, fit in enumerate(
+            islice(self._fits(criterion, self.whole), None if most is None else most + 1)
+        ):
             if growing and k and count > _ALWAYS_SEARCHED and fit.df > criterion.room / 2:
                 break
             subsets = (
@@ -89,7 +94,9 @@ class Search:
         training_error = unit * np.array([fit.loss for fit in fits])
         if name != "cv":
             return Sizes(fits, np.array(values), None, training_error)
-        errors = threads.each(partial(self._held_out, len(fits)), range(len(self.folds)), self._work)
+        errors = threads.each(
+            partial(self._held_out, criterion, len(fits)), range(len(self.folds)), self._work
+        )
         weights = np.array([self.data.weights[fold.test].sum() for fold in self.folds])
         return Sizes(fits, *mean_and_se(np.array(errors), weights), training_error)
 
@@ -105,10 +112,10 @@ class Search:
             data.learnt_on(sample()) if data.rules.rebuild else data, sample, self.route, quadratic
         )
 
-    def _held_out(self, length: int, number: int) -> Array:
+    def _held_out(self, criterion: Criterion, length: int, number: int) -> Array:
         data, test = self.data, self.folds[number].test
         training = self._training(self.folds[number], number)
-        fits = list(islice(self._fits(training), length))
+        fits = list(islice(self._fits(criterion, training), length))
         fits += fits[-1:] * (length - len(fits))  # A fold's lasso may never use as many.
         columns = np.unique(np.concatenate([fit.columns for fit in fits]))
         theta, total = np.zeros((length, len(data.y), len(columns))), np.zeros(length)
@@ -117,10 +124,25 @@ class Search:
         for run in threads.slices(len(test), _TILE // (length * len(data.y))):
             rows = test[run]
             loss = Loss(data.family, data.y.take(rows, 1), data.weights[rows], None)
-            total += loss.evaluate(
-                linear_predictor(training, training.matrix, rows, columns, theta), False
-            ).value
+            eta = linear_predictor(training, training.matrix, rows, columns, theta)
+            self._average_unseen_levels(training, rows, columns, theta, eta)
+            total += loss.evaluate(eta, False).value
         return data.family.error_scale * total / data.weights[test].sum()
+
+    def _average_unseen_levels(
+        self, training: Training, rows: Array, columns: Array, theta: Array, eta: Array
+    ) -> None:
+        """A level that the fold never saw gets the category's mean effect, not an arbitrary level's."""
+        scaling = training.scaling
+        for own in self.candidates.categories if self.data.fit_intercept else ():
+            shares = scaling.centre[own]
+            absent, no_reference = shares < _NO_SHARE, shares.sum() > 1 - _NO_SHARE
+            if (absent.any() or no_reference) and (used := np.isin(columns, own)).any():
+                marks = np.array([training.matrix.column(j)[rows] for j in own])
+                unseen = marks[absent].any(0) | (no_reference & ~marks.any(0))
+                at = columns[used]
+                centred = marks[np.searchsorted(own, at)][:, unseen] - scaling.centre[at, None]
+                eta[..., unseen] -= theta[..., used] * (scaling.scale[at] * scaling.y_scale) @ centred
 
     def frequencies(self, halves: list[Fold], size: int) -> Array:
         """The share of the halves in which each group is among the lasso's first `size`."""
