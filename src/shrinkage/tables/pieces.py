@@ -34,7 +34,7 @@ _TOTAL = r"^(?i:(?:grand )?totals?:?|sum:?|summe|gesamt)$"
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive rows of a table or an array, from `first_row` of `source`, and any arrays that go with them."""
+    """Consecutive rows of a table or an array, from `first_row` of `source`, and what goes with them."""
 
     X: Any
     source: str
@@ -150,7 +150,9 @@ class LazyPiece:
     def chunks(self) -> Iterator[Chunk]:
         start = 0
         try:
-            for table in self.table.collect_batches(chunk_size=rows_in_a_chunk(len(self.table.collect_schema()))):
+            for table in self.table.collect_batches(
+                chunk_size=rows_in_a_chunk(len(self.table.collect_schema()))
+            ):
                 yield Chunk(table, "the LazyFrame", start)
                 start += table.height
         except (pl.exceptions.PolarsError, OSError) as error:
@@ -195,7 +197,9 @@ class TextPiece:
             return table
         if not any((cells[-1] or 0) > cells[:-1].sum() >= 0 for cells in table if cells.dtype.is_numeric()):
             return table
-        warnings.warn(f"The last row of {self.name} holds totals, and is left out.", DataWarning, stacklevel=2)
+        warnings.warn(
+            f"The last row of {self.name} holds totals, and is left out.", DataWarning, stacklevel=2
+        )
         return table.head(-1)
 
     def _texts(self) -> Iterator[tuple[bytes, bool]]:

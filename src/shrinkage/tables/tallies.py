@@ -1,4 +1,4 @@
-"""Learning an encoding from chunks: tally each column, merge the tallies, and give them to the one `Learner`."""
+"""Learning an encoding from chunks: tally each column, merge the tallies, and give them to `Learner`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -28,7 +28,7 @@ class Tally:
 
     Attributes:
         kinds: What it has held ("numbers", "text" and so on), and the first source that held each.
-        values: For each distinct value, its count and first source. Once it is `full`, of the first rows only.
+        values: For each distinct value, its count and first source. Once `full`, it stops counting.
         examples: The first few of typed numbers or dates, which are not counted.
     """
 
@@ -79,7 +79,7 @@ class Tally:
         if len(self.kinds) > 1:
             (first, here), (second, there), *_ = self.kinds.items()
             raise InputError(
-                f"Column {name!r} holds {first} in {here}, but {second} in {there}. Give it one type throughout."
+                f"Column {name!r} holds {first} in {here}, but {second} in {there}. Give it one type."
             )
 
     def distinct(self) -> pl.Series:
@@ -147,14 +147,18 @@ def _learn(name: str, tally: Tally, as_category: bool, learner: Learner) -> Colu
             f"Column {name!r} has over {MOST_VALUES:,} levels, too many for the Gram matrix that streaming "
             "needs. Drop the column, merge its rare levels, or fit a sample of the rows in memory."
         )
-    return replace(column, n_missing=tally.missing) if isinstance(column, NumberColumn | DateColumn) else column
+    return (
+        replace(column, n_missing=tally.missing) if isinstance(column, NumberColumn | DateColumn) else column
+    )
 
 
 def with_means(encoding: Encoding, means: Array) -> Encoding:
     """From each feature's mean over the rows that have a value."""
     own = np.append(means, np.nan)[encoding.starts[:-1]]
     special = {
-        position: replace(column, mean=float(own[position])) if isinstance(column, NumberColumn | DateColumn) else column
+        position: replace(column, mean=float(own[position]))
+        if isinstance(column, NumberColumn | DateColumn)
+        else column
         for position, column in encoding.special.items()
     }
     return Encoding(encoding.names, np.where(np.isnan(encoding.means), np.nan, own), special)

@@ -1,0 +1,36 @@
+"""Whether data is fitted by passes over it. This is asked on every call, so it imports nothing heavy."""
+
+import os
+import sys
+
+import numpy as np
+
+# Past either, a fit in memory, which needs about twice its data, would crowd out everything else.
+MOST_BYTES, SHARE_OF_FREE = 2e9, 0.25
+
+
+def free_memory() -> float:
+    import psutil
+
+    return psutil.virtual_memory().available
+
+
+def too_large(size: float) -> bool:
+    return size > MOST_BYTES or size > SHARE_OF_FREE * free_memory()
+
+
+def library_of(data: object) -> str:
+    return type(data).__module__.partition(".")[0]
+
+
+def is_lazy_frame(X: object) -> bool:
+    return "polars" in sys.modules and isinstance(X, sys.modules["polars"].LazyFrame)
+
+
+def is_streamed(X: object, device: object = "cpu") -> bool:
+    """A small memory map is not, because joblib makes one of any array that it sends to a worker."""
+    if device != "cpu" or isinstance(X, str | os.PathLike) or is_lazy_frame(X):
+        return True
+    if isinstance(X, np.memmap):
+        return too_large(X.nbytes)
+    return library_of(X) in ("dask", "cupy", "array_api_strict")

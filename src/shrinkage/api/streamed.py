@@ -1,0 +1,175 @@
+"""`fit_path`, `cv_path`, a model and its predictions, for data that is read a block at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import MISSING, dataclass, fields, replace
+from operator import add
+from types import SimpleNamespace
+from typing import Any, cast
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.api.arrays import is_table
+from shrinkage.api.giveaways import giveaways
+from shrinkage.api.inputs import Prepared
+from shrinkage.api.model import HeldOutError, Model
+from shrinkage.api.options import HELD_OUT_RULES, Options
+from shrinkage.api.paths import finish
+from shrinkage.api.rows import Observations, name_of
+from shrinkage.api.sources import open_source
+from shrinkage.api.survey import Surveyed, survey
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.results import CrossValidation, Path
+from shrinkage.streaming.devices import to_host
+from shrinkage.streaming.fits import StreamedFit
+from shrinkage.tables.encoding import Encoded
+from shrinkage.tables.frames import open_frame
+from shrinkage.tables.names import find_column
+from shrinkage.tables.pieces import Chunk, blaming
+from shrinkage.tables.tallies import with_means
+
+# Any other option must be at its default, so that one added later is refused and not ignored.
+SUPPORTED = {"family", "l1_ratio", "lam", "lams", "cv", "standardize", "fit_intercept", "penalty_factor"}
+SUPPORTED |= {"n_jobs", "random_state", "categorical", "log_target", "decimal", "day_first"}
+SUPPORTED |= {"tol", "progress", "device"}
+_FAMILIES = ("gaussian", "binomial", "multinomial", "logistic")
+_IN_MEMORY = "or read the data (or a sample of it) into memory as a dataframe or a NumPy array."
+
+
+def check_supported(given: Observations, options: Options) -> None:
+    unused = [field.name for field in fields(given)[5:] if getattr(given, field.name) is not None]
+    for field in fields(options):
+        value = getattr(options, field.name)
+        default = field.default_factory() if field.default_factory is not MISSING else field.default
+        if field.name not in SUPPORTED and not (
+            value is default or (np.isscalar(value) and value == default)
+        ):
+            unused.append(field.name)
+    if unused:
+        raise InputError(
+            f"{unused[0]} cannot be used on streamed, Dask or GPU data. Leave it out, {_IN_MEMORY}"
+        )
+    if options.family not in _FAMILIES:
+        raise InputError(f"The {options.family} family cannot be streamed. Use another, {_IN_MEMORY}")
+    if isinstance(options.lam, str) and options.lam not in HELD_OUT_RULES:
+        raise InputError(f"lam={options.lam!r} cannot be streamed. Use 'cv', '1se' or a number, {_IN_MEMORY}")
+
+
+@contextmanager
+def _fitting(
+    given: Observations, options: Options, folds: bool
+) -> Iterator[tuple[StreamedFit, Surveyed, Prepared]]:
+    check_supported(given, options)
+    options.sorted_lams()  # A mistake in them is refused before the first pass.
+    with threads.budget(options.n_jobs):
+        found = survey(given, options, folds)
+        fit = StreamedFit(found.data, found.summary, found.backend, found.reader, folds)
+        yield fit, found, _prepared(fit, found)
+
+
+def _prepared(fit: StreamedFit, found: Surveyed) -> Prepared:
+    """What `finish` and `giveaways` ask of it, with the kept rows for all the rows."""
+    encoding, kept, encoded, codes = found.reader.encoding, fit.kept, None, None
+    if encoding:
+        encoding = with_means(encoding, fit.shares[0].means)
+        encoded = Encoded(encoding, kept.X, found.data.rules)
+    if found.classes is not None:
+        codes = kept.y.argmax(1) if kept.y.shape[1] > 1 else kept.y[:, 0].astype(np.intp)
+    stand_in = SimpleNamespace(
+        data=replace(found.data, y=kept.y.T),
+        encoded=encoded,
+        encoding=encoding,
+        feature_names=encoding.feature_names if encoding else None,
+        classes=found.classes,
+        codes=codes,
+    )
+    return cast(Prepared, stand_in)
+
+
+def fit_path(given: Observations, options: Options) -> Path:
+    with _fitting(given, options, folds=False) as (fit, _, prepared):
+        return finish(fit.path(options.sorted_lams(), options.tol), prepared, options.tol)
+
+
+def cv_path(given: Observations, options: Options) -> CrossValidation:
+    with _fitting(given, options, folds=True) as (fit, _, prepared):
+        return _validate(fit, prepared, options)
+
+
+def _validate(fit: StreamedFit, prepared: Prepared, options: Options) -> CrossValidation:
+    cv = fit.cross_validation(options.sorted_lams(), options.tol)
+    return replace(cv, path=finish(cv.path, prepared, options.tol, cv.fold_gaps))
+
+
+def fit_model(given: Observations, options: Options) -> Model:
+    lam, cv, error = options.lam, None, None
+    with _fitting(given, options, folds=isinstance(lam, str)) as (fit, found, prepared):
+        if isinstance(lam, str):
+            cv = _validate(fit, prepared, options)
+            at = cv.index_min if lam == "cv" else cv.index_1se
+            lam, mean, se = (float(values[at]) for values in (cv.lams, cv.mean, cv.se))
+            error = HeldOutError(cv.error_name, mean, se, cv.null_mean, cv.null_se, cv.n_folds)
+        point = finish(fit.exact(float(lam)), prepared, options.tol)
+    roles = found.reader.layout.roles
+    model = Model(
+        point.family,
+        point.l1_ratio,
+        float(lam),
+        options.lam if isinstance(options.lam, str) else None,
+        np.ascontiguousarray(point.coef(0)),
+        np.atleast_1d(point.intercepts[0]),
+        point.sds,
+        float(point.gaps[0]),
+        float(options.tol),
+        standardize=found.data.standardize,
+        fit_intercept=found.data.fit_intercept,
+        has_offset=given.offset is not None,
+        rows=found.summary.rows,
+        rows_without_target=found.summary.without_target,
+        training_error=float(point.training_error[0]),
+        null_error=point.null_error,
+        classes=found.classes,
+        encoding=prepared.encoding,
+        target=roles.get("y") or _own_name(given.y),
+        log_target=bool(options.log_target),
+        offset_column=roles.get("offset") or _own_name(given.offset),
+        held_out_error=error,
+        n_iter=len(cv.lams) if cv else 1,
+        path=cv.path if cv else point,
+        cv=cv,
+    )
+    return replace(model, giveaways=giveaways(model, prepared))
+
+
+def _own_name(values: Any) -> str | None:
+    """A Dask array's `name` is its key in the graph."""
+    return None if hasattr(values, "chunks") else name_of(values)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The linear predictor of a chunk. `offset` is the name of a column."""
+
+    model: Model
+    offset: str | None
+
+    def __call__(self, chunk: Chunk, _: int = 0) -> list[Array]:
+        if not len(chunk):
+            return []
+        X, offset = chunk.X if is_table(chunk.X) else to_host(chunk.X), chunk.beside.get("offset")
+        with blaming(chunk.source, chunk.first_row):
+            if self.offset is not None:
+                offset = X[find_column(open_frame(X).names, self.offset)]
+            return [self.model.linear_predictor(X, offset)]
+
+
+def linear_predictor(model: Model, X: Any, offset: Any) -> Array:
+    """For all rows, in order, as one NumPy array."""
+    backend = open_source(
+        X, {} if offset is None else {"offset": offset}, model.encoding.categories if model.encoding else ()
+    )
+    predictor = Predictor(replace(model, path=None, cv=None), offset if isinstance(offset, str) else None)
+    with threads.budget(None):
+        return np.concatenate([np.zeros((0, len(model.coef))), *(backend.run(predictor, add) or ())])

@@ -1,0 +1,273 @@
+"""The passes that come before any solving: learn the columns and labels, then sum the moments.
+
+If the first chunk is plain numbers, the rest is trusted to be too, which saves the survey. A chunk
+that shows otherwise ends that pass, and the survey is made after all.
+"""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from operator import add
+from typing import Any, cast
+
+import numpy as np
+
+from shrinkage.api import arrays, large
+from shrinkage.api.blocks import BlockReader, Layout, Surprise, Survey, hashed
+from shrinkage.api.features import Features
+from shrinkage.api.inputs import _nothing_penalised
+from shrinkage.api.options import LOGISTIC, Options, is_whole
+from shrinkage.api.rows import Observations
+from shrinkage.api.sources import Files, keep_as_text, open_source
+from shrinkage.arrays import Array
+from shrinkage.design.rules import ColumnRules
+from shrinkage.errors import DataWarning, InputError
+from shrinkage.families import FAMILIES, Family
+from shrinkage.streaming.backends import Backend
+from shrinkage.streaming.devices import Device, gpu
+from shrinkage.streaming.fits import bytes_needed
+from shrinkage.streaming.samples import Outline
+from shrinkage.streaming.summary import Summary
+from shrinkage.tables.columns import CategoryColumn, DateColumn, Learner, NumberColumn
+from shrinkage.tables.encoding import Encoding
+from shrinkage.tables.frames import open_frame
+from shrinkage.tables.names import find_column
+from shrinkage.tables.pieces import Chunk
+from shrinkage.tables.tallies import MOST_VALUES, Tally, encoding_from
+from shrinkage.tables.target import read_target
+
+_ROLES = ("y", "sample_weight", "offset", "groups")
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    backend: Backend
+    reader: BlockReader
+    data: Outline
+    classes: Array | None
+    summary: Summary
+
+
+def shape_of(chunk: Chunk) -> tuple[tuple[str, ...] | None, int]:
+    return open_frame(chunk.X).names if arrays.is_table(chunk.X) else None, chunk.X.shape[1]
+
+
+def survey(given: Observations, options: Options, folds: bool) -> Surveyed:
+    device = _device(options)
+    beside, count = _beside(given, options, folds)
+    categorical = [options.categorical] if isinstance(options.categorical, str) else options.categorical
+    categorical = [] if categorical is None else [str(name) for name in categorical]
+    groups = beside.get("groups")
+    backend = open_source(given.X, beside, [*categorical, *([groups] if isinstance(groups, str) else [])])
+    columns, width = backend.first(shape_of)
+    drop = given.X.drop if isinstance(given.X, Files) else ()
+    layout = _layout(columns, beside, categorical, list(drop), options)
+    if not folds:
+        # The column is still no feature.
+        layout = replace(
+            layout, roles={role: name for role, name in layout.roles.items() if role != "groups"}
+        )
+    planner = _Planner(layout, width, options, count, "offset" in beside, device, backend)
+    _check_memory(len(layout.features) or width, 1, 1 if count is None else count)
+
+    if (first := backend.first(layout.tally)) and (trusted := planner.on_trust(first)):
+        with suppress(Surprise):
+            return planner.summarise(*trusted)
+    found = backend.run(layout.tally, add)
+    if found and (mixed := _mixed(found, layout)) and keep_as_text(backend, list(mixed)):
+        found = backend.run(layout.tally, add)
+    if found is None:
+        raise InputError("No row has both a target and a positive weight. Check those columns.")
+    for name, tally in _mixed(found, layout).items():
+        tally.check_one_kind(name)
+    return planner.summarise(*planner.plan(found))
+
+
+def _mixed(found: Survey, layout: Layout) -> dict[str, Tally]:
+    tallies = {**found.features, **{layout.name(role): tally for role, tally in found.roles.items()}}
+    return {name: tally for name, tally in tallies.items() if len(tally.kinds) > 1}
+
+
+def _device(options: Options) -> Device | None:
+    return gpu() if getattr(options, "device", "cpu") == "cuda" else None
+
+
+def _beside(given: Observations, options: Options, folds: bool) -> tuple[dict[str, Any], int | None]:
+    """What goes with the rows, and the number of folds: None for one for each label of `groups`."""
+    beside = {role: values for role in _ROLES if (values := getattr(given, role)) is not None}
+    if "y" not in beside:
+        raise InputError("This fit requires y to be passed. Give the name of the target's column.")
+    cv = 10 if options.cv is None else options.cv
+    if isinstance(cv, str) and cv not in ("loo", "time"):
+        if "groups" in beside:
+            raise InputError(
+                "cv names a column, which already says which rows stay together. Leave out groups."
+            )
+        beside, count = beside | {"groups": cv}, None
+    elif folds and not (is_whole(cv) and cv >= 2):
+        shown = repr(cv) if isinstance(cv, str) or is_whole(cv) else f"a {type(cv).__name__}"
+        raise InputError(
+            f"cv is {shown}, which streamed data cannot use. Give a count from 2, or the name of a "
+            "column of fold labels; or read the data into memory."
+        )
+    else:
+        count = cv
+    if folds:
+        return beside, count
+    return {role: given for role, given in beside.items() if role != "groups" or isinstance(given, str)}, 1
+
+
+def _layout(
+    columns: tuple[str, ...] | None,
+    beside: Mapping[str, Any],
+    categorical: list[str],
+    drop: list[str],
+    options: Options,
+) -> Layout:
+    named = {role: name for role, name in beside.items() if isinstance(name, str)}
+    labelled = options.family == LOGISTIC or FAMILIES[options.family].has_classes
+    if columns is None:
+        if named or categorical:
+            role = next(iter(named), "categorical")
+            raise InputError(
+                f"{role} names a column, but X is an array. Pass a table, or the values themselves."
+            )
+        return Layout(None, (), {}, frozenset(), labelled, bool(options.log_target), None)
+    roles = {role: find_column(columns, name) for role, name in named.items()}
+    taken = {*roles.values(), *(find_column(columns, name) for name in drop)}
+    if not (features := tuple(name for name in columns if name not in taken)):
+        raise InputError("No column is left to predict from. Add one, or drop fewer.")
+    marked = frozenset(find_column(features, name) for name in categorical)
+    return Layout(columns, features, roles, marked, labelled, bool(options.log_target), options.decimal)
+
+
+def _check_memory(features: int, outputs: int, folds: int) -> None:
+    if (needed := bytes_needed(features, outputs, folds)) > (free := large.free_memory()):
+        classes = f" and {outputs:,} classes" if outputs > 1 else ""
+        raise InputError(
+            f"Streaming {features:,} features{classes} in {folds:,} fold{'s' * (folds > 1)} needs "
+            f"{needed / 1e9:,.1f} GB for Gram matrices, and {free / 1e9:,.1f} GB is free. Drop columns, "
+            "merge rare levels or use fewer folds; or fit a sample of the rows in memory, "
+            "which needs no Gram matrix."
+        )
+
+
+@dataclass(frozen=True)
+class _Planner:
+    layout: Layout
+    width: int
+    options: Options
+    folds: int | None
+    has_offset: bool
+    device: Device | None
+    backend: Backend
+
+    def on_trust(self, first: Survey) -> tuple[BlockReader, Outline, Array | None] | None:
+        """The plan from the first chunk, if that is complete numbers and has more than one of each label."""
+        plain = all(tally.examples is not None and not tally.missing for tally in first.features.values())
+        if not plain or any(len(tally.values) < 2 for tally in first.roles.values()):
+            return None
+        reader, data, classes = self.plan(first)
+        return (
+            None
+            if reader.encoding and reader.encoding.special
+            else (replace(reader, trusting=True), data, classes)
+        )
+
+    def plan(self, found: Survey) -> tuple[BlockReader, Outline, Array | None]:
+        layout, options = self.layout, self.options
+        encoding = None if layout.columns is None else self._encoding(found)
+        p = len(encoding.feature_names) if encoding else self.width
+        codes: dict[Any, int] = {}
+        classes, outputs = None, 1
+        if layout.labelled:
+            family, classes, codes = self._classes(found.roles["y"])
+            outputs = len(classes) if family.coupled else 1
+        else:
+            family = FAMILIES[options.family]
+        if self.has_offset and outputs > 1:
+            raise InputError("An offset adds the same to every class, which changes nothing. Leave it out.")
+        seed = int(options.generator().integers(1 << 63))
+        folds, group_folds = (
+            self._group_folds(found.roles["groups"], seed)
+            if "groups" in found.roles
+            else (self.folds or 1, None)
+        )
+        _check_memory(p, outputs, folds)
+        reader = BlockReader(
+            layout,
+            encoding,
+            p,
+            folds,
+            seed,
+            codes,
+            outputs,
+            family.quadratic,
+            group_folds,
+            False,
+            self.device,
+        )
+        return reader, self._outline(encoding, p, family, outputs), classes
+
+    def summarise(self, reader: BlockReader, data: Outline, classes: Array | None) -> Surveyed:
+        summary = self.backend.run(reader.summarise, add)
+        assert summary is not None
+        return Surveyed(self.backend, reader, data, classes, summary)
+
+    def _encoding(self, found: Survey) -> Encoding:
+        options = self.options
+        drop_reference = bool(options.fit_intercept and _nothing_penalised(options))
+        learner = Learner(None, drop_reference, options.decimal, options.day_first)
+        encoding = encoding_from(found.features, set(self.layout.marked), learner)
+        for column in encoding.special.values():
+            if isinstance(column, CategoryColumn) and column.look_alikes():
+                warnings.warn(f"Column {column.name!r}: {column.describe()}", DataWarning, stacklevel=6)
+        return encoding
+
+    def _classes(self, tally: Tally) -> tuple[Family, Array, dict[Any, int]]:
+        """The family, each class as it was written, and the class of each way of writing one."""
+        name, written = f"The target {self.layout.name('y')!r}", tally.distinct()
+        labels = read_target(written, self.layout.name("y"), "labels").values
+        classes, codes = arrays.class_codes(labels, np.ones(len(labels), bool), name)
+        family, _ = arrays.class_targets(self.options.family, len(classes), codes[:0], name)
+        examples = written.gather(np.unique(codes, return_index=True)[1]).to_numpy()
+        return family, examples, dict(zip(tally.values, codes.tolist(), strict=True))
+
+    def _group_folds(self, tally: Tally, seed: int) -> tuple[int, dict[Any, int] | None]:
+        """The number of folds, and each group's. Groups are dealt out in a seeded order."""
+        if tally.full:
+            if self.folds is None:
+                raise InputError(
+                    f"The fold column {self.layout.name('groups')!r} has over {MOST_VALUES:,} labels. "
+                    "Pass it as groups, with a count as cv."
+                )
+            return self.folds, None
+        labels, codes = arrays.distinct(read_target(tally.distinct(), "groups", "labels").values)
+        count = min(self.folds or len(labels), len(labels))
+        if count < len(labels):
+            codes = np.argsort(np.argsort(hashed(labels.tolist(), seed), kind="stable"))[codes] % count
+        return count, dict(zip(tally.values, codes.tolist(), strict=True))
+
+    def _outline(self, encoding: Encoding | None, p: int, family: Family, outputs: int) -> Outline:
+        options, features = self.options, Features(p, encoding)
+        factors = features.values(options.penalty_factor, "penalty_factor", 1.0)
+        if not (factors >= 0).all():
+            raise InputError(
+                f"penalty_factor holds {factors.min()}. Give 0 (free), a positive number or inf."
+            )
+        special = [] if encoding is None else encoding.special.values()
+        filled = [c.mean for c in special if isinstance(c, NumberColumn | DateColumn) and c.n_missing]
+        return Outline(
+            matrix=cast(Any, None),
+            y=np.zeros((outputs, 0)),
+            weights=np.zeros(0),
+            family=family,
+            factors=factors,
+            n_features=p,
+            l1_ratio=float(options.l1_ratio),
+            standardize=bool(options.standardize),
+            fit_intercept=bool(options.fit_intercept),
+            rules=encoding.rules() if encoding else ColumnRules(),
+            filled_with=np.array(filled),
+        )

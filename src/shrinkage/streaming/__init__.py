@@ -1,0 +1,1 @@
+"""Paths and cross-validation from sums over blocks of rows. It knows nothing of tables or files."""

@@ -1,0 +1,57 @@
+"""Least squares from the first pass alone: every path, gap and held-out error comes from the moments."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.path.stretch import Stretch, join
+from shrinkage.problem.moments import Moments
+from shrinkage.solvers.active_set import ActiveSet
+from shrinkage.solvers.ridge import RidgeSolver
+from shrinkage.streaming.samples import Share
+
+
+@dataclass
+class FromMoments:
+    shares: list[Share]
+    moments: dict[int, Moments]
+    centre: Array
+
+    def null_errors(self) -> Array:
+        theta = np.zeros((1, 1, len(self.centre) + 1))
+        return np.array([self._errors(share, theta)[0] for share in self.shares])
+
+    def solve(self, lams: Array, tol: float) -> list[tuple[Stretch, Array]]:
+        """For each share, its solutions and their held-out errors. They are exact whatever `tol` is."""
+        work = 20 * len(lams) * len(self.centre) ** 2
+        paths = threads.each(lambda share: _path(share, lams), self.shares, work)
+        return [
+            (path, self._errors(share, path.theta)) for share, path in zip(self.shares, paths, strict=True)
+        ]
+
+    def polish(self, lams: Array) -> Stretch:
+        return _path(self.shares[0], lams)
+
+    def _errors(self, share: Share, theta: Array) -> Array:
+        if share.held_out < 0:
+            return np.zeros(len(theta))
+        B = share.to_blocks(theta[:, 0]) * share.scaling.y_scale
+        level = B[:, -1] + share.scaling.y_centre
+        return np.maximum(self.moments[share.held_out].squared_error(B[:, :-1], self.centre, level), 0)
+
+
+def _path(share: Share, lams: Array) -> Stretch:
+    quadratic, penalty = share.quadratic, share.scaling.penalty
+    assert quadratic is not None
+    G, C, columns, parts = quadratic.G, quadratic.c[None], np.arange(len(quadratic.c)), []
+    for run in filter(len, (lams[lams > 0], lams[lams == 0])):
+        if penalty.l1_ratio == 0 and run[0] > 0:
+            theta = RidgeSolver(G, penalty.l2).solve(C, run)
+        else:
+            theta = ActiveSet(G, penalty.l1 * (run[0] > 0), penalty.l2, 0.0 * columns).solve(C, run, run)
+        for at in penalty.runs(run):
+            parts.append(Stretch(run[at], columns, theta[at, None], *quadratic.certify(theta[at], run[at])))
+    whole = join(parts)
+    return Stretch(lams, columns, whole.on(columns), whole.gaps, whole.losses)

@@ -1,0 +1,138 @@
+"""The sets of training rows, all of them and each fold's, as their moments describe them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.problem.data import Data, Sample
+from shrinkage.problem.moments import Moments, Quadratic
+from shrinkage.problem.scaling import Scaling
+from shrinkage.streaming.summary import merge_moments, weight_of
+
+
+@dataclass(frozen=True)
+class Outline(Data):
+    """`Data` with no rows and no matrix. `filled_with` is the value that stands for each of `fills`."""
+
+    filled_with: Array = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def _filled_with(self) -> Array:
+        return self.filled_with
+
+
+@dataclass
+class Share:
+    """One set of training rows. It stands for a `Training` where a grid is made or a path collected.
+
+    Attributes:
+        held_out: The fold that it leaves out, or −1.
+        basis: Sparse; B = θ·basis turns this sample's θ into coefficients of the blocks' columns,
+            (x − centre, 1), whose missing values are filled alike for every sample.
+        means: Each column's, over the rows that have a value in it.
+        gradient: Minus the loss's gradient where only the free columns are fitted.
+        quadratic: The least-squares problem; None for other families.
+    """
+
+    data: Outline
+    held_out: int
+    weight: float
+    scaling: Scaling
+    basis: Any
+    means: Array
+    y_mean: Array
+    quadratic: Quadratic | None
+    gradient: Array = field(default_factory=lambda: np.zeros(0))
+    null_loss: float = 0.5
+    _parts: dict[tuple[bytes, bytes], Array] = field(default_factory=dict)
+
+    def null_gradient(self) -> Array:
+        return self.quadratic.null_gradient()[None] if self.quadratic else self.gradient
+
+    def to_blocks(self, theta: Array) -> Array:
+        return _along_last(self.basis.T, theta)
+
+    def from_blocks(self, sums: Array) -> Array:
+        """A sum of multiples of the blocks' columns, as a mean of multiples of this sample's."""
+        return _along_last(self.basis, sums) / self.weight
+
+    def part(self, ours: Array, blocks: Array) -> Array:
+        """Of `basis`, from a mask of this sample's columns and a list of the blocks'."""
+        key = ours.tobytes(), blocks.tobytes()
+        if key not in self._parts:
+            self._parts[key] = self.basis[np.flatnonzero(ours)][:, blocks].toarray()
+        return self._parts[key]
+
+    def hessian(self, sums: Array, basis: Any = None) -> Array:
+        """The same for products of two columns, with the outputs side by side. `basis` is a `part`."""
+        basis = self.basis if basis is None else basis
+        (size, width), outputs = basis.shape, len(self.y_mean)
+        for _ in range(2):
+            sums = (
+                _along_last(basis, sums.reshape(len(sums), outputs, width))
+                .reshape(len(sums), outputs * size)
+                .T
+            )
+        return np.ascontiguousarray(sums) / self.weight
+
+
+def _along_last(matrix: Any, vectors: Array) -> Array:
+    return (matrix @ vectors.reshape(-1, vectors.shape[-1]).T).T.reshape(*vectors.shape[:-1], -1)
+
+
+def common_centre(moments: dict[int, Moments], p: int) -> Array:
+    """The folds' median, so that an outlier in one fold costs the others no digits."""
+    return np.median([own.mean_and_variance()[0][:p] for own in moments.values()], axis=0)
+
+
+def shares_of(data: Outline, moments: dict[int, Moments], centre: Array, folds: bool) -> list[Share]:
+    """All rows first, and then with `folds` each fold's training rows."""
+    return [
+        _share(
+            data, merge_moments(own for fold, own in moments.items() if fold != held_out), held_out, centre
+        )
+        for held_out in [-1, *sorted(moments)][: None if folds else 1]
+    ]
+
+
+def _share(data: Outline, moments: Moments, held_out: int, centre: Array) -> Share:
+    p, mean = data.n_features, moments.mean_and_variance()[0]
+    y_mean = np.delete(mean[p:], -2)
+    if data.family.name == "binomial" and not 0 < y_mean[0] < 1:
+        raise InputError(
+            f"The training rows of fold {held_out} have only one class. "
+            "Use other folds or another seed, so that both classes stay in training."
+        )
+    used = np.r_[:p, -2, -1]
+    quadratic = Quadratic.of(
+        data, Moments(moments.products[np.ix_(used, used)], moments.origin[used]), _no_rows
+    )
+    assert quadratic is not None
+    scaling, (filled, indicators) = quadratic.scaling, data.fills.T
+    constants = np.append(centre - scaling.centre[:p], 0)
+    constants[filled] += quadratic.moves * centre[indicators]
+    columns = np.arange(p + 1)
+    rows = np.concatenate([columns, columns, filled])
+    entries = np.concatenate([np.ones(p + 1), constants, quadratic.moves]) * scaling.scale[rows]
+    basis = sp.csr_array((entries, (rows, np.concatenate([columns, np.full(p + 1, p), indicators]))))
+    basis.eliminate_zeros()
+    mean[filled] += quadratic.moves * mean[indicators]
+    return Share(
+        data,
+        held_out,
+        weight_of(moments),
+        scaling,
+        basis,
+        mean[:p],
+        y_mean,
+        quadratic if data.family.quadratic else None,
+    )
+
+
+def _no_rows() -> Sample:
+    """Moments about their own mean have lost no digits, so `Quadratic.of` has no need of the rows."""
+    raise InputError("X or y has values too small or too large to square. Multiply them by a constant.")
