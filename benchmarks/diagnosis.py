@@ -163,7 +163,7 @@ def _seconds(work: Any) -> float:
 def cost() -> None:
     print("Cost in cross-validations (a fit with lam='cv'), on a straight and a curved target")
     rng = np.random.default_rng(0)
-    for n, p in ((100, 5), (1000, 20), (20_000, 50), (200, 2000)):
+    for n, p in ((30, 3), (100, 5), (1000, 20), (20_000, 50), (200, 2000)):
         X = rng.normal(size=(n, p))
         straight = X[:, :3].sum(1) + rng.normal(size=n)
         for kind in (sh.Ridge, sh.Lasso, sh.LogisticRegression):

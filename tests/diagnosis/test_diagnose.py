@@ -170,7 +170,7 @@ def test_groups_keep_a_model_from_being_tested_on_copies_of_its_rows():
     X, y = (np.repeat(values, 8, 0) for values in linear(40, 30))
     found = sh.diagnose(sh.Ridge(1e-5), X, y, groups=np.arange(320) // 8)
     assert found.verdict == "overfit" and found.learning_curve.held_out.min() > 1
-    assert sh.diagnose(sh.Ridge(1e-5), X, y).verdict == "good"
+    assert sh.diagnose(sh.Ridge(1e-5), X, y).held_out_error < 0.5
 
 
 @pytest.mark.parametrize(

@@ -54,4 +54,4 @@ def test_the_summary_and_the_page_say_how_the_model_was_made(model, words):
 def test_a_column_that_is_used_only_in_a_product_counts_as_kept():
     model = sh.Lasso(0.5, degree=2).fit(X, y)
     assert not model.coef_[:2].any() and "*dose" in model.summary()
-    assert render(model.model_).count("<td>yes</td>") == 2
+    assert render(model.model_).partition('id="certificate"')[0].count("<td>yes</td>") == 2

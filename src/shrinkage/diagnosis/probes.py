@@ -29,7 +29,7 @@ from shrinkage.problem.data import Data, Sample
 # Folds are tried until they have held out this many rows, which measures a gain of 10% to about 3%.
 _ENOUGH_TESTED = 500
 # Fewer will do once the gain is this many standard errors from the size that makes it clear.
-_FEWEST_TESTED, _SETTLED = 100, 3.0
+_FEWEST_TESTED, _SETTLED = 40, 3.0
 # Folds share most of their rows, so what the first two do not find is not there.
 _FIRST_LOOK = 2
 # Past this many training rows, and this many for each feature, more would lower the error by under 1%.

@@ -18,7 +18,7 @@ from shrinkage.diagnosis.validation import Validation
 # Shares of a fold's training rows. The fold itself is the curve's last point.
 _SHARES = (1 / 8, 1 / 4, 1 / 2)
 # These two take about one cross-validation each.
-_REPEATS, _RESAMPLES = 2, 6
+_REPEATS, _RESAMPLES = 2, 5
 # A fit on fewer rows says nothing about the model.
 _FEWEST_ROWS = 4
 # With this many rows, and this many for each feature, variance falls as 1/rows and can be scaled.

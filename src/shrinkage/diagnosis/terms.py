@@ -3,9 +3,10 @@
 A term is a product of polynomials, one for each of its features and orthonormal on the training rows,
 so that terms overlap little. They enter one at a time, and those are kept that maximise
 
-    Σ_k [ −n·log(1 − share of the residual that term k explains) − 2·log(rivals / k) ],
+    Σ_k [ −n·log(1 − share of the residual that term k explains) / inflation − 2·log(rivals / k) ],
 
 where `rivals` counts the terms of its degree or lower: the best of many must do more than one alone.
+`inflation` is 1 unless the noise is larger where the term is.
 """
 
 from collections import Counter
@@ -33,6 +34,8 @@ _RANKING_ROWS = 400
 _LEAST_PRICE = 3.0
 # The search ends when its criterion has fallen this far below its best.
 _PATIENCE = 6.0
+# Other missed terms look like noise too, so a term's evidence is divided by this at the most.
+_MOST_INFLATION = 5.0
 # A column with less than this share of its square left is a combination of the others.
 _DEPENDENT = 1e-8
 
@@ -85,7 +88,9 @@ class Basis:
         columns = unexplained(columns)
         rivals = np.array([_rivals(count, len(term), above) for term in terms])
         effective = 1 / (self.weights @ self.weights) - len(known)
-        chosen = _forward(columns @ columns.T, columns @ residual.T, effective, rivals)
+        overlap = columns @ residual.T
+        inflation = _inflation(columns, residual, overlap, self.weights)
+        chosen = _forward(columns @ columns.T, overlap, effective, rivals, inflation)
         return {terms[at]: worth for at, worth in chosen}
 
     def _shortlist(self, weighted: Array, weights: Array, above: int) -> list[Term]:
@@ -117,7 +122,23 @@ def _products(table: Array, powers: Array, features: Array) -> Array:
     return out
 
 
-def _forward(gram: Array, overlap: Array, rows: float, rivals: Array) -> list[tuple[int, float]]:
+def _inflation(columns: Array, residual: Array, overlap: Array, weights: Array) -> Array:
+    """How much noisier than the rest the rows are where each term is large, once it has been fitted.
+
+    A high power lives on a few extreme rows. Where those are the noisy ones, it would seem to explain much.
+    """
+    squares = columns * columns
+    sizes = squares.sum(1) + _DEPENDENT
+    left = np.zeros_like(columns)
+    for row, own in zip(residual, overlap.T, strict=True):
+        left += (row - (own / sizes)[:, None] * columns) ** 2
+    on_term = (squares * left) @ (1 / weights) / sizes
+    return (on_term / (left.sum(1) + _DEPENDENT)).clip(1, _MOST_INFLATION)
+
+
+def _forward(
+    gram: Array, overlap: Array, rows: float, rivals: Array, inflation: Array
+) -> list[tuple[int, float]]:
     """For unit columns and a unit residual, whose products are given. It overwrites both."""
     outputs = overlap.shape[1]
     freedom, left, total, best, kept = max(outputs - 1, 1), 1.0, 0.0, 0.0, 0
@@ -126,9 +147,8 @@ def _forward(gram: Array, overlap: Array, rows: float, rivals: Array) -> list[tu
         sizes = gram.diagonal()
         drops = (overlap**2).sum(1) / np.where(sizes > 1e3 * _DEPENDENT, sizes, np.inf)
         prices = np.maximum(2 * np.log(rivals / (len(chosen) + 1)), _LEAST_PRICE) + 2 * (freedom - 1)
-        worth = (
-            -freedom * (rows - len(chosen) - 1) * np.log(np.maximum(1 - drops / left, _DEPENDENT)) - prices
-        )
+        evidence = -freedom * (rows - len(chosen) - 1) * np.log(np.maximum(1 - drops / left, _DEPENDENT))
+        worth = evidence / inflation - prices
         if not drops[at := int(worth.argmax())] > 0:
             break
         chosen.append((at, float(worth[at])))

@@ -13,7 +13,7 @@ from shrinkage.diagnosis.resampling import bootstrap_variance, learning_curve
 from shrinkage.diagnosis.terms import highest_degree
 from shrinkage.diagnosis.validation import Validation, validate
 
-# A gain is clear if it is this share of the error, and this many standard errors. Both were chosen on
+# A gain is clear if it is this share of the error, and this many standard errors. Both were checked on
 # seeds 0 to 399 of benchmarks/diagnosis.py.
 CLEAR_GAIN, _CLEAR_ERRORS = 0.08, 1.5
 # Once lam is at its best, some other set of features nearly always does a little better.
@@ -42,7 +42,7 @@ def examine(case: Case) -> Findings:
     remedies = sorted(
         (remedy for remedy in tried if remedy and remedy.gain > 0), key=lambda remedy: -remedy.gain
     )
-    decisive = next((remedy for remedy in remedies if _is_clear(remedy, case, validation)), None)
+    decisive = _first_step([remedy for remedy in remedies if _is_clear(remedy, case, validation)])
     return Findings(
         verdict=_CURES[decisive.action] if decisive else "good",
         remedy=decisive,
@@ -59,6 +59,15 @@ def examine(case: Case) -> Findings:
         learning_curve=learning,
         probed_degree=highest_degree(case.degree),
     )
+
+
+def _first_step(clear: list[Remedy]) -> Remedy | None:
+    """The largest gain. But other gains begin at the best `lam`, so a like gain from `lam` comes first."""
+    for remedy in clear:
+        alike = _CURES[remedy.action] == _CURES[clear[0].action] and remedy.gain > clear[0].gain / 2
+        if alike and remedy.lam is not None:
+            return remedy
+    return clear[0] if clear else None
 
 
 def _better_lam(case: Case, validation: Validation) -> Remedy | None:

@@ -56,7 +56,7 @@ def constraint(fitted: Any, X: Any, y: Any, sample_weight: Any, ax: "Axes | None
     edge = _edge(beta, model.l1_ratio, (1 - model.l1_ratio) / (2 * s_y))
 
     low, high = np.vstack([edge, free]).min(0), np.vstack([edge, free]).max(0)
-    half, prefix = 0.72 * (high - low).max() or 1.0, "standardised " * model.standardize
+    half, prefix = 0.78 * (high - low).max() or 1.0, "standardised " * model.standardize
     x, up = (
         Axis(f"{prefix}coefficient of {name}", (middle - half, middle + half))
         for name, middle in zip(scene.names, (low + high) / 2, strict=True)
@@ -64,7 +64,7 @@ def constraint(fitted: Any, X: Any, y: Any, sample_weight: Any, ax: "Axes | None
     marks = (
         Rule("x", 0, FAINT, dashed=False),
         Rule("y", 0, FAINT, dashed=False),
-        Line(edge[:, 0], edge[:, 1], BLUE, "allowed by the penalty"),
+        Line(edge[:, 0], edge[:, 1], BLUE, "allowed"),
         Points(free[:1], free[1:], GREY, "least loss", radius=4),
         Points(beta[:1], beta[1:], INK, "the fit", radius=5),
     )
@@ -81,7 +81,7 @@ def constraint(fitted: Any, X: Any, y: Any, sample_weight: Any, ax: "Axes | None
         ax.contour(*grid.transpose(2, 0, 1), heights, levels, linewidths=0.6, alpha=0.5, **style)
     ax.set_aspect("equal")
     if legend := ax.get_legend():  # Matplotlib's own choice of place does not see contours.
-        legend.set_loc(f"{'lower' if free[1] > 0 else 'upper'} {'left' if free[0] > 0 else 'right'}")
+        legend.set(loc=f"{'lower' if free[1] > 0 else 'upper'} {'left' if free[0] > 0 else 'right'}")
     ax.grid(False)
     return ax
 

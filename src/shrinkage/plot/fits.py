@@ -92,7 +92,7 @@ def decision_boundary(scene: Scene, title: str | None, ax: "Axes | None") -> "Ax
     x, y = (Axis.around(name, column) for name, column in zip(scene.names, scene.X.T, strict=True))
     colours = [PALETTE[k % len(PALETTE)] for k in range(len(model.classes))]
     dots = (
-        scene.dots(*scene.X[scene.y == k].T, colour=colour, label=scene.label(k))
+        scene.dots(scene.X[scene.y == k, 0], scene.X[scene.y == k, 1], colour, scene.label(k))
         for k, colour in enumerate(colours)
     )
     ax = draw(Chart(title or scene.title, "", x, y, tuple(dots)), ax)
