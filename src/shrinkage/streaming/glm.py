@@ -92,6 +92,8 @@ class FromPasses:
         theta, losses, held_out, gaps = map(
             np.array, zip(*(lane.answer or () for lane in lanes), strict=True)
         )
+        if share.data.family.coupled:  # Only the differences between classes of a free feature mean anything.
+            theta -= theta.mean(1, keepdims=True) * np.array([lane.free for lane in lanes])[:, None]
         stretch = Stretch(lams, np.arange(theta.shape[2]), theta, gaps, losses / share.null_loss)
         return stretch, self._error(share, held_out)
 

@@ -211,7 +211,7 @@ def _near_enough(lane: Lane, H: Array, tol: float) -> bool:
     gain = float((lane.gradient * step).sum()) + held - lane.penalty(lane.trial)
     correction = (H @ lane.projection.ravel()).reshape(step.shape)
     size = np.abs(lane.gradient - correction) + _MARGIN * np.abs(correction)
-    (lane.shrink,), (conjugate,) = penalty.dual(size[None], lams, lane.free)
+    (lane.shrink,), (conjugate,) = penalty.dual(size[None], lams, lane.free | penalty.free)
     lane.shrink *= 1 - 1e-12 * (penalty.l1_ratio == 1)
 
     moving = np.abs(step).max()

@@ -23,10 +23,11 @@ from shrinkage.tables.options import ReadOptions
 from shrinkage.tables.svmlight import is_svmlight
 from shrinkage.tables.tidy import empty_rows, tidy
 
-# A chunk is 32 MB as float64, or 16 MB as text: a tenth of a second's reading, which hides its overheads.
-CHUNK_CELLS, CHUNK_BYTES = 4_000_000, 1 << 24
-# The chunks of a Parquet file that one task of a cluster reads.
-_CHUNKS_IN_A_PIECE = 4
+# A chunk is 16 MB, as float64 or as text, which hides its overheads.
+CHUNK_CELLS, CHUNK_BYTES = 2_000_000, 1 << 24
+# The chunks of a Parquet file in one query. It bounds what Polars reads ahead, at 240 MB; with fewer,
+# more pages would be decompressed twice, once on each side of a cut.
+_CHUNKS_IN_A_PIECE = 15
 _SUFFIXES = (".parquet", ".parq", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TOTAL = r"^(?i:(?:grand )?totals?:?|sum:?|summe|gesamt)$"
@@ -136,10 +137,10 @@ class ParquetPiece:
 
     def chunks(self) -> Iterator[Chunk]:
         with _reading(self.path):
-            table, stop = _scan(self.path), self.start + self.rows
-            step = rows_in_a_chunk(len(table.collect_schema()))
-            for start in range(self.start, stop, step):
-                yield Chunk(table.slice(start, min(step, stop - start)).collect(), self.name, start)
+            table, start = _scan(self.path).slice(self.start, self.rows), self.start
+            for rows in table.collect_batches(chunk_size=rows_in_a_chunk(len(table.collect_schema()))):
+                yield Chunk(rows, self.name, start)
+                start += rows.height
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,191 @@
+"""Files, folders and lazy tables against the same table in memory."""
+
+import gzip
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from reference import make
+
+from shrinkage.api import fitting, large, streamed
+from shrinkage.api.options import Options
+from shrinkage.api.rows import Observations
+from shrinkage.errors import DataWarning, InputError
+from shrinkage.tables import pieces, tallies
+from shrinkage.tables.files import read_table
+
+
+def written(table, form, folder):
+    if form == "lazy":
+        return table.lazy()
+    if form in ("folder", "glob"):
+        for i, (start, stop) in enumerate([(0, 0), (0, 7), (7, 400), (400, 400), (400, len(table))]):
+            table[start:stop].select(table.columns[:: -1 if i == 4 else 1]).write_parquet(
+                folder / f"{i}.parquet"
+            )
+        (folder / "_SUCCESS").touch()
+        return folder if form == "folder" else str(folder / "*.parquet")
+    path = folder / f"table.{form}"
+    if form == "parquet":
+        table.write_parquet(path, row_group_size=70)
+    else:
+        path.write_bytes((gzip.compress if form == "csv.gz" else bytes)(table.write_csv().encode()))
+    return path
+
+
+def numbers(n=900):
+    X, y = make(n=n, p=4)
+    return pl.DataFrame(X, schema=list("abcd")).with_columns(y=y)
+
+
+def assert_same(ours, theirs):
+    for mine, other in zip(ours.encoding.columns, theirs.encoding.columns, strict=True):
+        if hasattr(mine, "mean"):
+            assert mine.mean == pytest.approx(other.mean, rel=1e-12)
+            mine = replace(mine, mean=other.mean)
+        assert mine == other
+    assert (ours.rows, ours.rows_without_target) == (theirs.rows, theirs.rows_without_target)
+    assert ours.lam == pytest.approx(theirs.lam)
+    np.testing.assert_allclose(ours.coef * ours.sds, theirs.coef * theirs.sds, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("form", "target"),
+    [
+        *((form, "price") for form in ("parquet", "csv", "csv.gz", "folder", "glob", "lazy")),
+        ("parquet", "sold"),
+    ],
+)
+def test_encoding_curve_and_model_equal_those_in_memory(mixed, tmp_path, form, target):
+    table = mixed.drop("sold" if target == "price" else "price")
+    source = written(table, form, tmp_path)
+    table = read_table(source) if "csv" in form else table
+    options = Options("gaussian" if target == "price" else "logistic", 0.5, lams=[0.1, 0.03, 0.003], tol=1e-7)
+    ours = streamed.fit_model(Observations(source, target, "weight"), replace(options, cv="fold"))
+    X = table.drop(target, "weight", "fold")
+    theirs = fitting.fit_model(Observations(X, table[target], table["weight"], groups=table["fold"]), options)
+    assert_same(ours, theirs)
+    np.testing.assert_allclose(np.sort(ours.cv.fold_errors, 0), np.sort(theirs.cv.fold_errors, 0), rtol=1e-4)
+    assert ours.target == target and np.array_equal(ours.classes, theirs.classes)
+    np.testing.assert_allclose(
+        streamed.linear_predictor(ours, source, None), theirs.linear_predictor(X), atol=1e-5
+    )
+
+
+def test_least_squares_reads_numbers_once_and_categories_twice(mixed, tmp_path, passes):
+    streamed.fit_model(Observations(written(numbers(), "parquet", tmp_path), "y"), Options())
+    assert len(passes) == 1
+    streamed.fit_model(Observations(written(mixed, "parquet", tmp_path), "price"), Options())
+    assert len(passes) == 1 + 2
+
+
+@pytest.mark.parametrize("late", [None, "3+"])
+def test_what_only_the_last_rows_show_is_still_learnt(tmp_path, late):
+    rooms = [str(i % 3) for i in range(860)] + [late] * 40
+    path = written(numbers().with_columns(rooms=pl.Series(rooms)), "csv", tmp_path)
+    table, options = read_table(path), Options(lam=0.01, l1_ratio=0.5)
+    ours = streamed.fit_model(Observations(path, "y"), options)
+    assert_same(ours, fitting.fit_model(Observations(table.drop("y"), table["y"]), options))
+    assert ours.feature_names[-1] == ("rooms=3+" if late else "rooms is missing")
+
+
+def test_a_class_that_comes_last_is_found(tmp_path):
+    table = numbers(600).with_columns(y=pl.Series([0, 1] * 280 + [2] * 40))
+    model = streamed.fit_model(
+        Observations(written(table, "parquet", tmp_path), "y"), Options("logistic", lam=0.01)
+    )
+    assert model.family == "multinomial" and model.classes.tolist() == [0, 1, 2]
+
+
+def test_a_row_of_totals_is_left_out(tmp_path):
+    table = numbers().with_columns(pl.all().abs(), kind=pl.Series(["p", "q", "r"] * 300))
+    totals = table.drop("kind").sum().with_columns(kind=pl.lit("Total"))
+    with pytest.warns(DataWarning, match="holds totals"):
+        model = streamed.fit_model(
+            Observations(written(pl.concat([table, totals]), "csv", tmp_path), "y"), Options()
+        )
+    assert model.rows == 900
+
+
+def test_many_groups_stay_together(monkeypatch, tmp_path):
+    """Each group's y is its own constant, so a split group would be predicted from its twin rows."""
+    monkeypatch.setattr(tallies, "MOST_VALUES", 20)
+    group = np.tile(np.arange(60), 8)
+    table = pl.DataFrame(np.eye(60)[group]).with_columns(
+        g=group, y=np.random.default_rng(0).normal(size=60)[group]
+    )
+    monkeypatch.setattr(pieces, "CHUNK_CELLS", 9000)
+    path, options = written(table, "parquet", tmp_path), Options(lams=[1e-3], l1_ratio=0.0)
+    cv = streamed.cv_path(Observations(path, "y", groups="g"), options)
+    assert cv.mean[0] > 0.9 * cv.null_mean > 100 * streamed.cv_path(Observations(path, "y"), options).mean[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            lambda table: table.with_columns(pl.col("b").cast(pl.String)),
+            r"'b' holds numbers in .*0.parquet.*text in .*1.parquet",
+        ),
+        (lambda table: table.drop("c"), r"1.parquet.*lacks column 'c'"),
+        (lambda table: table.with_columns(e=1), r"1.parquet.*new column 'e'"),
+        (lambda table: table.with_columns(d=np.inf), r"1.parquet.*'d' has an infinite value"),
+    ],
+)
+def test_a_changed_schema_names_the_file_and_the_column(tmp_path, change, message):
+    numbers().write_parquet(tmp_path / "0.parquet")
+    change(numbers()).write_parquet(tmp_path / "1.parquet")
+    with pytest.raises(InputError, match=message):
+        streamed.fit_path(Observations(tmp_path, "y"), Options())
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv.gz"])
+def test_a_damaged_file_is_named(tmp_path, form):
+    path = written(numbers(), form, tmp_path)
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2] + bytes(3000) + data[len(data) // 2 + 3000 :])
+    with pytest.raises(InputError, match=f"table.{form}"):
+        streamed.fit_path(Observations(path, "y"), Options())
+
+
+def test_text_among_numbers_names_the_file_and_the_column(tmp_path):
+    table = numbers().with_columns(pl.col("a").cast(pl.String))
+    table[800, "a"] = "ask agent"
+    with pytest.raises(InputError, match=r"'a' has text.*table.csv.*ask agent"):
+        streamed.fit_path(Observations(written(table, "csv", tmp_path), "y"), Options())
+
+
+def test_too_many_features_are_refused_before_any_pass(monkeypatch, passes):
+    monkeypatch.setattr(large, "free_memory", lambda: 16e9)
+    with pytest.raises(InputError, match=r"50,000 features.*Drop columns"):
+        streamed.cv_path(Observations(np.zeros((3, 50_000)), np.arange(3.0)), Options())
+    assert not passes
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"degree": 2},
+        {"budget": 1.0},
+        {"solver": "gd"},
+        {"keep_predictions": True},
+        {"lam": "bic"},
+        {"cv": "loo"},
+    ],
+)
+def test_an_option_that_streaming_lacks_is_refused(option):
+    with pytest.raises(InputError, match=rf"{next(iter(option))}.*into memory"):
+        streamed.fit_model(Observations(numbers().lazy(), "y"), Options(**option))
+
+
+def test_a_memory_map_is_read_in_place(tmp_path):
+    X, y = make(n=700)
+    np.save(tmp_path / "X.npy", X.astype(np.float32))
+    ours = streamed.fit_model(Observations(tmp_path / "X.npy", y), Options(lam=0.1))
+    np.testing.assert_allclose(
+        ours.coef, fitting.fit_model(Observations(X.astype(np.float32), y), Options(lam=0.1)).coef, atol=1e-9
+    )
+    X[650, 2] = np.nan
+    with pytest.raises(InputError, match=r"after its first 561 rows.*NaN in row 89, column 2"):
+        streamed.fit_model(Observations(X, y), Options(lam=0.1))
