@@ -177,6 +177,6 @@ def cost() -> None:
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:] or (10_000, 400))
+    first, count = map(int, sys.argv[1:] or (10_000, 320))
     accuracy(range(first, first + count))
     cost()
