@@ -14,6 +14,7 @@ from shrinkage.api import arrays
 from shrinkage.api.rows import column_numbers, refuse
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.families import FAMILIES
 from shrinkage.streaming.block import Block
 from shrinkage.streaming.devices import Device, on_device, to_host
 from shrinkage.streaming.positions import random_folds, scramble
@@ -51,6 +52,7 @@ class Layout:
     labelled: bool
     log_target: bool
     decimal: str | None
+    family: str
 
     def open(self, chunk: Chunk) -> "Opened":
         beside = dict(chunk.beside)
@@ -74,6 +76,12 @@ class Layout:
             present &= weights > 0
         if "offset" in beside:
             offset = column_numbers(None, beside["offset"], "offset", present, self.decimal)
+        family = FAMILIES.get(self.family)
+        if getattr(family, "non_negative", False):
+            zero_allowed = not getattr(family, "positive", False)
+            remedy = f"The {self.family} family cannot fit that: use another, or leave those rows out."
+            problem, wrong = ("negative", y < 0) if zero_allowed else ("not positive", y <= 0)
+            refuse(beside["y"], "y", problem, present & wrong, remedy)
         if self.log_target:
             remedy = "It has no logarithm there: fit it as it is, or leave those rows out."
             refuse(beside["y"], "y", "not positive", present & (y <= 0), remedy)

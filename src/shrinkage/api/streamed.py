@@ -21,6 +21,7 @@ from shrinkage.api.sources import open_source
 from shrinkage.api.survey import Surveyed, survey
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.families import FAMILIES
 from shrinkage.results import CrossValidation, Path
 from shrinkage.streaming.devices import to_host
 from shrinkage.streaming.fits import StreamedFit
@@ -34,7 +35,6 @@ from shrinkage.tables.tallies import with_means
 SUPPORTED = {"family", "l1_ratio", "lam", "lams", "cv", "standardize", "fit_intercept", "penalty_factor"}
 SUPPORTED |= {"n_jobs", "random_state", "categorical", "log_target", "decimal", "day_first"}
 SUPPORTED |= {"tol", "progress", "device"}
-_FAMILIES = ("gaussian", "binomial", "multinomial", "logistic")
 _IN_MEMORY = "or read the data (or a sample of it) into memory as a dataframe or a NumPy array."
 
 
@@ -51,7 +51,9 @@ def check_supported(given: Observations, options: Options) -> None:
         raise InputError(
             f"{unused[0]} cannot be used on streamed, Dask or GPU data. Leave it out, {_IN_MEMORY}"
         )
-    if options.family not in _FAMILIES:
+    family = FAMILIES.get(options.family)
+    # Cox's loss is no sum over rows, and a block has one numeric target.
+    if family and (family.name == "cox" or (family.quadratic and family.name != "gaussian")):
         raise InputError(f"The {options.family} family cannot be streamed. Use another, {_IN_MEMORY}")
     if isinstance(options.lam, str) and options.lam not in HELD_OUT_RULES:
         raise InputError(f"lam={options.lam!r} cannot be streamed. Use 'cv', '1se' or a number, {_IN_MEMORY}")

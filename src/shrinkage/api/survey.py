@@ -133,13 +133,15 @@ def _layout(
             raise InputError(
                 f"{role} names a column, but X is an array. Pass a table, or the values themselves."
             )
-        return Layout(None, (), {}, frozenset(), labelled, bool(options.log_target), None)
+        return Layout(None, (), {}, frozenset(), labelled, bool(options.log_target), None, options.family)
     roles = {role: find_column(columns, name) for role, name in named.items()}
     taken = {*roles.values(), *(find_column(columns, name) for name in drop)}
     if not (features := tuple(name for name in columns if name not in taken)):
         raise InputError("No column is left to predict from. Add one, or drop fewer.")
     marked = frozenset(find_column(features, name) for name in categorical)
-    return Layout(columns, features, roles, marked, labelled, bool(options.log_target), options.decimal)
+    return Layout(
+        columns, features, roles, marked, labelled, bool(options.log_target), options.decimal, options.family
+    )
 
 
 def _check_memory(features: int, outputs: int, folds: int) -> None:

@@ -107,6 +107,9 @@ def _share(data: Outline, moments: Moments, held_out: int, centre: Array) -> Sha
             f"The training rows of fold {held_out} have only one class. "
             "Use other folds or another seed, so that both classes stay in training."
         )
+    if not (data.family.quadratic or data.family.has_classes or y_mean[0] > 0):
+        where = "every row" if held_out < 0 else f"every training row of fold {held_out}"
+        raise InputError(f"The target is zero in {where}, so its log mean is not finite. Check the target.")
     used = np.r_[:p, -2, -1]
     quadratic = Quadratic.of(
         data, Moments(moments.products[np.ix_(used, used)], moments.origin[used]), _no_rows
