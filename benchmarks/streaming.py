@@ -51,12 +51,13 @@ def read(path):
     """Polars' streaming engine and slices of the file, whichever is quicker."""
     import polars as pl
 
-    table, start = pl.scan_parquet(path), time.perf_counter()
-    rows = sum(batch.height for batch in table.collect_batches())
-    middle = time.perf_counter()
-    for first in range(0, rows, ROW_GROUP):
-        table.slice(first, ROW_GROUP).collect()
-    return {"seconds": min(middle - start, time.perf_counter() - middle)}
+    table = pl.scan_parquet(path)
+    with timed(batches := {}):
+        rows = sum(batch.height for batch in table.collect_batches())
+    with timed(slices := {}):
+        for first in range(0, rows, ROW_GROUP):
+            table.slice(first, ROW_GROUP).collect()
+    return {key: min(batches[key], slices[key]) for key in ("seconds", "CPU")}
 
 
 @contextmanager
@@ -200,10 +201,11 @@ def files(rows, folder):
                 apart(read, path),
                 apart(fit, path, "gaussian"),
             )
-            ratio = {"x reading": fitting["seconds"] / reading["seconds"]} if "seconds" in fitting else {}
-            show(
-                f"least squares, {n:,} rows", size | fitting | {"reading seconds": reading["seconds"]} | ratio
-            )
+            ratios = {
+                f"{key} over reading's": fitting[key] / reading[key] for key in reading if key in fitting
+            }
+            show(f"reading, {n:,} rows", size | reading)
+            show("  least squares", fitting | ratios)
         size = apart(write, path, 2 * ROW_GROUP, "label")
         show(f"logistic, {2 * ROW_GROUP:,} rows", size | apart(fit, path, "binomial"))
     show("summaries", apart(traffic))

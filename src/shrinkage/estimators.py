@@ -45,6 +45,7 @@ class Estimator(BaseEstimator):
         tol: The largest duality gap along the path. The returned model is polished beyond it.
         n_jobs: Threads to use. None takes as many as BLAS is allowed.
         random_state: Seeds the folds.
+        device: "cuda" sums blocks of rows on a GPU, through CuPy.
 
     Attributes:
         coef_: The coefficients, in the columns' own units.
@@ -79,6 +80,7 @@ class Estimator(BaseEstimator):
     tol: float = 1e-4
     n_jobs: int | None = None
     random_state: Any = 0
+    device: str = "cpu"
 
     def options(self) -> Options:
         """This estimator's settings as one checked record."""
@@ -87,7 +89,7 @@ class Estimator(BaseEstimator):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
-        """Fit to an array, a sparse matrix or a table. The arguments are those of `cv_path`."""
+        """Fit to an array, a sparse matrix, a table or files. The arguments are those of `cv_path`."""
         from shrinkage.api.fitting import fit_keeping_data  # A loaded model predicts without Numba.
 
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):

@@ -9,12 +9,14 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 from reference import FAMILIES, fixed_folds, make
 
+import shrinkage as sh
 from shrinkage.api import fitting, streamed
 from shrinkage.api.options import Options
 from shrinkage.api.rows import Observations
+from shrinkage.cli import main
 from shrinkage.streaming.backends import Backend
 
 UNEVEN = (0, 3, 250, 0, 47, 100)
@@ -63,9 +65,18 @@ def test_a_dataframe_has_the_same_folds_and_predictions_as_a_file(client, mixed,
         ours = streamed.fit_model(rows, Options())
         assert ours.feature_names == theirs.feature_names
         np.testing.assert_allclose(ours.cv.fold_errors, theirs.cv.fold_errors, rtol=1e-8)
-    np.testing.assert_allclose(
-        streamed.linear_predictor(ours, frame, None), theirs.linear_predictor(table), atol=1e-8
-    )
+    np.testing.assert_allclose(ours.linear_predictor(frame, None), theirs.linear_predictor(table), atol=1e-8)
+
+
+def test_the_command_has_the_workers_read_its_files(client, mixed, tmp_path):
+    for i in range(2):
+        mixed[300 * i : 300 * i + 300].write_csv(tmp_path / f"{i}.csv")
+    line = ["fit", str(tmp_path), "--target", "price", "--out"]
+    with get_task_stream(client) as tasks:
+        assert main([*line, str(tmp_path / "far"), "--scheduler", client.scheduler.address]) == 0
+    assert main([*line, str(tmp_path / "near")]) == 0 and tasks.data
+    far, near = (sh.load(tmp_path / name / "model.json") for name in ("far", "near"))
+    np.testing.assert_allclose(far.coef_, near.coef_, atol=1e-9)
 
 
 def test_a_worker_that_ends_mid_fit_changes_nothing(client, monkeypatch):

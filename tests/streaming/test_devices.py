@@ -1,13 +1,18 @@
 """The GPU's code, on a strict array-API library whose arrays cannot be mixed with NumPy's."""
 
+import sys
+from types import SimpleNamespace
+
 import array_api_strict as strict
 import numpy as np
 import pytest
 from reference import FAMILIES, make
 
-from shrinkage.api import fitting, streamed
+import shrinkage as sh
+from shrinkage.api import fitting, streamed, survey
 from shrinkage.api.options import Options
 from shrinkage.api.rows import Observations
+from shrinkage.streaming.devices import Device
 from shrinkage.tables import pieces
 
 
@@ -34,5 +39,22 @@ def test_another_array_library_gives_the_same_model(family, monkeypatch):
         ours.cv.mean, streamed.cv_path(Observations(X, y, weights, offset), options).mean, rtol=1e-8
     )
     np.testing.assert_allclose(
-        streamed.linear_predictor(ours, elsewhere(X), offset), theirs.linear_predictor(X, offset), atol=1e-5
+        ours.linear_predictor(elsewhere(X), offset), theirs.linear_predictor(X, offset), atol=1e-5
     )
+
+
+def test_a_table_is_sent_to_the_device(monkeypatch, mixed):
+    monkeypatch.setattr(survey, "gpu", lambda: Device("array_api_strict", strict.Device("device1")))
+    X, y = mixed.select("area", "town"), mixed["sold"]
+    ours, theirs = (sh.LogisticRegression(0.01, device=device).fit(X, y) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("cupy", "message"),
+    [(None, r"shrinkage\[gpu\]"), (SimpleNamespace(cuda=SimpleNamespace(is_available=bool)), "finds none")],
+)
+def test_without_a_gpu_the_error_says_what_is_missing(monkeypatch, cupy, message):
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    with pytest.raises(sh.InputError, match=message):
+        sh.Lasso(device="cuda").fit(*make())

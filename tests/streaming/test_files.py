@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from reference import make
 
+import shrinkage as sh
 from shrinkage.api import fitting, large, streamed
 from shrinkage.api.options import Options
 from shrinkage.api.rows import Observations
@@ -68,9 +69,7 @@ def test_encoding_curve_and_model_equal_those_in_memory(mixed, tmp_path, form, t
     assert_same(ours, theirs)
     np.testing.assert_allclose(np.sort(ours.cv.fold_errors, 0), np.sort(theirs.cv.fold_errors, 0), rtol=1e-4)
     assert ours.target == target and np.array_equal(ours.classes, theirs.classes)
-    np.testing.assert_allclose(
-        streamed.linear_predictor(ours, source, None), theirs.linear_predictor(X), atol=1e-5
-    )
+    np.testing.assert_allclose(ours.linear_predictor(source, None), theirs.linear_predictor(X), atol=1e-5)
 
 
 def test_least_squares_reads_numbers_once_and_categories_twice(mixed, tmp_path, passes):
@@ -189,3 +188,24 @@ def test_a_memory_map_is_read_in_place(tmp_path):
     X[650, 2] = np.nan
     with pytest.raises(InputError, match=r"after its first 561 rows.*NaN in row 89, column 2"):
         streamed.fit_model(Observations(X, y), Options(lam=0.1))
+
+
+def test_the_public_calls_take_a_file(tmp_path):
+    table, path = numbers(), written(numbers(), "parquet", tmp_path)
+    X, y = table.drop("y"), table["y"]
+    np.testing.assert_allclose(sh.fit_path(str(path), "y").coefs, sh.fit_path(X, y).coefs, atol=1e-8)
+    model = sh.Lasso().fit(path, "y")
+    assert model.lam_ == sh.cv_path(table.lazy(), "y").lam_min
+    np.testing.assert_allclose(model.predict(path), sh.Lasso(model.lam_).fit(X, y).predict(X))
+    with pytest.raises(InputError, match="y must be the name of a column"):
+        sh.Lasso().fit(path, y)
+
+
+def test_only_a_large_memory_map_streams(tmp_path, monkeypatch, passes):
+    X, y = make()
+    np.save(tmp_path / "X.npy", X)
+    sh.fit_path(np.load(tmp_path / "X.npy", mmap_mode="r"), y)
+    assert not passes
+    monkeypatch.setattr(large, "MOST_BYTES", 100)
+    sh.fit_path(np.load(tmp_path / "X.npy", mmap_mode="r"), y)
+    assert len(passes) == 1

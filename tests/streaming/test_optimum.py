@@ -135,3 +135,13 @@ def test_separation_is_named():
     X, _ = make()
     with pytest.raises(sh.InputError, match="separation"):
         streamed.fit_model(Observations(X, X[:, 0] > 0), Options("binomial", lam=0))
+
+
+def test_subsampled_hessians_change_no_solution(passes, monkeypatch):
+    monkeypatch.setattr(pieces, "CHUNK_CELLS", 10**5)
+    X, y = make("binomial", 30_000, 4)
+    path = streamed.fit_path(Observations(X, y), Options("binomial", lams=[0.1, 0.001], tol=1e-9))
+    assert any(request.stride > 1 for one in passes[1:] for request in one.requests)
+    np.testing.assert_allclose(
+        path.coefs[1], sh.LogisticRegression(0.001, l1_ratio=1).fit(X, y).coef_[0], atol=1e-6
+    )

@@ -9,6 +9,7 @@ from shrinkage import threads
 from shrinkage.api.degrees import DegreeValidation
 from shrinkage.api.giveaways import giveaways
 from shrinkage.api.inputs import Prepared, prepare
+from shrinkage.api.large import is_streamed
 from shrinkage.api.model import HeldOutError, Model
 from shrinkage.api.options import HELD_OUT_RULES, Options
 from shrinkage.api.paths import finish, validate_degrees
@@ -42,7 +43,12 @@ def fit_model(given: Observations, options: Options) -> Model:
     return fit_keeping_data(given, options)[0]
 
 
-def fit_keeping_data(given: Observations, options: Options) -> tuple[Model, Prepared]:
+def fit_keeping_data(given: Observations, options: Options) -> tuple[Model, Prepared | None]:
+    """Streamed data is not kept."""
+    if is_streamed(given.X, options.device):
+        from shrinkage.api import streamed
+
+        return streamed.fit_model(given, options), None
     with threads.budget(options.n_jobs):
         prepared, choice = _choose(prepare(given, options), options)
         solved = _solve(prepared, options, choice)

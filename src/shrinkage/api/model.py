@@ -1,6 +1,6 @@
 """A fitted model: all that is needed to predict with it and to explain it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from shrinkage.api import arrays
 from shrinkage.api.features import Features
+from shrinkage.api.large import is_streamed
 from shrinkage.api.rows import column_numbers
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.errors import InputError
@@ -147,6 +148,13 @@ class Model:
 
     def linear_predictor(self, X: Any, offset: Any = None) -> Array:
         """(rows, outputs)."""
+        if is_streamed(X):
+            from shrinkage.api.streamed_predictions import by_chunks
+
+            light = replace(self, path=None, cv=None)  # It may be sent to a cluster.
+            return by_chunks(
+                light.linear_predictor, X, offset, self.encoding.categories if self.encoding else ()
+            )
         given, X = X, self.features(X)
         with np.errstate(all="ignore"):
             eta = X @ self.coef.T + self.intercept

@@ -45,6 +45,7 @@ class Options:
     log_target: bool = False
     decimal: str | None = None
     day_first: bool | None = None
+    device: str = "cpu"
     # Told (fits done, fits planned), from any thread.
     progress: Callable[[int, int], None] | None = None
 
@@ -72,6 +73,7 @@ class Options:
             raise InputError(
                 f"A log target needs the gaussian family, not {self.family}. Leave out one of them."
             )
+        one_of("device", self.device, ("cpu", "cuda"))
         self._check_degree()
         self._check_solver()
         self._check_budget()

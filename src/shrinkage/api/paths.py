@@ -10,6 +10,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.api.degrees import choose_degree
 from shrinkage.api.inputs import Prepared, prepare
+from shrinkage.api.large import is_streamed
 from shrinkage.api.options import Options
 from shrinkage.api.rows import Observations
 from shrinkage.api.splits import make_folds
@@ -42,12 +43,16 @@ def fit_path(
     tol: float = 1e-4,
     n_jobs: int | None = None,
     random_state: Any = 0,
+    device: str = "cpu",
 ) -> Path:
     """Fit a model at each value of `lam`, and prove each by its duality gap.
 
     Args:
-        X: An array, a SciPy sparse matrix, or a pandas, Polars or Arrow table.
-        y: The target: numbers, or labels of any type for classes.
+        X: An array, a SciPy sparse matrix, or a pandas, Polars or Arrow table. A Parquet or CSV
+            file, a folder or glob of them, a LazyFrame, a large memory map, and Dask or CuPy data
+            are read a block at a time.
+        y: The target: numbers, or labels of any type for classes. With a table that is read in
+            blocks, a column's name, as `sample_weight`, `offset`, `groups` and `cv` may be too.
         family: "gaussian", "binomial" or "multinomial".
         l1_ratio: 1 is the lasso, 0 is ridge, and between them is the elastic net.
         lams: The values, in any order; the path has them largest first. None makes a grid of 100.
@@ -66,6 +71,7 @@ def fit_path(
         tol: The largest duality gap, as a share of the null model's loss.
         n_jobs: Threads to use. None takes as many as BLAS is allowed. Results do not depend on it.
         random_state: Seeds the folds in `cv_path`. A path alone has nothing random.
+        device: "cuda" sums the blocks on a GPU, through CuPy.
 
     Examples:
         >>> import numpy as np, shrinkage as sh
@@ -77,6 +83,10 @@ def fit_path(
     options = Options.pick(locals())
     if options.degree == "cv":
         raise InputError("degree='cv' needs folds, which fit_path has not. Use cv_path, or give a number.")
+    if is_streamed(X, device):
+        from shrinkage.api import streamed
+
+        return streamed.fit_path(Observations(X, y, sample_weight, offset), options)
     with threads.budget(n_jobs):
         prepared = prepare(Observations(X, y, sample_weight, offset), options)
         data, given = prepared.data, options.sorted_lams()
@@ -110,6 +120,7 @@ def cv_path(
     tol: float = 1e-4,
     n_jobs: int | None = None,
     random_state: Any = 0,
+    device: str = "cpu",
 ) -> CrossValidation:
     """Fit the path, and measure its held-out error. The other arguments are those of `fit_path`.
 
@@ -132,6 +143,10 @@ def cv_path(
         True
     """
     options = Options.pick(locals())
+    if is_streamed(X, device):
+        from shrinkage.api import streamed
+
+        return streamed.cv_path(Observations(X, y, sample_weight, offset, groups), options)
     with threads.budget(n_jobs):
         return validate(prepare(Observations(X, y, sample_weight, offset, groups), options), options).result
 

@@ -91,7 +91,7 @@ def open_source(X: Any, beside: Mapping[str, Any], as_text: Sequence[str] = ()) 
     options = replace(
         X.options, expected=[*X.options.expected, *names], as_text=[*X.options.as_text, *as_text]
     )
-    pieces = [piece for path in find_files(X.source) for piece in pieces_of(path, options)]
+    pieces = [piece for path in find_files(X.source) for piece in pieces_of(path, options, X.on_cluster)]
     if not pieces:
         raise InputError(f"{os.fspath(X.source)!r} has no rows. Check how it was exported.")
     lengths = None if any(piece.rows is None for piece in pieces) else [piece.rows or 0 for piece in pieces]

@@ -1,34 +1,27 @@
-"""`fit_path`, `cv_path`, a model and its predictions, for data that is read a block at a time."""
+"""`fit_path`, `cv_path` and one model, for data that is read a block at a time."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import MISSING, dataclass, fields, replace
-from operator import add
+from dataclasses import MISSING, fields, replace
 from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
 
 from shrinkage import threads
-from shrinkage.api.arrays import is_table
 from shrinkage.api.giveaways import giveaways
 from shrinkage.api.inputs import Prepared
 from shrinkage.api.model import HeldOutError, Model
 from shrinkage.api.options import HELD_OUT_RULES, Options
-from shrinkage.api.paths import finish
 from shrinkage.api.rows import Observations, name_of
-from shrinkage.api.sources import open_source
 from shrinkage.api.survey import Surveyed, survey
 from shrinkage.arrays import Array
-from shrinkage.errors import InputError
+from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.families import FAMILIES
 from shrinkage.results import CrossValidation, Path
-from shrinkage.streaming.devices import to_host
 from shrinkage.streaming.fits import StreamedFit
 from shrinkage.tables.encoding import Encoded
-from shrinkage.tables.frames import open_frame
-from shrinkage.tables.names import find_column
-from shrinkage.tables.pieces import Chunk, blaming
 from shrinkage.tables.tallies import with_means
 
 # Any other option must be at its default, so that one added later is refused and not ignored.
@@ -72,7 +65,7 @@ def _fitting(
 
 
 def _prepared(fit: StreamedFit, found: Surveyed) -> Prepared:
-    """What `finish` and `giveaways` ask of it, with the kept rows for all the rows."""
+    """What `giveaways` asks of it, with the kept rows for all the rows."""
     encoding, kept, encoded, codes = found.reader.encoding, fit.kept, None, None
     if encoding:
         encoding = with_means(encoding, fit.shares[0].means)
@@ -90,9 +83,20 @@ def _prepared(fit: StreamedFit, found: Surveyed) -> Prepared:
     return cast(Prepared, stand_in)
 
 
+def _finish(path: Path, prepared: Prepared, tol: float, fold_gaps: Array | float = 0.0) -> Path:
+    if not (worst := np.maximum(path.gaps, fold_gaps).max()) <= tol:
+        warnings.warn(
+            f"Further passes did not bring every gap to tol={tol:g}; the worst is {worst:.1e}. That happens "
+            "when tol or lam is tiny, or columns are nearly dependent. Raise tol or lam, or fit in memory.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    return replace(path, feature_names=prepared.feature_names, classes=prepared.classes)
+
+
 def fit_path(given: Observations, options: Options) -> Path:
     with _fitting(given, options, folds=False) as (fit, _, prepared):
-        return finish(fit.path(options.sorted_lams(), options.tol), prepared, options.tol)
+        return _finish(fit.path(options.sorted_lams(), options.tol), prepared, options.tol)
 
 
 def cv_path(given: Observations, options: Options) -> CrossValidation:
@@ -102,7 +106,7 @@ def cv_path(given: Observations, options: Options) -> CrossValidation:
 
 def _validate(fit: StreamedFit, prepared: Prepared, options: Options) -> CrossValidation:
     cv = fit.cross_validation(options.sorted_lams(), options.tol)
-    return replace(cv, path=finish(cv.path, prepared, options.tol, cv.fold_gaps))
+    return replace(cv, path=_finish(cv.path, prepared, options.tol, cv.fold_gaps))
 
 
 def fit_model(given: Observations, options: Options) -> Model:
@@ -113,7 +117,7 @@ def fit_model(given: Observations, options: Options) -> Model:
             at = cv.index_min if lam == "cv" else cv.index_1se
             lam, mean, se = (float(values[at]) for values in (cv.lams, cv.mean, cv.se))
             error = HeldOutError(cv.error_name, mean, se, cv.null_mean, cv.null_se, cv.n_folds)
-        point = finish(fit.exact(float(lam)), prepared, options.tol)
+        point = _finish(fit.exact(float(lam)), prepared, options.tol)
     roles = found.reader.layout.roles
     model = Model(
         point.family,
@@ -148,30 +152,3 @@ def fit_model(given: Observations, options: Options) -> Model:
 def _own_name(values: Any) -> str | None:
     """A Dask array's `name` is its key in the graph."""
     return None if hasattr(values, "chunks") else name_of(values)
-
-
-@dataclass(frozen=True)
-class Predictor:
-    """The linear predictor of a chunk. `offset` is the name of a column."""
-
-    model: Model
-    offset: str | None
-
-    def __call__(self, chunk: Chunk, _: int = 0) -> list[Array]:
-        if not len(chunk):
-            return []
-        X, offset = chunk.X if is_table(chunk.X) else to_host(chunk.X), chunk.beside.get("offset")
-        with blaming(chunk.source, chunk.first_row):
-            if self.offset is not None:
-                offset = X[find_column(open_frame(X).names, self.offset)]
-            return [self.model.linear_predictor(X, offset)]
-
-
-def linear_predictor(model: Model, X: Any, offset: Any) -> Array:
-    """For all rows, in order, as one NumPy array."""
-    backend = open_source(
-        X, {} if offset is None else {"offset": offset}, model.encoding.categories if model.encoding else ()
-    )
-    predictor = Predictor(replace(model, path=None, cv=None), offset if isinstance(offset, str) else None)
-    with threads.budget(None):
-        return np.concatenate([np.zeros((0, len(model.coef))), *(backend.run(predictor, add) or ())])

@@ -68,6 +68,13 @@ def fit(
     ] = None,
     max_iter: Annotated[int | None, Option(metavar="N", help="A limit on the solver's iterations.")] = None,
     n_jobs: shared.Jobs = None,
+    stream: Annotated[
+        bool | None, Option(help="Read a block at a time; by default, if the data is large.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read the files.")
+    ] = None,
+    device: Annotated[str, Option(metavar="NAME", help="cpu, or cuda for a GPU.")] = "cpu",
     separator: shared.Separator = None,
     decimal: shared.Decimal = None,
     day_first: shared.DayFirst = None,
@@ -78,6 +85,7 @@ def fit(
     # A parameter with the name of a field of `Options` reaches the fit as it is.
     given = dict(locals())
     from shrinkage.api.options import Options
+    from shrinkage.cli import streamed
     from shrinkage.cli.training import training_set
 
     outputs.check_folder(out, file)
@@ -85,6 +93,9 @@ def fit(
     settings["degree"] = int(degree) if degree.isdecimal() else degree
     # A mistyped option is refused before a large file is read.
     Options.pick(settings | {"family": "gaussian" if family == "auto" else family})
+    if streamed.is_wanted(given):
+        outputs.deliver(streamed.fit(given, settings), out, json)
+        return
     training = training_set(given)
     settings |= training.settings
     model, diagnosis = fit_showing_progress(training.observations, settings), None

@@ -26,6 +26,9 @@ def predict(
         Path | None, Option(metavar="FILE", help="Write the CSV here, not to standard output.")
     ] = None,
     offset: shared.Offset = None,
+    stream: Annotated[
+        bool | None, Option(help="Read a block at a time; by default, if the data is large.")
+    ] = None,
     separator: shared.Separator = None,
     decimal: shared.Decimal = None,
     day_first: shared.DayFirst = None,
@@ -35,15 +38,20 @@ def predict(
     """Print a CSV with a prediction for each row, in order, and each class's probability."""
     given = dict(locals())
     from shrinkage.api.saving import load_model
+    from shrinkage.cli import streamed
     from shrinkage.cli.reading import rows_for
 
     model_file = outputs.model_path(model_file)
     if out is not None:
         outputs.refuse_overwriting(out, model_file, file)
     model = load_model(model_file)
+    for_terminal = out is None and sys.stdout.isatty()
+    if streamed.is_wanted(given):
+        streamed.predict(model, given, lambda eta: _csv(model, eta, for_terminal))
+        return
     rows = rows_for(model, given)
     eta = model.linear_predictor(rows.X, rows.offset)
-    text = _csv(model, eta, for_terminal=out is None and sys.stdout.isatty())
+    text = _csv(model, eta, for_terminal)
     if out is None:
         sys.stdout.buffer.write(text.encode())
     else:

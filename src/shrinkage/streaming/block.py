@@ -88,6 +88,7 @@ class Request:
         curved: The columns in which to sum each lane's Hessian.
         slots: Above 1, the Hessians are kept apart for this many folds.
         only: "hessians" or "loss" spares the sums that come after those.
+        stride: Only one row in this many is read, and stands for them all.
         projection: A step in the `curved` columns to take out of the residual. With it, the dual is
             summed at `shrink` times what is left, and no Hessian is.
     """
@@ -97,6 +98,7 @@ class Request:
     curved: Array
     slots: int = 1
     only: Literal["hessians", "loss"] | None = None
+    stride: int = 1
     projection: Array | None = None
     shrink: Array | None = None
 
@@ -139,6 +141,12 @@ class _Tile:
     weights: Any
     offset: Any
 
+    def thinned(self, stride: int) -> "_Tile":
+        rows = slice(None, None, stride)
+        weights, offset = self.weights[rows], None if self.offset is None else self.offset[rows]
+        weights = weights * (self.weights.shape[0] / weights.shape[0])
+        return _Tile(self.fold, self.z[:, rows], self.y[:, rows], weights, offset)
+
 
 class _Total:
     """One request's sums, kept on the device until the block ends."""
@@ -158,6 +166,7 @@ class _Total:
 
     def add(self, tile: _Tile) -> None:
         xp, request, (count, outputs, _) = self.xp, self.request, self.request.B.shape
+        tile = tile.thinned(request.stride) if request.stride > 1 else tile
         curved = xp.take(tile.z, self.curved, axis=0)
         width = outputs * (1 if request.projection is not None else max(len(request.curved), 1))
         for lanes in threads.slices(count, self.device.tile // (width * tile.z.shape[1])):

@@ -27,6 +27,8 @@ from shrinkage.streaming.summary import KeptRows, Summary, weight_of
 
 # From a chunk and its first row's position to its blocks.
 Reader = Callable[[Any, int], Iterable[Block]]
+# Rows for each column in a subsampled Hessian: its error is then 2/√400 in the worst direction.
+_ROWS_PER_COLUMN = 400
 
 
 def bytes_needed(features: int, outputs: int, folds: int) -> float:
@@ -82,7 +84,18 @@ class StreamedFit:
             self.solver = FromMoments(self.shares, moments, centre)
         else:
             offset_mean = float(np.average(self.kept.offset, weights=self.kept.weights))
-            self.solver = FromPasses(self.shares, Newton(read, max(moments) + 1), self.weights, offset_mean)
+            newton = Newton(read, max(moments) + 1, self._stride())
+            self.solver = FromPasses(self.shares, newton, self.weights, offset_mean)
+
+    def _stride(self) -> int:
+        """Above 1 only if the kept rows show that a sample represents every column."""
+        whole, kept = self.shares[0], self.kept
+        variances = np.average((kept.X - whole.means) ** 2, axis=0, weights=kept.weights)
+        if (np.abs(variances - whole.scaling.sd**2) > 0.2 * whole.scaling.sd**2).any():
+            return 1
+        rarest = min(whole.y_mean.min(), 1 - whole.y_mean.max()) if self.data.family.has_classes else 0.1
+        telling = self.rows * 2 * rarest / np.mean((kept.weights / kept.weights.mean()) ** 2)
+        return max(int(telling / (_ROWS_PER_COLUMN * (self.data.n_features + 1))), 1)
 
     def path(self, lams: Array | None, tol: float) -> Path:
         if lams is None:

@@ -32,6 +32,8 @@ ANCHORS = 14
 HESSIAN_BYTES = 24e6
 # After this many passes the lanes that are left are far from their anchors, and get three times as many.
 _SLOW_AFTER = 3
+# Up to this many lanes the Hessians are most of a pass, and cheaper ones are worth a slower approach.
+_FEW_LANES = 120
 # Steps without progress after which rounding is the limit, and the passes after which anything is.
 _PATIENCE, _MOST_PASSES = 5, 100
 # With no gap to aim for, a lane stops at a step this small beside its largest coefficient.
@@ -51,10 +53,14 @@ def _grouped(lanes: Iterable[Lane], key: Callable[[Lane], Hashable]) -> list[lis
 
 @dataclass
 class Newton:
-    """`read` makes one pass. `slots` is the number of folds that the rows are labelled with."""
+    """`read` makes one pass. `slots` is the number of folds that the rows are labelled with.
+
+    One row in `stride` is enough for a Hessian that need not be exact.
+    """
 
     read: Callable[[list[Request]], list[Sums]]
     slots: int
+    stride: int = 1
 
     # A step too long may overflow. It is then found to be no better, and halved.
     @np.errstate(over="ignore", invalid="ignore")
@@ -81,7 +87,8 @@ class Newton:
         anchored, slots = self._choose_anchors(stepping, slow)
         if anchored:
             B, held_out = _trials(anchored), _held_out(anchored) if slots == 1 else np.full(len(anchored), -1)
-            requests.append(Request(B, held_out, np.arange(B.shape[2]), slots, only="hessians"))
+            stride = self.stride if tol and not slow and len(live) <= _FEW_LANES else 1
+            requests.append(Request(B, held_out, np.arange(B.shape[2]), slots, "hessians", stride))
 
         found, moved = self.read(requests), []
         for group, request, sums in zip(groups, requests, found, strict=False):

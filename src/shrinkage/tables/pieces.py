@@ -22,12 +22,14 @@ from shrinkage.tables.delimited import read_delimited
 from shrinkage.tables.options import ReadOptions
 from shrinkage.tables.svmlight import is_svmlight
 from shrinkage.tables.tidy import empty_rows, tidy
+from shrinkage.threads import slices
 
 # A chunk is 16 MB, as float64 or as text, which hides its overheads.
 CHUNK_CELLS, CHUNK_BYTES = 2_000_000, 1 << 24
-# The chunks of a Parquet file in one query. It bounds what Polars reads ahead, at 240 MB; with fewer,
-# more pages would be decompressed twice, once on each side of a cut.
-_CHUNKS_IN_A_PIECE = 15
+# Parquet is read up to 128 MB at a time, which holds most writers' row groups, or a page of each column.
+_CHUNKS_IN_A_READ = 8
+# A piece of a Parquet file is short enough to read one column of, and on a cluster to balance the workers.
+_ROWS_IN_A_PIECE, _CHUNKS_IN_A_TASK = 4_000_000, 16
 _SUFFIXES = (".parquet", ".parq", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TOTAL = r"^(?i:(?:grand )?totals?:?|sum:?|summe|gesamt)$"
@@ -90,7 +92,7 @@ def kind_of(path: Path) -> str:
     return "parquet" if path.suffix.lower() in _SUFFIXES[:3] else "gzip" if zipped else "text"
 
 
-def pieces_of(path: Path, options: ReadOptions) -> list["ParquetPiece | TextPiece"]:
+def pieces_of(path: Path, options: ReadOptions, on_cluster: bool = False) -> list["ParquetPiece | TextPiece"]:
     kind = kind_of(path)
     if kind == "other":
         raise InputError(
@@ -100,7 +102,7 @@ def pieces_of(path: Path, options: ReadOptions) -> list["ParquetPiece | TextPiec
     if kind != "parquet":
         return [TextPiece(path.absolute(), repr(str(path)), kind == "gzip", options)]
     rows, columns = parquet_shape(path)
-    step = _CHUNKS_IN_A_PIECE * rows_in_a_chunk(columns)
+    step = min(_ROWS_IN_A_PIECE, _CHUNKS_IN_A_TASK * rows_in_a_chunk(columns) if on_cluster else rows + 1)
     return [
         ParquetPiece(path.absolute(), repr(str(path)), start, min(step, rows - start))
         for start in range(0, rows, step)
@@ -137,10 +139,24 @@ class ParquetPiece:
 
     def chunks(self) -> Iterator[Chunk]:
         with _reading(self.path):
-            table, start = _scan(self.path).slice(self.start, self.rows), self.start
-            for rows in table.collect_batches(chunk_size=rows_in_a_chunk(len(table.collect_schema()))):
-                yield Chunk(rows, self.name, start)
-                start += rows.height
+            table, start = _scan(self.path), self.start
+            step = rows_in_a_chunk(len(table.collect_schema()))
+            for length in self._reads(table, step):
+                rows = table.slice(start, length).collect()
+                for run in slices(length, step):
+                    yield Chunk(rows[run], self.name, start + run.start)
+                start += length
+
+    def _reads(self, table: pl.LazyFrame, step: int) -> Iterator[int]:
+        """Rows to read at once: whole row groups if they fit, as a cut page is decompressed twice."""
+        # Polars shows the row groups only as the parts of a column that it has read.
+        groups = table.slice(self.start, self.rows).select(pl.first()).collect().to_series().chunk_lengths()
+        waiting = 0
+        for number, length in enumerate(groups, 1):
+            waiting += length
+            if waiting >= step or number == len(groups):
+                yield from (run.stop - run.start for run in slices(waiting, _CHUNKS_IN_A_READ * step))
+                waiting = 0
 
 
 @dataclass(frozen=True)
