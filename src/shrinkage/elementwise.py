@@ -15,6 +15,10 @@ def log(x: Any) -> Any:
     return x.__array_namespace__().log(x)
 
 
+def sqrt(x: Any) -> Any:
+    return x.__array_namespace__().sqrt(x)
+
+
 def maximum(x: Any, bound: Any) -> Any:
     return x.__array_namespace__().maximum(x, bound)
 

@@ -22,6 +22,7 @@ class Path:
         sds: Each feature's standard deviation; `coefs * sds` are the standardised coefficients.
         feature_names: From a table's columns; None for an array.
         classes: The labels in order; a binomial model predicts the second. None for regression.
+        blend: For a relaxed path, the share of the penalised fit beside its unpenalised refit.
     """
 
     family: str
@@ -35,6 +36,7 @@ class Path:
     sds: Array
     feature_names: tuple[str, ...] | None = None
     classes: Array | None = None
+    blend: float = 1.0
 
     def coef(self, index: int) -> Array:
         """One solution's coefficients as a dense (outputs, p) array."""
@@ -85,6 +87,8 @@ class CrossValidation:
         fold_gaps: The largest duality gap of any fold at each value.
         path: The path on all rows.
         held_out: Held-out predictions, for at most 5,000 rows unless all were asked for.
+        higher_is_better: Whether `mean` is a score, such as AUC. `lam_min` is then where it is greatest.
+        by_blend: Where the relaxed lasso's blend was chosen, `mean` for each one tried.
     """
 
     mean: Array
@@ -97,6 +101,8 @@ class CrossValidation:
     fold_gaps: Array
     path: Path
     held_out: HeldOut
+    higher_is_better: bool = False
+    by_blend: dict[float, Array] | None = None
 
     @property
     def lams(self) -> Array:
@@ -104,14 +110,18 @@ class CrossValidation:
         return self.path.lams
 
     @property
+    def _error(self) -> Array:
+        return -self.mean if self.higher_is_better else self.mean
+
+    @property
     def index_min(self) -> int:
         """The position of `lam_min`. Of values that tie to within rounding, the largest."""
-        return int(np.argmax(self.mean <= self.mean.min() + 1e-10 * abs(self.mean.min())))
+        return int(np.argmax(self._error <= self._error.min() + 1e-10 * abs(self._error.min())))
 
     @property
     def index_1se(self) -> int:
         """The position of `lam_1se`."""
-        return int(np.argmax(self.mean <= self.mean[self.index_min] + self.se[self.index_min]))
+        return int(np.argmax(self._error <= self._error[self.index_min] + self.se[self.index_min]))
 
     @property
     def lam_min(self) -> float:

@@ -52,6 +52,10 @@ class Block(ABC):
     @abstractmethod
     def columns(self, columns: Array) -> "Block": ...
 
+    def of_rows(self, rows: Array) -> "Block":
+        """Needed only where `can_subsample`."""
+        raise NotImplementedError
+
     @abstractmethod
     def stored_columns(self) -> tuple[Columns, Array]:
         """The columns before centring, and their centres."""
@@ -75,6 +79,10 @@ class Design(ABC):
     @abstractmethod
     def take(self, columns: Array, dtype: Any) -> Block:
         """Sorted columns, of which the last is the intercept's."""
+
+    @abstractmethod
+    def restricted(self, columns: Array) -> "Design":
+        """A design of only these columns, of which the last is the intercept's."""
 
     @abstractmethod
     def rows_in(self, run: slice) -> Array:

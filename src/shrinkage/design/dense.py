@@ -185,6 +185,11 @@ class DenseDesign(Design):
         Z[:, -1] = self.scale[-1]
         return DenseBlock(Z)
 
+    def restricted(self, columns: Array) -> Design:
+        scale = np.append(np.ones(len(columns) - 1), self.scale[-1])
+        centre = np.append(np.zeros(len(columns) - 1), -1)
+        return DenseDesign(DenseMatrix(self._copy(_ALL, columns[:-1])), np.arange(len(self.rows)), centre, scale)
+
     def rows_in(self, run: slice) -> Array:
         Z = self.matrix.empty(len(self.rows[run]), self.shape[1])
         self._copy(run, np.arange(self.shape[1] - 1), Z)
@@ -236,6 +241,9 @@ class DenseBlock(Block):
 
     def columns(self, columns: Array) -> Block:
         return self if len(columns) == self.shape[1] else DenseBlock(self.Z.take(columns, 1))
+
+    def of_rows(self, rows: Array) -> Block:
+        return DenseBlock(self.Z[rows])
 
     def stored_columns(self) -> tuple[Columns, Array]:
         n, m = self.shape

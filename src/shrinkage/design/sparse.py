@@ -235,6 +235,10 @@ class SparseDesign(Design):
             (out[0], out[1][:size], out[2][:size]), len(self.rows), self.centre[columns] * scale
         )
 
+    def restricted(self, columns: Array) -> Design:
+        block, n = self.take(columns, np.float64), len(self.rows)
+        return SparseDesign(block.arrays, n, np.arange(n), block.centre, np.ones(len(columns)))
+
     def rows_in(self, run: slice) -> Array:
         return self.unscaled.rows(self.rows[run]) * self.scale
 

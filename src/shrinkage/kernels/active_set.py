@@ -1,8 +1,8 @@
 """Exact minimisers of θᵀGθ/2 − cᵀθ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2, one (c, a, r) after another.
 
 With the support and its signs fixed, the minimiser is a linear solve. So keep the Cholesky factor
-U of the support's block of G + r·l2; step towards that minimiser; drop a feature whose sign would
-change; append those whose gradient exceeds their penalty; and stop when there are none.
+U of the support's block of G + r·l2; step towards that minimiser; drop a feature that reaches
+zero or a bound; append those whose gradient exceeds their penalty; and stop when there are none.
 """
 
 import numpy as np
@@ -21,7 +21,8 @@ CHEAP_FACTOR = 400
 # The entries of `state`, which lets a call go on where the last one paused.
 SIZE, FACTORED_RIDGE, WORST_PIVOT, ROUNDS = range(4)
 # The rows of `work` after the first four, which are scratch.
-GRADIENT, RESIDUAL, RIDGE, EXCESS = range(4, 8)
+# An active θ_j moves between FLOOR and CEILING: its bounds, and zero if its penalty has a kink there.
+GRADIENT, RESIDUAL, RIDGE, EXCESS, FLOOR, CEILING, LOWER, UPPER = range(4, 12)
 
 
 @inner
@@ -96,9 +97,9 @@ def _drop(U: Array, active: Array, k: int, out: int, carried: Array) -> None:
 @inner
 def _descend(G: Array, factor: tuple, k: int, theta: Array) -> tuple:
     """Moves θ to the minimiser on its support, which may shrink. Returns its size and the solves made."""
-    U, active, sign, _, work = factor
-    step, crossing, residual, ridge = work[0], work[1], work[RESIDUAL], work[RIDGE]
-    solves = 0
+    U, active, _, _, work = factor
+    step, crossing, over, residual, ridge = work[0], work[1], work[3], work[RESIDUAL], work[RIDGE]
+    floor, ceiling, solves = work[FLOOR], work[CEILING], 0
     while True:
         solves += 1
         gain = 0.0
@@ -117,21 +118,22 @@ def _descend(G: Array, factor: tuple, k: int, theta: Array) -> tuple:
         length, blocking, crossed = 1.0, -1, 0
         for i in range(k):
             j = active[i]
-            if sign[j] * (theta[j] + step[i]) < 0.0:
+            over[i] = theta[j] + step[i] - min(max(theta[j] + step[i], floor[j]), ceiling[j])
+            if over[i] != 0.0:
                 crossing[crossed] = i
                 crossed += 1
-                if -theta[j] / step[i] <= length:
-                    length, blocking = -theta[j] / step[i], j
-        # Going all the way and zeroing every feature that crossed saves a solve for each. It is done
+                if (reach := ((ceiling[j] if step[i] > 0.0 else floor[j]) - theta[j]) / step[i]) <= length:
+                    length, blocking = reach, j
+        # Going all the way and putting back every feature that crossed saves a solve for each. It is done
         # if that ends lower than stopping at the first.
         loss = 0.0
         for first in range(crossed):
             i = int(crossing[first])
-            value = theta[active[i]] + step[i]
+            value = over[i]
             loss += value * value * ridge[active[i]]
             for second in range(crossed):
                 t = int(crossing[second])
-                loss += value * G[active[i], active[t]] * (theta[active[t]] + step[t])
+                loss += value * G[active[i], active[t]] * over[t]
         if loss < 0.9 * gain * (1.0 - length) ** 2:
             length = 1.0
         for i in range(k):
@@ -142,21 +144,22 @@ def _descend(G: Array, factor: tuple, k: int, theta: Array) -> tuple:
         for first in range(crossed - 1, -1, -1):
             i = int(crossing[first])
             j = active[i]
-            if j == blocking or sign[j] * theta[j] <= 0.0:
+            wall = ceiling[j] if step[i] > 0.0 else floor[j]
+            if j == blocking or (theta[j] - wall) * step[i] >= 0.0:
                 _drop(U, active, k, i, work[2])
                 k -= 1
                 for t in range(k):
-                    residual[active[t]] += theta[j] * G[j, active[t]]
-                theta[j] = 0.0
+                    residual[active[t]] += (theta[j] - wall) * G[j, active[t]]
+                theta[j] = wall
 
 
 @inner
-def _gradient(G: Array, c: Array, theta: Array, skip_support: bool, out: Array) -> None:
-    """out = c − Gθ, by whichever rows of G are fewer."""
-    m = len(c)
+def _gradient(G: Array, c: Array, theta: Array, skip_support: bool, work: Array) -> None:
+    """c − Gθ, by whichever rows of G are fewer."""
+    m, out = len(c), work[GRADIENT]
     if skip_support:
         for j in range(m):
-            if theta[j] == 0.0:
+            if theta[j] == 0.0 or theta[j] == work[LOWER, j] or theta[j] == work[UPPER, j]:
                 out[j] = c[j] - _dot(G[j], theta, index(0), m)
         return
     for j in range(index(m)):
@@ -184,6 +187,13 @@ def _worst(excess: Array, active: Array, k: int, most: int) -> int:
     return end - k
 
 
+@inner
+def _take_side(j: int, side: float, sign: Array, work: Array) -> None:
+    sign[j] = (side > 0.0) - (side < 0.0)
+    work[FLOOR, j] = 0.0 if side > 0.0 else work[LOWER, j]
+    work[CEILING, j] = 0.0 if side < 0.0 else work[UPPER, j]
+
+
 @kernel
 def walk(
     model: tuple, factor: tuple, theta: Array, lane: int, slack: float, budget: float, out: Array
@@ -195,6 +205,7 @@ def walk(
     G, C, a, r, l1, l2 = model
     U, active, sign, state, work = factor
     gradient, residual, ridge, excess = work[GRADIENT], work[RESIDUAL], work[RIDGE], work[EXCESS]
+    lower, upper = work[LOWER], work[UPPER]
     m, k, known = len(G), int(state[SIZE]), False
     while lane < len(a) and budget > 0:
         c = C[min(lane, len(C) - 1)]
@@ -203,8 +214,9 @@ def walk(
             if k < 0:
                 k = 0
                 for j in range(m):
-                    if theta[j] != 0.0:
-                        active[k], sign[j] = j, np.sign(theta[j] * l1[j])
+                    if theta[j] != 0.0 and lower[j] < theta[j] < upper[j]:
+                        active[k] = j
+                        _take_side(j, theta[j] * l1[j], sign, work)
                         k += 1
             for j in range(m):
                 ridge[j] = r[lane] * l2[j]
@@ -212,7 +224,7 @@ def walk(
             state[FACTORED_RIDGE], stale = r[lane], 0.0
             budget -= k * k * k / 6
         if not known:
-            _gradient(G, c, theta, known, gradient)
+            _gradient(G, c, theta, known, work)
 
         noise = 0.0
         for j in range(m):
@@ -227,14 +239,18 @@ def walk(
         entering = 0
         if state[ROUNDS] > 0 or not unsettled:
             for j in range(m):
-                excess[j] = abs(gradient[j]) - a[lane] * l1[j] * (1.0 + slack) - noise
+                # The objective's fall as θ_j moves up and as it moves down, where it may.
+                pull, bar = gradient[j] - r[lane] * l2[j] * theta[j], a[lane] * l1[j]
+                up = (pull - (bar if theta[j] >= 0.0 else -bar)) * (theta[j] < upper[j])
+                down = ((-bar if theta[j] <= 0.0 else bar) - pull) * (theta[j] > lower[j])
+                excess[j] = max(up, down) - slack * bar - noise
             for i in range(k):
                 excess[active[i]] = 0.0
             entering = _worst(excess, active, k, max(16, k // 2))
             for i in range(k, k + entering):
                 j = active[i]
-                sign[j] = np.sign(gradient[j] * l1[j])
-                residual[j] = gradient[j] - a[lane] * l1[j] * sign[j]
+                _take_side(j, (theta[j] if theta[j] != 0.0 else gradient[j]) * l1[j], sign, work)
+                residual[j] = gradient[j] - a[lane] * l1[j] * sign[j] - r[lane] * l2[j] * theta[j]
 
         exact = stale == 0.0 and state[WORST_PIVOT] > SAFE_PIVOT
         refining = unsettled and (state[ROUNDS] == 0 or (not exact and state[ROUNDS] < 25))
@@ -255,7 +271,7 @@ def walk(
         state[WORST_PIVOT] = min(state[WORST_PIVOT], worst)
         k, solves = _descend(G, factor, k, theta)
         trusted = exact and worst > SAFE_PIVOT and 2 * k > m
-        _gradient(G, c, theta, trusted, gradient)
+        _gradient(G, c, theta, trusted, work)
         if trusted:
             for i in range(k):
                 j = active[i]

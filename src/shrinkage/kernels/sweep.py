@@ -48,7 +48,7 @@ def weighted_sums(columns: tuple, v: Array, state: Array, sums: Array, curvature
 def sweep(columns: tuple, visit: Array, model: tuple, theta: Array, u: Array, state: Array) -> None:
     """Updates each visited θ_j once, keeping u = v·(Xδ). Records the largest change of a gradient."""
     starts, row_starts, rows, values = columns
-    v, gradient, sums, curvature, l1, l2 = model
+    v, gradient, sums, curvature, l1, l2, lower, upper = model
     shift, inverse_total, lam = load(state, SHIFT, 0), load(state, INVERSE_TOTAL, 0), load(state, LAM, 0)
     nothing = moved = zero(u)
     for j in visit:
@@ -62,9 +62,11 @@ def sweep(columns: tuple, visit: Array, model: tuple, theta: Array, u: Array, st
             even += load(u, rows[row_at + count - index(1)], 0) * values[at + count - index(1)]
         old, q, bar = load(theta, j, 0), load(curvature, j, 0), lam * l1[j]
         z = old * q + load(gradient, j, 0) - (even + odd)
-        step = (z - maximum(minimum(z, bar), nothing - bar)) / (q + lam * l2[j]) - old
+        new = (z - maximum(minimum(z, bar), nothing - bar)) / (q + lam * l2[j])
+        new = maximum(minimum(new, upper[j]), lower[j])
+        step = new - old
         if any_nonzero(step):
-            store(theta, j, 0, old + step)
+            store(theta, j, 0, new)
             shift -= step * load(sums, j, 0) * inverse_total
             moved = maximum(moved, maximum(step, nothing - step) * q)
             for k in range(count):

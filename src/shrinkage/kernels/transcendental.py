@@ -1,10 +1,11 @@
-"""exp and log on vector lanes, to the last digit or two. Numba has them only for single numbers."""
+"""exp, log and sqrt on vector lanes, to the last digit or two. Numba has them only for single numbers."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 from shrinkage import elementwise
@@ -62,6 +63,11 @@ def _log(w: _Writer, x: Any) -> Any:
     return w.times_plus(b.sitofp(k, w.kind), w.number(math.log(2)), b.fmul(s, series))
 
 
+def _sqrt(w: _Writer, x: Any) -> Any:
+    name = f"llvm.sqrt.v{WIDTH}f{64 if w.double else 32}"
+    return w.builder.call(cgutils.get_or_insert_function(w.builder.module, ir.FunctionType(w.kind, [w.kind]), name), [x])
+
+
 def _define(name: Any, write: Callable[[_Writer, Any], Any]) -> None:
     type_callable(name)(lambda _: lambda x: x if isinstance(x, Lanes) else None)
     lower_builtin(name, Lanes)(
@@ -71,3 +77,4 @@ def _define(name: Any, write: Callable[[_Writer, Any], Any]) -> None:
 
 _define(elementwise.exp, _exp)
 _define(elementwise.log, _log)
+_define(elementwise.sqrt, _sqrt)

@@ -23,6 +23,8 @@ def collect(training: Training, stretches: Iterable[Stretch], length: int) -> Pa
     for stretch in stretches:
         run = slice(done, done := done + len(stretch.lams))
         values, intercepts[run] = scaling.to_user(stretch.columns, stretch.theta)
+        if data.bounds is not None:  # A change of units can round a coefficient past its bound.
+            values = np.clip(values, *data.bounds[:, stretch.columns[:-1]])
         lams[run], gaps[run], losses[run] = stretch.lams, stretch.gaps, stretch.losses
         columns = stretch.columns[:-1] if data.kept is None else data.kept[stretch.columns[:-1]]
         if dense:
@@ -35,6 +37,8 @@ def collect(training: Training, stretches: Iterable[Stretch], length: int) -> Pa
     sds = scaling.sd if data.kept is None else np.bincount(data.kept, scaling.sd, p)
     if outputs > 1 and not data.family.quadratic:  # Only their differences mean anything.
         intercepts -= intercepts.mean(1, keepdims=True)
+    if data.survival:
+        intercepts[:] = 0
     null_error = data.family.error_scale * training.null_loss * scaling.y_scale**2
     return Path(
         family=data.family.name,
@@ -46,4 +50,5 @@ def collect(training: Training, stretches: Iterable[Stretch], length: int) -> Pa
         training_error=losses * null_error,
         null_error=null_error,
         sds=sds,
+        blend=getattr(training, "blends", data.blends)[0],
     )

@@ -21,14 +21,14 @@ def automatic_grid(training: Training, depth: float) -> Array:
     if data.l1_ratio > 0:
         top = penalty.entry(gradient).max()
         # A gradient that is only rounding would give a grid of rounding.
-        top = max(top, 1e-12 / penalty.l1[held].min())
+        top = max(top, 1e-12 * penalty.unit / penalty.l1[held].min())
         bottom = top * depth * data.l1_ratio
         if not data.standardize:  # The column in the smallest units enters last.
-            weights = penalty.l1[held] / data.factors[held[:-1]]
+            weights = training.scaling.scale[held]
             bottom *= weights.min() / weights.max()
     else:
         # Ridge shrinks a direction by curvature/(curvature + lam·l2), and the loss by Σ g²/(lam·l2).
-        curvature, l2 = 1.0 if data.family.quadratic else training.null_loss / 3, penalty.l2[held]
+        curvature, l2 = training.null_loss / 3 if data.family.has_classes else penalty.unit, penalty.l2[held]
         gain = ((gradient[:, held] ** 2).sum(0) / l2).sum() / (_RIDGE_START * training.null_loss)
         top = max(gain, 100 * curvature / l2.min())
         bottom = curvature * depth / (np.median(l2) if data.standardize else l2.max())

@@ -5,6 +5,7 @@ the row space. All else walks, and so does any solution of those two that fails 
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from enum import Enum
 from functools import cached_property
 
@@ -14,14 +15,16 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Matrix
 from shrinkage.path import walk
+from shrinkage.path.relax import Relaxer
 from shrinkage.path.stretch import Stretch, join
+from shrinkage.penalty import Penalty
 from shrinkage.problem.certificate import certify
 from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.moments import Moments, Quadratic
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.scaling import Scaling
 from shrinkage.solvers import qr
-from shrinkage.solvers.active_set import ActiveSet
+from shrinkage.solvers.least_squares import least_squares_path
 from shrinkage.solvers.newton import MOST_GRAM
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.solvers.row_space import RowSpace
@@ -41,7 +44,7 @@ class Route(Enum):
 def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
     """The cheapest for this many values on each of this many samples, by estimates in nanoseconds."""
     matrix, n, p = data.matrix, len(data.everything.rows), data.matrix.shape[1]
-    ridge, side, windows = data.l1_ratio == 0, min(n, p), 2 + lams / 12
+    ridge, side, windows = data.smooth, min(n, p), 2 + lams / 12
     if data.max_rounds:
         return Route.WALK
     one_pass = matrix.entries * (0.5 if matrix.dense else 2) + 3 * min(lams, 16) * (n + p)
@@ -51,7 +54,8 @@ def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
         by_rows = matrix.cross_products_cost() * n / p + decomposing + windows * 4 * one_pass
         return Route.ROW_SPACE if 40 * n * n <= data.memory_budget and by_rows < walking else Route.WALK
     if not data.family.quadratic:
-        small = len(data.y) == 1 and lams > 4 and n * (p + 1) * (p + 10) < _SMALL and p < n / 2
+        plain = len(data.y) == 1 and data.family.rowwise and data.groups is None
+        small = plain and lams > 4 and n * (p + 1) * (p + 10) < _SMALL and p < n / 2
         return Route.SMALL if small else Route.WALK
     if 24 * p * p > data.memory_budget:
         return Route.WALK
@@ -68,7 +72,9 @@ class Training:
     def __init__(
         self, data: Data, sample: Callable[[], Sample], route: Route, quadratic: Quadratic | None = None
     ) -> None:
-        self.data, self._sample, self.route = data, sample, route
+        if data.adapt:
+            data, quadratic = replace(data, rules=replace(data.rules, rebuild=None)).learnt_on(sample()), None
+        self.data, self._sample, self.route, self.blends = data, sample, route, data.blends
         self.position: walk.Position | None = None
         if route is Route.MOMENTS:
             self.quadratic = quadratic or Quadratic.of(data, Moments.of_sample(data, sample()), sample)
@@ -113,15 +119,28 @@ class Training:
 
     def null_gradient(self) -> Array:
         """Minus the gradient, (outputs, columns), where only the free columns are fitted."""
-        return self.quadratic.null_gradient()[None] if self.quadratic else self._walk().position.null_gradient
+        if self.quadratic and (self.data.bounds is None or not self.scaling.penalty.free[:-1].any()):
+            return np.atleast_2d(self.quadratic.null_gradient())
+        return self._walk().position.null_gradient
 
     @property
     def null_loss(self) -> float:
         """In the solvers' units."""
         return 0.5 if self.quadratic else self.problem.null_loss
 
+    def intercept_only(self) -> Stretch:
+        theta = np.zeros((1, len(self.data.y), 1))
+        theta[0, :, 0] = 0 if self.data.family.quadratic else self.problem.null_intercepts
+        return Stretch(np.zeros(1), np.array([self.data.matrix.shape[1]]), theta, np.zeros(1), np.ones(1))
+
     def solve(self, lams: Array, tol: float) -> Iterator[Stretch]:
-        """Solutions for decreasing `lams`, in order. A `tol` of 0 asks for exact ones."""
+        """Solutions for decreasing `lams`, in order, each once for each blend. A `tol` of 0 asks for exact ones."""
+        if self.blends == (1.0,):
+            return self._penalised(lams, tol)
+        relaxer = Relaxer(lambda: self.problem, self.quadratic, len(self.sample.rows), self.data.bounds is not None)
+        return (relaxer.blend(stretch, self.blends, tol) for stretch in self._penalised(lams, tol))
+
+    def _penalised(self, lams: Array, tol: float) -> Iterator[Stretch]:
         unpenalised = int((lams == 0).sum())
         if penalised := len(lams) - unpenalised:
             yield from self._certified(lams[:penalised], tol)
@@ -170,7 +189,7 @@ class Training:
     def ridge(self) -> tuple[RidgeSolver, Array]:
         """The solver, and the one row of C to give it."""
         if self.quadratic:
-            return RidgeSolver(self.quadratic.G, self.scaling.penalty.l2), self.quadratic.c[None]
+            return RidgeSolver(self.quadratic.G, self.scaling.penalty.l2), np.atleast_2d(self.quadratic.c)
         reduced = self.decomposed
         (n, m), weights = reduced.design.shape, reduced.loss.weights
         block = reduced.design.take(np.arange(m), np.float64)
@@ -180,13 +199,12 @@ class Training:
 
     def _by_moments(self, quadratic: Quadratic, lams: Array, tol: float) -> Iterator[Stretch]:
         penalty, columns = self.scaling.penalty, np.arange(len(quadratic.c))
-        if penalty.l1_ratio == 0 and lams[-1] > 0:
-            theta = RidgeSolver.solve(*self.ridge, lams)
+        if penalty.smooth and lams[-1] > 0:
+            theta = RidgeSolver.solve_each(*self.ridge, lams)
         else:
-            solver = ActiveSet(quadratic.G, penalty.l1 * (lams[0] > 0), penalty.l2, np.zeros(len(columns)))
-            theta = solver.solve(quadratic.c[None], lams, lams, max(tol / 100, 1e-10))
+            theta = least_squares_path(quadratic.G, np.atleast_2d(quadratic.c), penalty, lams, tol)
         for run in penalty.runs(lams):
-            yield Stretch(lams[run], columns, theta[run, None], *quadratic.certify(theta[run], lams[run]))
+            yield Stretch(lams[run], columns, theta[run], *quadratic.certify(theta[run], lams[run]))
 
     def _in_one_loop(self, lams: Array, tol: float) -> Iterator[Stretch]:
         problem, path = self.problem, self._walk()
@@ -220,7 +238,7 @@ class Training:
         space, problem = self._row_space, self.problem
         reduced, m = space.reduced, problem.design.shape[1]
         if problem.loss.family.quadratic:
-            solutions = RidgeSolver.solve(*self.ridge, lams)[:, None]
+            solutions = RidgeSolver.solve_each(*self.ridge, lams)
         else:
             stretches = walk.Walk(reduced, walk.start(reduced), np.inf).run(lams, tol / 2)
             solutions = np.concatenate([stretch.theta for stretch in stretches])
@@ -233,7 +251,7 @@ class Training:
     def _by_rows_if_needed(self, one: Stretch) -> Stretch:
         """An exact least-squares solution again, by QR, if its Gram matrix is too ill-conditioned."""
         lam, penalty = one.lams[0], self.scaling.penalty
-        if not self.data.family.quadratic:
+        if not self.data.family.quadratic or len(self.data.y) > 1 or type(penalty) is not Penalty:
             return one
         unheld = (lam * penalty.l1 == 0) & (self.scaling.scale > 0)
         unheld[one.support()] = True

@@ -31,6 +31,8 @@ _SPAN = 5.0
 _MARGIN = 0.3
 # The ratio between rough solutions on the way to a distant value, and their gap.
 _STRIDE, _ROUGH = 2.5, 3e-2
+# Separation drives some |η| past this before the gap is small.
+_SUSPECT = 10.0
 # With no more columns than this, screening costs more than it saves.
 _FEW_COLUMNS = 40
 # The effort made for a value that keeps failing.
@@ -53,15 +55,18 @@ def goal_for(penalty: Penalty, tol: float) -> float:
     return tol if penalty.l1_ratio == 1 else tol / 100
 
 
-def start(problem: Problem) -> Position:
+def start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -> Position:
     """The model with only its free columns, which is the solution until the first other one enters."""
     columns = np.flatnonzero(problem.penalty.free)
     theta, lams = np.zeros((1, len(problem.loss.y), len(columns))), np.array([_HUGE])
     theta[..., -1] = problem.null_intercepts
+    theta = theta if guess is None or len(columns) == 1 else guess[None]
     if len(columns) > 1:
         sub = _subproblem(problem, problem.design.take(columns, np.float64), columns, lams, None)
-        theta = minimise(sub, theta, 0.0, careful=True)
-        check_not_separated(sub.block, sub.loss, theta)
+        theta = minimise(sub, theta, tol / 1e4, careful=True)
+        if tol == 0 or np.abs(sub.block.dot(theta)).max() > _SUSPECT:
+            theta = minimise(sub, theta, 0.0, careful=True) if tol else theta
+            check_not_separated(sub.block, sub.loss, theta)
     proof = certify(problem, columns, theta, lams)
     if problem.penalty.l1_ratio > 0:
         lams = np.array([problem.penalty.entry(proof.gradient).max()])
@@ -78,7 +83,9 @@ def _subproblem(
 
 
 class Walk:
-    def __init__(self, problem: Problem, position: Position, memory: float, max_rounds: int | None = None) -> None:
+    def __init__(
+        self, problem: Problem, position: Position, memory: float, max_rounds: int | None = None
+    ) -> None:
         self.max_rounds = max_rounds
         self.problem, self.position, self.penalty = problem, position, problem.penalty
         (n, m), outputs = problem.design.shape, len(problem.loss.y)
@@ -95,6 +102,7 @@ class Walk:
             yield Stretch(lams[:done], null.columns, copies.theta, copies.gaps, copies.losses)
 
         effort, missed, stuck = _QUICK, np.zeros_like(self.position.null_gradient), None
+        retried = False
         while done < len(lams):
             window = self._window(
                 lams[done:], 1 if effort == _CAREFUL or not tol or not lams[done] else self.width
@@ -114,14 +122,15 @@ class Walk:
             if not goal:
                 count = int(complete)
             elif count == 0 and complete:
-                effort = max(effort + 1, _DOUBLE + self._double(window, goal))
-                self.position.double = True
+                # Once may be chance. Twice in a row, float32 has reached its limit for good.
+                self.position.double |= retried
+                effort, retried = effort + 1, True
                 count = int(effort == _GIVE_UP or bool(self.max_rounds))
             missed = excess.max(0, initial=0)
             self._advance(solved, proof, count)
             stuck = None if count else chosen
             if count:
-                effort, done = _QUICK, done + count
+                effort, retried, done = _QUICK, effort > _QUICK, done + count
                 yield solved[:count]
 
     def _window(self, lams: Array, width: int) -> Array:
@@ -163,6 +172,7 @@ class Walk:
         if len(candidates) > (room := self._room(in_use)):
             candidates = candidates[np.argpartition(score.flat[candidates], -room)[-room:]]
         chosen.flat[candidates] = True
+        chosen = self.penalty.together(chosen)
         if chosen.mean() > 0.7:  # The rest cost less than copying the columns again for the next window.
             chosen[:] = True
         return chosen
@@ -188,7 +198,7 @@ class Walk:
 
     def _solve(self, window: Array, chosen: Array, goal: float, effort: int) -> tuple[Stretch, Certificate]:
         columns = np.flatnonzero(chosen.any(0))
-        block = self._block(columns, np.float64 if self._double(window, goal) else np.float32)
+        block = self._block(columns, np.float64 if effort or self._double(window, goal) else np.float32)
         sub = _subproblem(self.problem, block, columns, window, chosen)
         theta = self._guess(window, columns) * sub.chosen
         theta = minimise(sub, theta, goal / 30**effort, effort == _CAREFUL or not goal, self.max_rounds)
@@ -206,9 +216,7 @@ class Walk:
         if len(lams) > 1 and lams[-1] < lams[-2] < _HUGE and beyond.any():
             ahead = np.minimum((lams[-1] - window[beyond]) / (lams[-2] - lams[-1]), 2 * WIDTH)
             line = known[-1] + ahead[:, None, None] * (known[-1] - known[-2])
-            if self.penalty.l1_ratio > 0:
-                line *= (line * known[-1] > 0) | self.penalty.free[columns]
-            theta[beyond] = line
+            theta[beyond] = self.penalty.take(columns).stopped(line, known[-1])
         return theta
 
     def _excess(self, gradient: Array, lams: Array, chosen: Array) -> Array:

@@ -34,7 +34,7 @@ class Certificate:
 
 def solve_semidefinite(H: Array, g: Array) -> Array:
     """A solution x of x·H = g, for each row of g. It has no part along what H cannot resolve."""
-    size = np.sqrt(np.maximum(H.diagonal(), 1e-300))
+    size = np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), np.inf))
     values, vectors = threads.interruptible(
         lambda: np.linalg.eigh(H / size / size[:, None]), 10 * len(H) ** 3
     )
@@ -42,23 +42,22 @@ def solve_semidefinite(H: Array, g: Array) -> Array:
     return ((g / size) @ vectors * inverse) @ vectors.T / size
 
 
-def _project(problem: Problem, free: Array, found: Evaluation) -> None:
+def _project(problem: Problem, free: Array, found: Evaluation) -> Array | float:
     """Takes one Newton step in the free columns out of the residual."""
     u, curvature = found.residual, found.curvature
     count, outputs, n = u.shape
-    if curvature.shares is None and (not free[:-1].any() or free.sum() > MOST_FREE):
+    if curvature.shares is None and not free[:-1].any():
         step = problem.intercept * found.residual_sum / found.curvature_sum
-        for k in range(outputs):
+        for k in range(outputs if curvature.separable else 0):
             rowwise.add(u[:, k], -step[:, k], curvature.diagonal[:, k])
-    elif free.sum() * outputs <= MOST_FREE:
+    elif np.count_nonzero(free) * outputs <= MOST_FREE:
         block = problem.design.take(np.flatnonzero(free), np.float64)
-        step = block.tdot(u).reshape(count, -1)
-        chosen, rows = np.ones((outputs, block.shape[1]), bool), np.arange(n)
+        step, chosen = block.tdot(u), np.ones((outputs, block.shape[1]), bool)
         for group in threads.slices(count, count if problem.loss.family.quadratic else 1):
-            step[group] = solve_semidefinite(
-                hessian(block, curvature.of(group.start), chosen, rows), step[group]
-            )
-        u -= curvature.times(block.dot(step.reshape(count, outputs, -1)))
+            H = hessian(block, curvature.of(group.start), chosen, np.arange(n))
+            step[group] = solve_semidefinite(H, step[group].reshape(-1, len(H))).reshape(step[group].shape)
+        return problem.loss.remove(found, block.dot(step))
+    return 0.0
 
 
 def certify(
@@ -66,14 +65,14 @@ def certify(
 ) -> Certificate:
     """`block` is those columns, if the caller has them at hand."""
     block = block if block and block.dtype == np.float64 else None
-    free = problem.penalty.negligible(lams.max())
+    free = problem.penalty.unheld(lams.max(), theta, columns)
     found = problem.loss.evaluate(block.dot(theta) if block else problem.design.dot(theta, columns))
-    _project(problem, free, found)
+    spent = _project(problem, free, found)
     gradient = (block if block and block.shape == problem.design.shape else problem.design).tdot(
         found.residual
     )
     shrink, conjugate = problem.penalty.dual(gradient, lams, free)
-    bound = np.fmax(problem.loss.dual(found.residual, shrink) - conjugate, 0)
+    bound = np.fmax(problem.loss.dual(found, shrink, spent) - conjugate, 0)
     bound *= np.count_nonzero(free) * theta.shape[1] <= MOST_FREE
     primal = found.value + problem.penalty.take(columns).value(theta, lams)
     return Certificate(

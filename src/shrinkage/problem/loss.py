@@ -1,7 +1,7 @@
 """Σ w·loss(y, η + offset) on some rows. Packed arrays go to a compiled loop, and others to NumPy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,12 +33,14 @@ class Loss:
     y: Array
     weights: Array
     offset: Array | None
+    # Taken off every value, so that the least possible is zero.
+    saturated: float = 0.0
 
     def astype(self, dtype: Any) -> "Loss":
         if self.y.dtype == dtype:
             return self
         offset = None if self.offset is None else self.offset.astype(dtype)
-        return Loss(self.family, self.y.astype(dtype), self.weights.astype(dtype), offset)
+        return replace(self, y=self.y.astype(dtype), weights=self.weights.astype(dtype), offset=offset)
 
     def on(self, tile: slice) -> "Loss":
         return Loss(
@@ -82,11 +84,16 @@ class Loss:
 
         sums = total(threads.each(part, self._tiles(eta), 60 * eta.size))
         shares = self.y - eta / self.weights if family.coupled and keep_curvature else None
-        return Evaluation(sums[0, :, 0], eta, Curvature(bend, self.weights, shares), sums[1], sums[2])
+        return Evaluation(sums[0, :, 0] - self.saturated, eta, Curvature(bend, self.weights, shares), sums[1], sums[2])
 
-    def dual(self, u: Array, shrink: Array) -> Array:
-        """The dual value of shrink·u, for weighted residuals u."""
-        family = self.family
+    def remove(self, found: Evaluation, step: Array) -> Array | float:
+        """Takes out of the residual what this step in η would. Returns what `dual` must know of it."""
+        found.residual[...] -= found.curvature.times(step)
+        return 0.0
+
+    def dual(self, found: Evaluation, shrink: Array, spent: Array | float) -> Array:
+        """The dual value, or a lower bound on it, of `shrink` times the residual."""
+        family, u = self.family, found.residual
 
         def part(tile: slice) -> Array:
             y, weights = self.y[:, tile], self.weights[tile]
@@ -99,20 +106,23 @@ class Loss:
                 family.dual(y, u[..., tile] * (shrink[:, None, None] / weights), family.shape) @ weights
             ).sum(1)
 
-        values = total(threads.each(part, self._tiles(u), 60 * u.size))
-        return values if self.offset is None else values - shrink * (u[:, 0] @ self.offset[0])
+        values = total(threads.each(part, self._tiles(u), 60 * u.size)) - self.saturated
+        return values if self.offset is None else values - shrink * np.einsum("lkn,kn->l", u, self.offset)
+
+    def tiles(self, block: Block, problems: int) -> list[slice]:
+        return block.tiles(problems)
 
     def with_gradient(self, block: Block, theta: Array) -> tuple[Array, Array]:
         """The loss, and minus its gradient in θ, from one read of the block."""
         problems = theta.shape[0] * theta.shape[1]
-        tiles = block.tiles(problems)
+        tiles = self.tiles(block, problems)
 
         def part(tile: slice) -> tuple[Array, Array]:
             found = (self if len(tiles) == 1 else self.on(tile)).evaluate(block.dot(theta, tile), False)
             return found.value, block.tdot(found.residual, tile)
 
         values, gradients = zip(*threads.each(part, tiles, block.entries * (8 + problems)), strict=True)
-        return total(values), total(gradients)
+        return total(values) - self.saturated * (len(tiles) > 1), total(gradients)
 
     def at_constant(self, intercepts: Array) -> Evaluation:
         return self.evaluate(np.repeat(intercepts[None, :, None], len(self.weights), 2))
@@ -121,7 +131,7 @@ class Loss:
         """The best intercepts with no features."""
         intercepts = self.family.link(self.y @ self.weights)
         if self.offset is not None:
-            intercepts = intercepts - self.offset @ self.weights
+            intercepts = intercepts - np.log(np.exp(self.offset - self.offset.max()) @ self.weights) - self.offset.max()
             for _ in range(200):
                 found = self.at_constant(intercepts)
                 step = found.residual_sum[0] / found.curvature_sum[0]

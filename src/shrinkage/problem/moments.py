@@ -24,6 +24,12 @@ class Moments:
 
     products: Array
     origin: Array
+    outputs: int = 1
+
+    @property
+    def one(self) -> int:
+        """The position of the constant, which is also the number of columns."""
+        return len(self.origin) - self.outputs - 1
 
     @staticmethod
     def origin_of(data: Data, sample: Sample) -> Array:
@@ -33,32 +39,38 @@ class Moments:
     @classmethod
     def of(cls, data: Data, rows: Array, weights: Array, origin: Array) -> "Moments":
         p = data.matrix.shape[1]
-        extra = np.ones((2, len(rows)))
-        extra[1:] = data.y.take(rows, 1) - origin[-1]
+        extra = np.ones((1 + len(data.y), len(rows)))
+        extra[1:] = data.y.take(rows, 1) - origin[p + 1 :, None]
         with np.errstate(all="ignore"):
             products = data.matrix.cross_products(rows, weights, origin[:p], extra)
         data.matrix.check_finite(products.diagonal())
-        return cls(products, origin)
+        return cls(products, origin, len(data.y))
 
     @classmethod
     def of_sample(cls, data: Data, sample: Sample) -> "Moments":
         return cls.of(data, sample.rows, sample.weights, cls.origin_of(data, sample))
 
     def mean_and_variance(self) -> tuple[Array, Array]:
-        weight = self.products[-2, -2]
-        shifted = self.products[-2] / weight
+        weight = self.products[self.one, self.one]
+        shifted = self.products[self.one] / weight
         return self.origin + shifted, self.products.diagonal() / weight - shifted * shifted
 
     def squared_error(self, coefs: Array, centre: Array, level: Array) -> Array:
-        """The mean of (y − level − (x − centre)·coefs)², for each row of coefs."""
-        constant = level - self.origin[-1] + coefs @ (self.origin[:-2] - centre)
-        v = np.column_stack([coefs, constant, np.full(len(coefs), -1.0)])
-        return ((v @ self.products) * v).sum(1) / self.products[-2, -2]
+        """The mean of ‖y − level − coefs·(x − centre)‖², for (problems, outputs, columns) coefs."""
+        one, level = self.one, level.reshape(len(level), -1)
+        coefs = coefs.reshape(*level.shape, -1)
+        constant = level - self.origin[one + 1 :] + coefs @ (self.origin[:one] - centre)
+        targets = np.broadcast_to(-np.eye(self.outputs), (*level.shape, self.outputs))
+        v = np.concatenate([coefs, constant[..., None], targets], 2).reshape(-1, len(self.origin))
+        return ((v @ self.products) * v).reshape(len(coefs), -1).sum(1) / self.products[one, one]
 
 
 @dataclass(frozen=True)
 class Quadratic:
-    """G and c, with an empty last row where a design has its intercept: centring has solved for it."""
+    """G and c, with an empty last row where a design has its intercept: centring has solved for it.
+
+    With several targets, c has a row for each.
+    """
 
     G: Array
     c: Array
@@ -72,17 +84,18 @@ class Quadratic:
     ) -> "Quadratic | None":
         """None if the moments are a difference, whose larger diagonal is given, that lost its digits."""
         mean, variance = moments.mean_and_variance()
-        weight, p = moments.products[-2, -2], len(mean) - 2
+        p = moments.one
+        weight = moments.products[p, p]
         squares = (moments.products.diagonal() if subtracted_from is None else subtracted_from) / weight
-        doubtful = (variance < _CANCELLED * squares) & (np.arange(p + 2) != p)
+        doubtful = (variance < _CANCELLED * squares) & (np.arange(len(mean)) != p)
         if doubtful.any():
             rows, weights, columns = sample().rows, sample().weights, np.flatnonzero(doubtful[:p])
             if len(columns):
                 mean[columns], variance[columns] = data.matrix.columns(columns).column_moments(rows, weights)
-            if subtracted_from is not None and (doubtful[-1] or spread(mean, variance)[columns].any()):
+            if subtracted_from is not None and (doubtful[p:].any() or spread(mean, variance)[columns].any()):
                 return None
 
-        shifted = moments.products[-2] / weight
+        shifted = moments.products[p] / weight
         covariance = moments.products / weight
         covariance -= shifted[:, None] * shifted
         moves = np.zeros(0)
@@ -98,33 +111,36 @@ class Quadratic:
         if not data.fit_intercept:
             covariance += mean[:, None] * mean
 
-        scaling = Scaling.learn(data, mean[:p], variance[:p], mean[-1:], variance[-1:])
+        scaling = Scaling.learn(data, mean[:p], variance[:p], mean[p + 1 :], variance[p + 1 :])
         scale = np.append(scaling.scale[:p], 0)
-        G = covariance[:-1, :-1] * scale
+        G = covariance[: p + 1, : p + 1] * scale
         G *= scale[:, None]
-        return cls(G, covariance[-1, :-1] * scale / (scaling.y_scale or np.inf), scaling, moves)
+        c = covariance[p + 1 :, : p + 1] * scale / (scaling.y_scale or np.inf)
+        return cls(G, c if moments.outputs > 1 else c[0], scaling, moves)
 
     def null_gradient(self) -> Array:
         """c − Gθ where only the free columns are fitted."""
         free = np.flatnonzero(self.scaling.penalty.free[:-1])
         if not len(free):
             return self.c
-        return self.c - solve_semidefinite(self.G[np.ix_(free, free)], self.c[free]) @ self.G[free]
+        return self.c - solve_semidefinite(self.G[np.ix_(free, free)], self.c[..., free]) @ self.G[free]
 
     def certify(self, theta: Array, lams: Array) -> tuple[Array, Array]:
-        """The gaps and losses of `certificate.certify`, for θ of shape (problems, columns)."""
-        penalty = self.scaling.penalty
+        """The gaps and losses of `certificate.certify`, for θ of shape (problems, *c.shape)."""
+        penalty, C = self.scaling.penalty, np.atleast_2d(self.c)
         if not self.scaling.y_scale:
-            return np.zeros((2, len(lams)))  # type: ignore[return-value]
-        free = penalty.negligible(lams.max())
-        gradient = self.c - theta @ self.G
-        with_y = 1 - theta @ self.c
-        squares = with_y - (theta * gradient).sum(1)
+            return np.zeros(len(lams)), np.zeros(len(lams))
+        theta = theta.reshape(len(lams), *C.shape)
+        free = penalty.unheld(lams.max(), theta)
+        gradient = C - (theta.reshape(-1, len(self.G)) @ self.G).reshape(theta.shape)
+        with_y = 1 - theta.reshape(len(lams), -1) @ C.ravel()
+        squares = with_y - (theta * gradient).sum((1, 2))
         losses = np.maximum(squares, 0)
         if len(chosen := np.flatnonzero(free[:-1])):
-            step = solve_semidefinite(self.G[np.ix_(chosen, chosen)], gradient[:, chosen])
-            with_y, squares = with_y - step @ self.c[chosen], squares - (step * gradient[:, chosen]).sum(1)
+            step = solve_semidefinite(self.G[np.ix_(chosen, chosen)], gradient[..., chosen])
+            with_y -= (step * C[:, chosen]).sum((1, 2))
+            squares -= (step * gradient[..., chosen]).sum((1, 2))
             gradient -= step @ self.G[chosen]
-        shrink, conjugate = penalty.dual(gradient[:, None], lams, free)
+        shrink, conjugate = penalty.dual(gradient, lams, free)
         bound = np.maximum(shrink * with_y - shrink**2 * squares / 2 - conjugate, 0)
-        return np.maximum(losses + 2 * (penalty.value(theta[:, None], lams) - bound), 0), losses
+        return np.maximum(losses + 2 * (penalty.value(theta, lams) - bound), 0), losses

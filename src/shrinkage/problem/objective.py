@@ -1,6 +1,6 @@
 """The objective Σ w·loss(y, Zθ + offset) + penalty(θ) on one sample, in the units of `Scaling`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from shrinkage.design.base import Block, Design, Matrix
 from shrinkage.design.tiles import gram_of_tiles
 from shrinkage.families import Curvature
 from shrinkage.penalty import Penalty
+from shrinkage.problem.cox import CoxCurvature
 from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.loss import Loss
 from shrinkage.problem.scaling import Scaling
@@ -21,7 +22,7 @@ def hessian(
     """One problem's Hessian in the coefficients marked by `chosen`, (outputs, columns), from some rows."""
     diagonal = curvature.diagonal[0][:, rows] * counts
     if curvature.shares is None:
-        gram = block.gram(diagonal[0], rows)
+        gram = curvature.hessian(block, rows) if isinstance(curvature, CoxCurvature) else block.gram(diagonal[0], rows)
         return gram if chosen.all() else gram[np.ix_(chosen[0], chosen[0])]
     outputs, columns = np.nonzero(chosen)
     roots = (curvature.shares[0][:, rows] * np.sqrt(curvature.weights[rows] * counts)).T.astype(
@@ -48,13 +49,20 @@ class Problem:
 
     @classmethod
     def on(cls, data: Data, matrix: Matrix, sample: Sample, scaling: Scaling) -> "Problem":
-        rows = sample.rows
-        offset = None if data.offset is None else data.offset.take(rows, 1)
-        y = data.y.take(rows, 1)
-        loss = Loss(data.family, scaling.target(y) if data.family.quadratic else y, sample.weights, offset)
+        rows, loss = sample.rows, data.loss(sample.rows, sample.weights)
+        if data.family.quadratic:
+            loss = replace(loss, y=scaling.target(loss.y))
+        elif saturated := data.family.saturated(loss.y, loss.weights):
+            loss = replace(loss, saturated=saturated)
         return cls(
             matrix.design(rows, scaling.centre, scaling.scale), loss, scaling.penalty, data.fit_intercept
         )
+
+    def unpenalised(self, columns: Array) -> "Problem":
+        """On these columns alone, with any bounds but no penalty."""
+        nothing = np.zeros(len(columns))
+        penalty = replace(self.penalty.take(columns), l1=nothing, l2=nothing)
+        return Problem(self.design.restricted(columns), self.loss, penalty, self.intercept)
 
     @cached_property
     def null_intercepts(self) -> Array:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.penalty import Penalty
+from shrinkage.penalty import BoundedPenalty, GroupPenalty, Penalty
 from shrinkage.problem.data import Data
 
 # A spread this small beside the mean is the rounding of a constant, such as 0.1 + 0.2 against 0.3.
@@ -48,14 +48,23 @@ class Scaling:
             y_sd = spread(y_mean, y_variance)
             y_scale = float(np.sqrt(y_sd @ y_sd + ((y_mean - y_centre) ** 2).sum()))
             if data.standardize and 0 < mix < 1:
-                s_y = float(np.sqrt(y_sd @ y_sd)) or 1.0
+                s_y = float(np.sqrt(y_sd @ y_sd / len(y_sd))) or 1.0
 
         s = 1.0 if not data.standardize else sd if data.rules.scales is None else data.rules.scales(sd)
         # A column that is left out gets some penalty, so that it does not count as free.
         relative, factors = np.where(usable, s * scale[:p], 1.0), np.where(usable, data.factors, 1.0)
         l1[:p] = factors * relative * (mix / (y_scale or 1.0))
         l2[:p] = factors * relative**2 * ((1 - mix) / s_y)
-        return cls(centre, scale, sd, y_centre, y_scale, Penalty(l1, l2, mix))
+        penalty = Penalty(l1, l2, mix, data.family.unit(float(y_mean[0])) or 1.0)
+        if data.bounds is not None:
+            lower, upper = np.column_stack([data.bounds * np.where(usable, size, 1), [-np.inf, np.inf]]) / (y_scale or 1.0)
+            penalty = BoundedPenalty(l1, l2, mix, penalty.unit, lower=lower, upper=upper)
+        elif data.groups is not None and mix > 0:
+            # A group's norm is weighted by the root of its size. A column left out is a group of its own.
+            l1[:p] *= np.sqrt(np.bincount(data.groups, data.factors < np.inf))[data.groups].clip(1)
+            labels = np.append(np.where(usable, data.groups, p + np.arange(p)), 2 * p)
+            penalty = GroupPenalty(l1, l2, mix, penalty.unit, labels=labels)
+        return cls(centre, scale, sd, y_centre, y_scale, penalty)
 
     def target(self, y: Array) -> Array:
         """Training y in the solvers' units. A constant y becomes exactly 0."""

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.errors import InputError
 from shrinkage.path.collect import collect
 from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
+from shrinkage.path.limit import within_limit
 from shrinkage.path.stretch import Stretch
 from shrinkage.path.training import Route, Training
 from shrinkage.problem.data import Data
 from shrinkage.results import CrossValidation, HeldOut
 from shrinkage.selection import curve
+from shrinkage.selection.approximate_loo import ApproximateLeaveOneOut
 from shrinkage.selection.folds import Fold
 from shrinkage.selection.judge import Judge, Stage
 from shrinkage.selection.k_fold import Folds
 from shrinkage.selection.leave_one_out import LeaveOneOut
+from shrinkage.selection.scoring import Scoring
 
 # Enough held-out predictions to draw residuals, a ROC curve and calibration.
 KEPT_ROWS = 5000
@@ -30,6 +34,10 @@ class Plan:
     tol: float = 1e-4
     keep_all: bool = False
     progress: Callable[[int, int], None] | None = None
+    scoring: Scoring | None = None
+    max_features: int | None = None
+    # Every how many values of the automatic grid are tried.
+    stride: int = 1
 
 
 @dataclass(frozen=True)
@@ -63,48 +71,79 @@ def held_out(data: Data, rows: Array, predictions: Array) -> HeldOut:
     rows, predictions = rows[order], predictions.take(order, -1)
     if len(data.y) == 1:
         return HeldOut(rows, data.y[0, rows], data.weights[rows], predictions[:, 0])
-    return HeldOut(rows, data.y[:, rows].argmax(0), data.weights[rows], predictions.transpose(0, 2, 1))
+    y = data.y[:, rows].argmax(0) if data.family.has_classes else data.y[:, rows].T
+    return HeldOut(rows, y, data.weights[rows], predictions.transpose(0, 2, 1))
 
 
 def _first_stage(data: Data, route: Route, grid: Array) -> Array:
     """All of the grid where that is cheap, since the error can fall again after it has risen."""
     p = data.matrix.shape[1]
-    decomposed = data.l1_ratio == 0 and route in (Route.MOMENTS, Route.ROW_SPACE)
+    decomposed = data.smooth and route in (Route.MOMENTS, Route.ROW_SPACE)
     return grid if decomposed or p <= (500 if data.family.quadratic else 30) else grid[: curve.FIRST_STAGE]
 
 
-def cross_validate(data: Data, folds: list[Fold] | None, plan: Plan) -> Validated:
-    """With no folds, leave-one-out from the fit on all rows."""
+def _judge(data: Data, folds: list[Fold] | None, plan: Plan) -> Judge:
     count, keep = LENGTH if plan.lams is None else len(plan.lams), rows_to_keep(data, plan)
-    judge: Judge = (
-        LeaveOneOut(data, keep) if folds is None else Folds(data, folds, count, keep, plan.progress)
-    )
-    whole = judge.whole
-    grid = automatic_grid(whole, DEEP) if plan.lams is None else plan.lams
-    lams, tol = _first_stage(data, whole.route, grid) if plan.lams is None else grid, plan.tol
-    stages: list[Stage] = []
+    if folds is not None:
+        return Folds(data, folds, count, keep, plan.progress, plan.scoring)
+    if data.family.quadratic and data.smooth and not plan.scoring:
+        return LeaveOneOut(data, keep)
+    return ApproximateLeaveOneOut(data, count, keep, plan.scoring)
+
+
+def _follow(judge: Judge, plan: Plan) -> list[Stage]:
+    """Goes down the grid in stages, as far as the curve of held-out error calls for."""
+    whole, data, blends = judge.whole, judge.whole.data, len(judge.whole.blends)
+    grid = automatic_grid(whole, DEEP)[:: plan.stride] if plan.lams is None else plan.lams
+    if plan.max_features is not None:
+        grid = grid[: sum(len(part.lams) for part in within_limit(whole, grid, plan.tol, plan.max_features)) // blends]
+        whole.position = None
+    if plan.lams is not None or plan.max_features is not None:
+        return [judge.stage(grid, plan.tol)]
+
+    # Only the family's own loss is smooth enough to say that it has turned upward.
+    lams, tol, stages = grid if plan.scoring else _first_stage(data, whole.route, grid), plan.tol, []
+    sign = -1 if plan.scoring and plan.scoring.higher_is_better else 1
     while len(lams):
         stages.append(judge.stage(lams, tol))
-        stretches = [stretch for stage in stages for stretch in stage.stretches]
         mean, se = (np.concatenate([getattr(stage, name) for stage in stages]) for name in ("mean", "se"))
-        null_mean, null_se = judge.null_error()
-        if plan.lams is not None:
-            break
-        tried = np.concatenate([stretch.lams for stretch in stretches])
-        lams = curve.next_stage(grid, tried, mean, se, null_mean, stretches[-1].losses[-1], data.family.has_classes)
-        # The tolerance is a share of the null loss, and must stay small beside what is left of it.
-        tol = max(plan.tol * min(1, 10 * mean.min() / max(null_mean, 1e-300)), min(plan.tol, 1e-11))
+        best = blends * np.arange(len(mean) // blends) + (sign * mean).reshape(-1, blends).argmin(1)
+        tried = np.concatenate([stretch.lams for stage in stages for stretch in stage.stretches])[best]
+        null, unexplained = judge.null_error()[0], stages[-1].stretches[-1].losses[-blends]
+        lams = curve.next_stage(grid, tried, sign * mean[best], se[best], null, unexplained, data.family.has_classes)
+        if not plan.scoring:  # The tolerance is a share of the null loss, and must stay small beside what is left.
+            tol = max(plan.tol * min(1, 10 * mean.min() / max(null, 1e-300)), min(plan.tol, 1e-11))
+    return stages
 
+
+def cross_validate(data: Data, folds: list[Fold] | None, plan: Plan) -> Validated:
+    """With no folds, leave-one-out from the fit on all rows, which needs `can_approximate`."""
+    judge = _judge(data, folds, plan)
+    stages, whole, scoring = _follow(judge, plan), judge.whole, plan.scoring
+    mean, se, gaps, predictions = (
+        np.concatenate([getattr(stage, name) for stage in stages]) for name in ("mean", "se", "gaps", "predictions")
+    )
+    if scoring and np.isnan(mean).any():
+        raise InputError(f"The {scoring.name} is undefined on every fold's held-out rows. Use fewer folds.")
+    higher, stretches = bool(scoring and scoring.higher_is_better), [part for stage in stages for part in stage.stretches]
+
+    by_blend = mean.reshape(-1, len(whole.blends))
+    at = int(by_blend.max(0).argmax() if higher else by_blend.min(0).argmin())
+    chosen, curves = slice(at, None, len(whole.blends)), dict(zip(whole.blends, by_blend.T, strict=True))
+    stretches, whole.blends = [stretch[chosen] for stretch in stretches], (whole.blends[at],)
+    null_mean, null_se = judge.null_error()
     result = CrossValidation(
-        mean=mean,
-        se=se,
-        error_name=data.family.error_name,
+        mean=mean[chosen],
+        se=se[chosen],
+        error_name=scoring.name if scoring else data.family.error_name,
         null_mean=null_mean,
         null_se=null_se,
         n_folds=len(data.everything.rows if folds is None else folds),
-        fold_errors=None if folds is None else np.hstack([stage.fold_errors for stage in stages]),
-        fold_gaps=np.concatenate([stage.gaps for stage in stages]),
-        path=collect(whole, stretches, len(mean)),
-        held_out=held_out(data, judge.kept, np.concatenate([stage.predictions for stage in stages])),
+        fold_errors=None if folds is None else np.hstack([stage.fold_errors for stage in stages])[:, chosen],
+        fold_gaps=gaps[chosen],
+        path=collect(whole, stretches, len(by_blend)),
+        held_out=held_out(data, judge.kept, predictions[chosen]),
+        higher_is_better=higher,
+        by_blend=curves if len(curves) > 1 else None,
     )
     return Validated(result, whole, stretches)

@@ -14,7 +14,9 @@ _EXHAUSTED, _CERTAIN = 1e-20, 1e-4
 _MOST_VALUES = 600
 
 
-def next_stage(grid: Array, lams: Array, mean: Array, se: Array, null: float, unexplained: float, classes: bool) -> Array:
+def next_stage(
+    grid: Array, lams: Array, mean: Array, se: Array, null: float, unexplained: float, classes: bool
+) -> Array:
     """The values to try after `lams`; none if the best has been passed.
 
     `unexplained` is the training loss at the last value, over the null loss.
@@ -24,9 +26,9 @@ def next_stage(grid: Array, lams: Array, mean: Array, se: Array, null: float, un
     falling = (
         done > 1
         and best >= done - 2
-        and mean[max(0, done - 1 - decade // 2)] > (1 + _WORTH_FOLLOWING / 2) * mean[-1]
+        and mean[max(0, done - 1 - decade // 2)] - mean[-1] > _WORTH_FOLLOWING / 2 * abs(mean[-1])
     )
-    if mean[best] <= (_CERTAIN if classes else _EXHAUSTED) * null or done >= _MOST_VALUES:
+    if 0 <= mean[best] <= (_CERTAIN if classes else _EXHAUSTED) * null or done >= _MOST_VALUES:
         return grid[:0]
     if done >= len(grid):
         return lams[-1] * step ** np.arange(1, STAGE + 1) if falling else grid[:0]

@@ -1,6 +1,7 @@
 """Every fold's least-squares problem from one read of X: each trains on the total less its own rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,9 +22,7 @@ class FoldMoments:
             self.stored = threads.each(self._read, folds, 20 * data.matrix.cross_products_cost())
         tested = np.concatenate([fold.test for fold in folds])
         if self.stored and len(tested) == len(everything.rows) and np.bincount(tested).max() == 1:
-            self.total = Moments(
-                sum((own.products for own in self.stored[1:]), self.stored[0].products), self.origin
-            )
+            self.total = Moments(sum((own.products for own in self.stored[1:]), self.stored[0].products), self.origin, len(data.y))
         else:
             self.total = Moments.of(data, everything.rows, everything.weights, self.origin)
 
@@ -37,7 +36,7 @@ class FoldMoments:
         """None where the fold must read its training rows for itself."""
         if self.folds[number].train is not None:
             return None
-        rest = Moments(self.total.products - self.own(number).products, self.origin)
-        if rest.products[-2, -2] < 1e-3:
+        rest = replace(self.total, products=self.total.products - self.own(number).products)
+        if rest.products[rest.one, rest.one] < 1e-3:
             return None
         return Quadratic.of(self.data, rest, sample, self.total.products.diagonal())

@@ -1,6 +1,7 @@
 """One fold: its path on the training rows, scored on the rows that it holds out."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -10,10 +11,10 @@ from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.path.stretch import Stretch
 from shrinkage.path.training import Route, Training
-from shrinkage.problem.data import Data
-from shrinkage.problem.loss import Loss
+from shrinkage.problem.data import Data, Sample
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
+from shrinkage.selection.scoring import Scoring
 
 # Under this share of y's variance, an error from the moments has too few digits left.
 _TINY_ERROR = 1e-8
@@ -39,7 +40,9 @@ class FoldRun:
         route: Route,
         moments: FoldMoments | None,
         keep: Array,
+        scoring: Scoring | None = None,
     ) -> None:
+        self.scoring = scoring
         self.data, self.number, self.route, self.moments = data, number, route, moments
         self.fold = folds[number]
         self.kept = self.fold.test[keep[self.fold.test]]
@@ -51,11 +54,13 @@ class FoldRun:
         data, sample = self.data, cache(partial(self.fold.training_sample, self.data))
         training, own = self._resting, None
         if training is None:
+            self._check_target(sample)
             quadratic = self.moments.training(self.number, sample) if self.moments else None
-            if quadratic and self.moments and self.moments.stored:
+            if quadratic and self.moments and self.moments.stored and not self.scoring:
                 own = self.moments.own(self.number)
-            training = Training(data.learnt_on(sample()) if data.rules.rebuild else data, sample, self.route, quadratic)
-            self._check_classes(training)
+            training = Training(
+                data.learnt_on(sample()) if data.relearnt else data, sample, self.route, quadratic
+            )
 
         def errors(stretch: Stretch) -> Array:
             if own is not None:
@@ -66,42 +71,41 @@ class FoldRun:
             return self._errors_by_rows(training, stretch)
 
         if np.isnan(self.null_error):
-            theta = np.zeros((1, len(data.y), 1))
-            theta[0, :, 0] = 0 if data.family.quadratic else training.problem.null_intercepts
-            self.null_error = errors(Stretch(lams[:1], np.array([data.matrix.shape[1]]), theta, lams, lams))[
-                0
-            ]
+            self.null_error = errors(training.intercept_only())[0]
         parts = [
             (errors(stretch), stretch.gaps, data.family.mean(self._eta(training, stretch, self.kept)))
             for stretch in training.solve(lams, tol)
         ]
-        if self.route in (Route.WALK, Route.SMALL) and not data.rules.rebuild:
+        if self.route in (Route.WALK, Route.SMALL) and not data.relearnt:
             training.rest()
             sample.cache_clear()
             self._resting = training
         return Scores(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def _check_classes(self, training: Training) -> None:
-        if self.data.family.name == "binomial":
-            share = self.data.y[0, training.sample.rows]
-            if share.max() == 0 or share.min() == 1:
-                raise InputError(
-                    f"The training rows of fold {self.number} have only one class. "
-                    "Use folds that leave both classes in training, as a plain count of folds does."
-                )
+    def _check_target(self, sample: Callable[[], Sample]) -> None:
+        family = self.data.family
+        if family.quadratic or family.coupled:
+            return
+        y = self.data.y[0, sample().rows]
+        if y.max() == 0 or (family.has_classes and y.min() == 1):
+            fault = "only one class" if family.has_classes else "only zeros" if family.rowwise else "no events"
+            raise InputError(
+                f"The training rows of fold {self.number} have {fault}. "
+                "Use folds that spread the rare rows, as a plain count of folds does."
+            )
 
     def _on_shared_matrix(self, training: Training, stretch: Stretch) -> tuple[Array, Array, Array]:
-        """The fold's models as level + (x − centre)·coefs, for x with the whole data's filled-in values."""
+        """The fold's models as level + coefs·(x − centre), for x with the whole data's filled-in values."""
         scaling, columns = training.scaling, stretch.columns
-        raw = np.zeros((len(stretch.lams), len(scaling.scale)))
-        raw[:, columns] = stretch.theta[:, 0] * (scaling.scale[columns] * scaling.y_scale)
-        level = scaling.y_centre + raw[:, -1]
+        raw = np.zeros((*stretch.theta.shape[:2], len(scaling.scale)))
+        raw[..., columns] = stretch.theta * (scaling.scale[columns] * scaling.y_scale)
+        level = scaling.y_centre + raw[..., -1]
         if len(training.moves):
             filled, indicators = self.data.fills.T
-            extra = raw[:, filled] * training.moves
-            raw[:, indicators] += extra
+            extra = raw[..., filled] * training.moves
+            raw[..., indicators] += extra
             level += extra @ scaling.centre[indicators]
-        return raw[:, :-1], scaling.centre[:-1], level
+        return raw[..., :-1], scaling.centre[:-1], level
 
     def _eta(self, training: Training, stretch: Stretch, rows: Array) -> Array:
         scaling, data = training.scaling, self.data
@@ -110,7 +114,7 @@ class FoldRun:
         if training.quadratic and len(training.moves):  # Spares a refilled copy of X.
             coefs, _, level = self._on_shared_matrix(training, stretch)
             design = data.matrix.design(rows, scaling.centre, np.ones(len(scaling.centre)))
-            return design.dot(np.column_stack([coefs, level])[:, None], np.arange(len(scaling.centre)))
+            return design.dot(np.concatenate([coefs, level[..., None]], 2), np.arange(len(scaling.centre)))
         eta = training.matrix.design(rows, scaling.centre, scaling.scale).dot(stretch.theta, stretch.columns)
         if data.family.quadratic:
             eta *= scaling.y_scale
@@ -118,9 +122,15 @@ class FoldRun:
         return eta if data.offset is None else eta + data.offset.take(rows, 1)
 
     def _errors_by_rows(self, training: Training, stretch: Stretch) -> Array:
-        data, test, total = self.data, self.fold.test, np.zeros(len(stretch.lams))
-        for run in threads.slices(len(test), _TILE // stretch.theta[..., 0].size):
-            rows = test[run]
-            loss = Loss(data.family, data.y.take(rows, 1), data.weights[rows], None)
-            total += loss.evaluate(self._eta(training, stretch, rows), False).value
+        data, test = self.data, self.fold.test
+        if self.scoring:
+            return self.scoring.measure(data, test, self._eta(training, stretch, test))
+
+        def loss(rows: Array) -> Array:
+            return replace(data.loss(rows, data.weights[rows]), offset=None).evaluate(self._eta(training, stretch, rows), False).value
+
+        if data.family.rowwise:
+            total = sum(loss(test[run]) for run in threads.slices(len(test), _TILE // stretch.theta[..., 0].size))
+        else:  # What the held-out rows add to the partial likelihood, so that their risk sets are whole.
+            total = loss(np.union1d(training.sample.rows, test)) - loss(training.sample.rows)
         return data.family.error_scale * total / data.weights[test].sum()

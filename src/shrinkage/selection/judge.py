@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from shrinkage.arrays import Array
 from shrinkage.path.stretch import Stretch
 from shrinkage.path.training import Training
@@ -30,3 +32,14 @@ class Judge(Protocol):
 
     def null_error(self) -> tuple[float, float]:
         """The intercept-only model's held-out error and its standard error."""
+
+
+def mean_and_se(errors: Array, weights: Array) -> tuple[Array, Array]:
+    """Over the first axis, leaving out NaN."""
+    known = ~np.isnan(errors)
+    shares = known * weights.reshape(-1, *[1] * (errors.ndim - 1))
+    shares, errors = shares / np.maximum(shares.sum(0), 1e-300), np.where(known, errors, 0)
+    mean = (shares * errors).sum(0)
+    unit = np.abs(errors).max(0) + 1e-300  # The square of a squared error can overflow.
+    se = np.sqrt((shares * ((errors - mean) / unit) ** 2).sum(0) / np.maximum(known.sum(0) - 1, 1)) * unit
+    return np.where(known.any(0), mean, np.nan), se

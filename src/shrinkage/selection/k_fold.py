@@ -13,15 +13,8 @@ from shrinkage.problem.moments import Quadratic
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
 from shrinkage.selection.held_out import FoldRun
-from shrinkage.selection.judge import Stage
-
-
-def mean_and_se(errors: Array, weights: Array) -> tuple[Array, Array]:
-    """Over the first axis."""
-    shares = weights / weights.sum()
-    mean = shares @ errors
-    unit = np.abs(mean) + 1e-300  # The square of a squared error can overflow.
-    return mean, np.sqrt(shares @ ((errors - mean) / unit) ** 2 / max(len(shares) - 1, 1)) * unit
+from shrinkage.selection.judge import Stage, mean_and_se
+from shrinkage.selection.scoring import Scoring
 
 
 class Folds:
@@ -31,13 +24,13 @@ class Folds:
         folds: list[Fold],
         lams: int,
         keep: Array,
-        progress: Callable[[int, int], None] | None,
+        progress: Callable[[int, int], None] | None, scoring: Scoring | None = None,
     ) -> None:
         route = choose_route(data, lams, len(folds) + 1)
-        moments = FoldMoments(data, folds) if route is Route.MOMENTS and not data.rules.rebuild else None
+        moments = FoldMoments(data, folds) if route is Route.MOMENTS and not data.relearnt else None
         quadratic = Quadratic.of(data, moments.total, lambda: data.everything) if moments else None
         self.whole = Training(data, lambda: data.everything, route, quadratic)
-        self.runs = [FoldRun(data, folds, number, route, moments, keep) for number in range(len(folds))]
+        self.runs = [FoldRun(data, folds, number, route, moments, keep, scoring) for number in range(len(folds))]
         self.kept = np.concatenate([run.kept for run in self.runs])
         self.weights = np.array([data.weights[fold.test].sum() for fold in folds])
         self.progress, self.fits_done, self.fits_planned = progress, 0, 0

@@ -11,14 +11,16 @@ _BUDGET = 3e8
 
 
 class ActiveSet:
-    """Minimises θᵀGθ/2 − cᵀθ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2, keeping its factor between calls."""
+    """Minimises θᵀGθ/2 − cᵀθ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2 within a box, keeping its factor between calls."""
 
-    def __init__(self, G: Array, l1: Array, l2: Array, start: Array) -> None:
+    def __init__(self, G: Array, l1: Array, l2: Array, start: Array, box: tuple[Array, Array] | None = None) -> None:
         m = len(G)
         self.G, self.l1, self.l2, self.theta = G, l1, l2, start.copy()
         state = np.zeros(4)
         state[kernel.SIZE] = -1
-        self.factor = np.empty((m, m)), np.zeros(m, np.intp), np.zeros(m), state, np.zeros((8, m))
+        work = np.zeros((12, m))
+        work[kernel.LOWER], work[kernel.UPPER] = box or (-np.inf, np.inf)
+        self.factor = np.empty((m, m)), np.zeros(m, np.intp), np.zeros(m), state, work
 
     def solve(self, C: Array, a: Array, r: Array, slack: float = 1e-10) -> Array:
         """One row for each (c, a, r). A single row of C serves them all."""

@@ -5,10 +5,8 @@ The preconditioner is the Hessian at one `lam` where that is affordable, and els
 
 import numpy as np
 
-from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.families import Curvature
-from shrinkage.problem.loss import total
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 _MOST_ITERATIONS = 500
@@ -59,20 +57,12 @@ class ConjugateSteps(Stepper):
             # The classes' coefficients sum to zero at the optimum, and the loss cannot see their sum.
             return z if curvature.shares is None else z - z.mean(1, keepdims=True)
 
-        def times(direction: Array) -> Array:
-            def part(tile: slice) -> Array:
-                return block.tdot(curvature.on(tile).times(block.dot(direction, tile)), tile)
-
-            problems = len(lanes) * theta.shape[1]
-            parts = threads.each(part, block.tiles(problems), 4 * block.entries * (4 + problems))
-            return (parts[0] if len(parts) == 1 else total(parts).astype(block.dtype)) + ridge * direction
-
         step, direction = np.zeros_like(residual), precondition(residual)
         size = _inner(residual, direction)
         floor = 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR
         enough = size * np.maximum(reduction, floor)[:, None, None] ** 2
         for _ in range(_MOST_ITERATIONS):
-            product = times(direction)
+            product = sub.hessian_times(curvature, direction) + ridge * direction
             bend = _inner(direction, product)
             length = size / np.where(bend > 0, bend, np.inf)
             step += length * direction
@@ -84,4 +74,5 @@ class ConjugateSteps(Stepper):
                 break
             direction *= size / np.where(before > 0, before, np.inf)
             direction += z
-        return theta + step
+        out = theta + step
+        return out if curvature.shares is None else out - out.mean(1, keepdims=True)

@@ -49,7 +49,7 @@ class CoordinateSteps(Stepper):
     def __init__(self, sub: Subproblem) -> None:
         self.sub, self.dtype = sub, sub.block.dtype
         self.columns, self.centre = sub.block.stored_columns()
-        self.l1, self.l2 = sub.penalty.l1.astype(self.dtype), sub.penalty.l2.astype(self.dtype)
+        self.penalty = [part.astype(self.dtype) for part in (sub.penalty.l1, sub.penalty.l2, *sub.penalty.box)]
         self.gave_up = False
 
     def _output(self, k: int, lams: Array, theta: Array, gradient: Array, v: Array) -> _Output:
@@ -63,7 +63,7 @@ class CoordinateSteps(Stepper):
         v = _storage(v, dtype)
         kernel.weighted_sums(tuple(self.columns), v, state, sums, squares)
         raw_gradient = gradient + gradient[:, -1:] * self.centre
-        model = v, _storage(raw_gradient, dtype), sums, squares, self.l1, self.l2
+        model = v, _storage(raw_gradient, dtype), sums, squares, *self.penalty
         visit = np.flatnonzero(self.sub.chosen[k, :-1])
         intercept_gradient = _storage(gradient[:, -1:], dtype)[0]
         state[kernel.SHIFT] = intercept_gradient * state[kernel.INVERSE_TOTAL]
@@ -94,7 +94,7 @@ class CoordinateSteps(Stepper):
                 moved = np.maximum(moved, np.atleast_1d(output.state[kernel.MOVED])[:count])
             if enough is None:
                 enough = np.maximum(
-                    moved * reduction, 4 * np.finfo(self.dtype).eps * np.abs(theta).max((1, 2))
+                    moved * reduction, 4 * np.finfo(self.dtype).eps * sub.penalty.unit * np.abs(theta).max((1, 2))
                 )
             if (moved <= enough).all():
                 break
@@ -107,6 +107,9 @@ class CoordinateSteps(Stepper):
         for k, output in enumerate(outputs):
             shift = np.atleast_1d(output.intercept_step + output.state[kernel.SHIFT])[:count]
             out[:, k, -1] = theta[:, k, -1] + shift + (out[:, k, :-1] - theta[:, k, :-1]) @ self.centre[:-1]
+        if self.dtype != np.float64:  # A coefficient on its bound must be exactly there.
+            for rounded, bound in zip(self.penalty[2:], sub.penalty.box, strict=True):
+                out = np.where(out == rounded, bound, out) if np.isfinite(bound).any() else out
         return out
 
 

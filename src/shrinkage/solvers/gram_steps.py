@@ -6,8 +6,10 @@ Each value scales the shared Hessian by the curvature that its last step really 
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.penalty import GroupPenalty
 from shrinkage.problem.objective import hessian
 from shrinkage.solvers.active_set import ActiveSet
+from shrinkage.solvers.group_descent import GroupDescent
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.solvers.steps import Stepper, Subproblem
 
@@ -18,68 +20,75 @@ _STALE_AFTER = 3
 
 
 class GramSteps(Stepper):
+    """θ is (problems, parts, size) in here: one part, or one for each output if they share the Hessian."""
+
     cheap = True
 
     def __init__(self, sub: Subproblem, careful: bool) -> None:
         self.sub, self.careful, self.steps = sub, careful, 0
+        self.parts = 1 if sub.loss.family.coupled else len(sub.chosen)
+        self.at = np.flatnonzero(sub.chosen[0] if self.parts > 1 else sub.chosen)
+        self.penalty = sub.penalty.take(self.at % sub.block.shape[1])
+        self.penalised = sub.lams[-1] > 0 and not self.penalty.free.all()
         self.exact = sub.loss.family.quadratic and sub.block.dtype == np.float64 and not careful
-        self.at = np.flatnonzero(sub.chosen)
-        columns = self.at % sub.block.shape[1]
-        self.l1, self.l2 = sub.penalty.l1[columns], sub.penalty.l2[columns]
-        self.by_support = sub.penalty.l1_ratio > 0 or not (sub.lams[-1] > 0 and self.l2.any())
         self.stretch = np.ones(len(sub.lams))
+        self.solver: ActiveSet | GroupDescent | RidgeSolver
+
+    def _inside(self, values: Array) -> Array:
+        return values.reshape(len(values), self.parts, -1).take(self.at, 2)
+
+    def _times(self, values: Array) -> Array:
+        return (values.reshape(-1, len(self.H)) @ self.H).reshape(values.shape)
 
     def _refresh(self, theta: Array, lam: float, start: Array) -> None:
-        sub = self.sub
+        sub, penalty = self.sub, self.penalty
         curvature = sub.curvature(theta[None])
-        if self.exact or self.steps >= 3 * _STALE_AFTER:
-            rows = np.arange(sub.block.shape[0]), 1.0
-        else:
-            rows = sub.hessian_rows(curvature, len(self.at))
-        self.H = hessian(sub.block, curvature, sub.chosen, *rows)
+        every_row = self.exact or self.steps >= 3 * _STALE_AFTER
+        rows, counts = sub.hessian_rows(curvature, sub.block.shape[0] if every_row else len(self.at))
+        self.H = hessian(sub.block, curvature, sub.chosen, rows, counts)
         if sub.block.dtype == np.float32:
             self.H.flat[:: len(self.H) + 1] *= 1 + _DAMPING
-        self.ridge, self.stretch[:] = lam, 1
-        self.solver = (
-            ActiveSet(self.H, self.l1, self.l2, start) if self.by_support else RidgeSolver(self.H, self.l2)
-        )
+        self.ridge, self.stretch[:], self.downward = 0.0, 1, True
+        if self.penalised and penalty.smooth:
+            self.solver = RidgeSolver(self.H, penalty.l2)
+        elif self.penalised and isinstance(penalty, GroupPenalty):
+            self.solver = GroupDescent(self.H, penalty)
+        else:
+            self.solver = ActiveSet(self.H, penalty.l1 * self.penalised, penalty.l2, start, penalty.box)
+            # The L2 term joins the smooth part, so that one factor serves every value.
+            self.ridge = 0.0 if self.exact else lam
 
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
-        lams, flat = self.sub.lams[lanes], theta.reshape(len(lanes), -1).take(self.at, 1)
-        gradient = gradient.reshape(len(lanes), -1).take(self.at, 1)
-        middle = len(lanes) // 2
-        slow = self.careful and self.steps >= 2 * _STALE_AFTER and not self.sub.loss.family.quadratic
-        if self.steps % _STALE_AFTER == 0 or slow:
-            self._refresh(theta[middle], lams[middle], flat[0])
-            self.downward = True
+        lams, inside, middle = self.sub.lams[lanes], self._inside(theta), len(lanes) // 2
+        slow = self.careful and self.steps >= 2 * _STALE_AFTER
+        if self.steps == 0 or (not self.sub.loss.family.quadratic and (self.steps % _STALE_AFTER == 0 or slow)):
+            self._refresh(theta[middle], lams[middle], inside[0, 0])
         self.steps += 1
 
-        if isinstance(self.solver, RidgeSolver):
-            stretch = self.stretch[lanes]
-            solved = self.solver.solve(gradient / stretch[:, None] + flat @ self.H, lams / stretch)
-        elif self.exact:
-            solved = self.solver.solve(gradient + flat @ self.H, lams, lams)
+        stretch, gradient, shape = self.stretch[lanes], self._inside(gradient), inside.shape
+        if self.ridge:
+            gradient -= (lams - self.ridge * stretch)[:, None, None] * self.penalty.l2 * inside
+        C, a = gradient / stretch[:, None, None] + self._times(inside), lams / stretch
+        if isinstance(self.solver, GroupDescent):
+            solved = self.solver.solve(C, a, a, inside, self.slack)
+        elif isinstance(self.solver, RidgeSolver):
+            solved = self.solver.solve(C.reshape(-1, shape[2]), a.repeat(self.parts))
         else:
-            # The L2 term joins the smooth part, so that one factor serves every value.
-            stretch, ridge = self.stretch[lanes], self.ridge * self.l2
-            C = (gradient - lams[:, None] * self.l2 * flat) / stretch[:, None] + flat @ self.H + ridge * flat
             # Walk back the way we came, from the support that the factor already has.
-            order = slice(None, None, 1 if self.downward else -1)
-            solved = self.solver.solve(C[order], (lams / stretch)[order], np.full(len(lams), self.ridge))[
-                order
-            ]
-            self.downward = not self.downward
+            order, self.downward = slice(None, None, 1 if self.downward else -1), not self.downward
+            a = a.repeat(self.parts)[order]
+            r = np.full(len(a), self.ridge) if self.ridge else a
+            solved = self.solver.solve(C.reshape(-1, shape[2])[order], a, r)[order]
         out = np.zeros_like(theta)
-        out.reshape(len(lanes), -1)[:, self.at] = solved
+        out.reshape(*shape[:2], -1)[..., self.at] = solved.reshape(shape)
         return out
 
     def observe(self, lanes: Array, step: Array, gradient_change: Array) -> None:
         if not self.steps:
             return
-        step = step.reshape(len(lanes), -1).take(self.at, 1)
-        change = gradient_change.reshape(len(lanes), -1).take(self.at, 1)
-        ridge = (step * step) @ self.l2 * self.by_support
-        met = (step * change).sum(1) + self.sub.lams[lanes] * ridge
-        modelled = ((step @ self.H) * step).sum(1) + self.ridge * ridge
-        usable = (met > 0) & (modelled > 1e-24)
+        step = self._inside(step)
+        ridge = (step * step).sum(1) @ self.penalty.l2 if self.ridge else 0.0
+        met = (step * self._inside(gradient_change)).sum((1, 2)) + self.sub.lams[lanes] * ridge
+        modelled = (self._times(step) * step).sum((1, 2)) + self.ridge * ridge
+        usable = (met > 0) & (modelled > 1e-24 * self.penalty.unit)
         self.stretch[lanes[usable]] = np.clip(met[usable] / modelled[usable], 0.05, 20)

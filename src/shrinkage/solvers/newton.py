@@ -7,9 +7,11 @@ The loop stops on an estimate of the gap; the caller proves the result.
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.penalty import GroupPenalty
 from shrinkage.solvers.conjugate_steps import ConjugateSteps
 from shrinkage.solvers.coordinate_steps import CoordinateSteps
 from shrinkage.solvers.gram_steps import GramSteps
+from shrinkage.solvers.proximal_steps import ProximalSteps
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # The Gram matrix and its factor take 16·m² bytes: 144 MB here.
@@ -17,26 +19,36 @@ MOST_GRAM = 3000
 # Rounds without progress after which rounding is the limit.
 _PATIENCE = 5
 # With no gap to aim for, the loop stops at a step this small beside the largest coefficient.
-_SETTLED = 1e-9
+_SETTLED = 2e-10
+
+
+def _gram_size(sub: Subproblem) -> int:
+    return int(np.count_nonzero(sub.chosen if sub.loss.family.coupled else sub.chosen[0]))
 
 
 def _stepper(sub: Subproblem, careful: bool) -> Stepper:
-    (n, m), size, count = sub.block.shape, int(sub.chosen.sum()), len(sub.lams)
-    if sub.penalty.l1_ratio == 0 and sub.lams[-1] > 0 and not sub.penalty.free.all():
+    (n, m), size, count = sub.block.shape, _gram_size(sub), len(sub.lams)
+    if sub.penalty.smooth and sub.lams[-1] > 0 and not sub.penalty.free.all():
         # An eigendecomposition pays where it costs no more than a few passes.
         decompose = (
-            len(sub.chosen) == 1
+            not sub.loss.family.coupled
             and m**3 * 0.15 + sub.block.gram_cost(min(n, 100 * m)) < 3 * sub.block.entries + 1e6
         )
         return GramSteps(sub, careful) if decompose else ConjugateSteps(sub, careful)
+    if isinstance(sub.penalty, GroupPenalty):
+        return GramSteps(sub, careful) if size <= MOST_GRAM else ProximalSteps(sub, sub.penalty)
     # Nanoseconds, fitted to the benchmark's sweeps.
-    hessian = sub.block.gram_cost(n) if len(sub.chosen) == 1 else n * size**2 / 100
+    hessian = sub.block.gram_cost(n) if not sub.loss.family.coupled else n * size**2 / 100
     rounds = 1 if sub.loss.family.quadratic else 5
     by_gram = (
         hessian * (1 + rounds // 3) + min(size, 2 * n) ** 3 / 100 + rounds * count * min(size, n) * size * 0.3
     )
     # Sweeps slow down sharply as the support nears the number of rows.
-    by_sweeps = (25 + 8 * rounds) * (1 + 10 * min(size / len(sub.chosen) / n, 1) ** 2) * (1.5 * sub.block.entries * size / m + 10 * size + 5000 * len(sub.chosen))
+    by_sweeps = (
+        (25 + 8 * rounds)
+        * (1 + 10 * min(size / len(sub.chosen) / n, 1) ** 2)
+        * (1.5 * sub.block.entries * size / m + 10 * size + 5000 * len(sub.chosen))
+    )
     if size <= MOST_GRAM and (careful or by_gram < max(by_sweeps, 2e6)):
         return GramSteps(sub, careful)
     return CoordinateSteps(sub)
@@ -46,25 +58,31 @@ def _estimated_gaps(
     sub: Subproblem, lams: Array, theta: Array, losses: Array, gradient: Array, values: Array
 ) -> Array:
     """The certificate's terms on the chosen coefficients, to second order in the dual scaling."""
-    free = sub.penalty.negligible(lams[0])
+    free = sub.penalty.unheld(lams[0], theta)
     # Projecting out the free columns moves the other gradients by up to about their own.
     unmet = np.abs(gradient[..., free]).max((1, 2))
-    shrink, conjugate = sub.penalty.dual(np.abs(gradient) + 0.5 * unmet[:, None, None], lams, free)
+    worst = gradient + np.copysign(0.5 * unmet[:, None, None], gradient)
+    shrink, conjugate = sub.penalty.dual(worst, lams, free)
     paired = np.einsum("lkj,lkj,j->l", gradient, theta, ~free)
-    gaps = values - losses + conjugate - shrink * paired + 2 * (1 - shrink) ** 2 * losses
+    scaling = 2 * (1 - shrink) ** 2 if sub.loss.family.rowwise else 1 - shrink
+    gaps = values - losses + conjugate - shrink * paired + scaling * losses
     return gaps + unmet**2 / np.maximum(losses, 1e-300)
 
 
 # A step too long may overflow. It is then found to be no better, and halved.
 @np.errstate(over="ignore", invalid="ignore")
-def minimise(sub: Subproblem, theta: Array, goal: float, careful: bool = False, max_rounds: int | None = None) -> Array:
+def minimise(
+    sub: Subproblem, theta: Array, goal: float, careful: bool = False, max_rounds: int | None = None
+) -> Array:
     """θ for each `lam`, with a gap of about `goal` times the null loss; for 0, as exact as it gets.
 
     `careful` prefers exact steps and fresh Hessians, whatever they cost.
     """
     stepper, loss, count = _stepper(sub, careful), sub.loss, len(sub.lams)
+    stepper.slack = max(goal / 30 if sub.penalty.l1_ratio == 1 else np.sqrt(goal) / 300, stepper.slack)
     goal *= sub.null_loss
-    noise = 10 * float(np.finfo(sub.block.dtype).eps)
+    # A loss is a difference of terms as large as the gradients' unit.
+    noise, level = 10 * float(np.finfo(sub.block.dtype).eps), max(sub.null_loss, sub.penalty.unit / 2)
     theta, trial, gradients = theta.copy(), theta.copy(), np.zeros_like(theta)
     best, least_gap, idle = np.full(count, np.inf), np.full(count, np.inf), np.zeros(count, int)
     live = np.ones(count, bool)
@@ -74,7 +92,7 @@ def minimise(sub: Subproblem, theta: Array, goal: float, careful: bool = False, 
         losses, gradient = loss.with_gradient(sub.block, point)
         values = losses + sub.penalty.value(point, sub.lams[lanes])
         change = values - best[lanes]
-        accepted = change <= noise * (values + sub.null_loss)
+        accepted = change <= noise * (values + level)
         if not accepted.all():
             worse = lanes[~accepted]
             trial[worse] = theta[worse] + np.nan_to_num(trial[worse] - theta[worse], posinf=0, neginf=0) / 2
@@ -93,10 +111,10 @@ def minimise(sub: Subproblem, theta: Array, goal: float, careful: bool = False, 
             break
 
         gaps = _estimated_gaps(sub, lams, point, losses, gradient, values)
-        progress = (gaps < 0.9 * least_gap[lanes]) | (change < -noise * (values + sub.null_loss))
+        progress = (gaps < 0.9 * least_gap[lanes]) | (change < -noise * (values + level))
         idle[lanes], least_gap[lanes] = (idle[lanes] + 1) * ~progress, np.minimum(gaps, least_gap[lanes])
         finished = idle[lanes] >= _PATIENCE
-        if not stepper.cheap and goal:
+        if goal and not (stepper.cheap and sub.penalty.l1_ratio == 1):
             finished |= gaps <= 0.8 * goal
         if finished.any():
             live[lanes[finished]] = False
@@ -113,14 +131,13 @@ def minimise(sub: Subproblem, theta: Array, goal: float, careful: bool = False, 
             step = proposal - point
             if not goal:
                 finished = np.abs(step).max((1, 2)) <= _SETTLED * np.abs(point).max((1, 2)) + 1e-15
+                theta[lanes[finished]], live[lanes[finished]] = proposal[finished], False
             elif stepper.cheap:
+                # The step would gain about half of this, and the objective must be within goal/100.
                 gain = (gradient * step).sum((1, 2)) + penalties - sub.penalty.value(proposal, lams)
-                finished = (gaps <= goal) & (gain <= goal / 20)
-            else:
-                finished = np.zeros(len(lanes), bool)
-            theta[lanes[finished]], live[lanes[finished]] = proposal[finished], False
+                live[lanes[(gaps <= 0.8 * goal) & (gain <= goal / 100)]] = False
         if not live.any():
             break
-        if isinstance(stepper, CoordinateSteps) and stepper.gave_up and sub.chosen.sum() <= MOST_GRAM:
+        if isinstance(stepper, CoordinateSteps) and stepper.gave_up and _gram_size(sub) <= MOST_GRAM:
             stepper = GramSteps(sub, careful)
     return theta

@@ -50,6 +50,10 @@ class RidgeSolver:
         shifted.flat[:: len(shifted) + 1] += lam + 1e-15 * self.A.diagonal()
         return threads.interruptible(lambda: np.linalg.solve(shifted, b), len(shifted) ** 3)
 
+    def solve_each(self, C: Array, lams: Array) -> Array:
+        """(lams, outputs, columns), for one row of C for each output."""
+        return np.stack([self.solve(c[None], lams) for c in C], 1)
+
     def solve(self, C: Array, lams: Array) -> Array:
         """One row for each (c, lam). A single row of C serves them all."""
         right, base = self.split(C)

@@ -31,7 +31,7 @@ def small_path(block: Block, loss: Loss, penalty: Penalty, lams: Array, known: A
         enough = [_GAIN * goal / 2, _GAIN * np.sqrt(goal) * penalty.l1[penalty.l1 > 0].min(initial=1), 1.0]
     else:
         enough = [np.inf, _GAIN * np.sqrt(goal * penalty.l2[penalty.l2 > 0].min(initial=1) / m), 0.5]
-    solver = ActiveSet(np.zeros((m, m)), penalty.l1, penalty.l2, known[1])
+    solver = ActiveSet(np.zeros((m, m)), penalty.l1, penalty.l2, known[1], penalty.box)
     model = solver.G, np.zeros((1, m)), np.zeros(1), np.array([0.0, penalty.l2.any()]), solver.l1, solver.l2
     state = model, solver.factor, solver.theta, np.zeros((1, m)), rows.reshape(-1, WIDTH), 1e-9, np.inf
     kernel.path_kernel(loss.family.terms)(Z, rows, loss.family.shape, state, lams, np.array(enough), out)

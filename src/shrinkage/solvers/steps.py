@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.families import Curvature
 from shrinkage.penalty import Penalty
-from shrinkage.problem.loss import Loss
+from shrinkage.problem.loss import Loss, total
 
 # Rows for each column in a subsampled Hessian: its error is then about 2/√100 in the worst direction.
 _ROWS_PER_COLUMN = 100
@@ -33,11 +34,22 @@ class Subproblem:
             return Curvature(np.broadcast_to(weights, (len(theta), *self.loss.y.shape)), weights)
         return self.loss.evaluate(self.block.dot(theta)).curvature
 
+    def hessian_times(self, curvature: Curvature, direction: Array) -> Array:
+        block, problems = self.block, direction.shape[0] * direction.shape[1]
+
+        def part(tile: slice) -> Array:
+            return block.tdot(curvature.on(tile).times(block.dot(direction, tile)), tile)
+
+        parts = threads.each(part, self.loss.tiles(block, problems), block.entries * (8 + problems))
+        return parts[0] if len(parts) == 1 else total(parts).astype(block.dtype, copy=False)
+
     def hessian_rows(self, curvature: Curvature, size: int) -> tuple[Array, Array | float]:
         """Rows that represent the Hessian of `size` coefficients, and how many rows each stands for."""
         n, wanted = self.block.shape[0], max(_ROWS_PER_COLUMN * size, 4000)
         if n < 2 * wanted or not self.block.can_subsample():
             return np.arange(n), 1.0
+        if not curvature.separable:
+            return np.arange(0, n, n // wanted), n // wanted
         # Evenly spaced in cumulative curvature, since with a rare class a few rows hold most of it.
         mass = curvature.diagonal[0].sum(0, dtype=np.float64)
         spacing = mass.sum() / wanted
@@ -51,6 +63,8 @@ class Stepper(ABC):
     cheap = False
     # Whether the first step lands on the optimum.
     exact = False
+    # For an exact solver that iterates: the share of its penalty by which a gradient may be off.
+    slack = 1e-11
 
     @abstractmethod
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:

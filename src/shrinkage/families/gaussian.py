@@ -1,0 +1,36 @@
+"""Least squares."""
+
+from typing import Any
+
+from shrinkage.arrays import Array
+from shrinkage.families.base import Family
+
+
+class Gaussian(Family):
+    """(y − η)²/2."""
+
+    name = "gaussian"
+    error_name = "mean squared error"
+    error_scale = 2.0
+    quadratic = True
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def link(self, mean: Array) -> Array:
+        return mean
+
+    @staticmethod
+    def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
+        residual = y - eta
+        return 0.5 * residual * residual, residual, 1.0
+
+    @staticmethod
+    def dual(y: Any, u: Any, shape: float) -> Any:
+        return u * (y - 0.5 * u)
+
+
+class MultiGaussian(Gaussian):
+    """The same, summed over several targets."""
+
+    name = "multigaussian"

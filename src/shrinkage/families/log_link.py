@@ -1,0 +1,125 @@
+"""Counts and amounts with mean μ = e^η. Each loss is half the deviance, so zero where μ = y."""
+
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.elementwise import exp, log, maximum, minimum
+from shrinkage.families.base import LARGEST_EXPONENT, PLUNGE, SLIP, TINY, Family
+
+# Keeps log(y/μ) finite at y = 0, in float32 too.
+_SMALLEST_RATIO = 1e-37
+
+
+class LogLink(Family):
+    error_name = "mean deviance"
+    error_scale = 2.0
+    non_negative = True
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(np.minimum(eta, 700.0))
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean)
+
+
+class Poisson(LogLink):
+    """y·log(y/μ) − y + μ."""
+
+    name = "poisson"
+
+    def unit(self, mean: float) -> float:
+        return mean
+
+    @staticmethod
+    def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
+        capped = maximum(minimum(eta, LARGEST_EXPONENT), -LARGEST_EXPONENT)
+        mean = exp(capped)
+        residual = y - mean
+        return y * (log(maximum(y / mean, _SMALLEST_RATIO)) + (capped - eta)) - residual, residual, mean
+
+    @staticmethod
+    def dual(y: Any, u: Any, shape: float) -> Any:
+        mean = y - u
+        outside = minimum(mean + SLIP * y, 0.0)
+        return PLUNGE * outside + y * log(maximum(y + 0 * u, TINY)) - mean * log(maximum(mean, TINY)) - u
+
+
+class NegativeBinomial(LogLink):
+    """y·log(y/μ) − (y + k)·log((y + k)/(μ + k)). The variance is μ + shape·μ², and k = 1/shape."""
+
+    name = "negative_binomial"
+    shape = 1.0
+
+    def unit(self, mean: float) -> float:
+        return mean / (1 + self.shape * mean)
+
+    @staticmethod
+    def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
+        capped = maximum(minimum(eta, LARGEST_EXPONENT), -LARGEST_EXPONENT)
+        mean = exp(capped)
+        damping = 1 / (1 + mean * shape)
+        ratio = damping * (1 + y * shape)
+        loss = y * (log(maximum(y / mean, _SMALLEST_RATIO)) + (capped - eta)) - log(ratio) * (y + 1 / shape)
+        return loss, (y - mean) * damping, mean * damping * ratio
+
+    @staticmethod
+    def dual(y: Any, u: Any, shape: float) -> Any:
+        first, second = y - u, 1 + u * shape
+        outside = minimum(minimum(first + SLIP * y, second + SLIP), 0.0)
+        saturated = y * log(maximum(y + 0 * u, TINY))
+        return PLUNGE * outside + saturated - first * log(maximum(first, TINY)) - second * log(maximum(second, TINY)) / shape
+
+
+class Gamma(LogLink):
+    """y/μ − log(y/μ) − 1."""
+
+    name = "gamma"
+    positive = True
+
+    @staticmethod
+    def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
+        capped = maximum(minimum(eta, LARGEST_EXPONENT), -LARGEST_EXPONENT)
+        ratio = y / exp(capped)
+        return ratio - 1 - log(maximum(ratio, _SMALLEST_RATIO)) + (eta - capped), ratio - 1, ratio
+
+    @staticmethod
+    def dual(y: Any, u: Any, shape: float) -> Any:
+        ratio = 1 + u
+        return PLUNGE * minimum(ratio + SLIP, 0.0) + u * (1 + log(y + 0 * u)) - ratio * log(maximum(ratio, TINY))
+
+
+class Tweedie(LogLink):
+    """y·μ^(−a)/a + μ^b/b − y^b/(a·b), for the power `shape` = 1 + a = 2 − b, between 1 and 2."""
+
+    name = "tweedie"
+    shape = 1.5
+
+    def with_shape(self, shape: float) -> Family:
+        return Poisson() if shape == 1 else Gamma() if shape == 2 else super().with_shape(shape)
+
+    def unit(self, mean: float) -> float:
+        return mean ** (2 - self.shape)
+
+    @staticmethod
+    def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
+        a, b = shape - 1, 2 - shape
+        capped = maximum(minimum(eta, LARGEST_EXPONENT), -LARGEST_EXPONENT)
+        falling, rising = y * exp(capped * -a), exp(capped * b)
+        saturated = y * exp(log(maximum(y + 0 * eta, _SMALLEST_RATIO)) * -a) / (a * b)
+        return falling / a + rising / b - saturated, falling - rising, falling * a + rising * b
+
+    @staticmethod
+    def dual(y: Any, u: Any, shape: float) -> Any:
+        """It has no closed form. Any split u = s − t between the two terms gives a lower bound, and
+        Newton's method on log min(s, t) finds the best, where s^b·t^a = y^b."""
+        a, b = shape - 1, 2 - shape
+        log_y, above, below = log(maximum(y + 0 * u, TINY)), maximum(u, 0.0), maximum(0.0 - u, 0.0)
+        z = log_y * b
+        for _ in range(6):
+            least = exp(z) + TINY
+            s, t = least + above, least + below
+            z = maximum(z - ((log(s) - log_y) * b + log(t) * a) / (least * (b / s + a / t)), -690.0)
+        s, t = exp(z) + above, exp(z) + below
+        return s * (1 + log_y - log(s)) / a + t * (1 - log(t)) / b - y * exp(log_y * -a) / (a * b)

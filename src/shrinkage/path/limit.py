@@ -1,0 +1,29 @@
+"""Ending a path before it uses more than a given number of features."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.kernels.lanes import WIDTH
+from shrinkage.path.stretch import Stretch
+from shrinkage.path.training import Training
+
+
+def within_limit(training: Training, lams: Array, tol: float, most: int) -> Iterator[Stretch]:
+    """The solutions before the first one with more than `most` features. Later values are not solved."""
+    for run in threads.slices(len(lams), WIDTH):
+        for number, stretch in enumerate(training.solve(lams[run], tol)):
+            used = stretch.theta[..., :-1].any(1).sum(1)
+            count = len(used) if used.max() <= most else int(np.argmax(used > most))
+            if count:
+                yield stretch[:count]
+            elif run.start == number == 0:
+                raise InputError(
+                    f"max_features is {most}, but the model has {used[0]:,} features already at lam={lams[0]:.3g}. "
+                    "Raise max_features or lam; ridge and unpenalised features are always in."
+                )
+            if count < len(used):
+                return

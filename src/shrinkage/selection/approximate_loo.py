@@ -1,0 +1,92 @@
+"""Approximate leave-one-out: one Newton step from the fit on all rows, on the features in use.
+
+    η_i without row i ≈ η_i − w_i·r_i·q_i / (1 − w_i·v_i·q_i),   q_i = z_iᵀ(ZᵀWVZ + lam·D)⁻¹z_i
+
+for residual r and curvature v. The columns keep the whole data's scaling.
+"""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.design.base import Block
+from shrinkage.errors import InputError
+from shrinkage.path.stretch import Stretch
+from shrinkage.path.training import Training, choose_route
+from shrinkage.problem.data import Data
+from shrinkage.selection.judge import Stage, mean_and_se
+from shrinkage.selection.scoring import Scoring
+from shrinkage.solvers.newton import MOST_GRAM
+from shrinkage.solvers.row_space import RowSpace
+
+# Leverage is kept below 1 by this much, where a row is fitted exactly.
+_ALONE = 1e-6
+# A measure that is no mean over rows gets its standard error from this many interleaved batches.
+_BATCHES = 10
+_ROWS_AT_ONCE = 4096
+
+
+def can_approximate(data: Data) -> bool:
+    """Whether one Newton step is defined, and nothing else is learnt from the row left out."""
+    simple = len(data.y) == 1 and data.family.rowwise and data.groups is None and data.bounds is None
+    return simple and data.adapt is None and data.blends == (1.0,)
+
+
+class ApproximateLeaveOneOut:
+    def __init__(self, data: Data, lams: int, keep: Array, scoring: Scoring | None) -> None:
+        self.whole = Training(data, lambda: data.everything, choose_route(data, lams))
+        self.data, self.scoring, rows = data, scoring, data.everything.rows
+        self.keep, self.kept = keep[rows], rows[keep[rows]]
+        problem = self.whole.problem
+        # Leverages are the same in the row space, which for wide ridge is far smaller.
+        wide = data.smooth and len(rows) < min(data.matrix.shape[1], MOST_GRAM)
+        self.basis = RowSpace(problem).reduced if wide else problem
+
+    def _left_out(self, block: Block, ridge: Array, eta: Array) -> Array:
+        found, n = self.whole.problem.loss.evaluate(eta.copy()[None, None]), len(eta)
+        bend = found.curvature.diagonal[0, 0]
+        H = block.gram(bend, np.arange(n))
+        H.flat[:: len(H) + 1] += ridge + 1e-12 * H.diagonal().max(initial=1e-280)
+        whitening = solve_triangular(np.linalg.cholesky(H), np.eye(len(H)), lower=True).T
+        parts = (block.rows(np.arange(run.start, run.stop)) @ whitening for run in threads.slices(n, _ROWS_AT_ONCE))
+        spread = np.concatenate([np.vecdot(part, part) for part in parts])
+        return eta - found.residual[0, 0] * spread / np.maximum(1 - bend * spread, _ALONE)
+
+    def _predict(self, one: Stretch, basis: bool = True) -> Array:
+        """Held-out η, (1, 1, rows), in the user's units."""
+        whole, smooth = self.whole, self.data.smooth and basis
+        problem, columns = (self.basis, np.arange(self.basis.design.shape[1])) if smooth else (whole.problem, one.support())
+        if len(columns) > MOST_GRAM + 1:
+            raise InputError(
+                f"Leave-one-out would need a matrix of {len(columns):,} features squared. Use cv=10, or max_features."
+            )
+        eta = whole.problem.design.dot(one.theta, one.columns)[0, 0]
+        eta = self._left_out(problem.design.take(columns, np.float64), one.lams[0] * problem.penalty.l2[columns], eta)
+        if self.data.family.quadratic:
+            eta = eta * whole.scaling.y_scale + whole.scaling.y_centre
+        return (eta if whole.problem.loss.offset is None else eta + whole.problem.loss.offset[0])[None, None]
+
+    def _score(self, eta: Array) -> tuple[float, float]:
+        data, rows, weights = self.data, self.data.everything.rows, self.data.everything.weights
+        if self.scoring is None:
+            losses = data.family.terms(data.y[:, rows], eta, data.family.shape)[0][0, 0]
+            mean, se = mean_and_se(data.family.error_scale * losses, weights)
+            return float(mean), float(se)
+        batches = [slice(k, None, _BATCHES) for k in range(min(_BATCHES, len(rows)))]
+        values = np.array([self.scoring.measure(data, rows[batch], eta[..., batch])[0] for batch in batches])
+        return self.scoring.measure(data, rows, eta)[0], float(mean_and_se(values, np.ones(len(values)))[1])
+
+    def stage(self, lams: Array, tol: float) -> Stage:
+        def judged(one: Stretch) -> tuple[float, float, Array]:
+            eta = self._predict(one)
+            return *self._score(eta), self.data.family.mean(eta[0][:, self.keep])
+
+        stretches = list(self.whole.solve(lams, tol))
+        points = [stretch[i : i + 1] for stretch in stretches for i in range(len(stretch.lams))]
+        mean, se, predictions = map(np.array, zip(*threads.each(judged, points, most=2), strict=True))
+        gaps = np.concatenate([stretch.gaps for stretch in stretches])
+        return Stage(stretches, mean, se, np.zeros((0, len(lams))), gaps, predictions)
+
+    def null_error(self) -> tuple[float, float]:
+        return self._score(self._predict(self.whole.intercept_only(), basis=False))
