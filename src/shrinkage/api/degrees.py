@@ -22,7 +22,7 @@ _MOST_TERMS = 3000
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class DegreeValidation(CrossValidation):
     """The cross-validation of the chosen `degree`, and the least held-out error of degree 1, 2, ..."""
 

@@ -188,7 +188,9 @@ class DenseDesign(Design):
     def restricted(self, columns: Array) -> Design:
         scale = np.append(np.ones(len(columns) - 1), self.scale[-1])
         centre = np.append(np.zeros(len(columns) - 1), -1)
-        return DenseDesign(DenseMatrix(self._copy(_ALL, columns[:-1])), np.arange(len(self.rows)), centre, scale)
+        return DenseDesign(
+            DenseMatrix(self._copy(_ALL, columns[:-1])), np.arange(len(self.rows)), centre, scale
+        )
 
     def rows_in(self, run: slice) -> Array:
         Z = self.matrix.empty(len(self.rows[run]), self.shape[1])

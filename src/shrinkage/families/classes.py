@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.elementwise import exp, log, maximum, minimum
+from shrinkage.elementwise import exp, log, maximum, minimum, namespace
 from shrinkage.families.base import FLATTEST, LARGEST_EXPONENT, PLUNGE, SLIP, TINY, Family
 
 
@@ -61,7 +61,7 @@ class Multinomial(Family):
 
     @staticmethod
     def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
-        xp = eta.__array_namespace__()
+        xp = namespace(eta)
         shifted = eta - xp.max(eta, axis=1, keepdims=True)
         mean = exp(maximum(shifted, -LARGEST_EXPONENT))
         total = xp.sum(mean, axis=1, keepdims=True)

@@ -69,7 +69,12 @@ class NegativeBinomial(LogLink):
         first, second = y - u, 1 + u * shape
         outside = minimum(minimum(first + SLIP * y, second + SLIP), 0.0)
         saturated = y * log(maximum(y + 0 * u, TINY))
-        return PLUNGE * outside + saturated - first * log(maximum(first, TINY)) - second * log(maximum(second, TINY)) / shape
+        return (
+            PLUNGE * outside
+            + saturated
+            - first * log(maximum(first, TINY))
+            - second * log(maximum(second, TINY)) / shape
+        )
 
 
 class Gamma(LogLink):
@@ -87,7 +92,9 @@ class Gamma(LogLink):
     @staticmethod
     def dual(y: Any, u: Any, shape: float) -> Any:
         ratio = 1 + u
-        return PLUNGE * minimum(ratio + SLIP, 0.0) + u * (1 + log(y + 0 * u)) - ratio * log(maximum(ratio, TINY))
+        return (
+            PLUNGE * minimum(ratio + SLIP, 0.0) + u * (1 + log(y + 0 * u)) - ratio * log(maximum(ratio, TINY))
+        )
 
 
 class Tweedie(LogLink):

@@ -122,7 +122,9 @@ def _descend(G: Array, factor: tuple, k: int, theta: Array) -> tuple:
             if over[i] != 0.0:
                 crossing[crossed] = i
                 crossed += 1
-                if (reach := ((ceiling[j] if step[i] > 0.0 else floor[j]) - theta[j]) / step[i]) <= length:
+                wall = ceiling[j] if step[i] > 0.0 else floor[j]
+                reach = (wall - theta[j]) / step[i]
+                if reach <= length:
                     length, blocking = reach, j
         # Going all the way and putting back every feature that crossed saves a solve for each. It is done
         # if that ends lower than stopping at the first.
@@ -267,7 +269,12 @@ def walk(
         if entering and not unsettled:
             for i in range(k):
                 residual[active[i]] = 0.0
-        k, worst = _append(G, ridge, U, active, k, entering, min(entering, 1), work)
+        # A dependent feature is forced in only for a violation that cannot be rounding.
+        forced, before = int(entering > 0 and excess[active[k]] > 1e4 * noise), k
+        k, worst = _append(G, ridge, U, active, k, entering, forced, work)
+        if k == before and not refining:
+            state[ROUNDS] = np.inf
+            continue
         state[WORST_PIVOT] = min(state[WORST_PIVOT], worst)
         k, solves = _descend(G, factor, k, theta)
         trusted = exact and worst > SAFE_PIVOT and 2 * k > m

@@ -38,15 +38,28 @@ def sweeps(G: Array, C: Array, groups: tuple, phi: Array, state: Array, work: tu
                 for j in range(starts[g], starts[g + 1]):
                     row, s0, s1, s2, s3 = G[j], nothing, nothing, nothing, nothing
                     for t in range(index(0), index(count & ~3), index(4)):
-                        j0, j1, j2, j3 = active[t], active[t + index(1)], active[t + index(2)], active[t + index(3)]
-                        s0, s1 = s0 + load(phi, base + j0, 0) * row[j0], s1 + load(phi, base + j1, 0) * row[j1]
-                        s2, s3 = s2 + load(phi, base + j2, 0) * row[j2], s3 + load(phi, base + j3, 0) * row[j3]
+                        j0, j1, j2, j3 = (
+                            active[t],
+                            active[t + index(1)],
+                            active[t + index(2)],
+                            active[t + index(3)],
+                        )
+                        s0, s1 = (
+                            s0 + load(phi, base + j0, 0) * row[j0],
+                            s1 + load(phi, base + j1, 0) * row[j1],
+                        )
+                        s2, s3 = (
+                            s2 + load(phi, base + j2, 0) * row[j2],
+                            s3 + load(phi, base + j3, 0) * row[j3],
+                        )
                     for left in range(count & ~3, count):
                         s0 += load(phi, base + active[left], 0) * row[active[left]]
                     z = load(C, base + j, 0) - (s0 + s1 + s2 + s3) + load(phi, base + j, 0) * curvature[g]
                     store(proposed, at, 0, z)
                     squares, at = squares + z * z, at + 1
-            kept = maximum(1.0 - a * bar[g] / maximum(sqrt(squares), 1e-300), 0.0) / (curvature[g] + r * ridge[g])
+            kept = maximum(1.0 - a * bar[g] / maximum(sqrt(squares), 1e-300), 0.0) / (
+                curvature[g] + r * ridge[g]
+            )
             squares, at, entering = nothing, 0, not used[g] and any_nonzero(kept)
             for k in range(outputs):
                 for j in range(starts[g], starts[g + 1]):

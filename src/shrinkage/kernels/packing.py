@@ -62,7 +62,7 @@ def copy(source: Array, target: Array) -> Array:
 
 def standardise(source: Array, totals: Array, centre: Array, scale: Array, target: Array) -> None:
     """target = (source − totals·centreᵀ)·scale, over the columns of `source`, from one layout to another."""
-    if source.size < _SMALL or source.flags.c_contiguous and target.flags.c_contiguous:
+    if source.size < _SMALL or (source.flags.c_contiguous and target.flags.c_contiguous):
         rows = source.shape[1]
         target[:, :rows] = (source - totals[:, None] * centre[:rows]) * scale[:rows]
     else:

@@ -65,7 +65,9 @@ def _log(w: _Writer, x: Any) -> Any:
 
 def _sqrt(w: _Writer, x: Any) -> Any:
     name = f"llvm.sqrt.v{WIDTH}f{64 if w.double else 32}"
-    return w.builder.call(cgutils.get_or_insert_function(w.builder.module, ir.FunctionType(w.kind, [w.kind]), name), [x])
+    return w.builder.call(
+        cgutils.get_or_insert_function(w.builder.module, ir.FunctionType(w.kind, [w.kind]), name), [x]
+    )
 
 
 def _define(name: Any, write: Callable[[_Writer, Any], Any]) -> None:

@@ -50,5 +50,5 @@ def collect(training: Training, stretches: Iterable[Stretch], length: int) -> Pa
         training_error=losses * null_error,
         null_error=null_error,
         sds=sds,
-        blend=getattr(training, "blends", data.blends)[0],
+        blend=getattr(training, "blends", (1.0,))[0],
     )

@@ -25,7 +25,9 @@ Refit = tuple[Array, float, float]
 class Relaxer:
     """Neighbouring solutions often have the same features, and then share their refit."""
 
-    def __init__(self, problem: Callable[[], Problem], quadratic: Quadratic | None, rows: int, bounded: bool) -> None:
+    def __init__(
+        self, problem: Callable[[], Problem], quadratic: Quadratic | None, rows: int, bounded: bool
+    ) -> None:
         self.problem, self.quadratic, self.rows, self.bounded = problem, quadratic, rows, bounded
         self.last: tuple[Array, Refit | None] = np.zeros(0), None
         self.separated = False
@@ -45,14 +47,22 @@ class Relaxer:
                 refits[i][:, at], gaps[i], losses[i] = refit[0], max(gaps[i], refit[1]), refit[2]
 
         shares = np.array(blends)[:, None, None]
-        theta = (shares * stretch.theta[:, None] + (1 - shares) * refits[:, None]).reshape(-1, *refits.shape[1:])
+        theta = (shares * stretch.theta[:, None] + (1 - shares) * refits[:, None]).reshape(
+            -1, *refits.shape[1:]
+        )
         if squares:  # The loss is quadratic along the line, and least at the refit.
             losses = (losses[:, None] + np.outer(stretch.losses - losses, np.square(blends))).ravel()
         else:
             problem = self.problem()
-            parts = (problem.design.dot(theta[run], stretch.columns) for run in threads.slices(len(theta), 16))
-            losses = np.concatenate([problem.loss.evaluate(eta, False).value for eta in parts]) / problem.null_loss
-        return Stretch(stretch.lams.repeat(len(blends)), stretch.columns, theta, gaps.repeat(len(blends)), losses)
+            parts = (
+                problem.design.dot(theta[run], stretch.columns) for run in threads.slices(len(theta), 16)
+            )
+            losses = (
+                np.concatenate([problem.loss.evaluate(eta, False).value for eta in parts]) / problem.null_loss
+            )
+        return Stretch(
+            stretch.lams.repeat(len(blends)), stretch.columns, theta, gaps.repeat(len(blends)), losses
+        )
 
     def _squares(self, columns: Array) -> tuple[Array, Array] | None:
         """For least squares, G and C on these columns."""
@@ -66,7 +76,9 @@ class Relaxer:
         block, loss = problem.design.take(columns, np.float64), problem.loss
         return block.gram(loss.weights, np.arange(block.shape[0])), block.tdot(loss.y * loss.weights)
 
-    def _refit(self, columns: Array, at: Array, theta: Array, squares: tuple | None, tol: float) -> Refit | None:
+    def _refit(
+        self, columns: Array, at: Array, theta: Array, squares: tuple | None, tol: float
+    ) -> Refit | None:
         if self.separated or len(columns) >= self.rows - 1 or len(columns) * len(theta) > MOST_GRAM:
             return None
         if squares:

@@ -137,7 +137,9 @@ class Training:
         """Solutions for decreasing `lams`, in order, each once for each blend. A `tol` of 0 asks for exact ones."""
         if self.blends == (1.0,):
             return self._penalised(lams, tol)
-        relaxer = Relaxer(lambda: self.problem, self.quadratic, len(self.sample.rows), self.data.bounds is not None)
+        relaxer = Relaxer(
+            lambda: self.problem, self.quadratic, len(self.sample.rows), self.data.bounds is not None
+        )
         return (relaxer.blend(stretch, self.blends, tol) for stretch in self._penalised(lams, tol))
 
     def _penalised(self, lams: Array, tol: float) -> Iterator[Stretch]:
@@ -198,7 +200,7 @@ class Training:
         )
 
     def _by_moments(self, quadratic: Quadratic, lams: Array, tol: float) -> Iterator[Stretch]:
-        penalty, columns = self.scaling.penalty, np.arange(len(quadratic.c))
+        penalty, columns = self.scaling.penalty, np.arange(len(quadratic.G))
         if penalty.smooth and lams[-1] > 0:
             theta = RidgeSolver.solve_each(*self.ridge, lams)
         else:

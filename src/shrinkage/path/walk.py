@@ -188,7 +188,9 @@ class Walk:
         """Whether float32 passes would be too coarse, or, for dense least squares, not needed."""
         problem = self.problem
         exact_gram = problem.loss.family.quadratic and problem.design.dense and self.penalty.l1_ratio > 0
-        return self.position.double or exact_gram or goal < 1e-8 or window[-1] < self.penalty.float32_limit
+        # Cox's bound on the gap is linear in the gradient's error, so it needs more digits.
+        limit = self.penalty.float32_limit * (1 if problem.loss.family.rowwise else 100)
+        return self.position.double or exact_gram or goal < 1e-8 or window[-1] < limit
 
     def _block(self, columns: Array, dtype: Any) -> Block:
         if self.held is None or self.held[1].dtype != dtype or not np.array_equal(self.held[0], columns):

@@ -70,7 +70,9 @@ class CoxCurvature(Curvature):
 
     def times(self, step: Array) -> Array:
         flat = packing.unpack(step[:, 0])
-        pulled = self.sets.scatter(self.sets.gather(self.risk * flat) * (self.sets.omega / self.sums / self.sums))
+        pulled = self.sets.scatter(
+            self.sets.gather(self.risk * flat) * (self.sets.omega / self.sums / self.sums)
+        )
         pulled *= self.risk
         return (self.diagonal[:, 0] * flat - pulled).astype(step.dtype, copy=False)[:, None]
 
@@ -78,7 +80,10 @@ class CoxCurvature(Curvature):
         return self
 
     def of(self, lane: int) -> "CoxCurvature":
-        return replace(self, **{name: getattr(self, name)[lane : lane + 1] for name in ("diagonal", "eta", "risk", "sums")})
+        return replace(
+            self,
+            **{name: getattr(self, name)[lane : lane + 1] for name in ("diagonal", "eta", "risk", "sums")},
+        )
 
     def hessian(self, block: Block, rows: Array) -> Array:
         """From those rows as if they were all there are, if they are a sample."""
@@ -97,10 +102,12 @@ class CoxCurvature(Curvature):
                 columns = block.columns(np.arange(run.start, run.stop)).rows(rows).T
                 return (self.sets.gather(columns * self.risk) * roots).astype(block.dtype, copy=False)
 
-            centres = np.vstack(threads.each(means, threads.slices(m, max(16, 100_000 // len(rows))), 50 * m * len(rows)))
+            centres = np.vstack(
+                threads.each(means, threads.slices(m, max(16, 100_000 // len(rows))), 50 * m * len(rows))
+            )
             H = block.gram(self.diagonal[0, 0], rows) - centres @ centres.T
         # The loss cannot see the intercept, which is there only so that the columns are centred.
-        H[-1], H[:, -1] = 0, 0
+        H[-1], H[:, -1], H[-1, -1] = 0, 0, 1
         return H.astype(np.float64, copy=False)
 
 
@@ -121,7 +128,9 @@ class CoxLoss(Loss):
     sets: RiskSets
 
     @classmethod
-    def of(cls, family: Family, y: Array, weights: Array, offset: Array | None, survival: Survival) -> "CoxLoss":
+    def of(
+        cls, family: Family, y: Array, weights: Array, offset: Array | None, survival: Survival
+    ) -> "CoxLoss":
         return cls(family, y, weights, offset, sets=RiskSets(survival, y[0] > 0, weights))
 
     def astype(self, dtype: Any) -> Loss:
@@ -137,10 +146,14 @@ class CoxLoss(Loss):
             value, residual, curvature = _evaluate(self.sets, flat)
         else:
             runs = threads.slices(len(flat), max(1, (1 << 17) // flat.shape[1]))
-            values, residuals, (curvature, *_) = zip(*threads.each(lambda run: _evaluate(self.sets, flat[run]), runs, 300 * flat.size), strict=True)
+            values, residuals, (curvature, *_) = zip(
+                *threads.each(lambda run: _evaluate(self.sets, flat[run]), runs, 300 * flat.size), strict=True
+            )
             value, residual = np.concatenate(values), np.concatenate(residuals)
         nothing = np.zeros((len(flat), 1))
-        return Evaluation(value, residual.astype(eta.dtype, copy=False)[:, None], curvature, nothing, nothing + 1)
+        return Evaluation(
+            value, residual.astype(eta.dtype, copy=False)[:, None], curvature, nothing, nothing + 1
+        )
 
     def remove(self, found: Evaluation, step: Array) -> Array:
         change = found.curvature.times(step)

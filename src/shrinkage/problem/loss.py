@@ -84,7 +84,9 @@ class Loss:
 
         sums = total(threads.each(part, self._tiles(eta), 60 * eta.size))
         shares = self.y - eta / self.weights if family.coupled and keep_curvature else None
-        return Evaluation(sums[0, :, 0] - self.saturated, eta, Curvature(bend, self.weights, shares), sums[1], sums[2])
+        return Evaluation(
+            sums[0, :, 0] - self.saturated, eta, Curvature(bend, self.weights, shares), sums[1], sums[2]
+        )
 
     def remove(self, found: Evaluation, step: Array) -> Array | float:
         """Takes out of the residual what this step in η would. Returns what `dual` must know of it."""
@@ -131,7 +133,11 @@ class Loss:
         """The best intercepts with no features."""
         intercepts = self.family.link(self.y @ self.weights)
         if self.offset is not None:
-            intercepts = intercepts - np.log(np.exp(self.offset - self.offset.max()) @ self.weights) - self.offset.max()
+            intercepts = (
+                intercepts
+                - np.log(np.exp(self.offset - self.offset.max()) @ self.weights)
+                - self.offset.max()
+            )
             for _ in range(200):
                 found = self.at_constant(intercepts)
                 step = found.residual_sum[0] / found.curvature_sum[0]

@@ -22,7 +22,11 @@ def hessian(
     """One problem's Hessian in the coefficients marked by `chosen`, (outputs, columns), from some rows."""
     diagonal = curvature.diagonal[0][:, rows] * counts
     if curvature.shares is None:
-        gram = curvature.hessian(block, rows) if isinstance(curvature, CoxCurvature) else block.gram(diagonal[0], rows)
+        gram = (
+            curvature.hessian(block, rows)
+            if isinstance(curvature, CoxCurvature)
+            else block.gram(diagonal[0], rows)
+        )
         return gram if chosen.all() else gram[np.ix_(chosen[0], chosen[0])]
     outputs, columns = np.nonzero(chosen)
     roots = (curvature.shares[0][:, rows] * np.sqrt(curvature.weights[rows] * counts)).T.astype(

@@ -57,7 +57,9 @@ class Scaling:
         l2[:p] = factors * relative**2 * ((1 - mix) / s_y)
         penalty = Penalty(l1, l2, mix, data.family.unit(float(y_mean[0])) or 1.0)
         if data.bounds is not None:
-            lower, upper = np.column_stack([data.bounds * np.where(usable, size, 1), [-np.inf, np.inf]]) / (y_scale or 1.0)
+            lower, upper = np.column_stack([data.bounds * np.where(usable, size, 1), [-np.inf, np.inf]]) / (
+                y_scale or 1.0
+            )
             penalty = BoundedPenalty(l1, l2, mix, penalty.unit, lower=lower, upper=upper)
         elif data.groups is not None and mix > 0:
             # A group's norm is weighted by the root of its size. A column left out is a group of its own.

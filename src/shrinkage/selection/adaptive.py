@@ -20,7 +20,13 @@ def adaptive_factors(data: Data) -> Array:
     ridge, rows = replace(data, l1_ratio=0.0, groups=None, bounds=None, blends=(1.0,)), data.everything.rows
     folds = None
     if not (can_approximate(ridge) and min(len(rows), data.matrix.shape[1]) <= _MOST_FOR_LOO):
-        strata = data.y.argmax(0) if data.family.coupled else 1 * (data.y[0] > 0) if data.survival or data.family.has_classes else None
+        strata = (
+            data.y.argmax(0)
+            if data.family.coupled
+            else 1 * (data.y[0] > 0)
+            if data.survival or data.family.has_classes
+            else None
+        )
         folds = random_folds(rows, 5, np.random.default_rng(0), strata)
     validated = cross_validate(ridge, folds, Plan(stride=4))
     best, scaling = validated.solution(validated.result.index_min), validated.training.scaling

@@ -49,20 +49,26 @@ class ApproximateLeaveOneOut:
         H = block.gram(bend, np.arange(n))
         H.flat[:: len(H) + 1] += ridge + 1e-12 * H.diagonal().max(initial=1e-280)
         whitening = solve_triangular(np.linalg.cholesky(H), np.eye(len(H)), lower=True).T
-        parts = (block.rows(np.arange(run.start, run.stop)) @ whitening for run in threads.slices(n, _ROWS_AT_ONCE))
+        parts = (
+            block.rows(np.arange(run.start, run.stop)) @ whitening for run in threads.slices(n, _ROWS_AT_ONCE)
+        )
         spread = np.concatenate([np.vecdot(part, part) for part in parts])
         return eta - found.residual[0, 0] * spread / np.maximum(1 - bend * spread, _ALONE)
 
     def _predict(self, one: Stretch, basis: bool = True) -> Array:
         """Held-out η, (1, 1, rows), in the user's units."""
         whole, smooth = self.whole, self.data.smooth and basis
-        problem, columns = (self.basis, np.arange(self.basis.design.shape[1])) if smooth else (whole.problem, one.support())
+        problem, columns = (
+            (self.basis, np.arange(self.basis.design.shape[1])) if smooth else (whole.problem, one.support())
+        )
         if len(columns) > MOST_GRAM + 1:
             raise InputError(
                 f"Leave-one-out would need a matrix of {len(columns):,} features squared. Use cv=10, or max_features."
             )
         eta = whole.problem.design.dot(one.theta, one.columns)[0, 0]
-        eta = self._left_out(problem.design.take(columns, np.float64), one.lams[0] * problem.penalty.l2[columns], eta)
+        eta = self._left_out(
+            problem.design.take(columns, np.float64), one.lams[0] * problem.penalty.l2[columns], eta
+        )
         if self.data.family.quadratic:
             eta = eta * whole.scaling.y_scale + whole.scaling.y_centre
         return (eta if whole.problem.loss.offset is None else eta + whole.problem.loss.offset[0])[None, None]

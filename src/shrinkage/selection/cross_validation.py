@@ -96,7 +96,9 @@ def _follow(judge: Judge, plan: Plan) -> list[Stage]:
     whole, data, blends = judge.whole, judge.whole.data, len(judge.whole.blends)
     grid = automatic_grid(whole, DEEP)[:: plan.stride] if plan.lams is None else plan.lams
     if plan.max_features is not None:
-        grid = grid[: sum(len(part.lams) for part in within_limit(whole, grid, plan.tol, plan.max_features)) // blends]
+        grid = grid[
+            : sum(len(part.lams) for part in within_limit(whole, grid, plan.tol, plan.max_features)) // blends
+        ]
         whole.position = None
     if plan.lams is not None or plan.max_features is not None:
         return [judge.stage(grid, plan.tol)]
@@ -110,8 +112,12 @@ def _follow(judge: Judge, plan: Plan) -> list[Stage]:
         best = blends * np.arange(len(mean) // blends) + (sign * mean).reshape(-1, blends).argmin(1)
         tried = np.concatenate([stretch.lams for stage in stages for stretch in stage.stretches])[best]
         null, unexplained = judge.null_error()[0], stages[-1].stretches[-1].losses[-blends]
-        lams = curve.next_stage(grid, tried, sign * mean[best], se[best], null, unexplained, data.family.has_classes)
-        if not plan.scoring:  # The tolerance is a share of the null loss, and must stay small beside what is left.
+        lams = curve.next_stage(
+            grid, tried, sign * mean[best], se[best], null, unexplained, data.family.has_classes
+        )
+        if (
+            not plan.scoring
+        ):  # The tolerance is a share of the null loss, and must stay small beside what is left.
             tol = max(plan.tol * min(1, 10 * mean.min() / max(null, 1e-300)), min(plan.tol, 1e-11))
     return stages
 
@@ -121,11 +127,15 @@ def cross_validate(data: Data, folds: list[Fold] | None, plan: Plan) -> Validate
     judge = _judge(data, folds, plan)
     stages, whole, scoring = _follow(judge, plan), judge.whole, plan.scoring
     mean, se, gaps, predictions = (
-        np.concatenate([getattr(stage, name) for stage in stages]) for name in ("mean", "se", "gaps", "predictions")
+        np.concatenate([getattr(stage, name) for stage in stages])
+        for name in ("mean", "se", "gaps", "predictions")
     )
     if scoring and np.isnan(mean).any():
         raise InputError(f"The {scoring.name} is undefined on every fold's held-out rows. Use fewer folds.")
-    higher, stretches = bool(scoring and scoring.higher_is_better), [part for stage in stages for part in stage.stretches]
+    higher, stretches = (
+        bool(scoring and scoring.higher_is_better),
+        [part for stage in stages for part in stage.stretches],
+    )
 
     by_blend = mean.reshape(-1, len(whole.blends))
     at = int(by_blend.max(0).argmax() if higher else by_blend.min(0).argmin())

@@ -22,7 +22,11 @@ class FoldMoments:
             self.stored = threads.each(self._read, folds, 20 * data.matrix.cross_products_cost())
         tested = np.concatenate([fold.test for fold in folds])
         if self.stored and len(tested) == len(everything.rows) and np.bincount(tested).max() == 1:
-            self.total = Moments(sum((own.products for own in self.stored[1:]), self.stored[0].products), self.origin, len(data.y))
+            self.total = Moments(
+                sum((own.products for own in self.stored[1:]), self.stored[0].products),
+                self.origin,
+                len(data.y),
+            )
         else:
             self.total = Moments.of(data, everything.rows, everything.weights, self.origin)
 

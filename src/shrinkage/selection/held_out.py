@@ -88,7 +88,9 @@ class FoldRun:
             return
         y = self.data.y[0, sample().rows]
         if y.max() == 0 or (family.has_classes and y.min() == 1):
-            fault = "only one class" if family.has_classes else "only zeros" if family.rowwise else "no events"
+            fault = (
+                "only one class" if family.has_classes else "only zeros" if family.rowwise else "no events"
+            )
             raise InputError(
                 f"The training rows of fold {self.number} have {fault}. "
                 "Use folds that spread the rare rows, as a plain count of folds does."
@@ -127,10 +129,16 @@ class FoldRun:
             return self.scoring.measure(data, test, self._eta(training, stretch, test))
 
         def loss(rows: Array) -> Array:
-            return replace(data.loss(rows, data.weights[rows]), offset=None).evaluate(self._eta(training, stretch, rows), False).value
+            return (
+                replace(data.loss(rows, data.weights[rows]), offset=None)
+                .evaluate(self._eta(training, stretch, rows), False)
+                .value
+            )
 
         if data.family.rowwise:
-            total = sum(loss(test[run]) for run in threads.slices(len(test), _TILE // stretch.theta[..., 0].size))
+            total = sum(
+                loss(test[run]) for run in threads.slices(len(test), _TILE // stretch.theta[..., 0].size)
+            )
         else:  # What the held-out rows add to the partial likelihood, so that their risk sets are whole.
             total = loss(np.union1d(training.sample.rows, test)) - loss(training.sample.rows)
         return data.family.error_scale * total / data.weights[test].sum()

@@ -24,13 +24,16 @@ class Folds:
         folds: list[Fold],
         lams: int,
         keep: Array,
-        progress: Callable[[int, int], None] | None, scoring: Scoring | None = None,
+        progress: Callable[[int, int], None] | None,
+        scoring: Scoring | None = None,
     ) -> None:
         route = choose_route(data, lams, len(folds) + 1)
         moments = FoldMoments(data, folds) if route is Route.MOMENTS and not data.relearnt else None
         quadratic = Quadratic.of(data, moments.total, lambda: data.everything) if moments else None
         self.whole = Training(data, lambda: data.everything, route, quadratic)
-        self.runs = [FoldRun(data, folds, number, route, moments, keep, scoring) for number in range(len(folds))]
+        self.runs = [
+            FoldRun(data, folds, number, route, moments, keep, scoring) for number in range(len(folds))
+        ]
         self.kept = np.concatenate([run.kept for run in self.runs])
         self.weights = np.array([data.weights[fold.test].sum() for fold in folds])
         self.progress, self.fits_done, self.fits_planned = progress, 0, 0

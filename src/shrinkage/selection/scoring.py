@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.kernels.concordance import concordant_weight
 from shrinkage.families.cox import Survival
+from shrinkage.kernels.concordance import concordant_weight
 from shrinkage.problem.data import Data
 
 
@@ -22,7 +22,11 @@ class Scoring:
 
 def _mean_over_rows(value: Callable[[Array, Array], Array]) -> Callable[[Data, Array, Array], Array]:
     def measure(data: Data, rows: Array, eta: Array) -> Array:
-        return value(data.y[:, rows], data.family.mean(eta)).sum(1) @ data.weights[rows] / data.weights[rows].sum()
+        return (
+            value(data.y[:, rows], data.family.mean(eta)).sum(1)
+            @ data.weights[rows]
+            / data.weights[rows].sum()
+        )
 
     return measure
 
@@ -45,7 +49,9 @@ def _auc(data: Data, rows: Array, eta: Array) -> Array:
     """With several classes, the mean over those present of each against the rest."""
     y, weights = data.y[:, rows], data.weights[rows]
     scores, present = eta if len(y) == 1 else data.family.mean(eta), np.flatnonzero(y.any(1)).tolist() or [0]
-    return np.mean([[area_under_roc(one[k], y[k] * weights, (1 - y[k]) * weights) for k in present] for one in scores], 1)
+    return np.mean(
+        [[area_under_roc(one[k], y[k] * weights, (1 - y[k]) * weights) for k in present] for one in scores], 1
+    )
 
 
 def concordance(risk: Array, survival: Survival, events: Array, weights: Array) -> float:
@@ -59,14 +65,18 @@ def concordance(risk: Array, survival: Survival, events: Array, weights: Array) 
     actions = np.concatenate([np.where(events, 3, 1), np.full(events.sum(), 2), np.zeros(n, int)])
     rows = np.concatenate([np.arange(n), np.flatnonzero(events), np.arange(n)])
     order = np.lexsort((actions, -times, survival.strata[rows]))
-    right, pairs = concordant_weight(actions[order], ranks[rows[order]], weights[rows[order]], np.zeros(len(distinct) + 1))
+    right, pairs = concordant_weight(
+        actions[order], ranks[rows[order]], weights[rows[order]], np.zeros(len(distinct) + 1)
+    )
     return right / pairs if pairs > 1e-12 * weights.max() ** 2 else np.nan
 
 
 def _concordance(data: Data, rows: Array, eta: Array) -> Array:
     assert data.survival
     survival = data.survival.take(rows)
-    return np.array([concordance(risk, survival, data.y[0, rows] > 0, data.weights[rows]) for risk in eta[:, 0]])
+    return np.array(
+        [concordance(risk, survival, data.y[0, rows] > 0, data.weights[rows]) for risk in eta[:, 0]]
+    )
 
 
 SCORINGS = {

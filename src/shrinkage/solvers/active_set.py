@@ -13,7 +13,9 @@ _BUDGET = 3e8
 class ActiveSet:
     """Minimises θᵀGθ/2 − cᵀθ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2 within a box, keeping its factor between calls."""
 
-    def __init__(self, G: Array, l1: Array, l2: Array, start: Array, box: tuple[Array, Array] | None = None) -> None:
+    def __init__(
+        self, G: Array, l1: Array, l2: Array, start: Array, box: tuple[Array, Array] | None = None
+    ) -> None:
         m = len(G)
         self.G, self.l1, self.l2, self.theta = G, l1, l2, start.copy()
         state = np.zeros(4)

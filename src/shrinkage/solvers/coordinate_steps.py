@@ -49,7 +49,9 @@ class CoordinateSteps(Stepper):
     def __init__(self, sub: Subproblem) -> None:
         self.sub, self.dtype = sub, sub.block.dtype
         self.columns, self.centre = sub.block.stored_columns()
-        self.penalty = [part.astype(self.dtype) for part in (sub.penalty.l1, sub.penalty.l2, *sub.penalty.box)]
+        self.penalty = [
+            part.astype(self.dtype) for part in (sub.penalty.l1, sub.penalty.l2, *sub.penalty.box)
+        ]
         self.gave_up = False
 
     def _output(self, k: int, lams: Array, theta: Array, gradient: Array, v: Array) -> _Output:
@@ -94,7 +96,8 @@ class CoordinateSteps(Stepper):
                 moved = np.maximum(moved, np.atleast_1d(output.state[kernel.MOVED])[:count])
             if enough is None:
                 enough = np.maximum(
-                    moved * reduction, 4 * np.finfo(self.dtype).eps * sub.penalty.unit * np.abs(theta).max((1, 2))
+                    moved * reduction,
+                    4 * np.finfo(self.dtype).eps * sub.penalty.unit * np.abs(theta).max((1, 2)),
                 )
             if (moved <= enough).all():
                 break

@@ -61,7 +61,9 @@ class GramSteps(Stepper):
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
         lams, inside, middle = self.sub.lams[lanes], self._inside(theta), len(lanes) // 2
         slow = self.careful and self.steps >= 2 * _STALE_AFTER
-        if self.steps == 0 or (not self.sub.loss.family.quadratic and (self.steps % _STALE_AFTER == 0 or slow)):
+        if self.steps == 0 or (
+            not self.sub.loss.family.quadratic and (self.steps % _STALE_AFTER == 0 or slow)
+        ):
             self._refresh(theta[middle], lams[middle], inside[0, 0])
         self.steps += 1
 

@@ -44,13 +44,21 @@ class GroupDescent:
         C, state = np.broadcast_to(C, start.shape).take(self.order, -1) / self.unit, np.zeros((4, WIDTH))
         state[kernel.A, :count], state[kernel.R, :count] = a, r
         state[kernel.ENOUGH, :count] = slack * a * self.bar.max() + 1e-14 * np.abs(C).max()
-        packed_C, packed, proposed = (packing.zeros(WIDTH, outputs * size, float) for size in (m, m, self.sizes.max()))
+        packed_C, packed, proposed = (
+            packing.zeros(WIDTH, outputs * size, float) for size in (m, m, self.sizes.max())
+        )
         packed_C[:count] = C.reshape(count, -1)
         packed[:count] = (start.take(self.order, -1) * self.unit).reshape(count, -1)
 
         groups = self.starts, self.curvature, self.bar, self.ridge
         # As many sweeps as cost about the same as a Newton step for each problem.
-        most = int(np.clip(count * outputs**2 * m / 15 + count * 2e6 / (outputs * m * m), 100, 3e9 / (outputs * m * m) + 10))
+        most = int(
+            np.clip(
+                count * outputs**2 * m / 15 + count * 2e6 / (outputs * m * m),
+                100,
+                3e9 / (outputs * m * m) + 10,
+            )
+        )
         for _ in range(_MOST_ROUNDS):
             threads.checkpoint()
             used = np.add.reduceat(packed.reshape(-1, m).any(0), self.starts[:-1]) > 0
@@ -58,7 +66,9 @@ class GroupDescent:
             if kernel.sweeps(self.G, packed_C.T, groups, packed.T, state, work, most):
                 break
             for lane in np.flatnonzero(state[kernel.MOVED] > state[kernel.ENOUGH]):
-                packed[lane] = self._newton(packed[lane].reshape(outputs, m), C[lane], a[lane], r[lane]).ravel()
+                packed[lane] = self._newton(
+                    packed[lane].reshape(outputs, m), C[lane], a[lane], r[lane]
+                ).ravel()
         theta = np.empty_like(start)
         theta[..., self.order] = packed[:count].reshape(start.shape) / self.unit
         return theta
@@ -71,7 +81,10 @@ class GroupDescent:
             columns = np.flatnonzero((np.bincount(group, (phi * phi).sum(0)) > 0)[group])
             if not 0 < len(columns) * len(phi) <= _MOST_NEWTON:
                 break
-            G, member = np.kron(np.eye(len(phi)), self.G[np.ix_(columns, columns)]), np.tile(group[columns], len(phi))
+            G, member = (
+                np.kron(np.eye(len(phi)), self.G[np.ix_(columns, columns)]),
+                np.tile(group[columns], len(phi)),
+            )
             x, linear = phi[:, columns].ravel(), c[:, columns].ravel()
             moved = _newton_step(G, linear, x, member, a * self.bar, r * self.ridge)
             phi[:, columns] = moved.reshape(len(phi), -1)

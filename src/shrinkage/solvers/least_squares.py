@@ -15,7 +15,9 @@ def least_squares_path(G: Array, C: Array, penalty: Penalty, lams: Array, tol: f
     if not (isinstance(penalty, GroupPenalty) and lams[-1] > 0):
         solvers = (ActiveSet(G, penalty.l1 * (lams[0] > 0), penalty.l2, 0 * c, penalty.box) for c in C)
         slack = max(tol / 100, 1e-10)
-        return np.stack([solver.solve(c[None], lams, lams, slack) for solver, c in zip(solvers, C, strict=True)], 1)
+        return np.stack(
+            [solver.solve(c[None], lams, lams, slack) for solver, c in zip(solvers, C, strict=True)], 1
+        )
     solver, theta = GroupDescent(G, penalty), np.zeros((len(lams), *C.shape))
     for run in threads.slices(len(lams), WIDTH):
         theta[run] = theta[run.start - 1]

@@ -33,7 +33,9 @@ class RowSpace:
         self.scale = np.append(1 / np.where(size > 0, size, 1), problem.intercept)
         l2 = np.where(np.arange(len(self.scale)) < n, self.scale**2, 0)
         design = DenseMatrix(self.columns).design(np.arange(n), self.centre, self.scale)
-        self.reduced = Problem(design, problem.loss, Penalty(0 * l2, l2, 0.0, penalty.unit), problem.intercept)
+        self.reduced = Problem(
+            design, problem.loss, Penalty(0 * l2, l2, 0.0, penalty.unit), problem.intercept
+        )
 
     def expand(self, reduced: Array) -> Array:
         """θ over all columns, from the reduced problem's."""
