@@ -13,6 +13,8 @@ from shrinkage.kernels.jit import index, inner, kernel
 # A pivot below this share of its diagonal is rounding: the column depends on the support.
 # Raised to it, the step runs far along the dependency, until some feature reaches zero and leaves.
 SMALLEST_PIVOT = 1e-14
+# A feature with a pivot below this enters only alone, so that doubtful ones cannot pile up.
+DOUBTFUL_PIVOT = 1e-9
 # With pivots above this, one solve is accurate enough not to be checked against G.
 SAFE_PIVOT = 1e-5
 # Up to this size a new factor is cheaper than refining with one made for another r.
@@ -62,7 +64,7 @@ def _append(
             j, z = active[base + group + member], work[member]
             diagonal = G[j, j] + ridge[j]
             pivot = diagonal - _dot(z, z, index(0), k)
-            if pivot > 100 * SMALLEST_PIVOT * diagonal or group + member < keep:
+            if pivot > DOUBTFUL_PIVOT * diagonal or group + member < keep:
                 pivot = max(pivot, SMALLEST_PIVOT * diagonal + 1e-300)
                 worst = min(worst, pivot / (diagonal + 1e-300))
                 z[k], active[k] = np.sqrt(pivot), j
@@ -119,7 +121,7 @@ def _descend(G: Array, factor: tuple, k: int, theta: Array) -> tuple:
         for i in range(k):
             j = active[i]
             over[i] = theta[j] + step[i] - min(max(theta[j] + step[i], floor[j]), ceiling[j])
-            if over[i] != 0.0:
+            if abs(over[i]) > 0.0:
                 crossing[crossed] = i
                 crossed += 1
                 wall = ceiling[j] if step[i] > 0.0 else floor[j]

@@ -8,9 +8,11 @@ We take the residual, remove the free columns' Newton step from it, and for the 
 until no gradient exceeds its penalty. u = 0 gives the bound 0, which is used if it is better.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from shrinkage import threads
 from shrinkage.arrays import Array
@@ -21,6 +23,8 @@ from shrinkage.problem.objective import Problem, hessian
 
 # Beyond this many free coefficients their Hessian is not formed, and only the bound 0 is known.
 MOST_FREE = 5000
+# A Cholesky factor with no smaller diagonal than this is far from singular.
+_SOUND_PIVOT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,13 @@ class Certificate:
 def solve_semidefinite(H: Array, g: Array) -> Array:
     """A solution x of x·H = g, for each row of g. It has no part along what H cannot resolve."""
     size = np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), np.inf))
-    values, vectors = threads.interruptible(
-        lambda: np.linalg.eigh(H / size / size[:, None]), 10 * len(H) ** 3
-    )
+    H = H / size / size[:, None]
+    with suppress(np.linalg.LinAlgError):
+        factor = threads.interruptible(lambda: np.linalg.cholesky(H + np.diag(np.isinf(size))), len(H) ** 3)
+        if factor.diagonal().min() > _SOUND_PIVOT:
+            rows = (g / size).reshape(-1, len(H))
+            return cho_solve((factor.T, False), rows.T, check_finite=False).T.reshape(g.shape) / size
+    values, vectors = threads.interruptible(lambda: np.linalg.eigh(H), 10 * len(H) ** 3)
     inverse = 1 / np.where(values > 1e-15 * values[-1] * np.sqrt(len(H)), values, np.inf)
     return ((g / size) @ vectors * inverse) @ vectors.T / size
 

@@ -32,4 +32,5 @@ class ActiveSet:
         while done < len(a):
             threads.checkpoint()
             done = kernel.walk(model, self.factor, self.theta, done, slack, _BUDGET, out)
-        return out
+        # Rounding can make it diverge on a singular G. The certificate will then ask for better.
+        return out if np.isfinite(out).all() else np.zeros_like(out)

@@ -6,7 +6,7 @@ Each value scales the shared Hessian by the curvature that its last step really 
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.penalty import GroupPenalty
+from shrinkage.penalty import BoundedPenalty, GroupPenalty
 from shrinkage.problem.objective import hessian
 from shrinkage.solvers.active_set import ActiveSet
 from shrinkage.solvers.group_descent import GroupDescent
@@ -49,8 +49,8 @@ class GramSteps(Stepper):
         if sub.block.dtype == np.float32:
             self.H.flat[:: len(self.H) + 1] *= 1 + _DAMPING
         self.ridge, self.stretch[:], self.downward = 0.0, 1, True
-        if self.penalised and penalty.smooth:
-            self.solver = RidgeSolver(self.H, penalty.l2)
+        if penalty.smooth or not (self.penalised or isinstance(penalty, BoundedPenalty)):
+            self.solver = RidgeSolver(self.H, penalty.l2 * self.penalised)
         elif self.penalised and isinstance(penalty, GroupPenalty):
             self.solver = GroupDescent(self.H, penalty)
         else:

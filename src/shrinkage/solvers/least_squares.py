@@ -5,13 +5,16 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.kernels.lanes import WIDTH
-from shrinkage.penalty import GroupPenalty, Penalty
+from shrinkage.penalty import BoundedPenalty, GroupPenalty, Penalty
+from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.solvers.active_set import ActiveSet
 from shrinkage.solvers.group_descent import GroupDescent
 
 
 def least_squares_path(G: Array, C: Array, penalty: Penalty, lams: Array, tol: float) -> Array:
     """θ, (lams, outputs, columns), for one (outputs, columns) C. The values are all zero or all positive."""
+    if (lams[0] == 0 or penalty.free.all()) and not isinstance(penalty, BoundedPenalty):
+        return np.tile(solve_semidefinite(G, C), (len(lams), 1, 1))
     if not (isinstance(penalty, GroupPenalty) and lams[-1] > 0):
         solvers = (ActiveSet(G, penalty.l1 * (lams[0] > 0), penalty.l2, 0 * c, penalty.box) for c in C)
         slack = max(tol / 100, 1e-10)
