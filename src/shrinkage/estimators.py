@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
+from shrinkage.api.large import is_streamed
 from shrinkage.api.model import Model
 from shrinkage.api.options import LOGISTIC, Options
 from shrinkage.api.rows import Observations
@@ -90,13 +91,19 @@ class Estimator(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
         """Fit to an array, a sparse matrix, a table or files. The arguments are those of `cv_path`."""
-        from shrinkage.api.fitting import fit_keeping_data  # A loaded model predicts without Numba.
+        from shrinkage.api.fitting import (
+            fit_keeping_data,
+            fit_model,
+        )  # A loaded model predicts without Numba.
 
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. It was read as y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         given = Observations(X, y, sample_weight, offset, groups)
-        model, self._prepared = fit_keeping_data(given, self.options())
+        if is_streamed(X, self.device):
+            model, self._prepared = fit_model(given, self.options()), None
+        else:
+            model, self._prepared = fit_keeping_data(given, self.options())
         return self._adopt(replace(model, estimator=type(self).__name__))
 
     def _adopt(self, model: Model) -> Self:
@@ -149,7 +156,7 @@ class Estimator(BaseEstimator):
         if X is not None:
             prepared = training_data(model, Observations(X, y, sample_weight, offset), self.options())
         elif prepared is None:
-            raise InputError("A pickled or loaded model holds no rows. Call posterior(X, y) with its data.")
+            raise InputError("A pickled, loaded or streamed model holds no rows. Call posterior(X, y).")
         return posterior(model, prepared, **options)
 
     def report(self, path: FileName, diagnosis: Any = None) -> None:

@@ -47,7 +47,7 @@ def assert_equal_to_memory(ours, X, y, options):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_uneven_and_empty_partitions_give_the_model_in_memory(client, family):
-    (X, y), options = sorted_rows(family), Options(family, 0.5, lams=[0.1, 0.01])
+    (X, y), options = sorted_rows(family), Options(family, 0.5, lams=[0.1, 0.01], tol=1e-7)
     rows = Observations(da.from_array(X, (UNEVEN, 3)), da.from_array(y, 90), groups=np.arange(400) % 4)
     assert_equal_to_memory(streamed.fit_model(rows, options), X, y, options)
 
@@ -80,7 +80,7 @@ def test_the_command_has_the_workers_read_its_files(client, mixed, tmp_path):
 
 
 def test_a_worker_that_ends_mid_fit_changes_nothing(client, monkeypatch):
-    (X, y), options = sorted_rows("binomial"), Options("binomial", lams=[0.1, 0.01])
+    (X, y), options = sorted_rows("binomial"), Options("binomial", lams=[0.1, 0.01], tol=1e-7)
     held = da.from_array(X, (50, 5)).map_blocks(np.copy).persist()
     run, ended = Backend.run, []
 

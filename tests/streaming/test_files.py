@@ -171,6 +171,7 @@ def test_too_many_features_are_refused_before_any_pass(monkeypatch, passes):
         {"keep_predictions": True},
         {"lam": "bic"},
         {"cv": "loo"},
+        {"family": "cox"},
     ],
 )
 def test_an_option_that_streaming_lacks_is_refused(option):

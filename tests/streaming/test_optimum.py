@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from reference import FAMILIES, Objective, fixed_folds, make
+from sklearn.linear_model import TweedieRegressor
 
 import shrinkage as sh
 from shrinkage.api import fitting, streamed
@@ -145,3 +146,14 @@ def test_subsampled_hessians_change_no_solution(passes, monkeypatch):
     np.testing.assert_allclose(
         path.coefs[1], sh.LogisticRegression(0.001, l1_ratio=1).fit(X, y).coef_[0], atol=1e-6
     )
+
+
+@pytest.mark.parametrize(("family", "power"), [("poisson", 1), ("tweedie", 1.5), ("gamma", 2)])
+def test_counts_and_amounts_agree_with_scikit_learn(family, power):
+    X, signal = make(n=300, p=4)
+    y = np.random.default_rng(0).poisson(np.exp(signal / 8)) + 1.0 * (family == "gamma")
+    options = Options(family, 0.0, lams=[0.1], cv=3, standardize=False)
+    peer = TweedieRegressor(power=power, link="log", alpha=0.1, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    np.testing.assert_allclose(streamed.fit_model(Observations(X, y), options).coef[0], peer.coef_, atol=1e-7)
+    with pytest.raises(sh.InputError, match=f"{family} family cannot"):
+        streamed.fit_model(Observations(X, y - 1), options)

@@ -77,10 +77,9 @@ class Layout:
         if "offset" in beside:
             offset = column_numbers(None, beside["offset"], "offset", present, self.decimal)
         family = FAMILIES.get(self.family)
-        if getattr(family, "non_negative", False):
-            zero_allowed = not getattr(family, "positive", False)
+        if family and family.non_negative:
             remedy = f"The {self.family} family cannot fit that: use another, or leave those rows out."
-            problem, wrong = ("negative", y < 0) if zero_allowed else ("not positive", y <= 0)
+            problem, wrong = ("not positive", y <= 0) if family.positive else ("negative", y < 0)
             refuse(beside["y"], "y", problem, present & wrong, remedy)
         if self.log_target:
             remedy = "It has no logarithm there: fit it as it is, or leave those rows out."

@@ -40,15 +40,14 @@ class Choice:
 
 
 def fit_model(given: Observations, options: Options) -> Model:
-    return fit_keeping_data(given, options)[0]
-
-
-def fit_keeping_data(given: Observations, options: Options) -> tuple[Model, Prepared | None]:
-    """Streamed data is not kept."""
     if is_streamed(given.X, options.device):
         from shrinkage.api import streamed
 
-        return streamed.fit_model(given, options), None
+        return streamed.fit_model(given, options)
+    return fit_keeping_data(given, options)[0]
+
+
+def fit_keeping_data(given: Observations, options: Options) -> tuple[Model, Prepared]:
     with threads.budget(options.n_jobs):
         prepared, choice = _choose(prepare(given, options), options)
         solved = _solve(prepared, options, choice)

@@ -28,9 +28,12 @@ def is_lazy_frame(X: object) -> bool:
 
 
 def is_streamed(X: object, device: object = "cpu") -> bool:
-    """A small memory map is not, because joblib makes one of any array that it sends to a worker."""
+    """A small memory map is not, since joblib makes one of any array that it sends to a worker.
+
+    Nor is a wide one, whose Gram matrix would be larger than it is.
+    """
     if device != "cpu" or isinstance(X, str | os.PathLike) or is_lazy_frame(X):
         return True
     if isinstance(X, np.memmap):
-        return too_large(X.nbytes)
+        return X.ndim == 2 and len(X) > X.shape[1] and too_large(X.nbytes)
     return library_of(X) in ("dask", "cupy", "array_api_strict")

@@ -28,7 +28,7 @@ from shrinkage.tables.tallies import with_means
 SUPPORTED = {"family", "l1_ratio", "lam", "lams", "cv", "standardize", "fit_intercept", "penalty_factor"}
 SUPPORTED |= {"n_jobs", "random_state", "categorical", "log_target", "decimal", "day_first"}
 SUPPORTED |= {"tol", "progress", "device"}
-_IN_MEMORY = "or read the data (or a sample of it) into memory as a dataframe or a NumPy array."
+_IN_MEMORY = "or read the data (or a sample of it) into memory: pass a dataframe or an array, or --no-stream."
 
 
 def check_supported(given: Observations, options: Options) -> None:
@@ -46,7 +46,7 @@ def check_supported(given: Observations, options: Options) -> None:
         )
     family = FAMILIES.get(options.family)
     # Cox's loss is no sum over rows, and a block has one numeric target.
-    if family and (family.name == "cox" or (family.quadratic and family.name != "gaussian")):
+    if family and (not family.rowwise or (family.quadratic and family.name != "gaussian")):
         raise InputError(f"The {options.family} family cannot be streamed. Use another, {_IN_MEMORY}")
     if isinstance(options.lam, str) and options.lam not in HELD_OUT_RULES:
         raise InputError(f"lam={options.lam!r} cannot be streamed. Use 'cv', '1se' or a number, {_IN_MEMORY}")

@@ -54,7 +54,7 @@ def shape_of(chunk: Chunk) -> tuple[tuple[str, ...] | None, int]:
 
 
 def survey(given: Observations, options: Options, folds: bool) -> Surveyed:
-    device = _device(options)
+    device = gpu() if options.device == "cuda" else None
     beside, count = _beside(given, options, folds)
     categorical = [options.categorical] if isinstance(options.categorical, str) else options.categorical
     categorical = [] if categorical is None else [str(name) for name in categorical]
@@ -87,10 +87,6 @@ def survey(given: Observations, options: Options, folds: bool) -> Surveyed:
 def _mixed(found: Survey, layout: Layout) -> dict[str, Tally]:
     tallies = {**found.features, **{layout.name(role): tally for role, tally in found.roles.items()}}
     return {name: tally for name, tally in tallies.items() if len(tally.kinds) > 1}
-
-
-def _device(options: Options) -> Device | None:
-    return gpu() if getattr(options, "device", "cpu") == "cuda" else None
 
 
 def _beside(given: Observations, options: Options, folds: bool) -> tuple[dict[str, Any], int | None]:
@@ -151,7 +147,7 @@ def _check_memory(features: int, outputs: int, folds: int) -> None:
             f"Streaming {features:,} features{classes} in {folds:,} fold{'s' * (folds > 1)} needs "
             f"{needed / 1e9:,.1f} GB for Gram matrices, and {free / 1e9:,.1f} GB is free. Drop columns, "
             "merge rare levels or use fewer folds; or fit a sample of the rows in memory, "
-            "which needs no Gram matrix."
+            "which needs no Gram matrix (--no-stream on the command line)."
         )
 
 
