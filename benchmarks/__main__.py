@@ -37,7 +37,8 @@ def parse() -> argparse.Namespace:
     add("--seed", type=int, default=0, help="for `fresh`")
     add("--splits", type=int, default=0, help="for `tables`: this many splits of every table")
     add("--cap", type=float, default=60, help="seconds that any one call may take (60)")
-    add("--patience", type=float, help="cut a peer off at this multiple of the fastest (3; for cv, 1.2)")
+    add("--patience", type=float, default=1.2, help="cut a peer off at this multiple of the fastest (1.2)")
+    add("--lead", type=float, default=float("inf"), help="and at this multiple of our time (never)")
     add("--peers", type=Path, default=install.PEERS, metavar="DIR", help="where the peers are installed")
     add(
         "--data",
@@ -61,7 +62,13 @@ def matching(names: list[str], patterns: list[str]) -> list[str]:
 
 def race_rows(cases: list[Case], options, folder: Path, skipped: dict) -> Iterator[dict]:
     race = Race(
-        folder, options.peers.absolute(), options.contestants, options.cap, options.patience, options.excess
+        folder,
+        options.peers.absolute(),
+        options.contestants,
+        options.cap,
+        options.patience,
+        options.lead,
+        options.excess,
     )
     with closing(race):
         for case in cases:

@@ -14,11 +14,13 @@ N_FOLDS = 10
 @dataclass(frozen=True)
 class Problem:
     X: Any  # unit variance: centred and in C order if dense, else CSC
-    y: np.ndarray  # unit variance, or class codes
+    y: np.ndarray  # unit variance, class codes, counts, (n, targets), or (time, event) with no ties
     family: str
     l1_ratio: float
     lams: np.ndarray
     folds: np.ndarray  # each row's fold
+    group_size: int = 1  # runs of this many columns enter together
+    relaxed: bool = False  # each solution's features are refitted with no penalty
 
     @property
     def sparse(self) -> bool:
@@ -40,7 +42,8 @@ class Problem:
     def load(cls, file: Path) -> "Problem":
         with np.load(file) as f:
             X = f["X"] if "X" in f else sp.csc_matrix((f["data"], f["indices"], f["indptr"]), f["shape"])
-            return cls(X, f["y"], str(f["family"]), float(f["l1_ratio"]), f["lams"], f["folds"])
+            scalars = {name: f[name].item() for name in ("family", "l1_ratio", "group_size", "relaxed")}
+            return cls(X, f["y"], lams=f["lams"], folds=f["folds"], **scalars)
 
 
 class Fit(NamedTuple):
@@ -72,14 +75,28 @@ def standardise(X):
     return X
 
 
-def pose(X, y, family: str, l1_ratio: float, rng: np.random.Generator) -> Problem:
+def penalty_norms(values: np.ndarray, family: str, group_size: int) -> np.ndarray:
+    """For (..., K, p) values, the size of each part that the penalty keeps or drops as a whole."""
+    squares = (values**2).sum(axis=-2, keepdims=True) if family == "multigaussian" else values**2
+    return np.sqrt(squares.reshape(*values.shape[:-2], -1, group_size).sum(axis=-1))
+
+
+def null_residual(y: np.ndarray, family: str) -> np.ndarray:
+    if family == "cox":
+        rank = y[:, 0].argsort().argsort()
+        return y[:, 1] - np.cumsum(y[rank.argsort(), 1] / np.arange(len(y), 0, -1))[rank]
+    Y = one_hot(y) if family == "multinomial" else y
+    return Y - Y.mean(axis=0)
+
+
+def pose(X, y, family: str, l1_ratio: float, rng, group_size: int = 1, relaxed: bool = False) -> Problem:
     """Add the grid and the folds to a standardised X and its target."""
     n, p = X.shape
     y = np.asarray(y, dtype=float)
     if family == "gaussian":
         y = (y - y.mean()) / y.std()  # glmnet rescales y, so only then do all share one objective
-    Y = one_hot(y) if family == "multinomial" else y
-    largest = np.abs(X.T @ (Y - Y.mean(axis=0))).max() / (n * max(l1_ratio, 1e-3))
+    pull = penalty_norms(np.atleast_2d((X.T @ null_residual(y, family)).T), family, group_size)
+    largest = pull.max() / (n * np.sqrt(group_size) * max(l1_ratio, 1e-3))
     depth = 1e-2 if sp.issparse(X) or n <= p else 1e-4
     lams = largest * np.geomspace(1, depth, N_LAMS)
-    return Problem(X, y, family, l1_ratio, lams, rng.permutation(n) % N_FOLDS)
+    return Problem(X, y, family, l1_ratio, lams, rng.permutation(n) % N_FOLDS, group_size, relaxed)

@@ -76,7 +76,8 @@ class Race:
     peers: Path
     contestants: list[str]
     cap: float
-    patience: float | None
+    patience: float
+    lead: float
     excess: bool
     workers: dict[str, Worker] = field(default_factory=dict)
     options: dict[str, dict] = field(default_factory=dict)
@@ -88,12 +89,14 @@ class Race:
         results = {}
         if "ours" in self.contestants:
             results["ours"] = self._ours(case, problem)
-            if case.peers and problem.family == "gaussian" and not problem.sparse:
+            whole_path = case.task == "path" and len(problem.lams) > 1
+            if case.peers and whole_path and problem.family == "gaussian" and not problem.sparse:
                 results["floor"] = self._enter("floor", problem, task="path", limit=self.cap)
-        patience = self.patience or (3.0 if case.task == "path" else 1.2)
-        leader = np.inf
+        leader, ours = np.inf, results.get("ours", {}).get("seconds", np.inf)
         for name in likely_order([name for name in case.peers if name in self.contestants], problem):
-            limit = min(self.cap, max(patience * leader, LEAST_LIMIT.get(name, 1.0)))
+            limit = min(
+                self.cap, max(min(self.patience * leader, self.lead * ours), LEAST_LIMIT.get(name, 1.0))
+            )
             path_limit = max(limit / PATHS_PER_CV, 1.0) if case.task == "cv" and leader < np.inf else None
             results[name] = self._enter(name, problem, task=case.task, limit=limit, path_limit=path_limit)
             if results[name]["status"] == "ok":

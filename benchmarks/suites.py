@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 from benchmarks import workloads
 from benchmarks.datasets import DATASETS
 from benchmarks.problem import Problem
-from benchmarks.workloads import MULTINOMIAL, WORKLOADS, Recipe
+from benchmarks.workloads import FAMILIES, MULTINOMIAL, WORKLOADS, Recipe
 
 PEERS = ("glmnet", "adelie", "sklearn", "skglm")
 
@@ -26,8 +26,18 @@ def _paths(recipes: dict, **options) -> list[Case]:
     return [Case(name, build, **options) for name, build in recipes.items()]
 
 
+@lru_cache(maxsize=1)
+def _built(build: Callable[[], Problem]) -> Problem:
+    """Neighbouring cases often share their data."""
+    return build()
+
+
 def _paths_and_cv(recipes: dict) -> list[Case]:
-    return _paths(recipes) + [Case(f"{name}:cv", build, "cv") for name, build in recipes.items()]
+    return [
+        Case(name + suffix, partial(_built, build), task)
+        for name, build in recipes.items()
+        for suffix, task in (("", "path"), (":cv", "cv"))
+    ]
 
 
 def path(options):
@@ -66,7 +76,7 @@ def single(options):
     """one lam from a cold start, from 0.5 to 0.001 of the largest"""
 
     def at(name, fraction):
-        problem = WORKLOADS[name]()
+        problem = _built(WORKLOADS[name])
         return replace(problem, lams=fraction * problem.lams[:1])
 
     names = [
@@ -79,6 +89,14 @@ def single(options):
 def multinomial(options):
     """paths for 10 classes, dense and sparse"""
     return _paths(MULTINOMIAL, peers=("glmnet",))
+
+
+def families(options):
+    """Poisson, Cox, multigaussian and relaxed paths against glmnet; group lasso against adelie"""
+    return [
+        Case(name, recipe, peers=("adelie" if recipe.group_size > 1 else "glmnet",))
+        for name, recipe in FAMILIES.items()
+    ]
 
 
 def interfaces(options):
@@ -119,5 +137,5 @@ def scaling(options):
 
 SUITES = {
     suite.__name__: suite
-    for suite in (path, cv, real, fresh, sweep, single, multinomial, interfaces, scaling)
+    for suite in (path, cv, real, fresh, sweep, single, multinomial, families, interfaces, scaling)
 }

@@ -18,8 +18,8 @@ import scipy.sparse as sp
 from benchmarks.contestants import Unsupported
 from benchmarks.problem import Problem, to_dense
 
-BUDGET = 0.5  # seconds of repeats: hundreds of calls for tiny problems
-LONG_CALL = 2.5  # seconds; a call this long has little to gain from being warm, and is not repeated
+BUDGET = 0.25  # seconds of repeats: hundreds of calls for tiny problems
+LONG_CALL = 2.0  # seconds; a call this long has little to gain from being warm, and is not repeated
 MEMORY_SHARE = 0.6  # of the machine's, for one contestant
 
 
@@ -32,9 +32,9 @@ def run_within(entry, seconds: float) -> float:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def best_time(entry, limit: float) -> float:
-    times = [run_within(entry, limit)]
-    while times[0] < LONG_CALL and (len(times) < 2 or sum(times) < BUDGET):
+def best_time(entry, limit: float, earlier: list[float]) -> float:
+    times = [*earlier, run_within(entry, limit)]
+    while min(times) < LONG_CALL and (len(times) < 2 or sum(times[1:]) < BUDGET):
         times.append(run_within(entry, 3 * limit))  # it has qualified; noise must not cut it off now
     return min(times)
 
@@ -62,11 +62,10 @@ def measure(contestant, folder, task, limit, options, path_limit=None, warm_up=N
             run_within(entry, path_limit)
         print(json.dumps("qualified"), file=REPLIES, flush=True)
     with closing(contestant.prepare(problem, task, **options)) as entry:
-        if warm_up:
-            run_within(entry, warm_up)
-            entry.output = None
+        earlier = [run_within(entry, warm_up)] if warm_up else []
+        entry.output = None
         before = reset_peak_memory()
-        result = {"seconds": best_time(entry, limit)}
+        result = {"seconds": best_time(entry, limit, earlier)}
         peak = resident("VmHWM") - before
         fit = entry.fit()
     if warm_up:

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from benchmarks.problem import Problem, pose, standardise
 
 N_CLASSES = 10
+N_TARGETS = 5
 COMMON_WORDS = 2_000  # sparse signals lie among these columns: rarer ones would leave no trace in y
 
 
@@ -25,12 +26,14 @@ class Recipe:
     signal: float = 1.0  # strength, as a multiple of the usual
     balance: float = 0.5  # chance of class 1 for the average row
     seed: int = 0
+    group_size: int = 1
+    relaxed: bool = False
 
     def __call__(self) -> Problem:
         draw = self._word_counts if self.words else self._correlated
         X = standardise(draw(np.random.default_rng(self.seed)))
         rng = np.random.default_rng(self.seed + 1)
-        return pose(X, self._target(X, rng), self.family, self.l1_ratio, rng)
+        return pose(X, self._target(X, rng), self.family, self.l1_ratio, rng, self.group_size, self.relaxed)
 
     def _correlated(self, rng):
         """An AR(1) chain of columns, plus five factors that all share."""
@@ -52,15 +55,25 @@ class Recipe:
     def _score(self, X, rng):
         """A random combination of k columns, with standard deviation `signal`."""
         pool = min(X.shape[1], COMMON_WORDS) if self.words else X.shape[1]
-        sizes = rng.standard_normal(min(self.k, pool))
-        score = X[:, rng.choice(pool, sizes.size, replace=False)] @ sizes
+        sizes, run = rng.standard_normal(min(self.k, pool)), self.group_size
+        columns = run * rng.choice(pool // run, sizes.size // run, replace=False)[:, None] + np.arange(run)
+        score = X[:, columns.ravel()] @ sizes
         return self.signal * (score - score.mean()) / score.std()
 
     def _target(self, X, rng):
         if self.family == "multinomial":
             scores = np.column_stack([self._score(X, rng) for _ in range(N_CLASSES)])
             return np.argmax(2.5 * scores + rng.gumbel(size=scores.shape), axis=1)
+        if self.family == "multigaussian":
+            shared = X[:, rng.choice(X.shape[1], self.k, replace=False)]
+            scores = np.column_stack([self._score(shared, rng) for _ in range(N_TARGETS)])
+            return scores + 0.6 * rng.standard_normal(scores.shape)
         score = self._score(X, rng)
+        if self.family == "poisson":
+            return rng.poisson(np.exp(0.7 * score + 0.5))
+        if self.family == "cox":
+            event, censoring = rng.exponential(np.exp(-score)), rng.exponential(3, self.n)
+            return np.column_stack([np.minimum(event, censoring), event <= censoring])
         if self.family == "binomial":
             return rng.random(self.n) < expit(2.5 * score + logit(self.balance))
         return score + 0.6 * rng.standard_normal(self.n)
@@ -91,6 +104,21 @@ MULTINOMIAL = {
     "multi-sparse": Recipe(5_000, 8_000, "multinomial", k=50, words=40),
     "l2multi-tall": Recipe(5_000, 50, "multinomial", 0.0, k=10),
     "l2multi-sparse": Recipe(5_000, 8_000, "multinomial", 0.0, k=50, words=40),
+}
+
+FAMILIES = {
+    "poisson-tall": Recipe(100_000, 100, "poisson"),
+    "poisson-wide": Recipe(500, 20_000, "poisson"),
+    "cox-tall": Recipe(50_000, 100, "cox"),
+    "cox-wide": Recipe(400, 10_000, "cox"),
+    "multigaussian-tall": Recipe(50_000, 100, "multigaussian"),
+    "multigaussian-wide": Recipe(500, 10_000, "multigaussian"),
+    "relaxed-tall": Recipe(50_000, 100, relaxed=True),
+    "relaxed-wide": Recipe(500, 20_000, relaxed=True),
+    "group-tall": Recipe(100_000, 200, group_size=5),
+    "group-wide": Recipe(500, 20_000, group_size=5),
+    "grouplogit-tall": Recipe(50_000, 100, "binomial", group_size=5),
+    "grouplogit-wide": Recipe(500, 20_000, "binomial", group_size=5),
 }
 
 MODELS = {

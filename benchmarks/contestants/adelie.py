@@ -14,12 +14,14 @@ def prepare(problem, task):
     wrap = ad.matrix.sparse if problem.sparse else ad.matrix.dense
     X = wrap(column_major(problem), method="naive", n_threads=threads)
     glm = getattr(ad.glm, problem.family)
+    group_starts = np.arange(0, problem.X.shape[1], problem.group_size)
 
     def path(rows):
         weights = None if rows is None else np.bincount(rows, minlength=len(problem.y)) / len(rows)
         state = ad.grpnet(
             X,
             glm(problem.y, weights=weights),
+            groups=group_starts,
             alpha=problem.l1_ratio,
             lmda_path=problem.lams,
             early_exit=False,

@@ -40,6 +40,10 @@ def prepare(problem, task, variant=None, **options):
     if variant == "estimator":
         return _estimator(problem)
     options |= {name: getattr(problem, name) for name in ("X", "y", "family", "l1_ratio", "lams")}
+    if problem.group_size > 1:
+        options["feature_groups"] = np.arange(problem.X.shape[1]) // problem.group_size
+    if problem.relaxed:
+        options["relax"] = 0.0
     if variant:
         options |= VARIANTS[variant](problem.X, np.random.default_rng(0))
     if task != "path":
