@@ -57,7 +57,7 @@ def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
         plain = len(data.y) == 1 and data.family.rowwise and data.groups is None
         small = plain and lams > 4 and n * (p + 1) * (p + 10) < _SMALL and p < n / 2
         return Route.SMALL if small else Route.WALK
-    if 24 * p * p > data.memory_budget:
+    if 24 * p * p > data.memory_budget or (data.groups is not None and not ridge and p > n):
         return Route.WALK
     if matrix.dense and not ridge:  # Each window forms and factors the Gram matrix of its own columns.
         used = min(p, 1.5 * n) * (0.3 if lams <= 2 else 0.6)

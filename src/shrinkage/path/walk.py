@@ -15,7 +15,7 @@ from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.path.stretch import Stretch, join
-from shrinkage.penalty import Penalty
+from shrinkage.penalty import GroupPenalty, Penalty
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.separation import check_not_separated
@@ -188,6 +188,7 @@ class Walk:
         """Whether float32 passes would be too coarse, or, for dense least squares, not needed."""
         problem = self.problem
         exact_gram = problem.loss.family.quadratic and problem.design.dense and self.penalty.l1_ratio > 0
+        exact_gram &= not isinstance(self.penalty, GroupPenalty)
         # Cox's bound on the gap is linear in the gradient's error, so it needs more digits.
         limit = self.penalty.float32_limit * (1 if problem.loss.family.rowwise else 100)
         return self.position.double or exact_gram or goal < 1e-8 or window[-1] < limit

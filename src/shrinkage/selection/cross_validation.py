@@ -79,7 +79,8 @@ def _first_stage(data: Data, route: Route, grid: Array) -> Array:
     """All of the grid where that is cheap, since the error can fall again after it has risen."""
     p = data.matrix.shape[1]
     decomposed = data.smooth and route in (Route.MOMENTS, Route.ROW_SPACE)
-    return grid if decomposed or p <= (500 if data.family.quadratic else 30) else grid[: curve.FIRST_STAGE]
+    exact = data.family.quadratic and data.groups is None
+    return grid if decomposed or p <= (500 if exact else 30) else grid[: curve.FIRST_STAGE]
 
 
 def _judge(data: Data, folds: list[Fold] | None, plan: Plan) -> Judge:

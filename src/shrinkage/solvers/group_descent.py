@@ -52,20 +52,15 @@ class GroupDescent:
 
         groups = self.starts, self.curvature, self.bar, self.ridge
         # As many sweeps as cost about the same as a Newton step for each problem.
-        most = int(
-            np.clip(
-                count * outputs**2 * m / 15 + count * 2e6 / (outputs * m * m),
-                100,
-                3e9 / (outputs * m * m) + 10,
-            )
-        )
+        most = int(np.clip(count * outputs**2 * m / 10, 200, 5e8 / (outputs * m * m) + 10))
+        affordable = most >= count * outputs**2 * m / 10
         for _ in range(_MOST_ROUNDS):
             threads.checkpoint()
             used = np.add.reduceat(packed.reshape(-1, m).any(0), self.starts[:-1]) > 0
             work = used, np.zeros(2 * m + 1, np.uint32), proposed.T
             if kernel.sweeps(self.G, packed_C.T, groups, packed.T, state, work, most):
                 break
-            for lane in np.flatnonzero(state[kernel.MOVED] > state[kernel.ENOUGH]):
+            for lane in np.flatnonzero(state[kernel.MOVED] > state[kernel.ENOUGH]) if affordable else ():
                 packed[lane] = self._newton(
                     packed[lane].reshape(outputs, m), C[lane], a[lane], r[lane]
                 ).ravel()

@@ -36,7 +36,10 @@ def _stepper(sub: Subproblem, careful: bool) -> Stepper:
         )
         return GramSteps(sub, careful) if decompose else ConjugateSteps(sub, careful)
     if isinstance(sub.penalty, GroupPenalty):
-        return GramSteps(sub, careful) if size <= MOST_GRAM else ProximalSteps(sub, sub.penalty)
+        # A sweep on the Gram matrix costs size², and ends in fewer iterations than a pass over the block.
+        if size <= MOST_GRAM and (careful or size**2 < max(sub.block.entries / 2, 1e4)):
+            return GramSteps(sub, careful)
+        return ProximalSteps(sub, sub.penalty)
     # Nanoseconds, fitted to the benchmark's sweeps.
     hessian = sub.block.gram_cost(n) if not sub.loss.family.coupled else n * size**2 / 100
     rounds = 1 if sub.loss.family.quadratic else 5
