@@ -18,7 +18,7 @@ def leader(row: dict) -> Leader | None:
     peers = {name: result for name, result in row["results"].items() if name not in ("ours", "floor")}
     finished = [Leader(name, r["seconds"], "") for name, r in peers.items() if r["status"] == "ok"]
     cut_off = [Leader(name, r["limit"], ">") for name, r in peers.items() if r["status"] == "cut off"]
-    return min(finished or cut_off, key=lambda peer: peer.seconds, default=None)
+    return min(finished + cut_off, key=lambda peer: peer.seconds, default=None)
 
 
 def our_time(row: dict) -> float | None:
