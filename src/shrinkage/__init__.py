@@ -12,7 +12,18 @@ if TYPE_CHECKING:
     from shrinkage.api.robustness import robustness
     from shrinkage.api.subsets import select_features
     from shrinkage.errors import ConvergenceWarning, DataWarning, InputError
-    from shrinkage.estimators import ElasticNet, Lasso, LogisticRegression, Ridge, load
+    from shrinkage.estimators import (
+        CoxRegression,
+        ElasticNet,
+        GammaRegression,
+        Lasso,
+        LogisticRegression,
+        NegativeBinomialRegression,
+        PoissonRegression,
+        Ridge,
+        TweedieRegression,
+        load,
+    )
     from shrinkage.results import CrossValidation, Path
 
 __version__ = "0.1.0"
@@ -26,20 +37,36 @@ _HOMES = {
     "api.robustness": ("robustness",),
     "api.subsets": ("select_features",),
     "errors": ("ConvergenceWarning", "DataWarning", "InputError"),
-    "estimators": ("ElasticNet", "Lasso", "LogisticRegression", "Ridge", "load"),
+    "estimators": (
+        "CoxRegression",
+        "GammaRegression",
+        "NegativeBinomialRegression",
+        "PoissonRegression",
+        "TweedieRegression",
+        "ElasticNet",
+        "Lasso",
+        "LogisticRegression",
+        "Ridge",
+        "load",
+    ),
     "results": ("CrossValidation", "Path"),
 }
 
 __all__ = [
     "ConvergenceWarning",
+    "CoxRegression",
     "CrossValidation",
     "DataWarning",
     "ElasticNet",
+    "GammaRegression",
     "InputError",
     "Lasso",
     "LogisticRegression",
+    "NegativeBinomialRegression",
     "Path",
+    "PoissonRegression",
     "Ridge",
+    "TweedieRegression",
     "cost",
     "cv_path",
     "diagnose",

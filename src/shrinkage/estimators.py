@@ -40,6 +40,17 @@ class Estimator(BaseEstimator):
         interactions: Chosen products, each as "a^2*b", ("a", "a", "b") or {"a": 2, "b": 1}.
         splines: Columns that get a natural cubic spline, or a mapping to the number of knots.
         budget: In place of `lam`, a limit on ‖θ‖₁ (lasso) or ‖θ‖₂² (ridge), on the penalty's scale.
+        lower: The least coefficient, at most 0: one number, one for each feature, or by column name.
+        upper: The greatest, at least 0.
+        feature_groups: Features that enter together: a label for each, a mapping, or "columns".
+        relax: True blends the fit with its unpenalised refit, as cross-validation finds best; with a
+            given `lam` it is the refit. A number is the penalised fit's share.
+        adaptive: Divide each feature's penalty by the size of its coefficient in a ridge fit.
+        max_features: End the path before it uses more features than this.
+        scoring: What cross-validation measures: "deviance", "mse", "mae", "auc", "accuracy",
+            "concordance", or a scikit-learn scorer or its name.
+        nested: Also measure the error of the whole choice on rows that had no part in it.
+        keep_predictions: Keep every row's held-out predictions in `cv_.held_out`, not only 5,000.
         solver: "auto", "normal", "gd", "lbfgs", "bfgs" or "cg", for the final fit.
         learning_rate: The step of "gd". None finds a safe one.
         max_iter: A limit on the solver's iterations.
@@ -52,6 +63,9 @@ class Estimator(BaseEstimator):
         coef_: The coefficients, in the columns' own units.
         intercept_: The intercept.
         lam_: The strength used; with `budget`, the constraint's multiplier.
+        l1_ratio_: The mix used.
+        blend_: The penalised fit's share; below 1 only with `relax`.
+        nested_: With `nested`, the error's `name`, `mean` and `se`; else None.
         degree_: The degree used.
         n_iter_: The solver's iterations; for "auto", the values of `lam` on the path.
         cost_history_: The objective at the start and after each iteration. "auto" and "normal" give
@@ -75,6 +89,15 @@ class Estimator(BaseEstimator):
     interactions: Sequence[Any] | None = None
     splines: Sequence[Any] | Mapping[Any, int] | None = None
     budget: float | None = None
+    lower: Any = None
+    upper: Any = None
+    feature_groups: Any = None
+    relax: bool | float = False
+    adaptive: bool = False
+    max_features: int | None = None
+    scoring: Any = None
+    nested: bool = False
+    keep_predictions: bool = False
     solver: str = "auto"
     learning_rate: float | None = None
     max_iter: int | None = None
@@ -88,7 +111,15 @@ class Estimator(BaseEstimator):
         return Options.pick({**vars(self), **self._fixed})
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        trials: Any = None,
+        strata: Any = None,
     ) -> Self:
         """Fit to an array, a sparse matrix, a table or files. The arguments are those of `cv_path`."""
         from shrinkage.api.fitting import (
@@ -99,7 +130,7 @@ class Estimator(BaseEstimator):
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. It was read as y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        given = Observations(X, y, sample_weight, offset, groups)
+        given = Observations(X, y, sample_weight, offset, groups, trials, strata)
         if is_streamed(X, self.device):
             model, self._prepared = fit_model(given, self.options()), None
         else:
@@ -108,6 +139,7 @@ class Estimator(BaseEstimator):
 
     def _adopt(self, model: Model) -> Self:
         self.model_, self.lam_, self.gap_ = model, model.lam, model.gap
+        self.l1_ratio_, self.blend_, self.nested_ = model.l1_ratio, model.blend, model.nested_error
         self.path_, self.cv_ = model.path, model.cv
         self.degree_, self.n_iter_, self.cost_history_ = model.degree, model.n_iter, model.cost_history
         self.n_features_in_ = len(model.encoding.names) if model.encoding else model.n_inputs
@@ -115,10 +147,12 @@ class Estimator(BaseEstimator):
             self.feature_names_in_ = np.array(model.encoding.names, object)
         else:
             self.__dict__.pop("feature_names_in_", None)
-        if model.classes is None:
-            self.coef_, self.intercept_ = model.coef[0], model.intercept[0]
-        else:
-            self.coef_, self.intercept_, self.classes_ = model.coef, model.intercept, model.classes
+        if model.classes is not None:
+            self.classes_ = model.classes
+        single = model.classes is None and len(model.coef) == 1
+        self.coef_, self.intercept_ = (
+            (model.coef[0], model.intercept[0]) if single else (model.coef, model.intercept)
+        )
         return self
 
     @property
@@ -131,9 +165,12 @@ class Estimator(BaseEstimator):
     def feature_names_(self) -> tuple[str, ...]:
         return self._model.feature_names
 
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The expected target, or the likeliest class, for each row. A table's columns go by name."""
-        return self._model.predict(X, offset)
+    def predict(self, X: Any, *, offset: Any = None, lam: float | None = None) -> Array:
+        """The expected target, the likeliest class or the relative hazard. A table's columns go by name.
+
+        `lam` picks another point of the fitted path, interpolated between its values.
+        """
+        return self._model.at(lam).predict(X, offset)
 
     def summary(self) -> "Summary":
         """`lam`, the held-out error and the features kept, in words. `.to_dict()` has the values."""
@@ -153,6 +190,8 @@ class Estimator(BaseEstimator):
         from shrinkage.api.refitting import training_data
 
         model, prepared = self._model, getattr(self, "_prepared", None)
+        if model.bounded or model.grouped:  # A loaded estimator no longer has those settings.
+            raise InputError("The posterior does not work with bounds or a group penalty. Fit without them.")
         if X is not None:
             prepared = training_data(model, Observations(X, y, sample_weight, offset), self.options())
         elif prepared is None:
@@ -192,6 +231,11 @@ class LeastSquares(RegressorMixin, Estimator):
 
     log_target: bool = False
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
 
 class Ridge(LeastSquares):
     """Least squares with an L2 penalty, which shrinks every coefficient. See `Estimator` for the options."""
@@ -219,7 +263,7 @@ class ElasticNet(LeastSquares):
 
     _fixed: ClassVar = {"family": "gaussian"}
 
-    l1_ratio: float = 0.5
+    l1_ratio: float | Sequence[float] = 0.5
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -227,29 +271,135 @@ class LogisticRegression(ClassifierMixin, Estimator):
     """Logistic regression, multinomial for three or more classes. See `Estimator` for the other options.
 
     Args:
-        l1_ratio: 0 is the L2 penalty, and 1 the L1.
+        l1_ratio: 0 is the L2 penalty, and 1 the L1. A list is searched on the same folds.
+        class_weight: A weight for each class by label, or "balanced". It weights held-out rows too.
+        grouped: With three or more classes, whether a feature enters for all of them at once.
     """
 
     _fixed: ClassVar = {"family": LOGISTIC}
 
-    l1_ratio: float = 0.0
+    l1_ratio: float | Sequence[float] = 0.0
+    class_weight: Mapping[Any, float] | str | None = None
+    grouped: bool = False
 
-    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+    def decision_function(self, X: Any, *, offset: Any = None, lam: float | None = None) -> Array:
         """The log odds of the second class, or each class's score."""
-        eta = self._model.linear_predictor(X, offset)
+        eta = self._model.at(lam).linear_predictor(X, offset)
         return eta[:, 0] if eta.shape[1] == 1 else eta
 
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+    def predict_proba(self, X: Any, *, offset: Any = None, lam: float | None = None) -> Array:
         """Each class's probability, in the order of `classes_`."""
-        return self._model.probabilities(X, offset)
+        return self._model.at(lam).probabilities(X, offset)
 
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
+    def predict_log_proba(self, X: Any, *, offset: Any = None, lam: float | None = None) -> Array:
         """The logarithm of `predict_proba`."""
-        return np.log(np.maximum(self.predict_proba(X, offset=offset), np.finfo(float).tiny))
+        return np.log(np.maximum(self.predict_proba(X, offset=offset, lam=lam), np.finfo(float).tiny))
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LogLinear(RegressorMixin, Estimator):
+    """What the estimators with a log link share. See `Estimator` for the other options.
+
+    Args:
+        l1_ratio: 0 is the L2 penalty, and 1 the L1. A list is searched on the same folds.
+    """
+
+    l1_ratio: float | Sequence[float] = 0.0
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """D², the share of the deviance about the mean of y that the model explains."""
+        from shrinkage.api.scores import deviance_explained
+
+        return deviance_explained(self._model, Observations(X, y, sample_weight, offset))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+
+class PoissonRegression(LogLinear):
+    """Counts whose variance is their mean. For a rate, pass the logarithm of the exposure as `offset`."""
+
+    _fixed: ClassVar = {"family": "poisson"}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class NegativeBinomialRegression(LogLinear):
+    """Counts with the variance μ + dispersion·μ².
+
+    Args:
+        dispersion: None estimates it from a Poisson fit's held-out predictions.
+    """
+
+    _fixed: ClassVar = {"family": "negative_binomial"}
+
+    dispersion: float | None = None
+
+    @property
+    def dispersion_(self) -> float | None:
+        """The dispersion used."""
+        return self._model.shape
+
+
+class GammaRegression(LogLinear):
+    """Positive amounts whose standard deviation is in proportion to their mean."""
+
+    _fixed: ClassVar = {"family": "gamma"}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class TweedieRegression(LogLinear):
+    """Amounts that may be zero, with a variance in proportion to μ^power.
+
+    Args:
+        power: From 1 (Poisson) to 2 (gamma).
+    """
+
+    _fixed: ClassVar = {"family": "tweedie"}
+
+    power: float = 1.5
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CoxRegression(Estimator):
+    """Proportional hazards. y has the columns (time, event) or (start, stop, event). There is no intercept.
+
+    Args:
+        l1_ratio: 0 is the L2 penalty, and 1 the L1. A list is searched on the same folds.
+        ties: "efron" or "breslow".
+    """
+
+    _fixed: ClassVar = {"family": "cox"}
+
+    l1_ratio: float | Sequence[float] = 0.0
+    ties: str = "efron"
+
+    def predict_survival(self, X: Any, times: Any, *, strata: Any = None, offset: Any = None) -> Array:
+        """(rows, times): the chance of no event up to and including each time."""
+        return self._model.survival(X, times, strata, offset)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, strata: Any = None, offset: Any = None
+    ) -> float:
+        """Harrell's concordance index, over pairs within a stratum; NaN if there is no such pair."""
+        from shrinkage.api.scores import concordance_of
+
+        return concordance_of(self._model, Observations(X, y, sample_weight, offset, strata=strata))
 
 
 # The most specific first: a file from the command line takes the first that can have fitted it.
-ESTIMATORS: tuple[type[Estimator], ...] = (Ridge, Lasso, ElasticNet, LogisticRegression)
+ESTIMATORS: tuple[type[Estimator], ...] = (
+    Ridge,
+    Lasso,
+    ElasticNet,
+    LogisticRegression,
+    CoxRegression,
+    GammaRegression,
+    NegativeBinomialRegression,
+    PoissonRegression,
+    TweedieRegression,
+)
 
 
 def load(path: FileName) -> Any:
@@ -261,7 +411,7 @@ def load(path: FileName) -> Any:
     from shrinkage.api.saving import load_model, settings_of
 
     model = load_model(path)
-    family = model.family if model.classes is None else LOGISTIC
+    family = model.family.replace("multigaussian", "gaussian") if model.classes is None else LOGISTIC
     settings = settings_of(model) | {"family": family}
     suitable = [kind for kind in ESTIMATORS if all(settings[key] == kind._fixed[key] for key in kind._fixed)]
     kind = next((kind for kind in suitable if kind.__name__ == model.estimator), suitable[0])

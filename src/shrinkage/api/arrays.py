@@ -134,7 +134,7 @@ def class_codes(labels: Array, counted: Array, name: str) -> tuple[Array, Array]
         if not whole.all() and len(np.unique(labels)) > 2:
             raise InputError(
                 f"Unknown label type: {name} is continuous (it holds {labels[whole.argmin()]}), not classes. "
-                "Fit a regression, or give the classes as text or whole numbers."
+                "Fit a regression, or give the classes as text or whole numbers. Proportions need trials=."
             )
     elif labels.dtype == object and any(map(_is_missing, set(labels))):
         row = next(row for row, label in enumerate(labels) if _is_missing(label))

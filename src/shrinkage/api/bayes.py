@@ -9,6 +9,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.api.inputs import Prepared
+from shrinkage.api.limits import BASIC, require_plain
 from shrinkage.api.model import Model
 from shrinkage.api.options import Options, is_number, one_of
 from shrinkage.arrays import Array
@@ -190,6 +191,7 @@ def posterior(
         noise_sd: For least squares, the noise's standard deviation if it is known.
     """
     data, rng = prepared.data, Options(random_state=random_state).generator()
+    require_plain(data, BASIC, "The posterior", "It is for plain ridge and lasso fits of numbers or classes.")
     if not (isinstance(draws, Integral) and draws >= 16):
         raise InputError(f"draws is {draws!r}. Give a whole number of at least 16, such as 4000.")
     if model.lam > 0 and 0 < model.l1_ratio < 1:

@@ -1,12 +1,15 @@
 """The textbook cost function, for any optimiser."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from shrinkage.api import arrays
+from shrinkage.api.limits import ROWWISE
 from shrinkage.api.options import LOGISTIC, Options
 from shrinkage.api.rows import Observations, read_rows
+from shrinkage.api.targets import checked_amounts
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
@@ -32,7 +35,7 @@ def cost(
             such row for each class, or those rows end to end.
         X: Numbers, dense or sparse, with no column of ones.
         y: The target. Classes are 0 and 1, or any labels, taken in sorted order.
-        family: "gaussian", "binomial" or "multinomial".
+        family: "gaussian", "binomial", "multinomial", "poisson" or "gamma".
         lam: The strength of the penalty. A textbook's λ/(2m)·Σθ² is `lam = λ/m`.
         l1_ratio: 0 is ridge and 1 the lasso, whose gradient counts as 0 at a coefficient of 0.
         sample_weight: How many copies of each row there are.
@@ -49,8 +52,13 @@ def cost(
     if isinstance(lam, str):
         raise InputError(f"lam is {lam!r}, but a cost needs a number. Give one, such as a model's lam_.")
     Options(family=family, lam=lam, l1_ratio=l1_ratio)
+    if family not in (*ROWWISE, LOGISTIC) or family in ("negative_binomial", "tweedie"):
+        raise InputError(f"cost does not work with the {family} family. A fitted model has cost_history_.")
     X, labelled = arrays.as_features(X), family == LOGISTIC or FAMILIES[family].has_classes
     rows = read_rows(Observations(X, y, sample_weight), labelled)
+    arrays.one_per_row(rows.y, "y", X.shape[0])
+    if not labelled and FAMILIES[family].non_negative:
+        rows = replace(rows, y=checked_amounts(Observations(X, y), rows, FAMILIES[family], "y"))
     targets = _one_hot(rows.y, family) if labelled else rows.y[None]
     outputs, p = len(targets), X.shape[1]
     flat = arrays.as_numbers(theta, "theta")

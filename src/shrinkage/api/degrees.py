@@ -41,7 +41,7 @@ def choose_degree(
         affordable = degree == 2 or (count <= _MOST_TERMS and prepared.expander.has_room_for(count))
         hopeful = count <= _CHEAP_TERMS or degree - leader <= _PATIENCE
         new = count > prepared.expander.factors.count(degree - 1)
-        if not (affordable and hopeful and new) or best.mean.min() <= _ROUNDING * best.null_mean:
+        if not (affordable and hopeful and new) or _is_exact(best):
             break
         try:
             results.append(validate(with_terms(prepared, options, degree)))
@@ -49,14 +49,23 @@ def choose_degree(
             if not prepared.expander.has_room_for(count):
                 raise
             break
-        if results[-1].result.mean.min() < best.mean.min():
+        if least_error(results[-1].result) < least_error(best):
             leader = degree
     best = results[leader - 1].result
     chosen = next(d for d, each in enumerate(results, 1) if not _clearly_better(best, each.result))
     validated = results[chosen - 1]
-    errors = tuple(float(each.result.mean.min()) for each in results)
+    errors = tuple(float(each.result.mean[each.result.index_min]) for each in results)
     result = DegreeValidation(**vars(validated.result), degree=chosen, degree_errors=errors)
     return with_terms(prepared, options, chosen), replace(validated, result=result)
+
+
+def least_error(cv: CrossValidation) -> float:
+    """Lower is better, for a score too."""
+    return float(-cv.mean.max() if cv.higher_is_better else cv.mean.min())
+
+
+def _is_exact(cv: CrossValidation) -> bool:
+    return not cv.higher_is_better and least_error(cv) <= _ROUNDING * cv.null_mean
 
 
 def _clearly_better(best: CrossValidation, other: CrossValidation) -> bool:
@@ -64,5 +73,6 @@ def _clearly_better(best: CrossValidation, other: CrossValidation) -> bool:
     margin = np.nan_to_num(best.se[best.index_min])
     if best.fold_errors is not None and other.fold_errors is not None and best.n_folds > 1:
         differences = other.fold_errors[:, other.index_min] - best.fold_errors[:, best.index_min]
+        differences = differences[~np.isnan(differences)]
         margin = min(margin, 2 * differences.std(ddof=1) / np.sqrt(len(differences)))
-    return bool(other.mean.min() - best.mean.min() > margin + _ROUNDING * best.null_mean)
+    return bool(least_error(other) - least_error(best) > margin + _ROUNDING * abs(best.null_mean))

@@ -10,6 +10,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.api.fitting import fit_model
 from shrinkage.api.inputs import Prepared, prepare, with_terms
+from shrinkage.api.limits import BASIC, require_plain
 from shrinkage.api.model import Model
 from shrinkage.api.options import HELD_OUT_RULES, Options
 from shrinkage.api.rows import Observations
@@ -71,19 +72,31 @@ def diagnose(
 
 def diagnose_with(given: Observations, options: Options, model: Model | None = None) -> Diagnosis:
     """`model` is what these options gave, if they have been fitted. It has the `lam` and degree chosen."""
-    chosen = isinstance(options.lam, str)
+    chosen, options = isinstance(options.lam, str), replace(options, nested=False)
+    if given.trials is not None:
+        raise InputError("diagnose does not work with trials. Read the held-out error in summary().")
+    # Its own curves are of the family's loss along the whole path, so it must be told where these led.
+    steered = len(options.l1_ratios) > 1 or options.scoring is not None or options.max_features is not None
     if model is None and (
-        options.degree == "cv" or options.budget is not None or (chosen and options.lam != "cv")
+        steered or options.degree == "cv" or options.budget is not None or (chosen and options.lam != "cv")
     ):
         model = fit_model(given, options)
     lam = float(options.lam) if not chosen else model.lam if model else None
     degree = model.degree if model and options.degree == "cv" else int(options.degree)
-    tuned = options.lam in HELD_OUT_RULES and options.budget is None
+    tuned = (
+        options.lam in HELD_OUT_RULES
+        and options.budget is None
+        and options.scoring is None
+        and options.max_features is None
+    )
     # The verdict needs each row's held-out error on a few folds, not a fit for every row.
     cv = 10 if options.cv is None or (isinstance(options.cv, str) and options.cv == "loo") else options.cv
-    options = replace(options, cv=cv, max_iter=None)
+    options = replace(
+        options, cv=cv, max_iter=None, l1_ratio=model.l1_ratio if model and steered else options.l1_ratio
+    )
     with threads.budget(options.n_jobs):
         prepared = with_terms(prepare(given, options), options, degree)
+        require_plain(prepared.data, BASIC, "diagnose", "Read the held-out error in summary().")
         at_degree = cache(lambda other: with_terms(prepared, _for_any_degree(options, prepared), other))
         folds = make_folds(prepared, options)
         assert folds is not None

@@ -1,7 +1,7 @@
 """Options that name features, or that give a value for each."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product as every_choice
@@ -46,6 +46,14 @@ class Features:
         names = self.encoding.feature_names if self.encoding else None
         return self.terms.names(names) if self.terms else names
 
+    @property
+    def width(self) -> int:
+        return self.terms.width if self.terms else self.inputs
+
+    def label(self, at: int) -> str:
+        """What a message calls a feature."""
+        return repr(self.names[at]) if self.names else str(at)
+
     def named(self, key: Any, option: str) -> Array:
         return features_named(key, option, self.inputs, self.encoding)
 
@@ -63,17 +71,25 @@ class Features:
             raise InputError(f"{option} has {product!r}. Each power is a whole number, 1 to {MOST_DEGREE}.")
         return [self.named(key, option) for key, power in powers for _ in range(power)]
 
-    def values(self, given: Any, option: str, default: float, any_degree: bool = False) -> Array:
+    def values(
+        self, given: Any, option: str, default: float, any_degree: bool = False, inherit: bool = True
+    ) -> Array:
         """From one number, one for each column, feature or term, or a mapping from names or positions.
 
-        A term that is given no value takes the largest of its features'. With `any_degree`, a mapping
-        may name products that are not among these terms.
+        A term that is given no value takes the largest of its features', or without `inherit` the
+        default. With `any_degree`, a mapping may name products that are not among these terms.
         """
+
+        def spread(values: Array) -> Array:
+            if self.terms and inherit:
+                return self.terms.largest_of_sources(values)
+            return np.append(values, np.full(self.width - self.inputs, default))
+
         try:
             if isinstance(given, Mapping) or (
                 hasattr(given, "iloc") and self.names and given.index.dtype.kind == "O"
             ):
-                return self._from_mapping(given, option, default, any_degree)
+                return self._from_mapping(given, option, default, any_degree, spread)
             numbers = np.asarray(default if given is None else given, np.float64)
         except InputError:
             raise
@@ -82,22 +98,21 @@ class Features:
                 f"{option} must hold numbers: one for each feature, or a mapping from column name."
             ) from None
         columns = len(self.encoding.names) if self.encoding else self.inputs
-        width = self.terms.width if self.terms else self.inputs
+        width = self.width
         if self.encoding and numbers.shape == (columns,):
-            return self._inherited(np.repeat(numbers, np.diff(self.encoding.starts)))
+            return spread(np.repeat(numbers, np.diff(self.encoding.starts)))
         if numbers.shape in ((), (width,)):
             return np.full(width, numbers)
         if numbers.shape == (self.inputs,):
-            return self._inherited(numbers)
+            return spread(numbers)
         terms = f", which make {width:,} terms" if self.terms else ""
         raise InputError(
             f"{option} has {numbers.size:,} values, but X has {columns:,} columns{terms}. Give one for each."
         )
 
-    def _inherited(self, values: Array) -> Array:
-        return self.terms.largest_of_sources(values) if self.terms else values
-
-    def _from_mapping(self, given: Any, option: str, default: float, any_degree: bool) -> Array:
+    def _from_mapping(
+        self, given: Any, option: str, default: float, any_degree: bool, spread: Callable[[Array], Array]
+    ) -> Array:
         values = np.full(self.inputs, default)
         own: dict[int, Any] = {}
         for key, value in given.items():
@@ -107,7 +122,7 @@ class Features:
                 if not (at := self._terms_named(key, option)) and not (any_degree and isinstance(key, str)):
                     raise
                 own |= dict.fromkeys(at, value)
-        values = self._inherited(values)
+        values = spread(values)
         values[list(own)] = list(own.values())
         return values
 

@@ -10,12 +10,14 @@ from shrinkage.api.degrees import DegreeValidation
 from shrinkage.api.giveaways import giveaways
 from shrinkage.api.inputs import Prepared, prepare
 from shrinkage.api.large import is_streamed
+from shrinkage.api.limits import ROWWISE, WITH_LIKELIHOOD, obstacle, require_plain
 from shrinkage.api.model import HeldOutError, Model
 from shrinkage.api.options import HELD_OUT_RULES, Options
 from shrinkage.api.paths import finish, validate_degrees
-from shrinkage.api.rows import Observations, name_of
+from shrinkage.api.rows import Observations, name_of, target_columns
+from shrinkage.api.survival import baselines
 from shrinkage.arrays import Array
-from shrinkage.errors import ConvergenceWarning
+from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.path import classic
 from shrinkage.path.classic import Solved
 from shrinkage.path.collect import collect
@@ -49,16 +51,51 @@ def fit_model(given: Observations, options: Options) -> Model:
 
 def fit_keeping_data(given: Observations, options: Options) -> tuple[Model, Prepared]:
     with threads.budget(options.n_jobs):
-        prepared, choice = _choose(prepare(given, options), options)
+        prepared = prepare(given, options)
+        _check_methods(prepared, options)
+        prepared, choice = _choose(prepared, options)
         solved = _solve(prepared, options, choice)
         point = collect(solved.training, [_centred(solved)], 1)
         point = finish(point, prepared, np.inf if _warn_if_cut_short(solved, options) else options.tol)
         model = _record(prepared, options, choice, solved, point)
-        if model.lam == 0:
+        _check_size(model, options)
+        if prepared.data.survival:
+            model = _with_baseline(model, prepared)
+        if options.nested and choice.error:
+            from shrinkage.api.nested import nested_error
+
+            model = replace(model, nested_error=nested_error(prepared, options, choice.error, fit_model))
+        # Class weights are no copies of rows, so they say nothing of the precision.
+        if model.lam == 0 and options.class_weight is None and not obstacle(prepared.data, WITH_LIKELIHOOD):
             from shrinkage.api.bayes import standard_errors
 
             model = replace(model, standard_errors=standard_errors(model, prepared))
     return replace(model, giveaways=giveaways(model, prepared)), prepared
+
+
+def _check_methods(prepared: Prepared, options: Options) -> None:
+    if options.solver != "auto":
+        require_plain(prepared.data, ROWWISE, f"solver={options.solver!r}", "Use solver='auto'.")
+    if options.budget is not None:
+        require_plain(prepared.data, ROWWISE, "budget", "Use lam.")
+    if isinstance(options.lam, str) and options.lam not in HELD_OUT_RULES:
+        require_plain(prepared.data, WITH_LIKELIHOOD, f"lam={options.lam!r}", "Use lam='cv'.")
+
+
+def _check_size(model: Model, options: Options) -> None:
+    most, used = options.max_features, np.count_nonzero(model.coef.any(0))
+    if most is not None and used > most and model.chosen_by is None:
+        raise InputError(
+            f"max_features is {most}, but the model has {used:,} features at lam={model.lam:.3g}. "
+            "Raise max_features or lam, or use lam='cv'."
+        )
+
+
+def _with_baseline(model: Model, prepared: Prepared) -> Model:
+    data, X = prepared.data, prepared.expander.X
+    eta = (prepared.expander.matrix(model.terms) if model.terms else X) @ model.coef[0]
+    eta = eta if data.offset is None else eta + data.offset[0]
+    return replace(model, baseline=baselines(data, eta, prepared.strata))
 
 
 def _choose(prepared: Prepared, options: Options) -> tuple[Prepared, Choice]:
@@ -70,14 +107,20 @@ def _choose(prepared: Prepared, options: Options) -> tuple[Prepared, Choice]:
         training = Training(data, lambda: data.everything, choose_route(data, _BUDGET_SOLVES))
         solution = BudgetSearch(training, float(options.budget)).solve()
         return prepared, Choice(float(solution.lams[0]), (training, solution))
-    if rule in HELD_OUT_RULES or options.degree == "cv":
-        tried = options if isinstance(rule, str) else replace(options, lams=[rule])
+    if rule in HELD_OUT_RULES or options.degree == "cv" or len(options.l1_ratios) > 1:
+        tried = options if isinstance(rule, str) else replace(options, lams=[rule], relax=options.blend)
         prepared, validated = validate_degrees(prepared, tried)
         cv = validated.result
         if rule in HELD_OUT_RULES or not isinstance(rule, str):
             at = cv.index_1se if rule == "1se" else cv.index_min
             error = HeldOutError(
-                cv.error_name, float(cv.mean[at]), float(cv.se[at]), cv.null_mean, cv.null_se, cv.n_folds
+                cv.error_name,
+                float(cv.mean[at]),
+                float(cv.se[at]),
+                cv.null_mean,
+                cv.null_se,
+                cv.n_folds,
+                cv.higher_is_better,
             )
             found = validated.training, validated.solution(at)
             return prepared, Choice(float(cv.lams[at]), found, cv.path, cv, error)
@@ -109,7 +152,7 @@ def _solve(prepared: Prepared, options: Options, choice: Choice) -> Solved:
 def _centred(solved: Solved) -> Stretch:
     """Adding one number to every class's coefficient changes no loss. With no L1 part, a sum of 0 is best."""
     one = solved.solution
-    if not solved.training.data.family.coupled:
+    if not solved.training.data.family.coupled or solved.training.data.bounds is not None:
         return one
     smooth = one.lams[0] * solved.training.scaling.penalty.l1[one.columns] == 0
     return replace(one, theta=one.theta - smooth * one.theta.mean(1, keepdims=True))
@@ -138,7 +181,14 @@ def _warn_if_cut_short(solved: Solved, options: Options) -> bool:
 def _record(prepared: Prepared, options: Options, choice: Choice, solved: Solved, point: Path) -> Model:
     data, given, budget = prepared.data, prepared.given, options.budget
     return Model(
-        family=data.family.name,
+        family="tweedie" if options.family == "tweedie" else data.family.name,
+        shape=data.family.shape if options.family == "negative_binomial" else options.shape,
+        targets=tuple(target_columns(given.y)) if data.family.name in ("multigaussian", "cox") else (),
+        ties=options.ties if data.survival else None,
+        blend=point.blend,
+        adaptive=bool(options.adaptive),
+        bounded=data.bounds is not None,
+        grouped=data.groups is not None,
         l1_ratio=data.l1_ratio,
         lam=float(point.lams[0]),
         chosen_by="budget" if budget is not None else options.lam if isinstance(options.lam, str) else None,

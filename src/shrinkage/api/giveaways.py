@@ -18,7 +18,7 @@ SMALLEST_SHARE = 0.01
 
 def giveaways(model: Model, prepared: Prepared) -> tuple[str, ...]:
     """A sentence if several columns determine the target together, and one for each that does alone."""
-    if prepared.encoded is None:
+    if prepared.encoded is None or model.family in ("cox", "multigaussian"):  # Neither has one target.
         return ()
     from shrinkage.tables.giveaways import find_giveaways
     from shrinkage.tables.names import list_names
@@ -47,7 +47,7 @@ def _column_effects(model: Model, starts: Array) -> Array:
 
 
 def _nearly_exact(model: Model) -> bool:
-    if model.cv:
+    if model.cv and not model.cv.higher_is_better:
         return bool(model.cv.mean.min() < NEARLY_EXACT * model.cv.null_mean)
     enough_rows = model.rows >= ROWS_PER_COEFFICIENT * (np.count_nonzero(model.coef) + 1)
     return bool(enough_rows and model.training_error < NEARLY_EXACT * model.null_error)

@@ -3,19 +3,20 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shrinkage.api import arrays
 from shrinkage.api.expansion import Expander
 from shrinkage.api.features import Features
-from shrinkage.api.options import LOGISTIC, Options
-from shrinkage.api.rows import Observations, Rows, name_of, read_rows
+from shrinkage.api.options import Options
+from shrinkage.api.penalties import read_bounds, read_groups
+from shrinkage.api.rows import Observations, Rows, read_rows
+from shrinkage.api.targets import has_labels, read_response
 from shrinkage.arrays import Array
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import DataWarning, InputError
-from shrinkage.families import FAMILIES
 from shrinkage.problem.data import Data
 from shrinkage.tables.terms import Terms
 
@@ -40,6 +41,7 @@ class Prepared:
     features: Features
     expander: Expander
     degree: int = 1
+    strata: tuple[str, ...] = ()
 
     @property
     def encoding(self) -> "Encoding | None":
@@ -55,21 +57,16 @@ class Prepared:
 
 
 def prepare(given: Observations, options: Options) -> Prepared:
-    """With `degree="cv"`, at degree 1."""
-    labelled = options.family == LOGISTIC or FAMILIES[options.family].has_classes
+    """With `degree="cv"`, at degree 1; with a list for `l1_ratio`, at its first."""
+    labelled = has_labels(given, options)
     table = arrays.is_table(given.X)
     if options.categorical is not None and len(options.categorical) and not table:
         raise InputError("categorical names columns of a table, but X is an array. Pass a dataframe.")
     X = given.X if table else arrays.as_features(given.X)
     rows = read_rows(replace(given, X=X), labelled, options.log_target, options.decimal)
-    weights, offset, classes, codes = rows.weights, rows.offset, None, None
-    if labelled:
-        name = f"The target {target!r}" if (target := name_of(given.y)) else "y"
-        classes, codes = arrays.class_codes(rows.y, weights > 0, name)
-        family, y = arrays.class_targets(options.family, len(classes), codes, name)
-        classes = _as_given(given.y, rows, codes) if table else classes
-    else:
-        family, y = FAMILIES[options.family], rows.y[None]
+    response = read_response(given, rows, options)
+    rows = replace(rows, weights=response.weights)
+    family, y, weights, offset = response.family, response.y, rows.weights, rows.offset
     encoded = _encode(given, rows, options) if table else None
     X, encoding, rules = (
         (encoded.matrix, encoded.encoding, encoded.rules) if encoded else (X, None, ColumnRules())
@@ -87,20 +84,39 @@ def prepare(given: Observations, options: Options) -> Prepared:
         family=family,
         factors=np.ones(X.shape[1]),
         n_features=X.shape[1],
-        l1_ratio=float(options.l1_ratio),
+        l1_ratio=float(options.l1_ratios[0]),
         standardize=bool(options.standardize),
         fit_intercept=bool(options.fit_intercept),
         offset=None if offset is None else offset[None],
         rules=rules,
         max_rounds=options.max_iter if options.solver == "auto" else None,
+        survival=response.survival,
+        blends=(options.blend,),
     )
+    if options.adaptive:
+        from shrinkage.selection.adaptive import adaptive_factors
+
+        data = replace(data, adapt=adaptive_factors)
     features = Features(X.shape[1], encoding)
+    expander = Expander(X, features, rules, weights)
     plain = Prepared(
-        given, data, encoded, classes, codes, rows, features, Expander(X, features, rules, weights)
+        given,
+        data,
+        encoded,
+        response.classes,
+        response.codes,
+        rows,
+        features,
+        expander,
+        strata=response.strata,
     )
-    return _completed(
-        plain, options, 1 if isinstance(options.degree, str) else int(options.degree), data.matrix
-    )
+    degree = 1 if isinstance(options.degree, str) else int(options.degree)
+    prepared = _completed(plain, options, degree, data.matrix)
+    if options.family == "negative_binomial" and options.dispersion is None:
+        from shrinkage.api.dispersion import with_dispersion
+
+        return with_dispersion(prepared, options)
+    return prepared
 
 
 def with_terms(prepared: Prepared, options: Options, degree: int) -> Prepared:
@@ -111,25 +127,45 @@ def with_terms(prepared: Prepared, options: Options, degree: int) -> Prepared:
 
 
 def _completed(prepared: Prepared, options: Options, degree: int, matrix: "Matrix") -> Prepared:
-    """Adds the terms to the features' `matrix`, and gives each its penalty factor."""
+    """Adds the terms to the features' `matrix`, and gives each its penalty factor, bounds and group."""
     expander, rules = prepared.expander, prepared.expander.rules
     if terms := expander.terms(options, degree):
         matrix, rules = arrays.as_matrix(expander.matrix(terms)), expander.rules_for(terms)
     features, p, kept = replace(prepared.features, terms=terms), matrix.shape[1], None
     factors = features.values(options.penalty_factor, "penalty_factor", 1.0, options.degree == "cv")
     if not (factors >= 0).all():
-        at = (factors >= 0).argmin()
-        feature = repr(features.names[at]) if features.names else at
+        at = int((factors >= 0).argmin())
         raise InputError(
-            f"penalty_factor is {factors[at]} for feature {feature}. Give 0 (free), a positive number or inf."
+            f"penalty_factor is {factors[at]} for feature {features.label(at)}. Give 0 (free), a positive number or inf."
         )
-    may_drop = not prepared.encoded and not rules.rebuild
+    bounds, groups, family = read_bounds(features, options), None, prepared.data.family
+    if options.feature_groups is not None:
+        groups = read_groups(features, options.feature_groups, factors)
+    # An empty column still counts towards its group's size.
+    may_drop = not prepared.encoded and not rules.rebuild and groups is None
     if may_drop and (used := matrix.used_columns()) is not None and 0 < len(used) < p / 2:
         matrix.check_finite()
         matrix, factors, kept = matrix.columns(used), factors[used], used
+        bounds = None if bounds is None else bounds[:, used]
+    if groups is None and (family.name == "multigaussian" or (options.grouped and family.coupled)):
+        groups = np.arange(len(factors))
+    if bounds is not None and groups is not None:
+        raise InputError(
+            "lower and upper do not work with a group penalty (feature_groups, grouped=True or several "
+            "targets). Leave out the bounds or the groups; fit bounded targets one at a time."
+        )
     if not prepared.data.weights.all():
         matrix.check_finite()  # The engine would not read the rows of zero weight.
-    data = replace(prepared.data, matrix=matrix, factors=factors, n_features=p, kept=kept, rules=rules)
+    data = replace(
+        prepared.data,
+        matrix=matrix,
+        factors=factors,
+        n_features=p,
+        kept=kept,
+        rules=rules,
+        bounds=bounds,
+        groups=groups,
+    )
     return replace(prepared, data=data, features=features, degree=degree)
 
 
@@ -139,7 +175,7 @@ def _encode(given: Observations, rows: Rows, options: Options) -> "Encoded":
 
     encoded = learn_encoding(
         given.X,
-        weights=None if given.sample_weight is None else rows.weights,
+        weights=None if given.sample_weight is None and (rows.weights == 1).all() else rows.weights,
         categorical=() if options.categorical is None else options.categorical,
         drop_reference=options.fit_intercept and _nothing_penalised(options),
         rows=rows.present,
@@ -155,15 +191,6 @@ def _encode(given: Observations, rows: Rows, options: Options) -> "Encoded":
                 stacklevel=5,
             )
     return encoded
-
-
-def _as_given(y: Any, rows: Rows, codes: Array) -> Array:
-    """Each class as the user wrote it. Reading took off its padding, and predictions must still equal y."""
-    from shrinkage.tables.frames import take_rows
-
-    examples = np.zeros(codes.max() + 1, np.intp)
-    examples[codes] = np.arange(len(codes))
-    return np.asarray(take_rows(y, rows.original(examples))).ravel()
 
 
 def _nothing_penalised(options: Options) -> bool:

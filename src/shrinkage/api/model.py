@@ -9,10 +9,12 @@ import numpy as np
 from shrinkage.api import arrays
 from shrinkage.api.features import Features
 from shrinkage.api.large import is_streamed
+from shrinkage.api.options import is_number
 from shrinkage.api.rows import column_numbers
+from shrinkage.api.survival import Baseline, survival_curves
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.errors import InputError
-from shrinkage.families import FAMILIES
+from shrinkage.families import FAMILIES, Family
 from shrinkage.results import CrossValidation, Path
 from shrinkage.storage.marks import NOT_SAVED, Labels, WithGaps
 from shrinkage.tables.terms import Terms
@@ -31,6 +33,7 @@ class HeldOutError:
     null_mean: float
     null_se: float
     n_folds: int
+    higher_is_better: bool = False
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,6 +60,15 @@ class Model:
         n_iter: The solver's iterations; for "auto", the values of `lam` on the path.
         standard_errors: (outputs, 1 + features), the intercept's first. NaN for a coefficient that the
             data do not determine. Only where `lam` is 0.
+        shape: The Tweedie power, or the negative binomial's dispersion.
+        targets: The names of y's columns, if it has several.
+        blend: The penalised fit's share beside its unpenalised refit; below 1 for the relaxed lasso.
+        adaptive: Whether the penalty factors were learnt from a ridge fit.
+        bounded: Whether any coefficient had a bound.
+        grouped: Whether the penalty was on groups of coefficients.
+        nested_error: The error of the whole choice, on rows that had no part in it.
+        ties: Cox's rule for tied times.
+        baseline: Cox's cumulative baseline hazard, for each stratum.
         criterion: AIC, BIC or the evidence along `path`, if one of them chose `lam`.
         cost_history: The objective at the start and after each iteration; a direct solver's last only.
         path: The whole path if `lam` was chosen, else its one point. None in a loaded model, as `cv` is.
@@ -94,6 +106,15 @@ class Model:
     solver: str = "auto"
     n_iter: int = 1
     standard_errors: WithGaps | None = None
+    shape: float | None = None
+    targets: tuple[str, ...] = ()
+    blend: float = 1.0
+    adaptive: bool = False
+    bounded: bool = False
+    grouped: bool = False
+    nested_error: HeldOutError | None = None
+    ties: str | None = None
+    baseline: tuple[Baseline, ...] = ()
     criterion: Array | None = field(default=None, metadata=NOT_SAVED)
     cost_history: Array | None = field(default=None, metadata=NOT_SAVED)
     path: Path | None = field(default=None, metadata=NOT_SAVED)
@@ -112,6 +133,34 @@ class Model:
     @property
     def feature_names(self) -> tuple[str, ...]:
         return self.given_names or tuple(f"x{j}" for j in range(len(self.sds)))
+
+    def at(self, lam: float | None) -> "Model":
+        """For predicting at another `lam` of the path; between two of its values, linear in `lam`."""
+        if lam is not None and not is_number(lam):
+            raise InputError(f"lam is {lam!r}. Give a number on the fitted path, such as cv_.lam_1se.")
+        if lam is None or lam == self.lam:
+            return self
+        if (path := self.path) is None or len(path.lams) == 1:
+            raise InputError(
+                f"This model has only lam={self.lam:g}: it was loaded from a file, or lam was not chosen along "
+                "a path. Fit with lam='cv' to predict along one."
+            )
+        if not path.lams[-1] <= lam <= path.lams[0]:
+            raise InputError(
+                f"lam is {lam:g}, outside the fitted path ({path.lams[-1]:g} to {path.lams[0]:g}). "
+                "Give a value within it, or fit again with that lam."
+            )
+        below = max(int(np.argmax(path.lams <= lam)), 1)
+        share = (lam - path.lams[below]) / ((path.lams[below - 1] - path.lams[below]) or 1.0)
+        coef = share * path.coef(below - 1) + (1 - share) * path.coef(below)
+        intercept = share * path.intercepts[below - 1] + (1 - share) * path.intercepts[below]
+        return replace(self, lam=float(lam), coef=coef, intercept=np.atleast_1d(intercept), baseline=())
+
+    def survival(self, X: Any, times: Any, strata: Any = None, offset: Any = None) -> Array:
+        """(rows, times): a Cox model's chance of no event up to and including each time."""
+        if not self.baseline:
+            raise InputError(f"Survival curves need a Cox model, and this one is {self.family}.")
+        return survival_curves(self.baseline, self.linear_predictor(X, offset)[:, 0], times, X, strata)
 
     def features(self, X: Any) -> DenseOrSparse:
         """The matrix that the coefficients multiply."""
@@ -178,12 +227,13 @@ class Model:
         return self.to_predictions(self.linear_predictor(X, offset))
 
     def to_probabilities(self, eta: Array) -> Array:
-        return FAMILIES[self.family].mean(np.hstack([-eta, eta]) if eta.shape[1] == 1 else eta)
+        return class_probabilities(FAMILIES[self.family], eta)
 
     def to_predictions(self, eta: Array) -> Array:
         if self.classes is not None:
             return self.classes[likeliest(eta)]
-        return np.exp(eta[:, 0]) if self.log_target else FAMILIES[self.family].mean(eta[:, 0])
+        eta = eta[:, 0] if eta.shape[1] == 1 else eta
+        return np.exp(eta) if self.log_target else FAMILIES[self.family].mean(eta)
 
 
 def _check_finite(X: DenseOrSparse) -> None:
@@ -191,6 +241,10 @@ def _check_finite(X: DenseOrSparse) -> None:
     with np.errstate(all="ignore"):
         if not np.isfinite(X.sum(dtype=np.float64)):
             arrays.as_matrix(X).check_finite()
+
+
+def class_probabilities(family: Family, eta: Array) -> Array:
+    return family.mean(np.hstack([-eta, eta]) if eta.shape[1] == 1 else eta)
 
 
 def likeliest(eta: Array) -> Array:

@@ -1,6 +1,6 @@
 """Every choice that a fit takes, as one checked record."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, TypeGuard
@@ -17,13 +17,15 @@ HELD_OUT_RULES = ("cv", "1se")
 RULES = (*HELD_OUT_RULES, "aic", "bic", "evidence")
 # Float64 cannot tell powers apart long before this.
 MOST_DEGREE = 100
+# The blends that cross-validation tries for relax=True, as in glmnet.
+BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)
 SOLVERS = ("auto", "normal", "gd", "lbfgs", "bfgs", "cg")
 
 
 @dataclass(frozen=True)
 class Options:
     family: str = "gaussian"
-    l1_ratio: float = 1.0
+    l1_ratio: float | Sequence[float] = 1.0
     lam: float | str = "cv"
     lams: Any = None
     cv: Any = 10
@@ -46,6 +48,20 @@ class Options:
     decimal: str | None = None
     day_first: bool | None = None
     device: str = "cpu"
+    power: float = 1.5
+    dispersion: float | None = None
+    ties: str = "efron"
+    class_weight: Mapping[Any, float] | str | None = None
+    grouped: bool = False
+    lower: Any = None
+    upper: Any = None
+    feature_groups: Any = None
+    # False is stored as None, because a blend of 0 equals False.
+    relax: bool | float | None = None
+    adaptive: bool = False
+    max_features: int | None = None
+    scoring: Any = None
+    nested: bool = False
     # Told (fits done, fits planned), from any thread.
     progress: Callable[[int, int], None] | None = None
 
@@ -56,8 +72,16 @@ class Options:
 
     def __post_init__(self) -> None:
         one_of("family", self.family, [*FAMILIES, LOGISTIC])
-        if not (is_number(self.l1_ratio) and 0 <= self.l1_ratio <= 1):
-            raise InputError(f"l1_ratio is {self.l1_ratio!r}. Give a number from 0 (ridge) to 1 (lasso).")
+        if isinstance(self.cv, Iterator):  # The folds may be needed more than once.
+            object.__setattr__(self, "cv", list(self.cv))
+        if isinstance(self.relax, bool | np.bool_):
+            object.__setattr__(self, "relax", True if self.relax else None)
+        if self.family == "cox":  # It has no intercept either way, but its columns are centred.
+            object.__setattr__(self, "fit_intercept", True)
+        if not (self.l1_ratios and all(is_number(ratio) and 0 <= ratio <= 1 for ratio in self.l1_ratios)):
+            raise InputError(
+                f"l1_ratio is {self.l1_ratio!r}. Give a number from 0 (ridge) to 1 (lasso), or a list of them."
+            )
         if isinstance(self.lam, str):
             one_of("lam", self.lam, RULES, "a number or ")
         elif not (is_number(self.lam) and 0 <= self.lam < np.inf):
@@ -66,10 +90,10 @@ class Options:
             raise InputError(f"tol is {self.tol!r}. Give a positive number, such as 1e-4.")
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs != 0):
             raise InputError(f"n_jobs is {self.n_jobs!r}. Give a number of threads, or -1 for all cores.")
-        for name in ("standardize", "fit_intercept", "log_target"):
+        for name in ("standardize", "fit_intercept", "log_target", "grouped", "adaptive", "nested"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} is {getattr(self, name)!r}. Give True or False.")
-        if self.log_target and self.family != "gaussian":
+        if self.log_target and self.family not in ("gaussian", "multigaussian"):
             raise InputError(
                 f"A log target needs the gaussian family, not {self.family}. Leave out one of them."
             )
@@ -77,6 +101,72 @@ class Options:
         self._check_degree()
         self._check_solver()
         self._check_budget()
+        self._check_family()
+        self._check_penalty()
+        self._check_choice()
+
+    @property
+    def l1_ratios(self) -> tuple[float, ...]:
+        given: Any = self.l1_ratio
+        return tuple(given) if np.iterable(given) else (given,)
+
+    @property
+    def shape(self) -> float | None:
+        """The family's own parameter, if it has one and it is given."""
+        return self.power if self.family == "tweedie" else self.dispersion
+
+    @property
+    def blend(self) -> float:
+        """The penalised fit's share, where cross-validation does not choose it."""
+        return 1.0 if self.relax is None else 0.0 if self.relax is True else float(self.relax)
+
+    def _check_family(self) -> None:
+        if not (is_number(self.power) and 1 <= self.power <= 2):
+            raise InputError(f"power is {self.power!r}. Give a number from 1 (Poisson) to 2 (gamma).")
+        if self.dispersion is not None and not (is_number(self.dispersion) and 0 < self.dispersion < np.inf):
+            raise InputError(
+                f"dispersion is {self.dispersion!r}. Give a positive number, or None to estimate it. "
+                "With none at all, use the poisson family."
+            )
+        one_of("ties", self.ties, ("efron", "breslow"))
+        if self.class_weight is not None and not isinstance(self.class_weight, Mapping):
+            one_of("class_weight", self.class_weight, ("balanced",), "a mapping from class to weight, or ")
+        owners = {
+            "power": ("tweedie",),
+            "dispersion": ("negative_binomial",),
+            "ties": ("cox",),
+            "class_weight": ("binomial", "multinomial", LOGISTIC),
+            "grouped": ("multinomial", "binomial", "multigaussian", LOGISTIC),
+        }
+        for name, families in owners.items():
+            if self.family not in families and getattr(self, name) != getattr(Options, name):
+                raise InputError(f"{name} is for the {families[0]} family, not {self.family}. Leave it out.")
+
+    def _check_penalty(self) -> None:
+        if isinstance(self.feature_groups, str):
+            one_of("feature_groups", self.feature_groups, ("columns",), "a label for each feature, or ")
+        if not (self.relax is None or self.relax is True or (is_number(self.relax) and 0 <= self.relax <= 1)):
+            raise InputError(
+                f"relax is {self.relax!r}. Give True, or a blend from 0 (refitted) to 1 (lasso)."
+            )
+        if self.blend < 1 and not any(self.l1_ratios):
+            raise InputError("relax refits the features that an L1 penalty keeps. Give an l1_ratio above 0.")
+        if self.max_features is not None and not (is_whole(self.max_features) and self.max_features >= 0):
+            raise InputError(f"max_features is {self.max_features!r}. Give a whole number, or None.")
+
+    def _check_choice(self) -> None:
+        by_folds = self.lam in HELD_OUT_RULES and self.budget is None
+        if self.nested and not by_folds:
+            raise InputError("nested=True measures a choice of lam by folds. Use lam='cv' or '1se'.")
+        if isinstance(self.lam, str) and not by_folds:
+            rule = "budget" if self.budget is not None else f"lam={self.lam!r}"
+            asked = {
+                "A list for l1_ratio": len(self.l1_ratios) > 1,
+                "scoring": self.scoring is not None,
+                "max_features": self.max_features is not None,
+            }
+            for name in filter(asked.get, asked):
+                raise InputError(f"{name} does not work with {rule}. Use lam='cv', or leave it out.")
 
     def _check_degree(self) -> None:
         if isinstance(self.degree, str):
@@ -104,7 +194,7 @@ class Options:
             raise InputError(
                 "solver='normal' is for least squares only. Use 'auto', 'gd', 'lbfgs', 'bfgs' or 'cg'."
             )
-        if self.solver not in ("auto", "gd") and self.l1_ratio > 0 and self.lam != 0:
+        if self.solver not in ("auto", "gd") and any(self.l1_ratios) and self.lam != 0:
             raise InputError(
                 f"solver={self.solver!r} cannot do an L1 penalty, which has no gradient at zero. "
                 "Use solver='auto' or 'gd', or the ridge penalty (l1_ratio=0)."
@@ -115,7 +205,7 @@ class Options:
             return
         if not (is_number(self.budget) and self.budget >= 0):
             raise InputError(f"budget is {self.budget!r}. Give a number that is not negative, or None.")
-        if self.budget == 0 and self.l1_ratio == 0:
+        if self.budget == 0 and not any(self.l1_ratios):
             raise InputError("No finite lam holds ridge coefficients at 0. Give a budget above 0.")
         if self.lam != "cv":
             raise InputError(

@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from shrinkage import threads
-from shrinkage.api.degrees import choose_degree
+from shrinkage.api.degrees import choose_degree, least_error
 from shrinkage.api.inputs import Prepared, prepare
 from shrinkage.api.large import is_streamed
-from shrinkage.api.options import Options
+from shrinkage.api.options import BLENDS, Options
 from shrinkage.api.rows import Observations
+from shrinkage.api.scorers import read_scoring
 from shrinkage.api.splits import make_folds
 from shrinkage.arrays import Array
 from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.path.collect import collect
 from shrinkage.path.grid import DEEP, LENGTH, SHALLOW, automatic_grid
+from shrinkage.path.limit import within_limit
 from shrinkage.path.training import Training, choose_route
 from shrinkage.results import CrossValidation, Path
 from shrinkage.selection.cross_validation import Plan, Validated, cross_validate
@@ -39,6 +41,19 @@ def fit_path(
     degree: int = 1,
     interactions: Sequence[Any] | None = None,
     splines: Sequence[Any] | Mapping[Any, int] | None = None,
+    power: float = 1.5,
+    dispersion: float | None = None,
+    ties: str = "efron",
+    trials: Any = None,
+    strata: Any = None,
+    class_weight: Mapping[Any, float] | str | None = None,
+    grouped: bool = False,
+    lower: Any = None,
+    upper: Any = None,
+    feature_groups: Any = None,
+    relax: bool | float = False,
+    adaptive: bool = False,
+    max_features: int | None = None,
     max_iter: int | None = None,
     tol: float = 1e-4,
     n_jobs: int | None = None,
@@ -53,7 +68,9 @@ def fit_path(
             are read a block at a time.
         y: The target: numbers, or labels of any type for classes. With a table that is read in
             blocks, a column's name, as `sample_weight`, `offset`, `groups` and `cv` may be too.
-        family: "gaussian", "binomial" or "multinomial".
+        family: "gaussian", "binomial", "multinomial", "poisson", "negative_binomial", "gamma",
+            "tweedie", "multigaussian" (y has a column for each target) or "cox" (y has the columns
+            time and event, or start, stop and event).
         l1_ratio: 1 is the lasso, 0 is ridge, and between them is the elastic net.
         lams: The values, in any order; the path has them largest first. None makes a grid of 100.
         sample_weight: How many copies of each row there are.
@@ -67,6 +84,22 @@ def fit_path(
         degree: Adds every product of features up to this total degree.
         interactions: Chosen products, each as "a^2*b", ("a", "a", "b") or {"a": 2, "b": 1}.
         splines: Columns that get a natural cubic spline, or a mapping to the number of knots.
+        power: For "tweedie", the power of the mean in the variance, from 1 to 2.
+        dispersion: For "negative_binomial", α in the variance μ + α·μ². None estimates it. The path
+            has the value used, as `dispersion`.
+        ties: For "cox", "efron" or "breslow".
+        trials: For "binomial", each row's number of trials; y is then the share of successes.
+        strata: For "cox", a label for each row. Each stratum has a baseline hazard of its own.
+        class_weight: A weight for each class by label, or "balanced" for equal totals.
+        grouped: For "multinomial", whether a feature enters for all classes at once.
+        lower: The least coefficient, at most 0: one number, one for each feature, or by column name.
+        upper: The greatest, at least 0.
+        feature_groups: Features that enter together: a label for each, a mapping from column to label
+            or from label to columns, or "columns" for the features made from each column.
+        relax: Refit the features in use with no penalty. A number is the penalised fit's share in a
+            blend of the two; True is 0 here, and is chosen in `cv_path`.
+        adaptive: Divide each feature's penalty by the size of its coefficient in a ridge fit.
+        max_features: End the path before it uses more features than this.
         max_iter: A limit on the Newton steps at each value of `lam`.
         tol: The largest duality gap, as a share of the null model's loss.
         n_jobs: Threads to use. None takes as many as BLAS is allowed. Results do not depend on it.
@@ -83,25 +116,31 @@ def fit_path(
     options = Options.pick(locals())
     if options.degree == "cv":
         raise InputError("degree='cv' needs folds, which fit_path has not. Use cv_path, or give a number.")
+    if len(options.l1_ratios) > 1:
+        raise InputError("A list for l1_ratio needs folds, which fit_path has not. Use cv_path, or a number.")
+    observations = Observations(X, y, sample_weight, offset, None, trials, strata)
     if is_streamed(X, device):
         from shrinkage.api import streamed
 
-        return streamed.fit_path(Observations(X, y, sample_weight, offset), options)
+        return streamed.fit_path(observations, options)
     with threads.budget(n_jobs):
-        prepared = prepare(Observations(X, y, sample_weight, offset), options)
+        prepared = prepare(observations, options)
         data, given = prepared.data, options.sorted_lams()
         route = choose_route(data, LENGTH if given is None else len(given))
         training = Training(data, lambda: data.everything, route)
         tall = len(data.everything.rows) > data.matrix.shape[1]
         grid = automatic_grid(training, DEEP if tall else SHALLOW) if given is None else given
-        return finish(collect(training, training.solve(grid, tol), len(grid)), prepared, tol)
+        if max_features is None:
+            return finish(collect(training, training.solve(grid, tol), len(grid)), prepared, tol)
+        stretches = list(within_limit(training, grid, tol, max_features))
+        return finish(collect(training, stretches, sum(len(part.lams) for part in stretches)), prepared, tol)
 
 
 def cv_path(
     X: Any,
     y: Any,
     family: str = "gaussian",
-    l1_ratio: float = 1.0,
+    l1_ratio: float | Sequence[float] = 1.0,
     lams: Sequence[float] | Array | None = None,
     cv: Any = 10,
     *,
@@ -115,6 +154,20 @@ def cv_path(
     degree: int | str = 1,
     interactions: Sequence[Any] | None = None,
     splines: Sequence[Any] | Mapping[Any, int] | None = None,
+    power: float = 1.5,
+    dispersion: float | None = None,
+    ties: str = "efron",
+    trials: Any = None,
+    strata: Any = None,
+    class_weight: Mapping[Any, float] | str | None = None,
+    grouped: bool = False,
+    lower: Any = None,
+    upper: Any = None,
+    feature_groups: Any = None,
+    relax: bool | float = False,
+    adaptive: bool = False,
+    max_features: int | None = None,
+    scoring: Any = None,
     max_iter: int | None = None,
     keep_predictions: bool = False,
     tol: float = 1e-4,
@@ -125,6 +178,7 @@ def cv_path(
     """Fit the path, and measure its held-out error. The other arguments are those of `fit_path`.
 
     Args:
+        l1_ratio: A number, or a list to search on the same folds; `path.l1_ratio` is the best.
         lams: The values to try. None makes a grid, which stops once the error has clearly turned
             upward and grows while it is still falling.
         cv: A number of folds (shuffled, and stratified for classes), a scikit-learn splitter, a
@@ -132,6 +186,8 @@ def cv_path(
         groups: A label for each row. The rows of a group stay in one fold.
         degree: A number, or "cv" to choose it on the same folds. The result then has `degree`, and
             `degree_errors` for each one tried.
+        scoring: "deviance" (the default), "mse", "mae", "auc", "accuracy", "concordance", or a
+            scikit-learn scorer or its name.
         keep_predictions: Keep every row's held-out predictions, not only a sample of 5,000.
 
     Examples:
@@ -143,12 +199,13 @@ def cv_path(
         True
     """
     options = Options.pick(locals())
+    observations = Observations(X, y, sample_weight, offset, groups, trials, strata)
     if is_streamed(X, device):
         from shrinkage.api import streamed
 
-        return streamed.cv_path(Observations(X, y, sample_weight, offset, groups), options)
+        return streamed.cv_path(observations, options)
     with threads.budget(n_jobs):
-        return validate(prepare(Observations(X, y, sample_weight, offset, groups), options), options).result
+        return validate(prepare(observations, options), options).result
 
 
 def validate(prepared: Prepared, options: Options) -> Validated:
@@ -156,19 +213,27 @@ def validate(prepared: Prepared, options: Options) -> Validated:
 
 
 def validate_degrees(prepared: Prepared, options: Options) -> tuple[Prepared, Validated]:
-    """The data at the degree given or chosen, and its cross-validation."""
-    plan = Plan(options.sorted_lams(), options.tol, options.keep_predictions, options.progress)
-    folds = make_folds(prepared, options)
-    if options.degree == "cv":
-        prepared, validated = choose_degree(
-            prepared, options, lambda at: cross_validate(at.data, folds, plan)
-        )
-    else:
-        validated = cross_validate(prepared.data, folds, plan)
+    """The data at the degree and `l1_ratio` given or chosen, and its cross-validation."""
+    scoring, lams = read_scoring(prepared, options), options.sorted_lams()
+    plan = Plan(lams, options.tol, options.keep_predictions, options.progress, scoring, options.max_features)
+    folds = make_folds(prepared, options, approximate=True)
+
+    def at_ratio(ratio: float) -> tuple[Prepared, Validated]:
+        # Ridge keeps every feature, so there is nothing to relax.
+        blends = (1.0,) if ratio == 0 else BLENDS if options.relax is True else (options.blend,)
+        own = replace(prepared, data=replace(prepared.data, l1_ratio=float(ratio), blends=blends))
+        if options.degree == "cv":
+            return choose_degree(own, options, lambda at: cross_validate(at.data, folds, plan))
+        return own, cross_validate(own.data, folds, plan)
+
+    prepared, validated = min(
+        map(at_ratio, options.l1_ratios), key=lambda tried: least_error(tried[1].result)
+    )
+    prepared = replace(prepared, data=replace(prepared.data, blends=(validated.result.path.blend,)))
     result = validated.result
     path, held_out = finish(result.path, prepared, options.tol, result.fold_gaps), result.held_out
     if prepared.rows.offset is not None and prepared.data.family.quadratic:
-        offset = prepared.rows.offset[held_out.rows]
+        offset = prepared.rows.offset[held_out.rows].reshape(-1, *[1] * (held_out.y.ndim - 1))
         held_out = replace(held_out, y=held_out.y + offset, predictions=held_out.predictions + offset)
     held_out = replace(held_out, rows=prepared.rows.original(held_out.rows))
     return prepared, replace(validated, result=replace(result, path=path, held_out=held_out))
@@ -191,4 +256,8 @@ def finish(path: Path, prepared: Prepared, tol: float, fold_gaps: Array | float 
             ConvergenceWarning,
             stacklevel=3,
         )
+    if path.family == "negative_binomial":
+        from shrinkage.api.dispersion import DispersedPath
+
+        path = DispersedPath(**vars(path), dispersion=prepared.data.family.shape)
     return replace(path, feature_names=prepared.feature_names, classes=prepared.classes)

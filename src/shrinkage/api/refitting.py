@@ -22,6 +22,8 @@ def training_data(model: Model, given: Observations, options: Options) -> Prepar
         lam=model.lam,
         degree=model.degree,
         categorical=model.encoding.categories if model.encoding else None,
+        l1_ratio=model.l1_ratio,
+        nested=False,
         budget=None,
         solver="auto",
         learning_rate=None,

@@ -9,6 +9,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.api.fitting import fit_model
 from shrinkage.api.inputs import prepare
+from shrinkage.api.limits import BASIC, require_plain
 from shrinkage.api.options import Options, is_number, is_whole, one_of
 from shrinkage.api.rows import Observations
 from shrinkage.arrays import Array
@@ -120,6 +121,7 @@ def robustness(
     with threads.budget(options.n_jobs):
         lam, options = _settled(model, given, options)
         prepared = prepare(given, options)
+        require_plain(prepared.data, BASIC, "robustness", "Compare fits on resampled rows instead.")
         data, grid = prepared.data, options.sorted_lams()
         whole = Training(data, lambda: data.everything, choose_route(data, 25 if grid is None else len(grid)))
         if grid is None:
@@ -152,11 +154,20 @@ def _settled(model: Any, given: Observations, options: Options) -> tuple[float, 
     """The model's `lam`, and its options with nothing left to choose."""
     if hasattr(model, "lam_"):
         lam, degree = model.lam_, model.degree_
-    elif isinstance(options.lam, str) or options.degree == "cv":
+        options = replace(options, l1_ratio=model.l1_ratio_)
+    elif isinstance(options.lam, str) or options.degree == "cv" or len(options.l1_ratios) > 1:
         fitted = fit_model(given, model.options())
         lam, degree = fitted.lam, fitted.degree
+        options = replace(options, l1_ratio=fitted.l1_ratio)
     else:
         lam, degree = options.lam, options.degree
     return float(lam), replace(
-        options, lam=float(lam), degree=degree, budget=None, solver="auto", learning_rate=None, max_iter=None
+        options,
+        lam=float(lam),
+        degree=degree,
+        nested=False,
+        budget=None,
+        solver="auto",
+        learning_rate=None,
+        max_iter=None,
     )

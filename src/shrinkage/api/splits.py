@@ -5,18 +5,18 @@ from numbers import Integral
 
 import numpy as np
 
-from shrinkage.api import arrays
 from shrinkage.api.inputs import Prepared
 from shrinkage.api.options import Options, one_of
-from shrinkage.api.rows import name_of, refuse
+from shrinkage.api.rows import label_codes
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.selection import folds
+from shrinkage.selection.approximate_loo import can_approximate
 from shrinkage.selection.folds import Fold
 
 
-def make_folds(prepared: Prepared, options: Options) -> list[Fold] | None:
-    """None where leave-one-out has a closed form."""
+def make_folds(prepared: Prepared, options: Options, approximate: bool = False) -> list[Fold] | None:
+    """None where leave-one-out has a closed form, or may be and can be `approximate`."""
     cv, data, given = 10 if options.cv is None else options.cv, prepared.data, prepared.given
     rows = data.everything.rows
     if isinstance(cv, str):
@@ -27,7 +27,8 @@ def make_folds(prepared: Prepared, options: Options) -> list[Fold] | None:
                     "cv='time' cannot keep groups together. Pass (train, test) pairs that do both."
                 )
             return folds.time_ordered_folds(rows, min(10, max(len(rows) - 1, 1)))
-        if data.family.quadratic and data.l1_ratio == 0 and given.groups is None and len(rows) > 1:
+        closed = data.family.quadratic and not any(options.l1_ratios)
+        if (closed or approximate) and can_approximate(data) and given.groups is None and len(rows) > 1:
             return None
         cv = max(len(rows), 2)
     if isinstance(cv, Integral):
@@ -36,8 +37,10 @@ def make_folds(prepared: Prepared, options: Options) -> list[Fold] | None:
                 f"cv is {cv}, but cross-validation needs at least 2 folds. Or give lam a number."
             )
         if given.groups is None:
-            return folds.random_folds(rows, int(cv), options.generator(), prepared.codes)
-        return folds.grouped_folds(rows, int(cv), options.generator(), prepared.codes, _group_codes(prepared))
+            return folds.random_folds(rows, int(cv), options.generator(), _kinds(prepared))
+        return folds.grouped_folds(
+            rows, int(cv), options.generator(), _kinds(prepared), _group_codes(prepared)
+        )
 
     if hasattr(cv, "split"):
         cv = cv.split(given.X, given.y, **({} if given.groups is None else {"groups": given.groups}))
@@ -49,12 +52,17 @@ def make_folds(prepared: Prepared, options: Options) -> list[Fold] | None:
     return folds.given_folds(cv, data.weights, None if present is None else np.cumsum(present) * present - 1)
 
 
-def _group_codes(prepared: Prepared) -> Array:
-    from shrinkage.tables.target import read_target
+def _kinds(prepared: Prepared) -> Array | None:
+    """What each fold needs its share of: each class, the events, or the counts above zero."""
+    data = prepared.data
+    if prepared.codes is not None or data.family.quadratic:
+        return prepared.codes
+    kinds = (data.y[0] > 0).astype(np.intp)
+    # A lone zero is no class that the model must know, so it may be held out like any row.
+    return kinds if np.count_nonzero(kinds[data.everything.rows] == 0) > 1 else None
 
-    given, present = prepared.given.groups, prepared.rows.present
+
+def _group_codes(prepared: Prepared) -> Array:
+    present = prepared.rows.present
     present = np.ones(len(prepared.data.weights), bool) if present is None else present
-    groups = read_target(given, name_of(given) or "groups", "labels")
-    values = arrays.one_per_row(groups.values, "groups", len(present))
-    refuse(given, "groups", "missing", present & groups.missing, "Give those rows a group, or drop them.")
-    return arrays.distinct(values[present])[1]
+    return label_codes(prepared.given.X, prepared.given.groups, "groups", present)[1]

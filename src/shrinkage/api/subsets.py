@@ -8,6 +8,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.api.inputs import Prepared, prepare
+from shrinkage.api.limits import BASIC, require_plain
 from shrinkage.api.options import LOGISTIC, Options, is_number, is_whole, one_of
 from shrinkage.api.paths import finish
 from shrinkage.api.rows import Observations, name_of
@@ -195,9 +196,10 @@ def select_features(
         raise InputError(f"threshold is {threshold!r}. Give a share above 0 and up to 1, such as 0.6.")
     family = family or ("gaussian" if log_target or y is None else _likely_family(y, decimal))
     # lam=0 leaves out each category's reference level, so that its group has full rank.
-    options = Options.pick(locals() | {"lam": 0.0})
+    options = Options.pick(locals() | {"lam": 0.0, "max_features": None})
     with threads.budget(n_jobs):
         prepared = prepare(Observations(X, y, sample_weight, offset, groups), options)
+        require_plain(prepared.data, BASIC, "select_features", "Use a lasso fit with max_features.")
         columns = _Columns(prepared, penalty_factor, force_in, force_out)
         prepared = replace(prepared, data=replace(prepared.data, factors=columns.factors))
         exact, most = columns.room("n_features", n_features), columns.room("max_features", max_features)

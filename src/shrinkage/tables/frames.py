@@ -168,6 +168,14 @@ def open_column(values: Any, name: str) -> Cells:
     return _polars_cells(pl.Series(present, strict=False), name, None)
 
 
+def split_columns(table: Any) -> dict[str, Any]:
+    """Each column by name, as its own library's series."""
+    names = open_frame(table).names
+    if nw.dependencies.is_pandas_dataframe(table):
+        return {name: table.iloc[:, at] for at, name in enumerate(names)}
+    return {name: table[name] for name in names}
+
+
 def take_rows(table: Any, rows: Array) -> Any:
     """The rows of a table or series that a mask or indices choose, in the same kind of container."""
     indices = _indices(rows)

@@ -1,0 +1,39 @@
+"""The one number that an estimator's `score` gives, where scikit-learn's own does not suit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shrinkage.api import arrays
+from shrinkage.api.model import Model
+from shrinkage.api.rows import Observations, Rows, read_rows
+from shrinkage.api.survival import read_survival
+from shrinkage.api.targets import checked_amounts
+from shrinkage.arrays import Array
+from shrinkage.families import FAMILIES
+
+
+def _rows_and_eta(model: Model, given: Observations) -> tuple[Rows, Array]:
+    eta = model.linear_predictor(given.X, given.offset)[:, 0]
+    rows = read_rows(given if arrays.is_table(given.X) else replace(given, X=eta[:, None]), False)
+    return rows, eta if rows.present is None else eta[rows.present]
+
+
+def deviance_explained(model: Model, given: Observations) -> float:
+    (rows, eta), family = _rows_and_eta(model, given), FAMILIES[model.family]
+    family = family if model.shape is None else family.with_shape(model.shape)
+    rows = replace(rows, y=arrays.one_per_row(rows.y, "y", len(eta)))
+    y = checked_amounts(given, rows, family, "y")
+    if not np.ptp(y[rows.weights > 0]):
+        return np.nan
+    level = np.full(len(y), np.log(np.average(y, weights=rows.weights)))
+    own, null = (rows.weights @ family.terms(y, each, family.shape)[0] for each in (eta, level))
+    return float(1 - own / null)
+
+
+def concordance_of(model: Model, given: Observations) -> float:
+    from shrinkage.selection.scoring import concordance
+
+    rows, eta = _rows_and_eta(model, given)
+    survival, events, _ = read_survival(given, rows)
+    return float(concordance(eta, survival, events > 0, rows.weights))
