@@ -98,7 +98,7 @@ def pose(X, y, family: str, l1_ratio: float, rng, group_size: int = 1, relaxed: 
     pull = penalty_norms(np.atleast_2d((X.T @ null_residual(y, family)).T), family, group_size)
     largest = pull.max() / (n * np.sqrt(group_size) * max(l1_ratio, 1e-3))
     depth = 1e-2 if sp.issparse(X) or n <= p else 1e-4
-    if relaxed and n <= p:
-        depth = 0.05  # further down there are as many features as rows, and glmnet drops the refits
+    if (relaxed or family == "cox") and n <= p:
+        depth = 0.05  # further down the fit nears saturation, and glmnet returns a short path
     lams = largest * np.geomspace(1, depth, N_LAMS)
     return Problem(X, y, family, l1_ratio, lams, rng.permutation(n) % N_FOLDS, group_size, relaxed)

@@ -110,7 +110,7 @@ FAMILIES = {
     "poisson-tall": Recipe(100_000, 100, "poisson"),
     "poisson-wide": Recipe(500, 20_000, "poisson"),
     "cox-tall": Recipe(50_000, 100, "cox"),
-    "cox-wide": Recipe(200, 5_000, "cox"),
+    "cox-wide": Recipe(400, 10_000, "cox"),
     "multigaussian-tall": Recipe(50_000, 100, "multigaussian"),
     "multigaussian-wide": Recipe(500, 10_000, "multigaussian"),
     "relaxed-tall": Recipe(50_000, 100, relaxed=True),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from reference import Objective
 from sklearn.linear_model import LogisticRegression
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # the benchmarks are not part of the installed package
@@ -55,3 +56,22 @@ def test_a_short_path_does_not_count_as_the_fastest():
     short = {"status": "ok", "seconds": 0.1} | verdict(problem, exact[:40], np.zeros(40), ())
     whole = {"status": "ok", "seconds": 6.0} | verdict(problem, exact, np.zeros(100), ())
     assert speed_up({"results": {"ours": {"status": "ok", "seconds": 2.0}, "a": short, "b": whole}}) == 3
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("l1_ratio", [0.5, 1.0])
+@pytest.mark.parametrize(
+    ("family", "size"), [("poisson", 1), ("cox", 1), ("multigaussian", 1), ("gaussian", 2), ("binomial", 2)]
+)
+def test_gap_is_tiny_at_a_convex_solvers_optimum_and_bounds_the_excess_elsewhere(family, size, l1_ratio):
+    problem = Recipe(50, 8, family, l1_ratio, k=4, group_size=size)()
+    groups = np.arange(8) // size
+    objective = Objective(problem.X, problem.y, family, l1_ratio, standardize=False, feature_groups=groups)
+    assert np.abs(objective.optimum(problem.lams[0] * 1.01)[0]).max() < 1e-6
+    problem = replace(problem, lams=problem.lams[20:21])
+    coef, intercept = objective.optimum(problem.lams[0])
+    best, gap = judge(problem, coef, intercept)
+    np.testing.assert_allclose(best, objective.value(coef, intercept, problem.lams[0]) / objective.null)
+    np.testing.assert_allclose(gap, 0, atol=1e-4)
+    worse, gap = judge(problem, 0.9 * coef, intercept)
+    assert gap >= worse - best > 1e-5
