@@ -1,0 +1,9 @@
+import pytest
+from campaign import is_sound, judge
+
+
+@pytest.mark.parametrize("first", range(0, 200, 50))
+def test_a_slice_of_the_random_campaign_finds_no_fault(first):
+    verdicts = {seed: judge(seed) for seed in range(first, first + 50)}
+    assert {seed: verdict for seed, verdict in verdicts.items() if not is_sound(verdict)} == {}
+    assert list(verdicts.values()).count("solved") >= 35
