@@ -18,7 +18,7 @@ DOUBTFUL_PIVOT = 1e-9
 # With pivots above this, one solve is accurate enough not to be checked against G.
 SAFE_PIVOT = 1e-5
 # Up to this size a new factor is cheaper than refining with one made for another r.
-CHEAP_FACTOR = 400
+CHEAP_FACTOR = 150
 
 # The entries of `state`, which lets a call go on where the last one paused.
 SIZE, FACTORED_RIDGE, WORST_PIVOT, ROUNDS = range(4)

@@ -247,7 +247,10 @@ class Training:
         columns = np.arange(m)
         for run in threads.slices(len(lams), int(self.data.memory_budget / (250 * m * solutions.shape[1]))):
             theta = space.expand(solutions[run])
-            proof = certify(problem, columns, theta, lams[run])
+            if lams[run][-1] > space.least_lam:
+                proof = certify(reduced, np.arange(solutions.shape[2]), solutions[run], lams[run])
+            else:
+                proof = certify(problem, columns, theta, lams[run])
             yield Stretch(lams[run], columns, theta, proof.gaps, proof.losses)
 
     def _by_rows_if_needed(self, one: Stretch) -> Stretch:

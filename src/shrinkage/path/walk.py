@@ -28,7 +28,7 @@ _HUGE = 1e100
 _SPAN = 5.0
 # A column is a candidate if its predicted gradient falls short of its penalty by less than this
 # share, for each whole step of the window's largest value over its smallest.
-_MARGIN = 0.3
+_MARGIN = 0.2
 # The ratio between rough solutions on the way to a distant value, and their gap.
 _STRIDE, _ROUGH = 2.5, 3e-2
 # Separation drives some |η| past this before the gap is small.
@@ -181,7 +181,7 @@ class Walk:
         """How many candidates cost about as much as finding out that one was missed."""
         design = self.problem.design
         if design.dense:
-            return max(300, in_use * 3 // 4, int(np.sqrt(20 * design.shape[1])) - in_use // 2)
+            return max(300, in_use * 3 // 4, int(np.sqrt(7 * design.shape[1])) - in_use // 2)
         return max(300, in_use // 2, design.shape[1] // 4)
 
     def _double(self, window: Array, goal: float) -> bool:

@@ -80,7 +80,7 @@ class GramSteps(Stepper):
             order, self.downward = slice(None, None, 1 if self.downward else -1), not self.downward
             a = a.repeat(self.parts)[order]
             r = np.full(len(a), self.ridge) if self.ridge else a
-            solved = self.solver.solve(C.reshape(-1, shape[2])[order], a, r)[order]
+            solved = self.solver.solve(C.reshape(-1, shape[2])[order], a, r, self.slack)[order]
         out = np.zeros_like(theta)
         out.reshape(*shape[:2], -1)[..., self.at] = solved.reshape(shape)
         return out

@@ -82,7 +82,8 @@ def minimise(
     `careful` prefers exact steps and fresh Hessians, whatever they cost.
     """
     stepper, loss, count = _stepper(sub, careful), sub.loss, len(sub.lams)
-    stepper.slack = max(goal / 30 if sub.penalty.l1_ratio == 1 else np.sqrt(goal) / 300, stepper.slack)
+    # The gap is linear in a gradient's error for the lasso, and with an L2 term quadratic.
+    stepper.slack = max(goal / 30, np.sqrt(goal * (1 - sub.penalty.l1_ratio)) / 20, stepper.slack)
     goal *= sub.null_loss
     # A loss is a difference of terms as large as the gradients' unit.
     noise, level = 10 * float(np.finfo(sub.block.dtype).eps), max(sub.null_loss, sub.penalty.unit / 2)

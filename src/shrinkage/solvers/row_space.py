@@ -23,6 +23,8 @@ class RowSpace:
         n = len(kernel)
         # Centring, or a repeated row, makes the kernel singular. This much is within its rounding.
         kernel.flat[:: n + 1] += 1e-14 * np.sqrt(n) * kernel.diagonal().max() + 1e-300
+        # Above this the kernel's rounding is a millionth of the penalty, so the two problems have one gap.
+        self.least_lam = 1e-8 * np.sqrt(n) * kernel.diagonal().max() * problem.loss.weights.max() * penalty.unit
         self.factor = threads.interruptible(lambda: np.linalg.cholesky(kernel), n**3 / 3)
 
         free = problem.design.take(self.free, np.float64).rows(np.arange(n))[:, :-1]
