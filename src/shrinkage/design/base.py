@@ -53,16 +53,17 @@ class Block(ABC):
     def columns(self, columns: Array) -> "Block": ...
 
     def of_rows(self, rows: Array) -> "Block":
-        """Needed only where `can_subsample`."""
+        """Needed only where there are `row_sizes`."""
         raise NotImplementedError
 
     @abstractmethod
     def stored_columns(self) -> tuple[Columns, Array]:
         """The columns before centring, and their centres."""
 
-    def can_subsample(self) -> bool:
-        """Whether a few thousand rows represent every column."""
-        return False
+    @property
+    def row_sizes(self) -> Array | None:
+        """Each row's sum of squares, where a Gram product is dear enough to take from a sample of rows."""
+        return None
 
 
 class Design(ABC):

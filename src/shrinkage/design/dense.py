@@ -253,10 +253,6 @@ class DenseBlock(Block):
         columns = Columns(starts, np.zeros_like(starts), np.arange(n, dtype=np.uint32), self.Z.ravel("F"))
         return columns, np.zeros(m)
 
-    def can_subsample(self) -> bool:
-        return self._no_rare_columns
-
     @cached_property
-    def _no_rare_columns(self) -> bool:
-        squares = np.mean(self.Z[:: 1 + self.shape[0] // 1000, :-1] ** 2, axis=0)
-        return bool(np.all((squares > 0.6) & (squares < 1.6)))
+    def row_sizes(self) -> Array:
+        return np.einsum("ij,ij->i", self.Z, self.Z) + 1e-6

@@ -46,12 +46,13 @@ class Subproblem:
     def hessian_rows(self, curvature: Curvature, size: int) -> tuple[Array, Array | float]:
         """Rows that represent the Hessian of `size` coefficients, and how many rows each stands for."""
         n, wanted = self.block.shape[0], max(_ROWS_PER_COLUMN * size, 4000)
-        if n < 2 * wanted or not self.block.can_subsample():
+        sizes = self.block.row_sizes if n >= 2 * wanted else None
+        if sizes is None or (not curvature.separable and sizes.max() > 5 * sizes.mean()):
             return np.arange(n), 1.0
         if not curvature.separable:
             return np.arange(0, n, n // wanted), n // wanted
-        # Evenly spaced in cumulative curvature, since with a rare class a few rows hold most of it.
-        mass = curvature.diagonal[0].sum(0, dtype=np.float64)
+        # Evenly spaced in each row's share of the trace, since a few rows hold all of a rare class or level.
+        mass = curvature.diagonal[0].sum(0, dtype=np.float64) * sizes
         spacing = mass.sum() / wanted
         hits = np.diff(np.floor(np.cumsum(mass) / spacing + 0.5), prepend=0)
         rows = np.flatnonzero(hits)
