@@ -25,7 +25,15 @@ def sample(estimator=None):
     return X, np.where(y > 0, "up", "down") if isinstance(estimator, sh.LogisticRegression) else y
 
 
-@parametrize_with_checks(ESTIMATORS)
+LOG_LINK = [
+    sh.PoissonRegression(),
+    sh.NegativeBinomialRegression(),
+    sh.GammaRegression(),
+    sh.TweedieRegression(),
+]
+
+
+@parametrize_with_checks(ESTIMATORS + LOG_LINK)
 def test_estimators_follow_scikit_learns_rules(estimator, check):
     check(estimator)
 

@@ -136,7 +136,8 @@ def _completed(prepared: Prepared, options: Options, degree: int, matrix: "Matri
     if not (factors >= 0).all():
         at = int((factors >= 0).argmin())
         raise InputError(
-            f"penalty_factor is {factors[at]} for feature {features.label(at)}. Give 0 (free), a positive number or inf."
+            f"penalty_factor is {factors[at]} for feature {features.label(at)}. "
+            "Give 0 (free), a positive number or inf."
         )
     bounds, groups, family = read_bounds(features, options), None, prepared.data.family
     if options.feature_groups is not None:

@@ -142,7 +142,7 @@ class Model:
             return self
         if (path := self.path) is None or len(path.lams) == 1:
             raise InputError(
-                f"This model has only lam={self.lam:g}: it was loaded from a file, or lam was not chosen along "
+                f"This model has only lam={self.lam:g}: it was loaded, or lam was not chosen along "
                 "a path. Fit with lam='cv' to predict along one."
             )
         if not path.lams[-1] <= lam <= path.lams[0]:

@@ -80,7 +80,7 @@ class Options:
             object.__setattr__(self, "fit_intercept", True)
         if not (self.l1_ratios and all(is_number(ratio) and 0 <= ratio <= 1 for ratio in self.l1_ratios)):
             raise InputError(
-                f"l1_ratio is {self.l1_ratio!r}. Give a number from 0 (ridge) to 1 (lasso), or a list of them."
+                f"l1_ratio is {self.l1_ratio!r}. Give a number from 0 (ridge) to 1 (lasso), or a list."
             )
         if isinstance(self.lam, str):
             one_of("lam", self.lam, RULES, "a number or ")

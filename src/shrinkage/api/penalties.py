@@ -29,7 +29,7 @@ def read_bounds(features: Features, options: Options) -> Array | None:
         if wrong.any():
             at = int(wrong.argmax())
             raise InputError(
-                f"The bounds of feature {features.label(at)}, lower={lower[at]:g} and upper={upper[at]:g}, {fault}."
+                f"The bounds of feature {features.label(at)}, {lower[at]:g} and {upper[at]:g}, {fault}."
             )
     bounds = np.array([lower, upper])
     return bounds if np.isfinite(bounds).any() else None

@@ -102,7 +102,7 @@ def _class_weights(given: Any, classes: Array, totals: Array) -> Array:
     for label, weight in given.items():
         if not (is_number(weight) and 0 < weight < np.inf):
             raise InputError(
-                f"class_weight is {weight!r} for {label!r}. Give a positive number, or drop that class's rows."
+                f"class_weight is {weight!r} for {label!r}. Give a positive number, or drop those rows."
             )
     return np.array([given.get(label, 1.0) for label in labels], np.float64)
 
