@@ -51,7 +51,7 @@ def test_a_fit_works_where_no_cache_folder_is_writable(tmp_path):
 import json, sys, numpy as np, shrinkage as sh
 data = np.load("data.npz")
 path = sh.fit_path(data["X"], data["y"], lams=[0.1], standardize=False, tol=1e-10)
-print(json.dumps([sh.__file__, "numba" in sys.modules, path.coef(0).tolist()]))
+print(json.dumps([sh.__file__, "numba" in sys.modules, path.coefs[0].tolist()]))
 """
     file, compiled, coef = printed_by(code, cwd=tmp_path, env=os.environ | homes)
 
