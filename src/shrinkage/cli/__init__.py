@@ -13,6 +13,7 @@ from shrinkage.cli.demo import demo
 from shrinkage.cli.evaluate import evaluate
 from shrinkage.cli.fit import fit
 from shrinkage.cli.predict import predict
+from shrinkage.cli.sections import Sectioned
 from shrinkage.cli.select import select
 from shrinkage.cli.terminal import tell
 from shrinkage.errors import InputError
@@ -37,7 +38,7 @@ def _run(arguments: Sequence[str] | None) -> int:
         overview
     )
     for command in COMMANDS:
-        app.command()(command)
+        app.command(cls=Sectioned if command is fit else None)(command)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
         status = typer.main.get_command(app).main(arguments, "shrinkage", standalone_mode=False)

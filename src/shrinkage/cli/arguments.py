@@ -29,6 +29,21 @@ Weight = Annotated[
     str | None, Option("--weight", "--weights", metavar="COL", help="How many copies of each row there are.")
 ]
 Offset = Annotated[str | None, Option(metavar="COL", help="A known part of each row's linear predictor.")]
+Exposure = Annotated[
+    str | None, column("The time or size over which a count built up. Its logarithm is the offset.")
+]
+Trials = Annotated[
+    str | None, column("The number of trials. The target counts successes, or is their share.")
+]
+Event = Annotated[
+    str | None,
+    Option(
+        metavar="COL[=VALUE]",
+        help="Whether the time in --target ended in the event: 0/1, 1/2, or as in status=dead.",
+    ),
+]
+Start = Annotated[str | None, column("When the row's time at risk began.")]
+Strata = Annotated[str | None, column("Each of its values has its own baseline hazard.")]
 Target = Annotated[str | None, column("The column to predict. An svmlight file needs none.")]
 Family = Annotated[
     str,

@@ -1,6 +1,6 @@
 """`shrinkage evaluate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -13,11 +13,17 @@ def evaluate(
     model_file: shared.ModelFile,
     file: shared.File,
     target: Annotated[
-        str | None, Option(metavar="COL", help="The true values, if not under the training target's name.")
+        list[str] | None,
+        Option(metavar="COL", help="The true values, if not under the training target's name."),
     ] = None,
     json: shared.Json = False,
     weight: shared.Weight = None,
     offset: shared.Offset = None,
+    exposure: shared.Exposure = None,
+    trials: shared.Trials = None,
+    event: shared.Event = None,
+    start: shared.Start = None,
+    strata: shared.Strata = None,
     separator: shared.Separator = None,
     decimal: shared.Decimal = None,
     day_first: shared.DayFirst = None,
@@ -28,20 +34,25 @@ def evaluate(
     given = dict(locals())
     from shrinkage.api import evaluation
     from shrinkage.api.saving import load_model
-    from shrinkage.cli.reading import rows_for
+    from shrinkage.cli.reading import check_strata, rows_for
 
     model = load_model(outputs.model_path(model_file))
-    rows = rows_for(model, given, target or model.target)
+    check_strata(model, given)
+    rows = rows_for(model, given, with_target=True)
     if rows.y is None:
         raise InputError("The model does not know its target's name. Name the column with --target.")
     scores = evaluation.evaluate(model, rows, decimal)
     if json:
         terminal.show_json(scores)
     else:
-        width = max(map(len, scores))
-        terminal.show(
-            "\n".join(f"{name.replace('_', ' '):{width}}  {_text(scores[name])}" for name in scores)
-        )
+        each = scores.pop("targets", {})
+        blocks = [f"{terminal.harmless(name)}:\n{_lines(own, '  ')}" for name, own in each.items()]
+        terminal.show("\n\n".join([_lines(scores), *blocks]))
+
+
+def _lines(scores: dict[str, Any], indent: str = "") -> str:
+    width = max(map(len, scores))
+    return "\n".join(f"{indent}{name.replace('_', ' '):{width}}  {_text(scores[name])}" for name in scores)
 
 
 def _text(score: float | None) -> str:

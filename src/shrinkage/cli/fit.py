@@ -7,27 +7,90 @@ from typer import Option
 
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
-from shrinkage.errors import InputError
 
 if TYPE_CHECKING:
     from shrinkage.api.model import Model
     from shrinkage.api.rows import Observations
 
-PENALTIES = {"lasso": 1.0, "ridge": 0.0, "elastic-net": 0.5}
-
 
 def fit(
     file: shared.File,
-    target: shared.Target = None,
+    target: Annotated[
+        list[str] | None, shared.columns("The column to predict, or several.", "--target")
+    ] = None,
     out: shared.OutFolder = None,
     json: shared.Json = False,
-    family: shared.Family = "auto",
+    diagnose: Annotated[
+        bool, Option("--diagnose", help="Say whether the model underfits or overfits, and what helps.")
+    ] = False,
+    family: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="gaussian, binomial, multinomial, poisson, negative_binomial, gamma, tweedie, multigaussian "
+            "or cox. auto goes by the other options and the target's values.",
+        ),
+    ] = "auto",
+    log_target: shared.LogTarget = False,
+    exposure: shared.Exposure = None,
+    trials: shared.Trials = None,
+    power: Annotated[
+        float | None, Option(metavar="P", help="Tweedie's, from 1 to 2; by default 1.5.")
+    ] = None,
+    dispersion: Annotated[
+        float | None, Option(metavar="D", help="The negative binomial's variance is mean + D * mean^2.")
+    ] = None,
+    class_weight: Annotated[
+        list[str] | None, Option(metavar="CLASS=WEIGHT", help="Repeat it for each class, or give balanced.")
+    ] = None,
+    event: shared.Event = None,
+    start: shared.Start = None,
+    strata: shared.Strata = None,
+    ties: Annotated[str | None, Option(metavar="RULE", help="efron (the default) or breslow.")] = None,
+    weight: shared.Weight = None,
+    offset: shared.Offset = None,
+    categorical: shared.Categorical = None,
+    drop: shared.Drop = None,
     penalty: Annotated[
         str | None, Option(metavar="NAME", help="lasso (the default), ridge or elastic-net.")
     ] = None,
     l1_ratio: Annotated[
-        float | None, Option(metavar="SHARE", help="The lasso's share of an elastic net, from 0 to 1.")
+        str | None,
+        Option(metavar="SHARES", help="The lasso's share, from 0 to 1. Of several, as 0.1,0.5,1, the best."),
     ] = None,
+    unpenalised: Annotated[
+        list[str] | None, shared.columns("Never shrunk.", "--unpenalised", "--unpenalized")
+    ] = None,
+    lower: Annotated[
+        list[str] | None,
+        Option(metavar="[COL=]N", help="A lower bound on every coefficient, or on a column's. Repeatable."),
+    ] = None,
+    upper: Annotated[list[str] | None, Option(metavar="[COL=]N", help="An upper bound, likewise.")] = None,
+    feature_groups: Annotated[
+        list[str] | None,
+        Option(
+            "--feature-groups",
+            "--feature-group",
+            metavar="COLS",
+            help="Columns that are kept or dropped together; repeat it for each group. "
+            "The word columns makes a group of each column's levels.",
+        ),
+    ] = None,
+    grouped: Annotated[
+        bool, Option("--grouped", help="Keep or drop a feature for all classes at once.")
+    ] = False,
+    relax: Annotated[
+        bool, Option("--relax", help="Blend in an unpenalised refit of the kept features.")
+    ] = False,
+    blend: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Relax with this share of the penalised fit, not the best."),
+    ] = None,
+    adaptive: Annotated[
+        bool, Option("--adaptive", help="Penalise less the features that a first fit finds strong.")
+    ] = False,
+    standardize: Annotated[bool, Option(help="Penalise coefficients in standard deviations.")] = True,
+    fit_intercept: shared.Intercept = True,
     lam: Annotated[
         str,
         Option(
@@ -38,6 +101,19 @@ def fit(
     budget: Annotated[
         float | None, Option(metavar="SIZE", help="In place of --lam, a limit on the coefficients' size.")
     ] = None,
+    max_features: Annotated[
+        int | None, Option(metavar="N", help="Stop the path before it has more features.")
+    ] = None,
+    folds: shared.Folds = None,
+    group: shared.Group = None,
+    scoring: Annotated[
+        str | None,
+        Option(metavar="NAME", help="deviance (the default), mse, mae, auc, accuracy or concordance."),
+    ] = None,
+    nested: Annotated[
+        bool, Option("--nested", help="Also give an error that the choice of lam has not flattered. Slower.")
+    ] = False,
+    random_state: shared.Seed = 0,
     degree: Annotated[
         str, Option(metavar="N", help="Add products of features up to this degree; cv chooses it.")
     ] = "1",
@@ -45,22 +121,6 @@ def fit(
         list[str] | None, shared.columns("Products such as 'a^2*b'.", "--interactions", "--interaction")
     ] = None,
     splines: Annotated[list[str] | None, shared.columns("Fitted as curves.", "--splines", "--spline")] = None,
-    diagnose: Annotated[
-        bool, Option("--diagnose", help="Say whether the model underfits or overfits, and what helps.")
-    ] = False,
-    folds: shared.Folds = None,
-    random_state: shared.Seed = 0,
-    log_target: shared.LogTarget = False,
-    weight: shared.Weight = None,
-    group: shared.Group = None,
-    offset: shared.Offset = None,
-    categorical: shared.Categorical = None,
-    unpenalised: Annotated[
-        list[str] | None, shared.columns("Never shrunk.", "--unpenalised", "--unpenalized")
-    ] = None,
-    drop: shared.Drop = None,
-    standardize: Annotated[bool, Option(help="Penalise coefficients in standard deviations.")] = True,
-    fit_intercept: shared.Intercept = True,
     tol: Annotated[float, Option(metavar="GAP", help="The largest duality gap along the path.")] = 1e-4,
     solver: Annotated[str, Option(metavar="NAME", help="auto, normal, gd, lbfgs, bfgs or cg.")] = "auto",
     learning_rate: Annotated[
@@ -86,15 +146,16 @@ def fit(
     given = dict(locals())
     from shrinkage.api.options import Options
     from shrinkage.cli import streamed
+    from shrinkage.cli.settings import for_streaming, implied_family, settings_of
     from shrinkage.cli.training import training_set
 
     outputs.check_folder(out, file)
-    settings = given | {"l1_ratio": _l1_ratio(penalty, l1_ratio), "lam": _number_or_word(lam)}
-    settings["degree"] = int(degree) if degree.isdecimal() else degree
+    given["family"] = family = implied_family(given)
+    settings = settings_of(given)
     # A mistyped option is refused before a large file is read.
-    Options.pick(settings | {"family": "gaussian" if family == "auto" else family})
+    Options.pick(settings | {"family": _likely_family(settings) if family == "auto" else family})
     if streamed.is_wanted(given):
-        outputs.deliver(streamed.fit(given, settings), out, json)
+        outputs.deliver(streamed.fit(for_streaming(given), settings), out, json)
         return
     training = training_set(given)
     settings |= training.settings
@@ -106,29 +167,17 @@ def fit(
     outputs.deliver(replace(model, first_index=training.first_index), out, json, diagnosis)
 
 
+def _likely_family(settings: dict[str, Any]) -> str:
+    """Before the target is read, the family that the options would suit."""
+    for_classes = (
+        settings["grouped"] or settings.get("class_weight") or settings.get("scoring") in ("auc", "accuracy")
+    )
+    return "logistic" if for_classes else "gaussian"
+
+
 def fit_showing_progress(observations: "Observations", settings: dict[str, Any]) -> "Model":
     from shrinkage.api.fitting import fit_model
     from shrinkage.api.options import Options
 
     with terminal.progress() as progress:
         return fit_model(observations, Options.pick(settings | {"progress": progress}))
-
-
-def _l1_ratio(penalty: str | None, l1_ratio: float | None) -> float:
-    from shrinkage.api.options import one_of
-
-    if penalty is None:
-        return PENALTIES["lasso"] if l1_ratio is None else l1_ratio
-    one_of("--penalty", penalty, list(PENALTIES))
-    if penalty != "elastic-net" and l1_ratio not in (None, PENALTIES[penalty]):
-        raise InputError(
-            f"--penalty {penalty} means --l1-ratio {PENALTIES[penalty]:g}. Give only one of them."
-        )
-    return PENALTIES[penalty] if l1_ratio is None else l1_ratio
-
-
-def _number_or_word(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text

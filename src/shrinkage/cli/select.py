@@ -58,7 +58,7 @@ def select(
     training = training_set(given)
     settings = training.settings
     selection = select_features(
-        **vars(training.observations),
+        **{name: value for name, value in vars(training.observations).items() if value is not None},
         method=method,
         criterion=criterion,
         family=settings["family"],

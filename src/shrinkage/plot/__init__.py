@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage.plot import along_path, beliefs, constraint, curves, fits, held_out
+from shrinkage.plot import along_path, beliefs, constraint, curves, fits, held_out, survival
 from shrinkage.plot.axes import draw, side_by_side
 from shrinkage.plot.evidence import Evidence, model_of
 
@@ -24,15 +24,18 @@ __all__ = [
     "cv_curve",
     "decision_boundary",
     "fitted_curve",
+    "gains",
     "learning_curve",
     "loss_contours",
     "odds_ratios",
     "posterior",
     "predictions",
     "priors",
+    "ratios",
     "residuals",
     "robustness",
     "roc",
+    "survival_curves",
     "validation_curve",
 ]
 
@@ -52,6 +55,16 @@ def odds_ratios(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = No
     return draw(along_path.odds_ratio_path(Evidence.of(fitted, lam)), ax)
 
 
+def ratios(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
+    """The rate, mean, hazard or odds ratio for one standard deviation of each feature, against `lam`."""
+    return draw(along_path.ratio_path(Evidence.of(fitted, lam)), ax)
+
+
+def gains(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
+    """For counts and amounts: the share of the total in the rows with the highest held-out predictions."""
+    return draw(held_out.gains(Evidence.of(fitted, lam)), ax)
+
+
 def predictions(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
     """For a numeric target: its actual values against the held-out predictions."""
     return draw(held_out.predictions(Evidence.of(fitted, lam)), ax)
@@ -68,8 +81,21 @@ def roc(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "
 
 
 def calibration(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
-    """For classes: how often the class occurs, against its held-out probability."""
+    """How often a class occurs, or the mean of a count or amount, against its held-out prediction."""
     return draw(held_out.calibration(Evidence.of(fitted, lam)), ax)
+
+
+def survival_curves(
+    fitted: Any,
+    X: Any,
+    ax: "Axes | None" = None,
+    *,
+    strata: Any = None,
+    offset: Any = None,
+    labels: Sequence[str] | None = None,
+) -> "Axes":
+    """For a Cox model: the chance of no event by each time, for up to 8 rows of `X`, named by `labels`."""
+    return draw(survival.survival_curves(model_of(fitted), X, strata, offset, labels), ax)
 
 
 def fitted_curve(

@@ -5,15 +5,15 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.plot.chart import BLUE, FAINT, GREY, INK, ORANGE, PALETTE, Axis, Band, Chart, Line, Mark, Rule
-from shrinkage.plot.evidence import LABEL_LENGTH, Evidence
-from shrinkage.plot.terms import Terms, largest_first, odds_ratios
+from shrinkage.plot.evidence import LABEL_LENGTH, Evidence, compares_with_training
+from shrinkage.plot.terms import RATIOS, Terms, largest_first, ratios
 from shrinkage.plot.text import counted, number
 from shrinkage.results import Path
 
 LAM_LABEL = "lam (the penalty weakens to the right)"
 MOST_LINES = 50  # Past this the lines merge into a grey block.
 # Separable classes can take a ratio past what a float, or the axis's margin, can hold.
-_LARGEST_ODDS_RATIO = 1e100
+_LARGEST_RATIO = 1e100
 
 
 def drawable(path: Path) -> Array:
@@ -52,20 +52,25 @@ def cv_curve(evidence: Evidence) -> Chart:
     x, at = lam_axis(cv.path), drawable(cv.path)
     lams, mean, se, training = cv.lams[at], cv.mean[at], np.nan_to_num(cv.se[at]), cv.path.training_error[at]
     marks = error_marks(lams, training, mean, se, cv.null_mean, evidence.baseline)
+    caption = "The error on rows that the fit did not see. Lower is better."
+    if compares_with_training(cv.path.family, cv.error_name):
+        caption += " Where it rises while the training error still falls, the model is fitting noise."
+    else:
+        marks, training = marks[1:], training[:0]
+    y = error_axis(cv.error_name, mean, se, training, cv.null_mean, np.nanmin(mean))
+    if cv.higher_is_better or np.nanmin(mean) < 0:
+        y = Axis.around(cv.error_name, mean - se, mean + se, cv.null_mean)
+    if cv.higher_is_better:
+        caption = "The score on rows that the fit did not see. Higher is better."
     for name, position in {"lam_min": cv.index_min, "lam_1se": cv.index_1se}.items():
         if cv.lams[position] > 0:
             lam, shown = cv.lams[position], position == index
             marks.append(Rule("x", lam, INK if shown else FAINT, f"{name} = {number(lam)}", dashed=False))
-    y = error_axis(cv.error_name, mean, se, training, cv.null_mean, mean.min())
-    caption = (
-        "The error on rows that the fit did not see. Where it rises while the training error still falls, "
-        "the model is fitting noise."
-    )
     return Chart("Cross-validation", caption, x, y, tuple(marks))
 
 
 def coefficient_path(evidence: Evidence) -> Chart:
-    path, terms = evidence.path, _terms(evidence.path)
+    path, terms = evidence.path, _terms(evidence)
     x, (chosen, note) = lam_axis(path), _leading_terms(evidence)
     values = np.array([terms.standardised(path.coef(i), chosen) for i in drawable(path)])
     caption = f"Each line is a coefficient times its feature's standard deviation, so sizes compare.{note}"
@@ -74,24 +79,31 @@ def coefficient_path(evidence: Evidence) -> Chart:
 
 
 def odds_ratio_path(evidence: Evidence) -> Chart:
+    if RATIOS.get(evidence.path.family) != "odds ratio":
+        raise InputError("Odds ratios need a model of classes. Use coefficient_path for this one, or ratios.")
+    return ratio_path(evidence)
+
+
+def ratio_path(evidence: Evidence) -> Chart:
     path = evidence.path
-    if path.classes is None:
-        raise InputError("Odds ratios need a model of classes. Use coefficient_path for this one.")
+    if (ratio := RATIOS.get(path.family)) is None:
+        raise InputError("This model's effects add up, so it has no ratios. Use coefficient_path.")
     x, (chosen, note) = lam_axis(path), _leading_terms(evidence)
-    values = np.array([odds_ratios(path.coef(i) * path.sds, chosen) for i in drawable(path)])
-    values = values.clip(1 / _LARGEST_ODDS_RATIO, _LARGEST_ODDS_RATIO)
-    caption = f"What the odds are multiplied by when a feature rises by one standard deviation.{note}"
-    y = Axis.around("odds ratio per standard deviation", values, 1.0, log=True)
-    return Chart("Odds ratios", caption, x, y, _lines(evidence, chosen, values, 1.0))
+    values = np.array([ratios(path.coef(i) * path.sds, chosen) for i in drawable(path)])
+    values = values.clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)
+    caption = f"The factor on the {ratio.split()[0]} when a feature rises by one standard deviation.{note}"
+    y = Axis.around(f"{ratio} per standard deviation", values, 1.0, log=True)
+    return Chart(f"{ratio.capitalize()}s", caption, x, y, _lines(evidence, chosen, values, 1.0))
 
 
-def _terms(path: Path) -> Terms:
-    return Terms(path.feature_names, path.sds, path.classes, path.intercepts[0].size)
+def _terms(evidence: Evidence) -> Terms:
+    path = evidence.path
+    return Terms(path.feature_names, path.sds, evidence.labels, path.intercepts[0].size)
 
 
 def _leading_terms(evidence: Evidence) -> tuple[Array, str]:
     """The largest terms at the `lam` shown, then the largest elsewhere; and a note if some are not drawn."""
-    path, terms = evidence.path, _terms(evidence.path)
+    path, terms = evidence.path, _terms(evidence)
     peak: Array = np.zeros((terms.outputs, len(path.sds)))
     for i in drawable(path):
         np.maximum(peak, np.abs(path.coef(i)), out=peak)
@@ -106,7 +118,7 @@ def _leading_terms(evidence: Evidence) -> tuple[Array, str]:
 
 
 def _lines(evidence: Evidence, chosen: Array, values: Array, no_effect: float) -> tuple[Mark, ...]:
-    path, terms = evidence.path, _terms(evidence.path)
+    path, terms = evidence.path, _terms(evidence)
     lams = path.lams[drawable(path)]
     marks: list[Mark] = [Line(lams, column, FAINT, width=1) for column in values.T[len(PALETTE) :]]
     marks.append(Rule("y", no_effect, GREY, dashed=False))

@@ -1,11 +1,15 @@
 """What pictures are drawn from, whichever of an estimator, a model or a result was given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.families import FAMILIES
+from shrinkage.plot.terms import output_labels
 from shrinkage.plot.text import printable
 from shrinkage.results import CrossValidation, Path
 
@@ -21,6 +25,7 @@ class Evidence:
     index: int | None
     target: str = "target"
     baseline: str = "intercept only"
+    targets: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, source: Any, lam: float | None = None) -> "Evidence":
@@ -42,14 +47,29 @@ class Evidence:
             model.cv,
             _nearest(model.path, model.lam if lam is None else lam),
             f"log of {target}" if model.log_target else target,
-            "intercept only" if model.fit_intercept else "no features",
+            "intercept only" if has_intercept(model) else "no features",
+            model.targets,
         )
+
+    @property
+    def labels(self) -> Array | Sequence[str]:
+        return output_labels(self.path.classes, self.targets, self.path.intercepts[0].size)
 
     def validated(self) -> tuple[CrossValidation, int]:
         """The cross-validation, and the position to show."""
         if self.cv is None or self.index is None:
             raise InputError("This picture needs cross-validation. Fit with lam='cv', or use cv_path.")
         return self.cv, self.index
+
+
+def has_intercept(model: Any) -> bool:
+    """Cox's baseline hazard takes the intercept's place."""
+    return model.fit_intercept and FAMILIES[model.family].rowwise
+
+
+def compares_with_training(family: str, error_name: str) -> bool:
+    """Whether a held-out error is on the training error's scale. Cox's has larger risk sets."""
+    return FAMILIES[family].rowwise and error_name == FAMILIES[family].error_name
 
 
 def model_of(source: Any, alternatives: str = "") -> Any:

@@ -6,8 +6,9 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.families import FAMILIES
 from shrinkage.plot import scores
-from shrinkage.plot.chart import GREY, PALETTE, Axis, Chart, Line, Mark, Points, Rule
+from shrinkage.plot.chart import FAINT, GREY, PALETTE, Axis, Chart, Line, Mark, Points, Rule
 from shrinkage.plot.evidence import LABEL_LENGTH, Evidence
 from shrinkage.plot.text import printable
 
@@ -28,22 +29,59 @@ class _OneClass:
 
 
 def predictions(evidence: Evidence) -> Chart:
-    predicted, actual = _numbers(evidence)
-    x = Axis.around(f"predicted {evidence.target}", predicted, actual)
-    marks = _cloud(predicted, actual), _diagonal(x.limits)
-    caption = "A perfect model would put every row on the dashed line."
-    return Chart("Held-out predictions", caption, x, Axis(f"actual {evidence.target}", x.limits), marks)
+    predicted, actual, names, note = _numbers(evidence)
+    target = evidence.target if len(names) == 1 else "(standardised)"
+    x = Axis.around(f"predicted {target}", predicted, actual)
+    marks = *_clouds(predicted, actual, names), _diagonal(x.limits)
+    caption = f"A perfect model would put every row on the dashed line.{note}"
+    return Chart("Held-out predictions", caption, x, Axis(f"actual {target}", x.limits), marks)
 
 
 def residuals(evidence: Evidence) -> Chart:
-    predicted, actual = _numbers(evidence)
-    x = Axis.around(f"predicted {evidence.target}", predicted)
+    predicted, actual, names, note = _numbers(evidence)
+    x = Axis.around(f"predicted {evidence.target if len(names) == 1 else '(standardised)'}", predicted)
     y = Axis.around("actual − predicted", actual - predicted, 0.0)
     caption = (
         "An even band about zero is good. A curve suggests a missing term, and a funnel means that the "
-        "error's size depends on the prediction."
+        f"error's size depends on the prediction.{note}"
     )
-    return Chart("Held-out residuals", caption, x, y, (_cloud(predicted, actual - predicted), Rule("y", 0)))
+    marks = *_clouds(predicted, actual - predicted, names), Rule("y", 0)
+    return Chart("Held-out residuals", caption, x, y, marks)
+
+
+def gains(evidence: Evidence) -> Chart:
+    cv, index = evidence.validated()
+    family, held = FAMILIES[cv.path.family], cv.held_out
+    if not family.non_negative:
+        raise InputError("This picture needs a model of counts or amounts. Use predictions or roc.")
+    curve = _thinned(*scores.gain_points(held.y, held.predictions[index], held.weights))
+    best = _thinned(*scores.gain_points(held.y, held.y, held.weights))
+    marks = _diagonal((0, 1)), Line(*best, FAINT, "perfect ranking"), Line(*curve, label="this model")
+    caption = (
+        "How much of the total lies in the rows with the highest predictions, any exposure included. "
+        "The dashed line is guessing."
+    )
+    x, y = Axis("share of rows, highest prediction first", _UNIT), Axis(f"share of {evidence.target}", _UNIT)
+    return Chart("Held-out gains", caption, x, y, marks)
+
+
+def events_by_risk(evidence: Evidence) -> Chart:
+    cv, index = evidence.validated()
+    held = cv.held_out
+    risk, share = scores.calibration_points(held.y, held.predictions[index], held.weights)
+    marks = (
+        Rule("y", np.average(held.y, weights=held.weights), label="all rows"),
+        Line(risk, share, width=1.5),
+    )
+    caption = (
+        "Each point is a tenth of the rows, in order of hazard. A rising line means that riskier rows had "
+        "more events. It does not allow for how long each row was followed."
+    )
+    x, y = (
+        Axis.around("predicted relative hazard", risk, log=True),
+        Axis.around("share with an event", share, 0.0),
+    )
+    return Chart("Events by held-out risk", caption, x, y, (*marks, Points(risk, share)))
 
 
 def roc(evidence: Evidence) -> Chart:
@@ -52,11 +90,7 @@ def roc(evidence: Evidence) -> Chart:
     for one in classes:
         false, true = scores.roc_points(one.hit, one.probability, one.weights)
         label = f"{one.name} (AUC {scores.area_under(false, true):.3f})"
-        # Thinned by distance along the curve, so that no corner moves by more than a pixel.
-        steps = np.floor((false + true) * _MOST_CORNERS / 2)
-        changes = steps[1:] != steps[:-1]
-        kept = np.r_[True, changes] | np.r_[changes, True] | (len(steps) <= _MOST_CORNERS)
-        marks.append(Line(false[kept], true[kept], one.colour, label))
+        marks.append(Line(*_thinned(false, true), one.colour, label))
     caption = (
         "AUC is the chance that a row of the class is ranked above a row that is not: 1 is perfect, "
         f"and 0.5, the dashed line, is guessing.{note}"
@@ -66,6 +100,8 @@ def roc(evidence: Evidence) -> Chart:
 
 
 def calibration(evidence: Evidence) -> Chart:
+    if evidence.path.classes is None:
+        return _calibration_of_means(evidence)
     classes, note = _classes(evidence)
     curves = [scores.calibration_points(one.hit, one.probability, one.weights) for one in classes]
     # A rare class's probabilities would huddle in one corner of the unit square.
@@ -80,16 +116,50 @@ def calibration(evidence: Evidence) -> Chart:
     return Chart("Held-out calibration", caption, x, Axis("observed share", x.limits), tuple(marks))
 
 
-def _numbers(evidence: Evidence) -> tuple[Array, Array]:
-    """The predicted and actual values."""
+def _calibration_of_means(evidence: Evidence) -> Chart:
+    """A single count says little, but the mean of many can be set against its prediction."""
+    cv, index = evidence.validated()
+    family, held = FAMILIES[cv.path.family], cv.held_out
+    if not family.non_negative:
+        raise InputError("This picture needs a model of classes, counts or amounts. Use residuals.")
+    curve = scores.calibration_points(held.y, held.predictions[index], held.weights)
+    x = Axis.around(f"mean predicted {evidence.target}", 0.0, *curve)
+    caption = (
+        "Each point is a tenth of the rows, in order of prediction. On the dashed line, their mean is right."
+    )
+    marks = _diagonal(x.limits), Line(*curve, width=1.5), Points(*curve)
+    return Chart("Held-out calibration", caption, x, Axis(f"mean actual {evidence.target}", x.limits), marks)
+
+
+def _thinned(x: Array, y: Array) -> tuple[Array, Array]:
+    """A rising curve in the unit square, by distance along it, so that no corner moves by over a pixel."""
+    steps = np.floor((x + y) * _MOST_CORNERS / 2)
+    changes = steps[1:] != steps[:-1]
+    kept = np.r_[True, changes] | np.r_[changes, True] | (len(steps) <= _MOST_CORNERS)
+    return x[kept], y[kept]
+
+
+def _numbers(evidence: Evidence) -> tuple[Array, Array, list[str], str]:
+    """The predicted and actual values as (targets, rows), each target's label, and a note on them."""
     cv, index = evidence.validated()
     if cv.path.classes is not None:
         raise InputError("This picture needs a numeric target. For classes, use roc or calibration.")
-    predicted, actual = cv.held_out.predictions[index], cv.held_out.y
-    if len(actual) <= MOST_POINTS:
-        return predicted, actual
-    rows = np.random.default_rng(0).choice(len(actual), MOST_POINTS, replace=False)
-    return predicted[rows], actual[rows]
+    if not FAMILIES[cv.path.family].rowwise:
+        raise InputError("A Cox model predicts hazards, not times. Use survival_curves.")
+    held, n = cv.held_out, len(cv.held_out.rows)
+    predicted, actual = (part.reshape(n, -1).T[: len(PALETTE)] for part in (held.predictions[index], held.y))
+    names, note = [""], ""
+    if len(actual) > 1:
+        centre, sd = actual.mean(1, keepdims=True), actual.std(1, keepdims=True)
+        predicted, actual = ((part - centre) / np.where(sd > 0, sd, 1) for part in (predicted, actual))
+        names = [printable(label, LABEL_LENGTH) for label in evidence.labels[: len(actual)]]
+        note = " Each target is in standard deviations from its own mean."
+        if len(names) < len(evidence.labels):
+            note += f" The first {len(names)} of {len(evidence.labels):,} are drawn."
+    if actual.size > MOST_POINTS:
+        rows = np.random.default_rng(0).choice(n, MOST_POINTS // len(actual), replace=False)
+        predicted, actual = predicted[:, rows], actual[:, rows]
+    return predicted, actual, names, note
 
 
 def _classes(evidence: Evidence) -> tuple[list[_OneClass], str]:
@@ -98,8 +168,11 @@ def _classes(evidence: Evidence) -> tuple[list[_OneClass], str]:
     labels, held = cv.path.classes, cv.held_out
     if labels is None:
         raise InputError("This picture needs a model of classes. For a numeric target, use residuals.")
-    y, predicted = held.y.astype(np.intp), held.predictions[index]
-    totals = np.bincount(y, held.weights, len(labels))
+    y, predicted, weights = held.y.astype(np.intp), held.predictions[index], held.weights
+    if (y != held.y).any():  # A share of trials stands for its failures and its successes.
+        y, predicted = np.repeat([0, 1], len(y)), np.tile(predicted, 2)
+        weights = np.r_[weights * (1 - held.y), weights * held.y]
+    totals = np.bincount(y, weights, len(labels))
     if np.count_nonzero(totals) < 2:
         return [], " The held-out rows have only one class, so there is nothing to draw."
     if predicted.ndim == 1:
@@ -113,14 +186,15 @@ def _classes(evidence: Evidence) -> tuple[list[_OneClass], str]:
         if len(columns) < len(labels):
             note += f" The commonest {len(columns)} of {len(labels):,} are drawn."
     return [
-        _OneClass(f"class {printable(labels[k], LABEL_LENGTH)}", colour, y == k, column, held.weights)
+        _OneClass(f"class {printable(labels[k], LABEL_LENGTH)}", colour, y == k, column, weights)
         for (k, column), colour in zip(columns.items(), PALETTE, strict=False)
     ], note
 
 
-def _cloud(x: Array, y: Array) -> Points:
-    crowding = min(1.0, (100 / len(x)) ** 0.3)
-    return Points(x, y, radius=round(1.2 + 2 * crowding, 1), opacity=0.8 * crowding)
+def _clouds(x: Array, y: Array, names: list[str]) -> list[Points]:
+    crowding = min(1.0, (100 / x.size) ** 0.3)
+    radius, opacity = round(1.2 + 2 * crowding, 1), 0.8 * crowding
+    return [Points(*cloud, radius, opacity) for cloud in zip(x, y, PALETTE, names, strict=False)]
 
 
 def _diagonal(ends: tuple[float, float]) -> Line:

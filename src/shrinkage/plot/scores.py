@@ -1,4 +1,4 @@
-"""Weighted ROC and calibration curves of probabilities against what happened."""
+"""Weighted ROC, gain and calibration curves of predictions against what happened."""
 
 import numpy as np
 
@@ -12,6 +12,13 @@ def roc_points(hit: Array, probability: Array, weights: Array) -> tuple[Array, A
     _, rank = np.unique(-probability, return_inverse=True)
     false, true = (np.r_[0, np.bincount(rank, weights * mask).cumsum()] for mask in (~hit, hit))
     return false / false[-1], true / true[-1]
+
+
+def gain_points(actual: Array, predicted: Array, weights: Array) -> tuple[Array, Array]:
+    """The share of the rows and their share of the target's total, from the highest prediction down."""
+    _, rank = np.unique(-predicted, return_inverse=True)
+    rows, total = (np.r_[0, np.bincount(rank, part).cumsum()] for part in (weights, weights * actual))
+    return rows / rows[-1], total / (total[-1] or 1.0)
 
 
 def area_under(false_rate: Array, true_rate: Array) -> float:

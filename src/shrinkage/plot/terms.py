@@ -8,22 +8,36 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.plot.text import printable
 
+# What e^coefficient is, in the families whose link is a logarithm.
+RATIOS = {
+    "binomial": "odds ratio",
+    "multinomial": "odds ratio",
+    "poisson": "rate ratio",
+    "negative_binomial": "rate ratio",
+    "gamma": "mean ratio",
+    "tweedie": "mean ratio",
+    "cox": "hazard ratio",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Term t is entry t of an (outputs, features) array of coefficients, read row by row."""
+    """Term t is entry t of an (outputs, features) array of coefficients, read row by row.
+
+    `labels` name the outputs: the classes, or the targets.
+    """
 
     feature_names: Sequence[str] | None
     sds: Array
-    classes: Array | None
+    labels: Array | Sequence[str] | None
     outputs: int
 
     def name(self, term: int, limit: int) -> str:
         output, feature = divmod(term, len(self.sds))
         name = printable(self.feature_names[feature], limit) if self.feature_names else f"x{feature}"
-        if self.classes is None or self.outputs == 1:
+        if self.labels is None or self.outputs == 1:
             return name
-        return f"{name} [{printable(self.classes[output], limit // 2)}]"
+        return f"{name} [{printable(self.labels[output], limit // 2)}]"
 
     def standardised(self, coef: Array, terms: Array) -> Array:
         """Each term's effect for one standard deviation of its feature."""
@@ -43,8 +57,15 @@ def largest_first(sizes: Array, count: int) -> Array:
     return top[np.argsort(-sizes[top], kind="stable")]
 
 
-def odds_ratios(coef: Array, terms: Array) -> Array:
-    """The factor on a class's odds against the other class, or against the others' geometric mean."""
+def output_labels(classes: Array | None, targets: Sequence[str], outputs: int) -> Array | Sequence[str]:
+    """The classes, or else the targets' names. Those of an array are y0, y1 and so on."""
+    if classes is not None:
+        return classes
+    return targets if len(targets) == outputs else [f"y{k}" for k in range(outputs)]
+
+
+def ratios(coef: Array, terms: Array) -> Array:
+    """e^coefficient. Of several classes, the factor on one's odds against the others' geometric mean."""
     log_odds, outputs = coef.ravel()[terms], len(coef)
     if outputs > 1:
         log_odds = log_odds - (coef[:, terms % coef.shape[1]].sum(0) - log_odds) / (outputs - 1)

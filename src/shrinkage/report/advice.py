@@ -2,6 +2,7 @@
 
 from shrinkage.api.model import Model
 from shrinkage.diagnosis.findings import Findings, Remedy
+from shrinkage.plot.evidence import compares_with_training
 from shrinkage.plot.text import number, percent, printable
 from shrinkage.report.words import NAME_LENGTH, error_name, with_se
 
@@ -67,9 +68,10 @@ def describe(found: Findings) -> str:
 
 
 def from_own_curve(model: Model) -> list[str]:
-    """What a cross-validated model's own errors show, where there is no diagnosis."""
+    """What a model's training and held-out errors show, if it has both on one scale."""
     error, cv = model.held_out_error, model.cv
-    assert error is not None
+    if error is None or not compares_with_training(model.family, error.name):
+        return []
     close = model.training_error >= (1 - _SMALL_GAP) * error.mean
     sentences = [
         f"The {error_name(model)} is {number(model.training_error)} on the training rows and "

@@ -6,9 +6,9 @@ import numpy as np
 
 from shrinkage.api.model import Model
 from shrinkage.arrays import Array
-from shrinkage.plot.terms import Terms, odds_ratios
+from shrinkage.plot.terms import RATIOS, Terms, ratios
 from shrinkage.plot.text import counted, number
-from shrinkage.report.words import CLASSES_NAMED, NAME_LENGTH, with_se
+from shrinkage.report.words import CLASSES_NAMED, NAME_LENGTH, labels, output_kind, with_se
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,12 @@ class Row:
 
 class CoefficientTable:
     def __init__(self, model: Model, limit: int) -> None:
-        self._terms = Terms(model.given_names, model.sds, model.classes, len(model.coef))
-        self._limit, self._has_odds = limit, model.classes is not None
-        first = "feature" if len(model.coef) == 1 else "feature [class]"
+        self._terms = Terms(model.given_names, model.sds, labels(model), len(model.coef))
+        self._limit, self._ratio = limit, RATIOS.get(model.family)
+        first = "feature" if len(model.coef) == 1 else f"feature [{output_kind(model)}]"
         self._errors = model.standard_errors
         errors = ["standard error"] * (self._errors is not None)
-        self.headings = (first, "coefficient", *errors, "standardised", *["odds ratio"] * self._has_odds)
+        self.headings = (first, "coefficient", *errors, "standardised", *filter(None, [self._ratio]))
 
     def name(self, term: int) -> str:
         return self._terms.name(term, NAME_LENGTH)
@@ -41,7 +41,7 @@ class CoefficientTable:
             coef.ravel()[terms],
             *errors,
             sizes,
-            *([odds_ratios(coef, terms)] if self._has_odds else []),
+            *([ratios(coef, terms)] if self._ratio else []),
         ]
         rows = zip(terms.tolist(), np.column_stack(columns).tolist(), sizes.tolist(), strict=True)
         return [Row(term, tuple(map(_cell, row)), size) for term, row, size in rows]

@@ -13,6 +13,7 @@ from shrinkage.families import FAMILIES
 from shrinkage.plot import along_path, curves, held_out, svg
 from shrinkage.plot.chart import Chart
 from shrinkage.plot.evidence import Evidence
+from shrinkage.plot.terms import RATIOS
 from shrinkage.plot.text import counted, number, printable
 from shrinkage.report import advice, words
 from shrinkage.report.slider import Slider, build_slider
@@ -38,6 +39,7 @@ def render(model: Model, diagnosis: Findings | None = None) -> str:
         diagnosis=diagnosis,
         diagnosis_charts=charts,
         slider=slider,
+        ratio=RATIOS.get(model.family),
         leaders=_leaders(model, slider),
         typical_miss=_typical_miss(model),
         path_charts=_path_charts(evidence) if evidence and len(slider.stops) > 1 else [],
@@ -69,12 +71,17 @@ def _environment() -> Environment:
 def _path_charts(evidence: Evidence) -> list[Chart]:
     charts = [along_path.cv_curve(evidence)] if evidence.cv else []
     charts.append(along_path.coefficient_path(evidence))
-    if evidence.path.classes is not None:
-        charts.append(along_path.odds_ratio_path(evidence))
+    if evidence.path.family in RATIOS:
+        charts.append(along_path.ratio_path(evidence))
     return charts
 
 
 def _held_out_charts(evidence: Evidence) -> list[Chart]:
+    family = FAMILIES[evidence.path.family]
+    if not family.rowwise:
+        return [held_out.events_by_risk(evidence)]
+    if family.non_negative:
+        return [held_out.calibration(evidence), held_out.gains(evidence)]
     if evidence.path.classes is None:
         return [held_out.predictions(evidence), held_out.residuals(evidence)]
     return [held_out.roc(evidence), held_out.calibration(evidence)]
@@ -88,8 +95,9 @@ def _leaders(model: Model, slider: Slider) -> list[tuple[str, str]]:
 
 def _typical_miss(model: Model) -> float | None:
     """A squared error in the target's own units."""
-    error = model.held_out_error
-    return error.mean**0.5 if error and FAMILIES[model.family].quadratic else None
+    error = model.nested_error or model.held_out_error
+    squared = error and error.name == FAMILIES["gaussian"].error_name and len(model.coef) == 1
+    return error.mean**0.5 if error and squared and model.classes is None else None
 
 
 def _columns(model: Model) -> list[tuple[str, str, str]]:

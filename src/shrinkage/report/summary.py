@@ -10,6 +10,7 @@ import numpy as np
 
 from shrinkage.api.model import Model
 from shrinkage.arrays import Array
+from shrinkage.families import FAMILIES
 from shrinkage.plot.text import number
 from shrinkage.report import words
 from shrinkage.report.coefficients import CoefficientTable
@@ -27,7 +28,7 @@ class Summary(str):
     def __new__(cls, model: Model) -> Self:
         paragraphs = [
             [f"Warning: {sentence}" for sentence in words.giveaways(model, _COLUMNS_SHOWN)],
-            [words.title(model), *words.setting(model), words.choice(model)],
+            [words.title(model), *words.setting(model), words.choice(model), *words.refinements(model)],
             _errors(model),
             _features(model),
             [*words.omissions(model, _COLUMNS_SHOWN), words.certificate(model)],
@@ -43,10 +44,10 @@ class Summary(str):
         return type(self), (self._model,)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values. Every feature has a coefficient; with several outputs, one for each class."""
+        """Plain JSON values. Every feature has a coefficient; with several outputs, one for each."""
         model, error = self._model, self._model.held_out_error
         classes = None if model.classes is None else plain(model.classes)
-        labels = None if classes is None or len(model.coef) == 1 else list(map(str, classes))
+        labels = None if len(model.coef) == 1 else list(map(str, plain(words.labels(model))))
         intercept, coefficients = _by_name(model, labels, np.column_stack([model.intercept, model.coef]))
         errors = None
         if model.standard_errors is not None:
@@ -55,6 +56,13 @@ class Summary(str):
         facts = {
             "family": model.family,
             "target": model.target,
+            "targets": model.targets,
+            "shape": model.shape,
+            "blend": model.blend,
+            "adaptive": model.adaptive,
+            "bounded": model.bounded,
+            "grouped": model.grouped,
+            "ties": model.ties,
             "log_target": model.log_target,
             "l1_ratio": float(model.l1_ratio),
             "lam": model.lam,
@@ -66,7 +74,7 @@ class Summary(str):
             "rows_without_target": model.rows_without_target,
             "features": len(model.sds),
             "features_kept": words.n_kept(model.coef),
-            "error_name": words.error_name(model),
+            "error_name": FAMILIES[model.family].error_name,
             "training_error": model.training_error,
             "null_error": model.null_error,
             "gap": model.gap,
@@ -77,6 +85,7 @@ class Summary(str):
             "giveaways": list(model.giveaways),
             **plain(facts),
             "held_out_error": plain(asdict(error)) if error else None,
+            "nested_error": plain(asdict(model.nested_error)) if model.nested_error else None,
             "left_out": words.left_out(model),
             "classes": classes,
             "intercept": intercept,
@@ -86,7 +95,7 @@ class Summary(str):
 
 
 def _by_name(model: Model, labels: list[str] | None, table: Array) -> tuple[Any, dict[str, Any]]:
-    """The intercept's value and each feature's, from (outputs, 1 + features); with `labels`, by class."""
+    """The intercept's value and each feature's, from (outputs, 1 + features); with `labels`, by output."""
     values = (
         table[0].tolist()
         if labels is None
@@ -109,12 +118,16 @@ def plain(value: Any) -> Any:
 
 def _errors(model: Model) -> list[str]:
     if error := model.held_out_error:
-        heading = f"Cross-validated {words.error_name(model)} (± standard error):"
+        direction = "; higher is better" * error.higher_is_better
+        heading = f"Cross-validated {words.error_name(model)} (± standard error{direction}):"
         ours, null = words.with_se(error.mean, error.se), words.with_se(error.null_mean, error.null_se)
     else:
         heading = f"Training {words.error_name(model)}:"
         ours, null = number(model.training_error), number(model.null_error)
-    return [heading, *_aligned([("this model", ours), (words.baseline(model), null)]), words.verdict(model)]
+    rows = [("this model", ours), (words.baseline(model), null)]
+    if nested := model.nested_error:
+        rows.insert(1, ("nested: to expect on new rows", words.with_se(nested.mean, nested.se)))
+    return [heading, *_aligned(rows), words.verdict(model)]
 
 
 def _features(model: Model) -> list[str]:
@@ -124,8 +137,7 @@ def _features(model: Model) -> list[str]:
     lines = [f"{kept}, by standardised size:", *_aligned([table.headings, *rows])] if rows else [f"{kept}."]
     if rest := table.rest(model.coef):
         lines.append(f"  {rest}")
-    if model.fit_intercept:
-        label = "Intercept" if len(model.coef) == 1 else "Intercepts, by class"
+    if label := words.intercept_label(model):
         lines.append(f"{label}: {table.intercept(model.intercept)}")
     return lines
 

@@ -1,18 +1,30 @@
 """The sentences that the summary and the page share. Every name in them is already printable."""
 
 import math
+from collections.abc import Sequence
 
-from shrinkage.api.model import Model
+from shrinkage.api.model import HeldOutError, Model
 from shrinkage.arrays import Array
 from shrinkage.families import FAMILIES
+from shrinkage.plot.evidence import compares_with_training, has_intercept
+from shrinkage.plot.terms import output_labels
 from shrinkage.plot.text import counted, number, percent, printable
 
 NAME_LENGTH = 80
 CLASSES_NAMED = 8
-_RULES = {
-    "cv": "for the least held-out error",
-    "1se": "as the largest within one standard error of the least held-out error",
+_TARGETS_NAMED = 4
+_RULES = {"cv": "for", "1se": "as the largest within one standard error of"}
+_KINDS = {
+    "gaussian": "",
+    "multigaussian": "",
+    "binomial": "logistic ",
+    "multinomial": "multinomial logistic ",
+    "poisson": "Poisson ",
+    "negative_binomial": "negative binomial ",
+    "tweedie": "Tweedie ",
+    "cox": "Cox ",
 }
+_SHAPES = {"tweedie": "power", "negative_binomial": "dispersion"}
 _CRITERIA = {"aic": "the least AIC", "bic": "the least BIC", "evidence": "the greatest marginal likelihood"}
 _SOLVERS = {
     "normal": "the normal equation",
@@ -29,26 +41,51 @@ def quoted(name: object) -> str:
 
 def title(model: Model) -> str:
     penalty = {0.0: "Ridge", 1.0: "Lasso"}.get(model.l1_ratio, "Elastic net")
-    kind = {"gaussian": "", "binomial": "logistic ", "multinomial": "multinomial logistic "}
-    target = f" of {target_name(model)}" if model.target is not None or model.log_target else ""
-    return f"{penalty} {kind.get(model.family, f'{model.family} ')}regression{target}"
+    named = model.target is not None or model.log_target or model.targets
+    target = f" of {target_name(model)}" if named else ""
+    return f"{penalty} {_KINDS.get(model.family, f'{model.family} ')}regression{target}"
+
+
+def has_several_targets(model: Model) -> bool:
+    return model.classes is None and len(model.coef) > 1
+
+
+def labels(model: Model) -> Array | Sequence[str]:
+    return output_labels(model.classes, model.targets, len(model.coef))
+
+
+def output_kind(model: Model) -> str:
+    return "target" if model.classes is None else "class"
+
+
+def _listed(names: Array | Sequence[str], limit: int) -> str:
+    more = len(names) - limit
+    return ", ".join(map(quoted, names[:limit])) + (f" and {more:,} more" if more > 0 else "")
 
 
 def target_name(model: Model) -> str:
     name = "the target" if model.target is None else quoted(model.target)
+    if has_several_targets(model):
+        name = _listed(labels(model), _TARGETS_NAMED)
+    elif len(model.targets) > 1:  # Cox's time comes just before its event.
+        name = quoted(model.targets[-2])
     return f"the log of {name}" if model.log_target else name
 
 
 def predicted(model: Model) -> str:
     """What a positive coefficient raises."""
+    if model.family == "cox":
+        return "the hazard"
     if model.classes is None:
-        return "the prediction"
+        return "that target" if has_several_targets(model) else "the prediction"
     return f"the probability of {quoted(model.classes[1])}" if len(model.coef) == 1 else "its class's score"
 
 
 def setting(model: Model) -> list[str]:
     """What was fitted, and to what."""
     mix = f", l1_ratio {model.l1_ratio:g}" if 0 < model.l1_ratio < 1 else ""
+    if model.family in _SHAPES and model.shape is not None:
+        mix = f", {_SHAPES[model.family]} {model.shape:g}{mix}"
     size = f"{counted(model.rows, 'row')} and {counted(model.n_inputs, 'feature')}"
     sentences = [f"Fitted to {size} (family {model.family}{mix}).", *_expansion(model)]
     if model.solver in _SOLVERS:
@@ -57,17 +94,29 @@ def setting(model: Model) -> list[str]:
     if model.classes is not None and len(model.coef) == 1:
         sentences.append(f"It predicts {predicted(model)} rather than {quoted(model.classes[0])}.")
     elif model.classes is not None:
-        named = ", ".join(map(quoted, model.classes[:CLASSES_NAMED]))
-        more = len(model.classes) - CLASSES_NAMED
-        sentences.append(f"The classes are {named}{f' and {more:,} more' if more > 0 else ''}.")
+        sentences.append(f"The classes are {_listed(model.classes, CLASSES_NAMED)}.")
+    elif has_several_targets(model):
+        sentences.append("The error is the sum over the targets, each in its own units.")
+    elif model.baseline:
+        sentences.append(_survival(model))
     if model.log_target:
         sentences.append(
             "Coefficients and errors are for the natural logarithm of the target, "
             "on which 0.01 is a change of about 1%."
         )
     if model.has_offset:
-        sentences.append("An offset was given, and predictions need one too.")
+        given = (
+            f"The offset is {quoted(model.offset_column)}" if model.offset_column else "An offset was given"
+        )
+        sentences.append(f"{given}, and predictions need one too.")
     return sentences
+
+
+def _survival(model: Model) -> str:
+    event = f"The event is {quoted(model.targets[-1])}, with" if model.targets else "With"
+    strata = f" Each of {len(model.baseline):,} strata has its own baseline." * (len(model.baseline) > 1)
+    ties = f"{printable(model.ties).capitalize()}'s rule for ties"
+    return f"{event} {ties}.{strata} A hazard ratio above 1 brings the event sooner."
 
 
 def _expansion(model: Model) -> list[str]:
@@ -98,7 +147,61 @@ def choice(model: Model) -> str:
     if error is None or model.chosen_by not in _RULES:
         return f"{lam}, chosen by {printable(model.chosen_by)}."
     folds = "leave-one-out" if error.n_folds == model.rows else f"{error.n_folds:,}-fold"
-    return f"{lam}, chosen by {folds} cross-validation {_RULES[model.chosen_by]}."
+    best = (
+        f"the greatest held-out {error_name(model)}" if error.higher_is_better else "the least held-out error"
+    )
+    return f"{lam}, chosen by {folds} cross-validation {_RULES[model.chosen_by]} {best}."
+
+
+def refinements(model: Model) -> list[str]:
+    """What was done beyond the plain penalty."""
+    sentences = []
+    if model.bounded:
+        sentences.append("The coefficients are held within the given bounds.")
+    if model.grouped:
+        sentences.append("Coefficients are kept or dropped in groups.")
+    if model.adaptive:
+        sentences.append("Adaptive: a feature that a first fit found strong is penalised less.")
+    if model.blend < 1:
+        sentences.append(
+            f"Relaxed with blend {model.blend:g}: that share of the penalised fit, and the rest from an "
+            "unpenalised refit of its features."
+        )
+    elif model.cv and model.cv.by_blend:
+        sentences.append(
+            "Relaxing did not help on held-out rows, so the blend is 1: the penalised fit alone."
+        )
+    return sentences
+
+
+def nested(model: Model) -> str:
+    """Empty if there was no nested cross-validation."""
+    if (error := model.nested_error) is None:
+        return ""
+    return (
+        f"With every choice made again inside each of {counted(error.n_folds, 'outer fold')}, the "
+        f"{printable(error.name)} is {with_se(error.mean, error.se)}: expect that on new rows."
+    )
+
+
+def measures(model: Model) -> str:
+    """What the held-out and training figures are."""
+    error, loss = model.held_out_error, FAMILIES[model.family].error_name
+    if error is None or compares_with_training(model.family, error.name):
+        return f"The error is the {loss}."
+    if error.name == loss:
+        return f"The error is the {loss}; held out it has larger risk sets, so the two do not compare."
+    better = "higher" if error.higher_is_better else "lower"
+    return (
+        f"The training error is the {loss}. Held out it is the {error_name(model)}, where {better} is better."
+    )
+
+
+def intercept_label(model: Model) -> str:
+    """Empty if the model has none."""
+    if not has_intercept(model):
+        return ""
+    return "Intercept" if len(model.coef) == 1 else f"Intercepts, by {output_kind(model)}"
 
 
 def error_name(model: Model) -> str:
@@ -107,7 +210,7 @@ def error_name(model: Model) -> str:
 
 
 def baseline(model: Model) -> str:
-    return "intercept-only model" if model.fit_intercept else "model with no features"
+    return "intercept-only model" if has_intercept(model) else "model with no features"
 
 
 def with_se(mean: float, se: float) -> str:
@@ -115,23 +218,31 @@ def with_se(mean: float, se: float) -> str:
     return f"{number(mean)} ± {number(se, 2)}" if math.isfinite(se) else number(mean)
 
 
+def _gain(error: HeldOutError) -> float:
+    """Positive where the model beats the one with no features."""
+    return error.mean - error.null_mean if error.higher_is_better else error.null_mean - error.mean
+
+
 def is_useless(model: Model) -> bool:
-    error = model.held_out_error
-    return not model.coef.any() or (error is not None and not error.mean < error.null_mean)
+    error = model.nested_error or model.held_out_error
+    return not model.coef.any() or (error is not None and not _gain(error) > 0)
 
 
 def verdict(model: Model) -> str:
     """Whether the model is of any use on rows that it has not seen."""
-    error = model.held_out_error
+    error = model.nested_error or model.held_out_error
     if error is None:
         return (
             "Nothing was cross-validated, and the training error flatters a model. Use lam='cv' to test it."
         )
     if is_useless(model):
         return f"On held-out rows it predicts no better than the {baseline(model)}."
-    share = percent(1 - error.mean / error.null_mean)
-    sentence = f"On held-out rows its {error_name(model)} is {share} below that of the {baseline(model)}"
-    if error.null_mean - error.mean <= error.se:
+    if error.higher_is_better or error.mean < 0:
+        against = f"{number(error.mean, 3)}, against {number(error.null_mean, 3)} for"
+    else:
+        against = f"{percent(1 - error.mean / error.null_mean)} below that of"
+    sentence = f"On held-out rows its {printable(error.name)} is {against} the {baseline(model)}"
+    if _gain(error) <= error.se:
         return f"{sentence}. That is within one standard error, so it may be chance."
     return f"{sentence}."
 
