@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from reference import Objective, fixed_folds, make
 from sklearn import metrics
+from sklearn.model_selection import KFold, cross_val_score
 
 import shrinkage as sh
 
@@ -118,12 +119,22 @@ def test_scores_equal_scikit_learns(family, scoring, measure):
     assert expected.mean(0)[cv.index_min] == pytest.approx(best(expected.mean(0)))
 
 
-def test_the_nested_error_is_that_of_the_whole_procedure_on_unseen_rows():
-    """On noise the least of many held-out errors is flattered, and the nested one must not be."""
-    flattered, nested = [], []
-    for seed in range(8):
-        rng = np.random.default_rng(seed)
-        model = sh.Lasso(nested=True, cv=5).fit(rng.normal(size=(40, 60)), rng.normal(size=40))
-        flattered.append(model.cv_.mean.min())
-        nested.append(model.nested_.mean)
-    assert np.mean(nested) > 1.02 * np.mean(flattered)
+@pytest.mark.parametrize("options", [{}, {"adaptive": True}, {"relax": True}], ids=str)
+def test_the_nested_error_is_that_of_the_whole_procedure_on_unseen_rows(options):
+    X, y = make("gaussian", p=30)
+    lasso = sh.Lasso(cv=KFold(4), **options)
+    separate = -cross_val_score(lasso, X, y, cv=KFold(4), scoring="neg_mean_squared_error")
+    assert lasso.set_params(nested=True).fit(X, y).nested_.mean == pytest.approx(separate.mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("ties", ["breslow", "efron"])
+def test_a_cox_fold_is_judged_by_what_its_rows_add_to_the_partial_likelihood(ties):
+    X, y = make("start_stop")
+    cv = sh.cv_path(X, y, "cox", lams=LAMS, cv=FOLDS, ties=ties, tol=1e-10)
+    for errors, (train, test) in zip(cv.fold_errors, FOLDS, strict=True):
+        path = sh.fit_path(X[train], y[train], "cox", lams=LAMS, ties=ties, tol=1e-10)
+        whole, part = Objective(X, y, "cox", ties=ties), Objective(X[train], y[train], "cox", ties=ties)
+        added = [
+            len(X) * whole.value(coef, 0, 0) - len(train) * part.value(coef, 0, 0) for coef in path.coefs
+        ]
+        np.testing.assert_allclose(errors, 2 * np.array(added) / len(test), rtol=1e-5)
