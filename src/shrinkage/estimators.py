@@ -150,6 +150,8 @@ class Estimator(BaseEstimator):
         if model.classes is not None:
             self.classes_ = model.classes
         single = model.classes is None and len(model.coef) == 1
+        self.coef_: Any
+        self.intercept_: Any
         self.coef_, self.intercept_ = (
             (model.coef[0], model.intercept[0]) if single else (model.coef, model.intercept)
         )

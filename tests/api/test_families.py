@@ -174,9 +174,21 @@ def test_predictions_along_the_path_are_those_of_a_fit_there():
         (lambda: sh.LogisticRegression().fit(X, COUNTS, trials=9), "share of successes"),
         (lambda: sh.fit_path(X, Y, power=1.2), "for the tweedie family"),
         (lambda: sh.robustness(sh.Lasso(0.1, adaptive=True), X, Y), "adaptive"),
+        (lambda: sh.fit_path("rows.csv", "y", "negative_binomial"), "cannot be streamed"),
         (lambda: sh.cost(np.zeros(5), X, SURVIVAL, "cox"), "cox family"),
     ],
 )
 def test_a_refusal_names_its_cause(call, cause):
     with pytest.raises(sh.InputError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("levels", [3, 600])
+def test_without_a_penalty_an_unseen_level_takes_the_mean_effect(levels, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"town": [f"t{k}" for k in rng.integers(levels, size=4000)]})
+    y, weights = rng.normal(size=4000), rng.uniform(1, 2, 4000)
+    sh.Ridge(0).fit(table, y, weights).save(tmp_path / "m.json")
+    with pytest.warns(sh.DataWarning, match="unseen"):
+        predicted = sh.load(tmp_path / "m.json").predict(pd.concat([table, pd.DataFrame({"town": ["new"]})]))
+    assert predicted[-1] == pytest.approx(np.average(y, weights=weights))

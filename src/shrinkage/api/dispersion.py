@@ -21,8 +21,8 @@ from shrinkage.selection.cross_validation import Plan, cross_validate
 
 # The estimate is flat in lam near its best, so few folds and every fourth value are enough.
 _FOLDS, _STRIDE = 5, 4
-# At the least, the variance is within 0.1% of Poisson's; a smaller α would only lose digits.
-_LEAST, _MOST = 1e-3, 1e4
+# At the least, the variance is within 1% of Poisson's; a smaller α would only lose digits.
+_LEAST, _MOST = 1e-2, 1e4
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -24,6 +24,10 @@ from shrinkage.path.training import Training, choose_route
 from shrinkage.results import CrossValidation, Path
 from shrinkage.selection.cross_validation import Plan, Validated, cross_validate
 
+# A deviance is a difference of large terms. Under this share of the null's it is rounding, even negative,
+# and must not choose lam.
+_LEAST_DEVIANCE = 1e-10
+
 
 def fit_path(
     X: Any,
@@ -231,6 +235,8 @@ def validate_degrees(prepared: Prepared, options: Options) -> tuple[Prepared, Va
     )
     prepared = replace(prepared, data=replace(prepared.data, blends=(validated.result.path.blend,)))
     result = validated.result
+    if prepared.data.family.non_negative and not scoring:
+        result = replace(result, mean=np.maximum(result.mean, _LEAST_DEVIANCE * result.null_mean))
     path, held_out = finish(result.path, prepared, options.tol, result.fold_gaps), result.held_out
     if prepared.rows.offset is not None and prepared.data.family.quadratic:
         offset = prepared.rows.offset[held_out.rows].reshape(-1, *[1] * (held_out.y.ndim - 1))

@@ -54,6 +54,13 @@ def shape_of(chunk: Chunk) -> tuple[tuple[str, ...] | None, int]:
 
 
 def survey(given: Observations, options: Options, folds: bool) -> Surveyed:
+    if options.family == "negative_binomial":
+        raise InputError(
+            "The negative_binomial family cannot be streamed, because its dispersion is estimated in memory. "
+            "Use the poisson family, or pass a dataframe or an array."
+        )
+    if len(options.l1_ratios) > 1:
+        raise InputError("A list for l1_ratio cannot be streamed. Give one number, or pass data in memory.")
     device = gpu() if options.device == "cuda" else None
     beside, count = _beside(given, options, folds)
     categorical = [options.categorical] if isinstance(options.categorical, str) else options.categorical
@@ -263,7 +270,7 @@ class _Planner:
             family=family,
             factors=factors,
             n_features=p,
-            l1_ratio=float(options.l1_ratio),
+            l1_ratio=float(options.l1_ratios[0]),
             standardize=bool(options.standardize),
             fit_intercept=bool(options.fit_intercept),
             rules=encoding.rules() if encoding else ColumnRules(),

@@ -1,7 +1,7 @@
 """What is done to one input column: learnt from its training cells, then applied to any others."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import ClassVar, TypeAlias
@@ -89,6 +89,8 @@ class CategoryColumn:
     name: str
     levels: tuple[str, ...]
     has_reference: bool
+    # Each indicator's training mean, which an unseen level takes where no penalty centres the effects.
+    shares: tuple[float, ...] = ()
     kind: ClassVar[str] = "category"
 
     @property
@@ -218,7 +220,11 @@ class Learner:
             reason = f"every row has the same value, {levels[0]!r}" if levels[0] else "it has no values"
             return LeftOutColumn(cells.name, reason), None
         column = CategoryColumn(cells.name, tuple(levels), self.drop_reference or len(levels) == 2)
-        return column, cells.spread(column.features(texts))
+        features = cells.spread(column.features(texts))
+        if self.drop_reference:
+            totals = np.bincount(features.astype(np.intp) + 1, self.weights, len(levels))
+            column = replace(column, shares=tuple((totals[1:] / totals.sum()).tolist()))
+        return column, features
 
 
 def _is_saved_index(name: str, values: Array) -> bool:

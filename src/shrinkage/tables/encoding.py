@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.design.rules import ColumnRules
@@ -119,11 +120,26 @@ class Encoding:
                 read[position] = column.read(cells)
         matrix = self._assemble(frame, sources, read)
         if unseen:
+            matrix = self._unseen_at_means(matrix, read)
             more = f"; and {len(unseen) - NAMES_SHOWN} more columns" if len(unseen) > NAMES_SHOWN else ""
             places = "; ".join(unseen[:NAMES_SHOWN]) + more
             warnings.warn(
                 f"Levels unseen in training contribute nothing: {places}.", DataWarning, stacklevel=2
             )
+        return matrix
+
+    def _unseen_at_means(self, matrix: Any, read: dict[int, Array]) -> DenseOrSparse:
+        """With no indicator set, an unseen level would be predicted as the reference level."""
+        for position, features in read.items():
+            if isinstance(column := self.column(position), CategoryColumn) and column.shares:
+                shares = np.zeros(matrix.shape[1])
+                shares[self.starts[position] : self.starts[position + 1]] = column.shares
+                if isinstance(matrix, np.ndarray):
+                    matrix[features == UNSEEN] += shares
+                else:
+                    matrix = matrix + sparse.csc_array(
+                        1.0 * (features == UNSEEN)[:, None]
+                    ) @ sparse.csc_array(shares[None])
         return matrix
 
     def _locate(self, frame: Frame) -> Array:

@@ -34,6 +34,10 @@ _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "day_first": (lambda value: value is None or type(value) is bool, "true, false or null"),
     "levels": (_are_levels, "a list of two or more distinct texts"),
     "has_reference": (lambda value: type(value) is bool, "true or false"),
+    "shares": (
+        lambda value: isinstance(value, list) and all(type(x) in (int, float) and 0 <= x <= 1 for x in value),
+        "a list of numbers from 0 to 1",
+    ),
     "reason": (_is_text, "text"),
 }
 
@@ -51,11 +55,15 @@ def from_record(record: Any, position: int) -> Column:
     kind = record.get("kind") if isinstance(record, dict) else None
     if not isinstance(kind, str) or kind not in _KINDS:
         raise Damage(f"column {position + 1} has no known 'kind'")
+    if kind == CategoryColumn.kind:
+        record = {"shares": []} | record
     if record.keys() != {"kind", *_FIELDS[kind]}:
         raise Damage(f"column {position + 1} must have exactly the keys {['kind', *_FIELDS[kind]]}")
     for name in _FIELDS[kind]:
         is_valid, expected = _CHECKS[name]
         if not is_valid(record[name]):
             raise Damage(f"{name!r} of column {position + 1} must be {expected}")
+    if record.get("shares") and len(record["shares"]) != len(record["levels"]) - record["has_reference"]:
+        raise Damage(f"'shares' of column {position + 1} must have a number for each indicator")
     values = [record[name] for name in _FIELDS[kind]]
     return _KINDS[kind](*(tuple(value) if isinstance(value, list) else value for value in values))

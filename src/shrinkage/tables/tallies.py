@@ -161,4 +161,8 @@ def with_means(encoding: Encoding, means: Array) -> Encoding:
         else column
         for position, column in encoding.special.items()
     }
+    for position, column in special.items():
+        if isinstance(column, CategoryColumn) and column.shares:
+            first, stop = encoding.starts[position : position + 2]
+            special[position] = replace(column, shares=tuple(means[first:stop].clip(0, 1).tolist()))
     return Encoding(encoding.names, np.where(np.isnan(encoding.means), np.nan, own), special)
