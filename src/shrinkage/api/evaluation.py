@@ -13,6 +13,7 @@ from shrinkage.api.targets import checked_amounts
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family
+from shrinkage.plot.scores import area_under, roc_points
 from shrinkage.tables.levels import level_text, loose_key
 from shrinkage.tables.names import list_names
 
@@ -88,7 +89,7 @@ def _deviance_scores(
     predicted = family.mean(eta)
     return {
         "mean_deviance": own,
-        "deviance_explained": 1 - own / null if null > _ROUNDING * family.unit(shares @ y) else None,
+        "deviance_explained": 1 - own / null if null > _ROUNDING * family.unit(float(shares @ y)) else None,
         "mean_actual": float(shares @ y),
         "mean_predicted": float(shares @ predicted),
         **_number_scores(y, predicted, shares),
@@ -141,10 +142,9 @@ def _class_scores(codes: Array, eta: Array, shares: Array) -> dict[str, float | 
 
 def _auc(codes: Array, scores: Array, shares: Array) -> float | None:
     """The chance that a row of the second class outscores one of the first; a tie counts half."""
-    from shrinkage.selection.scoring import area_under_roc
-
-    area = area_under_roc(scores, shares * (codes == 1), shares * (codes == 0))
-    return None if np.isnan(area) else area
+    if not np.ptp(codes[shares > 0]):
+        return None
+    return area_under(*roc_points(codes == 1, scores, shares))
 
 
 def _class_codes(classes: Array, rows: Rows, name: str) -> Array:

@@ -7,6 +7,7 @@ from typer import Option
 
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
+from shrinkage.errors import InputError
 
 if TYPE_CHECKING:
     from shrinkage.api.model import Model
@@ -144,6 +145,7 @@ def fit(
     """Fit a model to a table and print its summary."""
     # A parameter with the name of a field of `Options` reaches the fit as it is.
     given = dict(locals())
+    from shrinkage.api.limits import BASIC
     from shrinkage.api.options import Options
     from shrinkage.cli import streamed
     from shrinkage.cli.settings import for_streaming, implied_family, settings_of
@@ -154,6 +156,8 @@ def fit(
     settings = settings_of(given)
     # A mistyped option is refused before a large file is read.
     Options.pick(settings | {"family": _likely_family(settings) if family == "auto" else family})
+    if diagnose and (trials or family not in ("auto", "logistic", *BASIC)):
+        raise InputError("--diagnose is for least squares and for classes. Leave it out.")
     if streamed.is_wanted(given):
         outputs.deliver(streamed.fit(for_streaming(given), settings), out, json)
         return

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from shrinkage.api.model import Model
 from shrinkage.api.rows import refuse
 from shrinkage.arrays import Array
 from shrinkage.errors import DataWarning, InputError
@@ -22,6 +23,11 @@ from shrinkage.tables.target import read_target
 def _numbers(series: pl.Series, decimal: str | None) -> Array:
     """NaN where a cell is missing."""
     return read_target(series, series.name, "numbers", decimal).values
+
+
+def check_offset(model: Model, given: Mapping[str, Any]) -> None:
+    if model.has_offset and not (given["offset"] or given["exposure"] or model.offset_column):
+        raise InputError("This model was fitted with an offset. Name its column with --offset or --exposure.")
 
 
 def offset_source(

@@ -40,8 +40,7 @@ def rows_for(model: Model, given: Mapping[str, Any], with_target: bool = False) 
     targets = _target_names(model, given) if with_target else []
     labels = targets if model.classes is not None and model.classes.dtype.kind in "OU" else []
     table = read_file(given, [*needed, *targets], [*categories, *labels, *filter(None, [given["strata"]])])
-    if model.has_offset and not (given["offset"] or given["exposure"] or model.offset_column):
-        raise InputError("This model was fitted with an offset. Name its column with --offset or --exposure.")
+    outcomes.check_offset(model, given)
     if isinstance(table, SparseTable):
         refuse_names(given, ("offset", "exposure", *_BESIDE))
         if model.encoding:

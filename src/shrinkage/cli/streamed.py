@@ -128,6 +128,8 @@ def fit(given: Mapping[str, Any], settings: dict[str, Any]) -> "Model":
     columns = list(open_source(files, {}).first(shape_of)[0] or ())
     if given["target"] is None:
         raise InputError(f"Name the column to predict with --target: one of {list_names(columns)}.")
+    if len(training._listed(columns, [given["target"]])) > 1:
+        raise InputError("Several targets need the rows in memory. Use --no-stream, or fit each alone.")
     roles = {role: find_column(columns, given[role]) for role in training.ROLES if given[role] is not None}
     lists = {option: training._listed(columns, given.get(option)) for option in training.LISTS}
     training._refuse_clashes(roles, lists)
@@ -169,15 +171,14 @@ def _known_targets(files: "Files", target: str, decimal: str | None) -> "Array":
 
 def predict(model: "Model", given: Mapping[str, Any], to_csv: Callable[["Array"], str]) -> None:
     """Nothing is written until the last row has been read, so a damaged file leaves no partial output."""
+    from shrinkage.cli import outcomes
     from shrinkage.cli.outputs import refuse_overwriting
-    from shrinkage.cli.reading import column
 
     if model.first_index is not None:
         raise InputError(
             "This model was fitted on an svmlight file, which cannot be streamed. Split the file."
         )
-    if (offset := given["offset"] or model.offset_column) is None and model.has_offset:
-        raise InputError("This model was fitted with an offset. Name its column with --offset.")
+    outcomes.check_offset(model, given)
     paths, encoding = find_files(given["file"]), model.encoding
     if given["out"] is not None:
         refuse_overwriting(given["out"], *paths)
@@ -191,10 +192,11 @@ def predict(model: "Model", given: Mapping[str, Any], to_csv: Callable[["Array"]
     ):
         for chunk in chunks:
             with blaming(chunk.source, chunk.first_row):
-                own = column(chunk.X, offset)
+                source, is_exposure = outcomes.offset_source(chunk.X.columns, given, model.offset_column)
+                own = outcomes.offset_of(chunk.X, source, is_exposure, given["decimal"])
                 text = to_csv(
                     model.linear_predictor(
-                        chunk.X if encoding or own is None else chunk.X.drop(own.name), own
+                        chunk.X if encoding or source is None else chunk.X.drop(source), own
                     )
                 )
             if not rows:

@@ -32,7 +32,7 @@ def predictions(evidence: Evidence) -> Chart:
     predicted, actual, names, note = _numbers(evidence)
     target = evidence.target if len(names) == 1 else "(standardised)"
     x = Axis.around(f"predicted {target}", predicted, actual)
-    marks = *_clouds(predicted, actual, names), _diagonal(x.limits)
+    marks: tuple[Mark, ...] = (*_clouds(predicted, actual, names), _diagonal(x.limits))
     caption = f"A perfect model would put every row on the dashed line.{note}"
     return Chart("Held-out predictions", caption, x, Axis(f"actual {target}", x.limits), marks)
 
@@ -45,7 +45,7 @@ def residuals(evidence: Evidence) -> Chart:
         "An even band about zero is good. A curve suggests a missing term, and a funnel means that the "
         f"error's size depends on the prediction.{note}"
     )
-    marks = *_clouds(predicted, actual - predicted, names), Rule("y", 0)
+    marks: tuple[Mark, ...] = (*_clouds(predicted, actual - predicted, names), Rule("y", 0))
     return Chart("Held-out residuals", caption, x, y, marks)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from shrinkage.api.limits import BASIC
 from shrinkage.api.model import Model
 from shrinkage.diagnosis.findings import Findings
 from shrinkage.families import FAMILIES
@@ -39,6 +40,7 @@ def render(model: Model, diagnosis: Findings | None = None) -> str:
         diagnosis=diagnosis,
         diagnosis_charts=charts,
         slider=slider,
+        can_diagnose=model.family in BASIC,
         ratio=RATIOS.get(model.family),
         leaders=_leaders(model, slider),
         typical_miss=_typical_miss(model),
