@@ -64,7 +64,9 @@ def test(*arguments: str) -> None:
     environment, pins = (OLDEST, oldest_versions()) if "--oldest" in arguments else (MAIN, [])
     install(environment, "--editable", ".[dask]", "--group", "test", *pins)
     for_pytest = [argument for argument in arguments if argument != "--oldest"]
-    run(program(environment, "pytest"), "--numprocesses=auto", "--maxprocesses=4", *for_pytest)
+    # Each worker compiles its own kernels. Given neighbouring tests, it needs fewer of them.
+    workers = "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"
+    run(program(environment, "pytest"), *workers, *for_pytest)
 
 
 def lint() -> None:

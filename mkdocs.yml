@@ -23,6 +23,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             members_order: source
+            filters: ["!^_"]
 
 nav:
   - index.md
