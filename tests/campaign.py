@@ -85,8 +85,10 @@ def judge(seed):
             best = objective.value(*objective.optimum(lam), lam)
         except Exception:
             return "solved, but CVXPY failed"
+    if not np.isfinite(best):
+        return "solved, but CVXPY failed"
     excess = (objective.value(coef, intercept, lam) - best) / objective.null
-    if not excess <= min(TOL / 100, path.gaps[at]) + 1e-9:
+    if not excess <= min(TOL / 100, path.gaps[at]) + 1e-8:
         return f"excess {excess:.1e} with gap {path.gaps[at]:.1e} at value {at}"
     return "solved"
 

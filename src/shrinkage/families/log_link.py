@@ -112,8 +112,8 @@ class Tweedie(LogLink):
     @staticmethod
     def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
         a, b = shape - 1, 2 - shape
-        capped = maximum(minimum(eta, LARGEST_EXPONENT), -LARGEST_EXPONENT)
-        falling, rising = y * exp(capped * -a), exp(capped * b)
+        falling = y * exp(maximum(minimum(eta * -a, LARGEST_EXPONENT), -LARGEST_EXPONENT))
+        rising = exp(maximum(minimum(eta * b, LARGEST_EXPONENT), -LARGEST_EXPONENT))
         saturated = y * exp(log(maximum(y + 0 * eta, _SMALLEST_RATIO)) * -a) / (a * b)
         return falling / a + rising / b - saturated, falling - rising, falling * a + rising * b
 

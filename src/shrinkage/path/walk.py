@@ -19,7 +19,7 @@ from shrinkage.penalty import GroupPenalty, Penalty
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.separation import check_not_separated
-from shrinkage.solvers.newton import minimise
+from shrinkage.solvers.newton import QUICK_ROUNDS, minimise
 from shrinkage.solvers.steps import Subproblem
 
 # A `lam` that holds every penalised coefficient at zero, and whose products stay finite.
@@ -125,7 +125,7 @@ class Walk:
                 # Once may be chance. Twice in a row, float32 has reached its limit for good.
                 self.position.double |= retried
                 effort, retried = effort + 1, True
-                count = int(effort == _GIVE_UP or bool(self.max_rounds))
+                count = int(effort == _GIVE_UP or (self.max_rounds or QUICK_ROUNDS) < QUICK_ROUNDS)
             missed = excess.max(0, initial=0)
             self._advance(solved, proof, count)
             stuck = None if count else chosen

@@ -45,6 +45,13 @@ class GroupPenalty(Penalty):
     def ridge(self) -> Array:
         return (self.l2 * self._inverse_l1**2)[self.layout.order[self.layout.starts[:-1]]]
 
+    @cached_property
+    def metric(self) -> tuple[Array, Array]:
+        """The prox needs a metric in proportion to l1² within a group: l1²/least, and each group's least l1²."""
+        squares = np.where(self.free, 1, self.l1**2)
+        least = np.minimum.reduceat(squares[self.layout.order], self.layout.starts[:-1])
+        return squares / least[self.layout.number], least
+
     def negligible(self, lam: float) -> Array:
         return self.layout.sums(1.0 * ~super().negligible(lam)[None])[self.layout.number] == 0
 

@@ -71,7 +71,7 @@ class CoxCurvature(Curvature):
     def times(self, step: Array) -> Array:
         flat = packing.unpack(step[:, 0])
         pulled = self.sets.scatter(
-            self.sets.gather(self.risk * flat) * (self.sets.omega / self.sums / self.sums)
+            self.sets.gather(self.risk * flat) / self.sums * (self.sets.omega / self.sums)
         )
         pulled *= self.risk
         return (self.diagonal[:, 0] * flat - pulled).astype(step.dtype, copy=False)[:, None]
@@ -113,8 +113,8 @@ class CoxCurvature(Curvature):
 
 def _evaluate(sets: RiskSets, eta: Array) -> tuple[Array, Array, CoxCurvature]:
     shifted = eta - eta.max(1, keepdims=True)
-    risk = np.exp(np.maximum(shifted, -300, out=shifted)) * sets.weights
-    sums = np.maximum(sets.gather(risk), 1e-150)
+    risk = np.exp(np.maximum(shifted, -650, out=shifted)) * sets.weights
+    sums = np.maximum(sets.gather(risk), 1e-300)
     expected = sets.scatter(sets.omega / sums)
     expected *= risk
     observed = sets.weights * sets.events

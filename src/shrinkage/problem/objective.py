@@ -75,4 +75,5 @@ class Problem:
 
     @cached_property
     def null_loss(self) -> float:
-        return max(float(self.loss.at_constant(self.null_intercepts).value[0]), 1e-300)
+        # A constant y has a null loss of zero, give or take the rounding of terms as large as the unit.
+        return max(float(self.loss.at_constant(self.null_intercepts).value[0]), 1e-9 * self.penalty.unit)

@@ -12,10 +12,13 @@ from shrinkage.solvers.conjugate_steps import ConjugateSteps
 from shrinkage.solvers.coordinate_steps import CoordinateSteps
 from shrinkage.solvers.gram_steps import GramSteps
 from shrinkage.solvers.proximal_steps import ProximalSteps
+from shrinkage.solvers.splitting_steps import SplittingSteps
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # The Gram matrix and its factor take 16·m² bytes: 144 MB here.
 MOST_GRAM = 3000
+# Rounds before the caller is asked to try harder.
+QUICK_ROUNDS = 30
 # Rounds without progress after which rounding is the limit.
 _PATIENCE = 5
 # With no gap to aim for, the loop stops at a step this small beside the largest coefficient.
@@ -39,7 +42,8 @@ def _stepper(sub: Subproblem, careful: bool) -> Stepper:
         # A sweep on the Gram matrix costs size², and ends in fewer iterations than a pass over the block.
         if size <= MOST_GRAM and (careful or size**2 < max(sub.block.entries / 2, 1e4)):
             return GramSteps(sub, careful)
-        return ProximalSteps(sub, sub.penalty)
+        by_rows = sub.loss.family.quadratic and n <= MOST_GRAM // 2 and sub.block.entries > n * m / 10
+        return (SplittingSteps if by_rows else ProximalSteps)(sub, sub.penalty)
     # Nanoseconds, fitted to the benchmark's sweeps.
     hessian = sub.block.gram_cost(n) if not sub.loss.family.coupled else n * size**2 / 100
     rounds = 1 if sub.loss.family.quadratic else 5
@@ -90,7 +94,7 @@ def minimise(
     theta, trial, gradients = theta.copy(), theta.copy(), np.zeros_like(theta)
     best, least_gap, idle = np.full(count, np.inf), np.full(count, np.inf), np.zeros(count, int)
     live = np.ones(count, bool)
-    for round_ in range(max_rounds or (300 if careful else 30)):
+    for round_ in range(max_rounds or QUICK_ROUNDS * (10 if careful else 1)):
         lanes = np.flatnonzero(live)
         point = trial[lanes]
         losses, gradient = loss.with_gradient(sub.block, point)

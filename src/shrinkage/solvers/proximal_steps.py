@@ -1,4 +1,4 @@
-"""Newton steps for a group penalty on more columns than a Gram matrix holds: accelerated proximal gradient."""
+"""Newton steps for a group penalty where no Gram matrix pays, by accelerated proximal gradient."""
 
 import numpy as np
 
@@ -14,11 +14,7 @@ _MODEL_ERROR = 0.05
 
 class ProximalSteps(Stepper):
     def __init__(self, sub: Subproblem, penalty: GroupPenalty) -> None:
-        self.sub, self.penalty, layout = sub, penalty, penalty.layout
-        # Within a group the prox needs a metric in proportion to l1²; this one is 1 for its stiffest column.
-        weights = np.where(penalty.free, 1, penalty.l1**2)
-        self.least = np.minimum.reduceat(weights[layout.order], layout.starts[:-1])
-        self.metric = weights / self.least[layout.number]
+        self.sub, self.penalty, (self.metric, self.least) = sub, penalty, penalty.metric
         self.stiffness = np.zeros(len(sub.lams))
 
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:

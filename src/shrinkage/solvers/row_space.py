@@ -4,6 +4,8 @@ The optimum has θ = D⁻¹Zᵀα, D = diag(l2). With CCᵀ = Z·D⁻¹·Zᵀ an
 and the penalty lam·‖φ‖²/2, whatever the family. Free columns stay as they are.
 """
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -21,11 +23,14 @@ class RowSpace:
         self.inverse_l2 = 1 / np.where(penalty.free, np.inf, penalty.l2)
         kernel = problem.design.row_gram(self.inverse_l2)
         n = len(kernel)
-        # Centring, or a repeated row, makes the kernel singular. This much is within its rounding.
-        kernel.flat[:: n + 1] += 1e-14 * np.sqrt(n) * kernel.diagonal().max() + 1e-300
-        # Above this the kernel's rounding is a millionth of the penalty, so the two problems have one gap.
-        self.least_lam = 1e-8 * np.sqrt(n) * kernel.diagonal().max() * problem.loss.weights.max() * penalty.unit
-        self.factor = threads.interruptible(lambda: np.linalg.cholesky(kernel), n**3 / 3)
+        # Centring, or a repeated row, makes the kernel singular: add the least that covers its rounding.
+        for jitter in np.sqrt(n) * (kernel.diagonal().max() + 1e-100) * 100.0 ** np.arange(-7, 1):
+            kernel.flat[:: n + 1] += jitter
+            with suppress(np.linalg.LinAlgError):
+                self.factor = threads.interruptible(lambda: np.linalg.cholesky(kernel), n**3 / 3)
+                break
+        # Above this the jitter is a millionth of the penalty, so the two problems have one gap.
+        self.least_lam = 1e6 * jitter * problem.loss.weights.max() * penalty.unit
 
         free = problem.design.take(self.free, np.float64).rows(np.arange(n))[:, :-1]
         self.columns = np.hstack([self.factor, free])
