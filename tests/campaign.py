@@ -27,7 +27,11 @@ def draw(seed):
         source, target = rng.integers(0, p, 2)
         near = X[:, source] + 10 ** rng.uniform(-9, -2) * rng.normal(size=n)
         X[:, target] = [X[:, source], np.full(n, 0.1), near, np.arange(n) == 0][rng.integers(4)]
-    options = {"family": family, "l1_ratio": rng.choice([0, 0.02, 0.5, 1, 1]), "standardize": rng.random() < 0.8}
+    options = {
+        "family": family,
+        "l1_ratio": rng.choice([0, 0.02, 0.5, 1, 1]),
+        "standardize": rng.random() < 0.8,
+    }
     if rng.random() < 0.4:
         options["sample_weight"] = rng.choice([0.01, 0.5, 1, 7], n) * 10.0 ** rng.integers(-8, 9)
     if rng.random() < 0.15 and family != "cox" and X.std(0).min() > 1e-12:
@@ -64,7 +68,9 @@ def judge(seed):
             unpenalised = not np.all(options.get("penalty_factor", 1))
             uniform = len(np.unique(y[:, -1] if options["family"] == "cox" else y)) == 1
 
-            return "refused" if uniform or ("separation" in str(error) and unpenalised) else f"refused: {error}"
+            return (
+                "refused" if uniform or ("separation" in str(error) and unpenalised) else f"refused: {error}"
+            )
     if caught:
         return f"warned: {caught[0].message}"
     if not path.gaps.max() <= TOL:
@@ -75,7 +81,12 @@ def judge(seed):
         objective.l1, objective.l2 = objective.l1 / units, objective.l2 / units**2
     if objective.null < 1e-12:
         return "solved"
-    plain = options["family"] in FAMILIES and not options.keys() - {"family", "l1_ratio", "standardize", "sample_weight"}
+    plain = options["family"] in FAMILIES and not options.keys() - {
+        "family",
+        "l1_ratio",
+        "standardize",
+        "sample_weight",
+    }
     at = rng.integers(len(path.lams))
     lam, coef, intercept = path.lams[at], path.coef(at) * units, path.intercepts[at]
     with warnings.catch_warnings(action="ignore"):
@@ -108,6 +119,14 @@ if __name__ == "__main__":
         tally[verdict if is_sound(verdict) else "fault"] += 1
         if not is_sound(verdict) or time.process_time() - began > 5:
             _, X, _, _, options = draw(seed)
-            print(seed, X.shape, *list(options.values())[:3], *list(options)[3:], f"{time.process_time() - began:.0f} s:", verdict[:100], flush=True)
+            print(
+                seed,
+                X.shape,
+                *list(options.values())[:3],
+                *list(options)[3:],
+                f"{time.process_time() - began:.0f} s:",
+                verdict[:100],
+                flush=True,
+            )
     print(dict(tally))
     sys.exit(tally["fault"] > 0)

@@ -23,7 +23,11 @@ _SPARSE_PAIR, _DENSE_PAIR = 0.5, 1 / 70
 def _arrays(X: DenseOrSparse) -> tuple[Array, Array, Array]:
     """The three arrays of a compressed matrix, in the only types that the kernels are compiled for."""
     indices = X.indices.astype(np.int32, copy=False).view(np.uint32)
-    return X.indptr.astype(np.int64), np.require(indices, None, "CW"), np.require(X.data, None, "CW")
+    return (
+        X.indptr.astype(np.int64),
+        np.require(indices, None, ["C", "W"]),
+        np.require(X.data, None, ["C", "W"]),
+    )
 
 
 def _gram_costs(entries: int, n: int, m: int) -> tuple[float, float]:

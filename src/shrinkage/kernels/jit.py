@@ -13,6 +13,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+_compile: Any = numba.njit
 
 # Numba checks a signed index for wrap-around, which stops a loop from vectorising.
 index = np.uint64
@@ -20,16 +21,15 @@ index = np.uint64
 
 def kernel(function: Callable[..., Any], *signature: Any) -> Any:
     """A function that Python calls. With a signature it is compiled at once, and for that alone."""
-    compile_with: Any = numba.njit
     try:
-        return compile_with(*signature, cache=True, **_OPTIONS)(function)
+        return _compile(*signature, cache=True, **_OPTIONS)(function)
     except (RuntimeError, OSError):  # No folder is writable, so each process compiles for itself.
-        return compile_with(*signature, **_OPTIONS)(function)
+        return _compile(*signature, **_OPTIONS)(function)
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """A function that only kernels call. It compiles faster for having no Python entry."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    return _compile(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def any_array(dtype: Any, ndim: int) -> Any:

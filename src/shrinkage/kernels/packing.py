@@ -39,7 +39,10 @@ def pack(values: Array, dtype: Any) -> Array:
     """The same values, packed; the array itself if it already is."""
     if values.dtype == dtype and is_packed(values):
         return values
-    return copy(values.astype(dtype, copy=False), zeros(*values.shape, dtype))
+    return copy(
+        values if is_packed(values) else values.astype(dtype, copy=False),
+        zeros(len(values), values.shape[1], dtype),
+    )
 
 
 def unpack(values: Array) -> Array:
@@ -94,8 +97,7 @@ def take_rows(values: Array, rows: Array) -> Array:
 
 def spread_rows(values: Array, rows: Array, length: int) -> Array:
     """The opposite of `take_rows`, with zeros elsewhere."""
-    spread = (zeros if is_packed(values) else lambda *shape: np.zeros(shape[:2]))(
-        len(values), length, values.dtype
-    )
+    shape = len(values), length
+    spread = zeros(*shape, values.dtype) if is_packed(values) else np.zeros(shape, values.dtype)
     spread.T[rows] = values.T
     return spread

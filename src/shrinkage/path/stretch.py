@@ -34,7 +34,7 @@ class Stretch:
 
     def support(self) -> Array:
         """The columns that some solution uses, and the intercept's."""
-        used = self.theta.any((0, 1))
+        used = np.asarray(self.theta.any((0, 1)))
         used[-1] = True
         return self.columns[used]
 

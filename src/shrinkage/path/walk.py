@@ -143,7 +143,7 @@ class Walk:
         while self.screened and lam > 0:
             last_lam, gradient = self.position.gradients[-1]
             violations = np.count_nonzero(self.penalty.entry(gradient) > lam)
-            in_use = np.count_nonzero(self.position.trail.theta[-1])
+            in_use = int(np.count_nonzero(self.position.trail.theta[-1]))
             if last_lam < 1.3 * _STRIDE * lam or violations <= in_use + self._room(in_use):
                 return
             stone = np.array([last_lam / _STRIDE])

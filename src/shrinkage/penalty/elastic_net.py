@@ -5,7 +5,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,8 +25,8 @@ class Penalty:
     unit: float = 1.0
 
     def take(self, columns: Array) -> Self:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: v[columns] for name, v in values.items() if isinstance(v, np.ndarray)})
+        values: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: v[columns] if np.ndim(v) else v for name, v in values.items()})
 
     @property
     def smooth(self) -> bool:
@@ -61,7 +61,7 @@ class Penalty:
         return 3e-6 * self.unit / max(float(np.mean(self.l1 + self.l2)), 1e-300)
 
     def value(self, theta: Array, lams: Array) -> Array:
-        total = 0.0
+        total: Array | float = 0.0
         if self.l1_ratio > 0:
             total += self._norm(theta)
         if self.l1_ratio < 1:

@@ -81,7 +81,7 @@ class LeaveOneOut:
             return np.stack([counted, squares @ weights, (squares * squares) @ weights]), kept
 
         sums, kept = zip(*threads.each(part, threads.slices(len(sample.rows), _ROWS_AT_ONCE)), strict=True)
-        counted, first, second = sum(sums)
+        counted, first, second = np.sum(sums, 0)
         if counted.min() < 0.5:
             raise InputError(
                 f"At lam={lams[counted.argmin()]:g} the fit passes through most rows, so leave-one-out has no "

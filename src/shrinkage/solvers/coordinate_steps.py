@@ -27,7 +27,7 @@ def _zeros(count: int, rows: int, dtype: Any) -> Array:
 
 
 def _storage(values: Array, dtype: Any) -> Array:
-    storage = _zeros(*values.shape, dtype)
+    storage = _zeros(len(values), values.shape[1], dtype)
     packing.copy(values.astype(dtype, copy=False), np.atleast_2d(storage.T)[: len(values)])
     return storage
 

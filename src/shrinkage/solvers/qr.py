@@ -3,6 +3,8 @@
 With R from the QR of [√w·Z; √(lam·l2)] and q = Qᵀ[√w·y; 0], θ = R⁻¹(q − R⁻ᵀ·lam·l1·sign θ).
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -27,6 +29,10 @@ def ill_conditioned(G: Array) -> bool:
     return bool(failed) or lapack.dpocon(factor, np.abs(G).sum(0).max())[0] < 1 / _ILL_CONDITIONED
 
 
+def _triangle(rows: Array) -> Array:
+    return np.asarray(np.linalg.qr(rows, "r"))
+
+
 def solve_by_rows(block: Block, loss: Loss, penalty: Penalty, lam: float, signs: Array) -> Array:
     """Of all the solutions, where there are many, the smallest."""
     n, m = block.shape
@@ -35,7 +41,7 @@ def solve_by_rows(block: Block, loss: Loss, penalty: Penalty, lam: float, signs:
         threads.checkpoint()
         rows = np.column_stack([block.rows(np.arange(run.start, run.stop)), loss.y[0, run]])
         stacked = np.vstack([triangle, rows * np.sqrt(loss.weights[run, None])])
-        triangle = threads.interruptible(lambda A=stacked: np.linalg.qr(A, "r")[:m], 2 * stacked.size * m)  # type: ignore[misc]
+        triangle = threads.interruptible(partial(_triangle, stacked), 2 * stacked.size * m)[:m]
     left, values, right = threads.interruptible(lambda: np.linalg.svd(triangle[:, :m]), 20 * m**3)
     inverse = 1 / np.where(values > _SINGULAR * values[0], values, np.inf)
     return ((triangle[:, m] @ left - right @ (lam * penalty.l1 * signs) * inverse) * inverse) @ right

@@ -66,7 +66,7 @@ class RidgeSolver:
             held[spectral] = (right @ vectors / (values + lams[:, None]))[spectral] @ vectors.T
         for i in np.flatnonzero(~spectral):
             threads.checkpoint()
-            held[i] = self._solve_one(right[min(i, len(C) - 1)], lams[i])
+            held[i] = self._solve_one(right[i % len(C)], lams[i])
         held *= self.root
         theta = np.zeros((len(lams), self.size))
         theta[:, self.held], theta[:, self.free] = held, base - held @ self.follow
