@@ -22,7 +22,7 @@ def spoilt(array, at, value):
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
 def test_a_value_that_is_not_finite_is_located(value, word, family, container, function):
     with pytest.raises(sh.InputError, match=f"X contains {word} in row 7, column 2"):
-        function(container(spoilt(X, (7, 2), value)), Y > Y.mean(), family)
+        function(container(spoilt(X, (7, 2), value)), Y.mean() < Y, family)
 
 
 @pytest.mark.parametrize(

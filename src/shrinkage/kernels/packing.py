@@ -40,7 +40,7 @@ def pack(values: Array, dtype: Any) -> Array:
     if values.dtype == dtype and is_packed(values):
         return values
     return copy(
-        values if is_packed(values) else values.astype(dtype, copy=False),
+        values.astype(dtype, copy=False),
         zeros(len(values), values.shape[1], dtype),
     )
 

@@ -22,8 +22,8 @@ def within_limit(training: Training, lams: Array, tol: float, most: int) -> Iter
                 yield stretch[:count]
             elif run.start == number == 0:
                 raise InputError(
-                    f"max_features is {most}, but the model has {used[0]:,} features already at lam={lams[0]:.3g}. "
-                    "Raise max_features or lam; ridge and unpenalised features are always in."
+                    f"max_features is {most}, but the model has {used[0]:,} features already at "
+                    f"lam={lams[0]:.3g}. Raise max_features or lam; ridge and free features are always in."
                 )
             if count < len(used):
                 return

@@ -47,7 +47,7 @@ class GroupPenalty(Penalty):
 
     @cached_property
     def metric(self) -> tuple[Array, Array]:
-        """The prox needs a metric in proportion to l1² within a group: l1²/least, and each group's least l1²."""
+        """l1²/least, the only metric in which the prox is simple, and each group's least l1²."""
         squares = np.where(self.free, 1, self.l1**2)
         least = np.minimum.reduceat(squares[self.layout.order], self.layout.starts[:-1])
         return squares / least[self.layout.number], least

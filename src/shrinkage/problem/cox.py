@@ -42,8 +42,11 @@ class RiskSets:
         removed = rank / ties[self.event_time] * survival.efron
         self.omega = tied_weight / ties[self.event_time]
         self.saturated = self.omega @ np.log(tied_weight * (1 - removed))
-        first, last, time, event_time = (at.astype(np.uint32) for at in (first, last, time, self.event_time))
-        self._sets = first, last, time, np.diff(self.strata, prepend=-1) != 0, event_time, removed
+        by_row, fresh = (
+            (at.astype(np.uint32) for at in (first, last, time)),
+            np.diff(self.strata, prepend=-1) != 0,
+        )
+        self._sets = *by_row, fresh, self.event_time.astype(np.uint32), removed
 
     def _apply(self, kernel: Any, values: Array, length: int) -> Array:
         out = np.empty((len(values), length))

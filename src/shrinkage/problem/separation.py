@@ -27,5 +27,5 @@ def check_not_separated(block: Block, loss: Loss, theta: Array) -> None:
     if np.linalg.eigvalsh(whitening.T @ at_end @ whitening).min(initial=1) < _FLAT:
         raise InputError(
             "There is separation in the data: unpenalised features predict some rows perfectly, so their "
-            "coefficients would be infinite. Use a lam above 0, and a penalty_factor above 0 for those features."
+            "coefficients would be infinite. Give those features a penalty: lam and penalty_factor above 0."
         )

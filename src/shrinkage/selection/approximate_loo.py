@@ -63,7 +63,8 @@ class ApproximateLeaveOneOut:
         )
         if len(columns) > MOST_GRAM + 1:
             raise InputError(
-                f"Leave-one-out would need a matrix of {len(columns):,} features squared. Use cv=10, or max_features."
+                f"Leave-one-out would need a matrix of {len(columns):,} features squared. "
+                "Use cv=10, or max_features."
             )
         eta = whole.problem.design.dot(one.theta, one.columns)[0, 0]
         eta = self._left_out(

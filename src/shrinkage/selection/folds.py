@@ -42,7 +42,7 @@ def random_folds(rows: Array, count: int, rng: np.random.Generator, classes: Arr
         order = order[np.bincount(classes)[classes[order]] > 1]
     if len(order) < 2:
         raise InputError(
-            f"Cross-validation needs more rows than n_samples={len(rows)} to hold some out. Give lam a number."
+            f"Cross-validation needs more rows than n_samples={len(rows)} to hold some out. Give a lam."
         )
     labels = np.full(len(rows), -1)
     labels[order] = np.arange(len(order)) % count

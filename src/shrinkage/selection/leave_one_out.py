@@ -28,8 +28,8 @@ class LeaveOneOut:
         rows, p = data.everything.rows, data.matrix.shape[1]
         if 24 * min(len(rows), p) ** 2 > 10 * data.memory_budget:
             raise InputError(
-                f"Leave-one-out on {len(rows):,} rows and {p:,} features needs a matrix too large to decompose. "
-                "Use cv=10."
+                f"Leave-one-out on {len(rows):,} rows and {p:,} features needs a matrix too large "
+                "to decompose. Use cv=10."
             )
         self.whole = Training(
             data, lambda: data.everything, Route.ROW_SPACE if p > 1.5 * len(rows) else Route.MOMENTS
@@ -84,8 +84,8 @@ class LeaveOneOut:
         counted, first, second = np.sum(sums, 0)
         if counted.min() < 0.5:
             raise InputError(
-                f"At lam={lams[counted.argmin()]:g} the fit passes through most rows, so leave-one-out has no "
-                "closed form. Use larger values, or cv=10."
+                f"At lam={lams[counted.argmin()]:g} the fit passes through most rows, so leave-one-out "
+                "has no closed form. Use larger values, or cv=10."
             )
         mean = first / counted
         se = np.sqrt(np.maximum(second / counted - mean**2, 0) / (len(sample.rows) - 1))

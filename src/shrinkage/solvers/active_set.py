@@ -11,7 +11,7 @@ _BUDGET = 3e8
 
 
 class ActiveSet:
-    """Minimises θᵀGθ/2 − cᵀθ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2 within a box, keeping its factor between calls."""
+    """Minimises θᵀGθ/2 − cᵀθ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2 in a box. It keeps its factor."""
 
     def __init__(
         self, G: Array, l1: Array, l2: Array, start: Array, box: tuple[Array, Array] | None = None

@@ -1,0 +1,44 @@
+"""The quickest route to a path.
+
+Least squares with few enough columns works on its moments, a pure L2 penalty on wide data in the
+row space, and a small problem in one compiled loop. All else walks.
+"""
+
+from enum import Enum
+
+from shrinkage.problem.data import Data
+
+# Rows × columns² up to which one compiled loop beats the walk's shared passes.
+_SMALL = 3e6
+
+
+class Route(Enum):
+    MOMENTS = "moments"
+    ROW_SPACE = "row space"
+    SMALL = "small"
+    WALK = "walk"
+
+
+def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
+    """The cheapest for this many values on each of this many samples, by estimates in nanoseconds."""
+    matrix, n, p = data.matrix, len(data.everything.rows), data.matrix.shape[1]
+    ridge, side, windows = data.smooth, min(n, p), 2 + lams / 12
+    if data.max_rounds:
+        return Route.WALK
+    one_pass = matrix.entries * (0.5 if matrix.dense else 2) + 3 * min(lams, 16) * (n + p)
+    decomposing = side**3 * (0.02 + 0.12 * min(lams / 10, 1))
+    walking = windows * ((100 if ridge else 4 if matrix.dense else 40) * one_pass + 5e5)
+    if ridge and p > 1.5 * n:
+        by_rows = matrix.cross_products_cost() * n / p + decomposing + windows * 4 * one_pass
+        return Route.ROW_SPACE if 40 * n * n <= data.memory_budget and by_rows < walking else Route.WALK
+    if not data.family.quadratic:
+        plain = len(data.y) == 1 and data.family.rowwise and data.groups is None
+        small = plain and lams > 4 and n * (p + 1) * (p + 10) < _SMALL and p < n / 2
+        return Route.SMALL if small else Route.WALK
+    if 24 * p * p > data.memory_budget or (data.groups is not None and not ridge and p > n):
+        return Route.WALK
+    if matrix.dense and not ridge:  # Each window forms and factors the Gram matrix of its own columns.
+        used = min(p, 1.5 * n) * (0.3 if lams <= 2 else 0.6)
+        walking += windows * used**2 * (n + used) / 50
+    solving = decomposing if ridge else p * p * (4 + min(lams, 100) / 10)
+    return Route.MOMENTS if matrix.cross_products_cost() / samples + solving < walking else Route.WALK
