@@ -146,3 +146,12 @@ def test_memory_follows_the_entries_of_a_very_wide_matrix(l1_ratio):
     assert np.mean((X @ path.coef(99)[0] + path.intercepts[99] - y) ** 2) == pytest.approx(
         path.training_error[99]
     )
+
+
+def test_rows_with_almost_no_curvature_still_shape_a_sampled_hessian():
+    rng = np.random.default_rng(0)
+    claimed = rng.random(40_000) < 0.07
+    X, y = np.column_stack([claimed, rng.normal(size=(40_000, 8))]), claimed * (1 + rng.poisson(0.07, 40_000))
+    path = sh.fit_path(X, y, "poisson")
+    assert path.gaps.max() <= 1e-4
+    assert np.exp(path.intercepts[-1] + path.coefs[-1, 0]) == pytest.approx(y[claimed].mean(), rel=1e-2)

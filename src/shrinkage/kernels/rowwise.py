@@ -16,7 +16,7 @@ from shrinkage.kernels.packing import is_packed, zeros
 # Rows summed before their total joins the rest, which keeps a float32 sum accurate.
 _RUN = 256
 # Below this many entries NumPy is quick enough to spare a compilation.
-_FEW = 1 << 17
+_FEW = 1 << 15
 
 callable_in_kernels = cache(register_jitable)
 

@@ -31,6 +31,7 @@ class GramSteps(Stepper):
         self.penalty = sub.penalty.take(self.at % sub.block.shape[1])
         self.penalised = sub.lams[-1] > 0 and not self.penalty.free.all()
         self.exact = sub.loss.family.quadratic and sub.block.dtype == np.float64 and not careful
+        self.misled = False
         self.stretch = np.ones(len(sub.lams))
         self.solver: ActiveSet | GroupDescent | RidgeSolver
 
@@ -43,7 +44,7 @@ class GramSteps(Stepper):
     def _refresh(self, theta: Array, lam: float, start: Array) -> None:
         sub, penalty = self.sub, self.penalty
         curvature = sub.curvature(theta[None])
-        every_row = self.exact or self.steps >= 3 * _STALE_AFTER
+        every_row = self.exact or self.misled or self.steps >= (1 if self.careful else 3) * _STALE_AFTER
         rows, counts = sub.hessian_rows(curvature, sub.block.shape[0] if every_row else len(self.at))
         self.H = hessian(sub.block, curvature, sub.chosen, rows, counts)
         if sub.block.dtype == np.float32:
@@ -93,4 +94,6 @@ class GramSteps(Stepper):
         met = (step * self._inside(gradient_change)).sum((1, 2)) + self.sub.lams[lanes] * ridge
         modelled = (self._times(step) * step).sum((1, 2)) + self.ridge * ridge
         usable = (met > 0) & (modelled > 1e-24 * self.penalty.unit)
+        # A sample of rows that missed a direction shows as a step far too long.
+        self.misled |= bool((met > 10 * modelled)[usable].any())
         self.stretch[lanes[usable]] = np.clip(met[usable] / modelled[usable], 0.05, 20)

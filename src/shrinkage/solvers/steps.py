@@ -52,7 +52,9 @@ class Subproblem:
         if not curvature.separable:
             return np.arange(0, n, n // wanted), n // wanted
         # Evenly spaced in each row's share of the trace, since a few rows hold all of a rare class or level.
-        mass = curvature.diagonal[0].sum(0, dtype=np.float64) * sizes
+        # Flat rows keep a share too: they may be all that tells two columns apart.
+        mass = curvature.diagonal[0].sum(0, dtype=np.float64)
+        mass = (mass + 0.3 * mass.sum() * curvature.weights) * sizes
         spacing = mass.sum() / wanted
         hits = np.diff(np.floor(np.cumsum(mass) / spacing + 0.5), prepend=0)
         rows = np.flatnonzero(hits)
