@@ -19,6 +19,7 @@ from shrinkage.api.rows import Observations
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.storage.atomic import FileName, write_text
+from shrinkage.storage.settings import Unsaved
 
 if TYPE_CHECKING:
     from shrinkage.report.summary import Summary
@@ -192,10 +193,14 @@ class Estimator(BaseEstimator):
         from shrinkage.api.refitting import training_data
 
         model, prepared = self._model, getattr(self, "_prepared", None)
-        if model.bounded or model.grouped:  # A loaded estimator no longer has those settings.
+        if model.bounded or model.grouped:
             raise InputError("The posterior does not work with bounds or a group penalty. Fit without them.")
         if X is not None:
-            prepared = training_data(model, Observations(X, y, sample_weight, offset), self.options())
+            # The choice of lam is not made again, so a splitter or scorer that was not saved is no loss.
+            unchosen = {name: getattr(Options, name) for name in ("cv", "scoring", "random_state")}
+            lost = {name: value for name, value in unchosen.items() if isinstance(vars(self)[name], Unsaved)}
+            settings = Options.pick(vars(self) | lost | dict(self._fixed))
+            prepared = training_data(model, Observations(X, y, sample_weight, offset), settings)
         elif prepared is None:
             raise InputError("A pickled, loaded or streamed model holds no rows. Call posterior(X, y).")
         return posterior(model, prepared, **options)
@@ -309,7 +314,7 @@ class LogLinear(RegressorMixin, Estimator):
     l1_ratio: float | Sequence[float] = 0.0
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """D², the share of the deviance about the mean of y that the model explains."""
+        """D², the share of the deviance that the model explains beyond an intercept and the offset."""
         from shrinkage.api.scores import deviance_explained
 
         return deviance_explained(self._model, Observations(X, y, sample_weight, offset))
@@ -417,5 +422,5 @@ def load(path: FileName) -> Any:
     settings = settings_of(model) | {"family": family}
     suitable = [kind for kind in ESTIMATORS if all(settings[key] == kind._fixed[key] for key in kind._fixed)]
     kind = next((kind for kind in suitable if kind.__name__ == model.estimator), suitable[0])
-    known: dict[str, Any] = {field.name: settings.get(field.name) for field in fields(kind)}
-    return kind(**{name: value for name, value in known.items() if value is not None})._adopt(model)
+    known = {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
+    return kind(**known)._adopt(model)

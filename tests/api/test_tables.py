@@ -141,11 +141,13 @@ def test_an_unseen_level_contributes_nothing_and_warns_once():
     assert unseen == pytest.approx(model.predict(table.assign(town="Bath")) - bath)
 
 
-def test_levels_that_look_alike_are_not_split_quietly():
+@pytest.mark.parametrize("codes", [("A", "a", "b"), ("AA", "Aa", "aa"), ("XqZ", "xQz", "b")])
+def test_codes_whose_case_may_have_a_meaning_stay_apart_with_a_warning(codes):
     table, y = messy()
-    table.loc[0, "town"] = "BATH"
-    with pytest.warns(sh.DataWarning, match="'town' has levels that look alike, such as 'BATH' and 'Bath'"):
-        sh.Lasso().fit(table, y)
+    table["town"] = table.town.map(dict(zip(["Ayr", "Bath", "Cork"], codes, strict=True)))
+    with pytest.warns(sh.DataWarning, match=f"'town' has levels that look alike, such as '{codes[0]}' and"):
+        names = sh.Lasso().fit(table, y).feature_names_
+    assert {f"town={code}" for code in codes} <= set(names)
 
 
 def test_rows_with_no_target_are_left_out_and_counted():

@@ -52,7 +52,7 @@ def evaluate(model: Model, given: Observations, decimal: str | None = None) -> d
         return counts | _class_scores(_class_codes(model.classes, rows, name), eta, shares)
     if family.non_negative:
         y = checked_amounts(given, rows, family, f"The target {name!r}")
-        return counts | _deviance_scores(
+        return counts | deviance_scores(
             family, y, eta[:, 0], shares, None if offset is None else offset[kept]
         )
     each = [
@@ -70,7 +70,7 @@ def _gaussian_scores(y: Array, eta: Array, shares: Array, log: bool) -> dict[str
     return _number_scores(np.exp(y), np.exp(eta), shares) | on_log_scale
 
 
-def _deviance_scores(
+def deviance_scores(
     family: Family, y: Array, eta: Array, shares: Array, offset: Array | None
 ) -> dict[str, float | None]:
     """The null model keeps the offset, so the model gets no credit for knowing each row's exposure."""

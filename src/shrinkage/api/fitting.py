@@ -45,7 +45,7 @@ def fit_model(given: Observations, options: Options) -> Model:
     if is_streamed(given.X, options.device):
         from shrinkage.api import streamed
 
-        return streamed.fit_model(given, options)
+        return replace(streamed.fit_model(given, options), settings=options.remembered())
     return fit_keeping_data(given, options)[0]
 
 
@@ -70,7 +70,7 @@ def fit_keeping_data(given: Observations, options: Options) -> tuple[Model, Prep
             from shrinkage.api.bayes import standard_errors
 
             model = replace(model, standard_errors=standard_errors(model, prepared))
-    return replace(model, giveaways=giveaways(model, prepared)), prepared
+    return replace(model, giveaways=giveaways(model, prepared), settings=options.remembered()), prepared
 
 
 def _check_methods(prepared: Prepared, options: Options) -> None:

@@ -17,6 +17,7 @@ from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family
 from shrinkage.results import CrossValidation, Path
 from shrinkage.storage.marks import NOT_SAVED, Labels, WithGaps
+from shrinkage.storage.settings import Settings
 from shrinkage.tables.terms import Terms
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ class Model:
         nested_error: The error of the whole choice, on rows that had no part in it.
         ties: Cox's rule for tied times.
         baseline: Cox's cumulative baseline hazard, for each stratum.
+        settings: The options that a refit needs and that no other field tells.
         criterion: AIC, BIC or the evidence along `path`, if one of them chose `lam`.
         cost_history: The objective at the start and after each iteration; a direct solver's last only.
         path: The whole path if `lam` was chosen, else its one point. None in a loaded model, as `cv` is.
@@ -115,6 +117,7 @@ class Model:
     nested_error: HeldOutError | None = None
     ties: str | None = None
     baseline: tuple[Baseline, ...] = ()
+    settings: Settings = field(default_factory=dict)
     criterion: Array | None = field(default=None, metadata=NOT_SAVED)
     cost_history: Array | None = field(default=None, metadata=NOT_SAVED)
     path: Path | None = field(default=None, metadata=NOT_SAVED)

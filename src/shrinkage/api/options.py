@@ -10,6 +10,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError, did_you_mean
 from shrinkage.families import FAMILIES
+from shrinkage.storage.settings import Settings, Unsaved, plain
 
 # Picks binomial or multinomial by the number of classes.
 LOGISTIC = "logistic"
@@ -20,6 +21,18 @@ MOST_DEGREE = 100
 # The blends that cross-validation tries for relax=True, as in glmnet.
 BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)
 SOLVERS = ("auto", "normal", "gd", "lbfgs", "bfgs", "cg")
+# The options that a model's other fields do not tell, or tell only as the value that was chosen.
+REMEMBERED: tuple[str, ...] = (
+    "cv",
+    "random_state",
+    "scoring",
+    "keep_predictions",
+    "max_features",
+    "categorical",
+    "l1_ratio",
+)
+REMEMBERED += ("penalty_factor", "lower", "upper", "feature_groups", "class_weight", "relax", "dispersion")
+REMEMBERED += ("learning_rate", "max_iter")
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,20 @@ class Options:
         """From those of a function's arguments that are options."""
         return cls(**{name: value for name, value in arguments.items() if name in cls.__dataclass_fields__})
 
+    def remembered(self) -> Settings:
+        """For the model's file. Folds that are listed row by row are data, which it does not hold."""
+        given = {name: getattr(self, name) for name in REMEMBERED}
+        listed = self.cv is not None and not np.isscalar(self.cv)
+        folds = {"cv": Unsaved(type(self.cv).__name__)} if listed else {}
+        return {name: folds.get(name) or plain(value) for name, value in given.items()}
+
     def __post_init__(self) -> None:
+        for name in REMEMBERED:
+            if isinstance(lost := getattr(self, name), Unsaved):
+                raise InputError(
+                    f"This model was fitted with a {lost.kind} as {name}, which its file cannot hold. "
+                    f"Give it again with set_params({name}=...)."
+                )
         one_of("family", self.family, [*FAMILIES, LOGISTIC])
         if isinstance(self.cv, Iterator):  # The folds may be needed more than once.
             object.__setattr__(self, "cv", list(self.cv))

@@ -23,6 +23,8 @@ def training_data(model: Model, given: Observations, options: Options) -> Prepar
         degree=model.degree,
         categorical=model.encoding.categories if model.encoding else None,
         l1_ratio=model.l1_ratio,
+        relax=model.blend if model.blend < 1 else None,
+        dispersion=model.shape if model.family == "negative_binomial" else None,
         nested=False,
         budget=None,
         solver="auto",
@@ -38,7 +40,6 @@ def training_data(model: Model, given: Observations, options: Options) -> Prepar
         and abs(again.training_error - model.training_error) <= _SAME_ERROR * model.null_error
     ):
         raise InputError(
-            "These data do not give this model. Pass the rows, weights and offset that it was fitted on; "
-            "a loaded model also needs its penalty_factor set again."
+            "These data do not give this model. Pass the rows, weights and offset that it was fitted on."
         )
     return prepared

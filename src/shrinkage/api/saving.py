@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage.api.model import Model
+from shrinkage.api.options import REMEMBERED
 from shrinkage.families import FAMILIES
 from shrinkage.storage import model_file
 from shrinkage.storage.atomic import FileName, write_text
@@ -19,7 +20,7 @@ def load_model(path: FileName) -> Model:
 
 
 def settings_of(model: Model) -> dict[str, Any]:
-    """The options that fit such a model again, as far as its file tells them, among its other fields."""
+    """The options that fit such a model again, among its other fields."""
     settings = vars(model) | {
         "lam": "cv" if model.budget is not None else model.chosen_by or model.lam,
         "degree": "cv" if model.degree_errors else model.degree,
@@ -35,7 +36,8 @@ def settings_of(model: Model) -> dict[str, Any]:
             tuple(names[j] for j in product) for product in terms.interactions
         ] or None
         settings["splines"] = {names[spline.feature]: len(spline.knots) for spline in terms.splines} or None
-    return settings
+    relax = model.settings.get("relax", settings["relax"])
+    return settings | model.settings | {"relax": False if relax is None else relax}
 
 
 def _contradiction(model: Model) -> str | None:
@@ -68,6 +70,7 @@ def _contradiction(model: Model) -> str | None:
             each.is_sound() for each in model.baseline
         ),
         "'ties' must be 'efron', 'breslow' or null": model.ties in (None, "efron", "breslow"),
+        "'settings' must name only options that are saved": set(model.settings) <= set(REMEMBERED),
         "'blend' must be from 0 to 1": 0 <= model.blend <= 1,
         "'lam' must be finite and not negative": 0 <= model.lam < np.inf,
         "'l1_ratio' must be from 0 to 1": 0 <= model.l1_ratio <= 1,

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from shrinkage.api import arrays
+from shrinkage.api.evaluation import deviance_scores
 from shrinkage.api.model import Model
 from shrinkage.api.rows import Observations, Rows, read_rows
 from shrinkage.api.survival import read_survival
@@ -24,11 +25,9 @@ def deviance_explained(model: Model, given: Observations) -> float:
     family = family if model.shape is None else family.with_shape(model.shape)
     rows = replace(rows, y=arrays.one_per_row(rows.y, "y", len(eta)))
     y = checked_amounts(given, rows, family, "y")
-    if not np.ptp(y[rows.weights > 0]):
-        return np.nan
-    level = np.full(len(y), np.log(np.average(y, weights=rows.weights)))
-    own, null = (rows.weights @ family.terms(y, each, family.shape)[0] for each in (eta, level))
-    return float(1 - own / null)
+    shares = rows.weights / rows.weights.sum()
+    explained = deviance_scores(family, y, eta, shares, rows.offset)["deviance_explained"]
+    return np.nan if explained is None else explained
 
 
 def concordance_of(model: Model, given: Observations) -> float:

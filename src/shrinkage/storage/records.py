@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 from shrinkage.arrays import Array
 from shrinkage.storage import arrays
 from shrinkage.storage.marks import NOT_SAVED, Labels, WithGaps
+from shrinkage.storage.settings import Settings, read_settings, write_settings
 from shrinkage.tables.encoding import Encoding
 from shrinkage.tables.records import Damage
 
@@ -45,6 +46,7 @@ FORMS: dict[Any, Form] = {
     Array: Form("an array of finite numbers", arrays.write_numbers, arrays.read_numbers),
     WithGaps: Form("an array of numbers and nulls", arrays.write_with_gaps, arrays.read_with_gaps),
     Labels: Form("a type and its distinct values", arrays.write_labels, arrays.read_labels),
+    Settings: Form("an object of options", write_settings, read_settings),
     Encoding: Form("an encoding", Encoding.to_dict, Encoding.from_dict),
 }
 
@@ -67,7 +69,7 @@ def from_json(kind: Any, saved: Any) -> Any:
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError):
             raise Damage(f"{name!r} must be {forms[name].expected}") from None
     for field in fields(kind):
-        if field.name not in values and field.default is MISSING:
+        if field.name not in values and field.default is MISSING and field.default_factory is MISSING:
             raise Damage(f"{field.name!r} is missing")
     return kind(**values)
 

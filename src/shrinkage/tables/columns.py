@@ -13,7 +13,7 @@ from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.tables.cells import Cells
 from shrinkage.tables.dates import days_as_datetimes, is_date_type, read_dates, typed_days
-from shrinkage.tables.levels import in_order, level_text, loose_key, missing_markers
+from shrinkage.tables.levels import in_order, level_text, loose_key, missing_markers, respellings
 from shrinkage.tables.numbers import are_codes, finite, read_numbers, typed_numbers
 
 # What Polars, pandas and Parquet call a column that was saved without a name.
@@ -91,6 +91,8 @@ class CategoryColumn:
     has_reference: bool
     # Each indicator's training mean, which an unseen level takes where no penalty centres the effects.
     shares: tuple[float, ...] = ()
+    # Spellings in the training rows that were read as one of the levels.
+    merged: tuple[str, ...] = ()
     kind: ClassVar[str] = "category"
 
     @property
@@ -107,6 +109,8 @@ class CategoryColumn:
             text += f"one indicator, for {self.levels[1] or 'missing'!r} against {self.levels[0]!r}."
         else:
             text += f"one indicator for each but the reference, {self.levels[0]!r}."
+        if self.merged:
+            text += f" Rarer spellings, such as {self.merged[0]!r}, are read as the commonest."
         if twins := self.look_alikes():
             text += f" Levels that look alike, such as {twins[0]!r} and {twins[1]!r}, are kept apart."
         return text
@@ -215,11 +219,14 @@ class Learner:
         texts = [level_text(value) for value in cells.values.to_list()]
         markers = missing_markers(texts)
         texts = ["" if text in markers else text for text in texts]
+        usual = respellings(texts, cells.counts.tolist())
+        texts = [usual.get(text, text) for text in texts]
         levels = in_order(texts)
         if len(levels) == 1:
             reason = f"every row has the same value, {levels[0]!r}" if levels[0] else "it has no values"
             return LeftOutColumn(cells.name, reason), None
         column = CategoryColumn(cells.name, tuple(levels), self.drop_reference or len(levels) == 2)
+        column = replace(column, merged=tuple(sorted(usual)))
         features = cells.spread(column.features(texts))
         if self.drop_reference:
             totals = np.bincount(features.astype(np.intp) + 1, self.weights, len(levels))

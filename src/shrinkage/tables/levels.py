@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
@@ -34,9 +35,32 @@ def loose_key(text: str) -> str | Decimal:
     if text in MISSING:
         return ""
     text = _TRUTH.get(text, text)
-    return (
-        Decimal(text) if _DECIMAL_NUMBER.fullmatch(text) else unicodedata.normalize("NFKC", text).casefold()
-    )
+    if _DECIMAL_NUMBER.fullmatch(text):
+        return Decimal(text)
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def respellings(texts: Iterable[str], counts: Iterable[int]) -> dict[str, str]:
+    """For each rarer spelling of a word, its commonest: BATH and bath are Bath."""
+    groups: defaultdict[str | Decimal, Counter[str]] = defaultdict(Counter)
+    for text, count in zip(texts, counts, strict=True):
+        groups[loose_key(text)][text] += count
+    found = {}
+    for key, rows in groups.items():
+        if len(rows) > 1 and isinstance(key, str) and not _case_has_meaning(key, rows):
+            usual, *others = sorted(rows, key=lambda text: (-rows[text], text))
+            found |= dict.fromkeys(others, usual)
+    return found
+
+
+def _case_has_meaning(key: str, spellings: Iterable[str]) -> bool:
+    """In codes it may: A and a, the genotypes Aa and AA, the identifiers xQz and XqZ."""
+    odd = [
+        text
+        for text in spellings
+        if not all(word in (word.lower(), word.upper(), word.title()) for word in text.split())
+    ]
+    return len(set(key)) < 2 or len(odd) > 1
 
 
 def in_order(texts: Iterable[str]) -> list[str]:

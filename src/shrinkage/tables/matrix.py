@@ -5,7 +5,9 @@ from scipy import sparse
 
 from shrinkage.arrays import Array, DenseOrSparse
 
-SMALL_CELLS = 2_000_000  # Up to 16 MB, dense is quick whatever the zeros.
+SMALL_CELLS = 2_000_000  # Up to 16 MB, dense is quick unless it is wide and nearly empty:
+WIDE_COLUMNS = 300  # from about this many columns,
+WIDE_SPARSE_BELOW = 0.05  # and below this density, sparse is quicker at any size.
 LARGE_CELLS = 250_000_000  # From 2 GB, memory counts for more than BLAS's speed.
 SPARSE_BELOW = 0.2  # A sparse product costs about five times a dense one for each entry.
 LARGE_SPARSE_BELOW = 0.5  # At 12 bytes an entry against 8, this saves a quarter or more.
@@ -59,6 +61,8 @@ def writer_for(n_rows: int, entries: Array) -> DenseWriter | SparseWriter:
     """A writer for a matrix with this many stored entries in each column."""
     cells = n_rows * len(entries)
     limit = LARGE_SPARSE_BELOW if cells > LARGE_CELLS else SPARSE_BELOW
-    if cells > SMALL_CELLS and entries.sum() < limit * cells:
+    if cells <= SMALL_CELLS:
+        limit = WIDE_SPARSE_BELOW if len(entries) >= WIDE_COLUMNS else 0
+    if entries.sum() < limit * cells:
         return SparseWriter(n_rows, entries)
     return DenseWriter(n_rows, len(entries))

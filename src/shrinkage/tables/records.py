@@ -38,6 +38,7 @@ _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda value: isinstance(value, list) and all(type(x) in (int, float) and 0 <= x <= 1 for x in value),
         "a list of numbers from 0 to 1",
     ),
+    "merged": (lambda value: isinstance(value, list) and all(map(_is_text, value)), "a list of texts"),
     "reason": (_is_text, "text"),
 }
 
@@ -56,7 +57,7 @@ def from_record(record: Any, position: int) -> Column:
     if not isinstance(kind, str) or kind not in _KINDS:
         raise Damage(f"column {position + 1} has no known 'kind'")
     if kind == CategoryColumn.kind:
-        record = {"shares": []} | record
+        record = {"shares": [], "merged": []} | record
     if record.keys() != {"kind", *_FIELDS[kind]}:
         raise Damage(f"column {position + 1} must have exactly the keys {['kind', *_FIELDS[kind]]}")
     for name in _FIELDS[kind]:
