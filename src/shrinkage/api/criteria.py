@@ -12,8 +12,6 @@ from shrinkage.path.training import Training
 from shrinkage.results import Path
 from shrinkage.selection.criteria import score_path
 
-CRITERIA = ("aic", "bic", "evidence")
-
 
 @dataclass(frozen=True, eq=False)
 class Chosen:

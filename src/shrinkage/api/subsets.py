@@ -1,7 +1,7 @@
 """`select_features`: keep some columns, and refit them without a penalty."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.api.inputs import Prepared, prepare
 from shrinkage.api.limits import BASIC, require_plain
-from shrinkage.api.options import LOGISTIC, Options, is_number, is_whole, one_of
+from shrinkage.api.options import LOGISTIC, Options, is_number, one_of
 from shrinkage.api.paths import finish
 from shrinkage.api.rows import Observations, name_of
 from shrinkage.api.splits import make_folds
+from shrinkage.api.subset_columns import Columns
+from shrinkage.api.subset_result import Selection
 from shrinkage.arrays import Array
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import InputError
@@ -29,119 +31,6 @@ _MOST = {"best": (40, 15), "backward": (2000, 200)}
 _PAIRS_OF_HALVES = 25
 # Scores closer than this share are a tie, which the smaller subset wins.
 _TIE = 1e-10
-_LINES_SHOWN = 15
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Selection:
-    """The columns that were kept, and the evidence.
-
-    Attributes:
-        support: A boolean mask over the columns of X.
-        names: The names of all those columns.
-        sizes: The numbers of columns that were tried, the forced ones included.
-        subsets: For each size, its columns' positions: the forced ones, then in order of entry.
-        scores: For each size: AIC, BIC, or the held-out mean squared error or log-loss.
-        score_se: The held-out error's standard error; None for AIC and BIC.
-        training_error: For each size, the mean squared error or log-loss on the training rows.
-        frequencies: For "stability", the share of subsamples that picked each column; else None.
-        feature_names: The names of the encoded features, one for each coefficient.
-        coef: The refitted coefficients, zero for those left out; (classes, features) past two classes.
-        intercept: The refitted intercept, or one for each class.
-        lam: 0; or, where the kept columns separate the classes, the ridge penalty of the refit.
-        classes: The labels in order; a two-class model predicts the second. None for regression.
-    """
-
-    method: str
-    criterion: str
-    family: str
-    support: Array
-    names: tuple[str, ...]
-    sizes: Array
-    subsets: tuple[tuple[int, ...], ...]
-    scores: Array
-    score_se: Array | None
-    training_error: Array
-    frequencies: Array | None
-    feature_names: tuple[str, ...]
-    coef: Array
-    intercept: Any
-    lam: float
-    classes: Array | None
-
-    @property
-    def selected(self) -> tuple[str, ...]:
-        """The names of the columns that were kept."""
-        return self._named(np.flatnonzero(self.support))
-
-    def _named(self, positions: Any) -> tuple[str, ...]:
-        return tuple(self.names[j] for j in positions)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The result in types that JSON can hold."""
-        plain = {name: getattr(self, name) for name in ("method", "criterion", "family", "lam")}
-        return plain | {
-            "selected": list(self.selected),
-            "support": self.support.tolist(),
-            "classes": None if self.classes is None else [str(label) for label in self.classes],
-            "intercept": np.asarray(self.intercept).tolist(),
-            "coefficients": {name: values.tolist() for name, values in self._coefficients()},
-            "frequencies": None
-            if self.frequencies is None
-            else dict(zip(self.names, self.frequencies.tolist(), strict=True)),
-            "sizes": [
-                {
-                    "size": len(subset),
-                    "score": float(score) if np.isfinite(score) else None,
-                    "columns": list(self._named(subset)),
-                }
-                for subset, score in zip(self.subsets, self.scores, strict=True)
-            ],
-        }
-
-    def _coefficients(self) -> list[tuple[str, Array]]:
-        return [
-            (self.feature_names[j], self.coef[..., j])
-            for j in np.flatnonzero(np.atleast_2d(self.coef).any(0))
-        ]
-
-    def __repr__(self) -> str:
-        kept, score = (
-            int(self.support.sum()),
-            "held-out error" if self.criterion == "cv" else self.criterion.upper(),
-        )
-        lines = [
-            f"{self.method.capitalize()} selection by {score} keeps {kept:,} of {len(self.names):,} columns."
-        ]
-        if self.frequencies is not None:
-            lines += ["", "picked in  column"]
-            order = np.argsort(-self.frequencies, kind="stable")[: kept + 5]
-            lines += [
-                f"{self.frequencies[j]:>8.0%}{' *'[int(self.support[j])]}  {self.names[j]}" for j in order
-            ]
-        else:
-            lines += ["", f"size  {score:>14}  change"]
-            first = max(0, min(kept - self.sizes[0] - _LINES_SHOWN // 2, len(self.sizes) - _LINES_SHOWN))
-            for k in range(first, min(first + _LINES_SHOWN, len(self.sizes))):
-                now, before = set(self.subsets[k]), set(self.subsets[k - 1] if k else ())
-                change = [f"+{name}" for name in self._named(sorted(now - before))]
-                change += [f"-{name}" for name in self._named(sorted(before - now))]
-                lines.append(
-                    " ".join([f"{len(now):>3}{' *'[len(now) == kept]}  {self.scores[k]:>14.6g} ", *change])
-                )
-        terms = [("(intercept)", self.intercept), *self._coefficients()]
-        width = max(len(name) for name, _ in terms)
-        how = (
-            f"with ridge at lam={self.lam:.3g}, as they separate the classes"
-            if self.lam
-            else "without a penalty"
-        )
-        lines += ["", f"Refitted {how}:"]
-        lines += [
-            f"{name:<{width}}" + "".join(f"{v:>13.6g}" for v in np.atleast_1d(values))
-            for name, values in terms
-        ]
-        return "\n".join(lines)
 
 
 def select_features(
@@ -200,7 +89,7 @@ def select_features(
     with threads.budget(n_jobs):
         prepared = prepare(Observations(X, y, sample_weight, offset, groups), options)
         require_plain(prepared.data, BASIC, "select_features", "Use a lasso fit with max_features.")
-        columns = _Columns(prepared, penalty_factor, force_in, force_out)
+        columns = Columns(prepared, penalty_factor, force_in, force_out)
         prepared = replace(prepared, data=replace(prepared.data, factors=columns.factors))
         exact, most = columns.room("n_features", n_features), columns.room("max_features", max_features)
         _check_limits(method, prepared, columns.candidates)
@@ -259,75 +148,6 @@ def _likely_family(y: Any, decimal: str | None) -> str:
         target = read_target(y, name_of(y) or "y", "auto", decimal)
         y = target.values[~target.missing]
     return LOGISTIC if y.dtype.kind not in "iuf" or len(np.unique(y)) == 2 else "gaussian"
-
-
-class _Columns:
-    """The user's columns: which are `forced` in, and which are `open` to the search, as its groups."""
-
-    def __init__(self, prepared: Prepared, penalty_factor: Any, force_in: Any, force_out: Any) -> None:
-        data, encoding, p = prepared.data, prepared.encoding, prepared.data.n_features
-        self.names = encoding.names if encoding else tuple(f"x{j}" for j in range(p))
-        self._features, count = prepared.features, len(self.names)
-        self._owner = np.repeat(np.arange(count), np.diff(encoding.starts) if encoding else 1)
-        factors = prepared.features.values(penalty_factor, "penalty_factor", 1.0)
-        inside, outside = self._mask("force_in", force_in), self._mask("force_out", force_out)
-        if (inside & outside).any():
-            name = self.names[(inside & outside).argmax()]
-            raise InputError(f"Column {name!r} is in both force_in and force_out. Leave it in only one.")
-        factors[outside[self._owner]] = np.inf
-        inside[self._owner[factors == 0]] = True
-        factors[inside[self._owner]] = 0
-        kept = np.arange(p) if data.kept is None else data.kept
-        self.factors, self.forced = factors[kept], np.flatnonzero(inside)
-        columns = np.flatnonzero((self.factors > 0) & (self.factors < np.inf))
-        self.open, starts = np.unique(self._owner[kept[columns]], return_index=True)
-        levels = [encoding.features_of(name) for name in encoding.categories] if encoding else []
-        self.candidates = Candidates(
-            columns,
-            np.append(starts, len(columns)),
-            np.flatnonzero(self.factors == 0),
-            tuple(own for own in levels if len(own) > 1 and np.isfinite(self.factors[own]).all()),
-        )
-
-    def _mask(self, option: str, keys: Any) -> Array:
-        mask = np.zeros(len(self.names), bool)
-        keys = (
-            []
-            if keys is None
-            else [keys]
-            if np.ndim(keys) == 0 and not isinstance(keys, set | range)
-            else list(keys)
-        )
-        if keys and all(isinstance(key, bool | np.bool_) for key in keys):
-            if len(keys) != len(mask):
-                raise InputError(
-                    f"{option} marks {len(keys)} columns, but X has {len(mask)}. Give one for each."
-                )
-            return np.array(keys)
-        for key in keys:
-            if (
-                is_whole(key)
-                and 0 <= key < len(mask)
-                and not (self._features.encoding and str(key) in self.names)
-            ):
-                mask[key] = True
-            else:
-                mask[self._owner[self._features.named(key, option)]] = True
-        return mask
-
-    def room(self, option: str, size: int | None) -> int | None:
-        """The groups that a size leaves beside the forced columns."""
-        if size is None:
-            return None
-        low, high = len(self.forced), len(self.forced) + len(self.open)
-        if not (is_whole(size) and size >= low and (size <= high or option == "max_features")):
-            raise InputError(
-                f"{option} is {size!r}. Give a whole number from {low} (forced in) to {high:,} (usable)."
-            )
-        return int(size) - low
-
-    def positions(self, groups: Any) -> tuple[int, ...]:
-        return (*self.forced.tolist(), *self.open[list(groups)].tolist())
 
 
 def _check_limits(method: str, prepared: Prepared, candidates: Candidates) -> None:
