@@ -1,6 +1,6 @@
 """Data larger than memory: peak memory, time against plain reading, passes, and Dask against dask-ml.
 
-    python -m benchmarks.streaming [--only files|dask] [--rows N] [--folder DIR] [--peer-python PATH]
+    python -m benchmarks.streaming [--only files|logistic|dask] [--rows N] [--folder DIR] [--peer-python PATH]
 
 Each measurement has a process of its own. dask-ml may live in another environment, whose
 interpreter `--peer-python` names. Files are written to a temporary folder and deleted.
@@ -206,6 +206,11 @@ def files(rows, folder):
             }
             show(f"reading, {n:,} rows", size | reading)
             show("  least squares", fitting | ratios)
+
+
+def logistic(folder):
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        path = Path(own, "rows.parquet")
         size = apart(write, path, 2 * ROW_GROUP, "label")
         show(f"logistic, {2 * ROW_GROUP:,} rows", size | apart(fit, path, "binomial"))
     show("summaries", apart(traffic))
@@ -239,7 +244,7 @@ def against_peer(python, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=["files", "dask"])
+    parser.add_argument("--only", choices=["files", "logistic", "dask"], help="files is least squares")
     parser.add_argument(
         "--rows", type=int, default=7_000_000, help="of the large file; 7,000,000 make 5.4 GB"
     )
@@ -253,9 +258,11 @@ def main():
     if given.task:
         print(json.dumps(globals()[given.task[0]](*given.task[1:])))
         return
-    if given.only != "dask":
+    if given.only in (None, "files"):
         files(given.rows, given.folder)
-    if given.only != "files":
+    if given.only in (None, "logistic"):
+        logistic(given.folder)
+    if given.only in (None, "dask"):
         against_peer(given.peer_python, given.peer_seconds)
 
 

@@ -172,6 +172,9 @@ def test_too_many_features_are_refused_before_any_pass(monkeypatch, passes):
         {"lam": "bic"},
         {"cv": "loo"},
         {"family": "cox"},
+        {"class_weight": "balanced", "family": "binomial"},
+        {"dispersion": None, "family": "negative_binomial"},
+        {"l1_ratio": [0.5, 1.0]},
     ],
 )
 def test_an_option_that_streaming_lacks_is_refused(option):
@@ -210,3 +213,13 @@ def test_only_a_large_memory_map_streams(tmp_path, monkeypatch, passes):
     monkeypatch.setattr(large, "MOST_BYTES", 100)
     sh.fit_path(np.load(tmp_path / "X.npy", mmap_mode="r"), y)
     assert len(passes) == 1
+
+
+@pytest.mark.parametrize("option", [{}, {"lower": 0.0}, {"lam": "aic"}, {"cv": "loo"}])
+def test_a_small_memory_map_is_fitted_as_any_array_is(option, tmp_path, passes):
+    X, y = make(n=200)
+    np.save(tmp_path / "X.npy", X)
+    mapped, held = (sh.Lasso(**option).fit(own, y) for own in (np.load(tmp_path / "X.npy", "r"), X))
+    assert not passes
+    assert mapped.lam_ == held.lam_
+    np.testing.assert_array_equal(mapped.coef_, held.coef_)

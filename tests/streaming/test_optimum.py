@@ -157,3 +157,36 @@ def test_counts_and_amounts_agree_with_scikit_learn(family, power):
     np.testing.assert_allclose(streamed.fit_model(Observations(X, y), options).coef[0], peer.coef_, atol=1e-7)
     with pytest.raises(sh.InputError, match=f"{family} family cannot"):
         streamed.fit_model(Observations(X, y - 1), options)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"family": "tweedie", "power": 1.2},
+        {"family": "tweedie", "power": 1},
+        {"family": "tweedie", "power": 2},
+        {"family": "negative_binomial", "dispersion": 0.7},
+    ],
+)
+def test_a_family_keeps_its_own_parameter(settings):
+    X, signal = make(n=300, p=4)
+    y = np.random.default_rng(0).poisson(np.exp(signal / 8)) + 1.0 * (settings.get("power") == 2)
+    given, options = Observations(X, y, groups=np.arange(300) % 3), Options(lams=[0.05], cv=3, **settings)
+    ours, held = streamed.fit_model(given, options), fitting.fit_model(given, options)
+    assert (ours.family, ours.shape) == (held.family, held.shape)
+    assert type(ours.path) is type(held.path)
+    np.testing.assert_allclose(ours.coef, held.coef, atol=1e-7)
+    np.testing.assert_allclose(ours.cv.mean, held.cv.mean, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("family", "common"), [("binomial", 1), ("multinomial", 2), ("poisson", 1)])
+def test_a_fold_with_all_of_a_rare_class_stays_in_training(family, common):
+    X, y = make(n=200, p=3)[0], np.arange(200) // 7 % common
+    y[17] = common
+    groups, options = np.arange(200) % 4, Options(family, lams=[0.1, 0.03], cv=4, tol=1e-8)
+    ours = streamed.cv_path(Observations(X, y, groups=groups), options)
+    splits = [(np.flatnonzero(groups != k), np.flatnonzero(groups == k)) for k in (0, 2, 3)]
+    held = sh.cv_path(X, y, family, lams=[0.1, 0.03], cv=splits, tol=1e-8)
+    assert ours.n_folds == 3
+    np.testing.assert_allclose(ours.mean, held.mean, rtol=1e-3)
+    np.testing.assert_array_equal(ours.held_out.rows, np.flatnonzero(groups != 1))

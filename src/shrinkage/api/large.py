@@ -34,6 +34,6 @@ def is_streamed(X: object, device: object = "cpu") -> bool:
     """
     if device != "cpu" or isinstance(X, str | os.PathLike) or is_lazy_frame(X):
         return True
-    if isinstance(X, np.memmap):
+    if isinstance(X, np.memmap) and X.mode is not None:  # A copy of one keeps the type, and has no mode.
         return X.ndim == 2 and len(X) > X.shape[1] and too_large(X.nbytes)
     return library_of(X) in ("dask", "cupy", "array_api_strict")

@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from shrinkage import threads
+from shrinkage.api.dispersion import DispersedPath
 from shrinkage.api.giveaways import giveaways
 from shrinkage.api.inputs import Prepared
 from shrinkage.api.model import HeldOutError, Model
@@ -21,13 +22,14 @@ from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.families import FAMILIES
 from shrinkage.results import CrossValidation, Path
 from shrinkage.streaming.fits import StreamedFit
+from shrinkage.streaming.samples import dispensable_folds
 from shrinkage.tables.encoding import Encoded
 from shrinkage.tables.tallies import with_means
 
 # Any other option must be at its default, so that one added later is refused and not ignored.
 SUPPORTED = {"family", "l1_ratio", "lam", "lams", "cv", "standardize", "fit_intercept", "penalty_factor"}
 SUPPORTED |= {"n_jobs", "random_state", "categorical", "log_target", "decimal", "day_first"}
-SUPPORTED |= {"tol", "progress", "device"}
+SUPPORTED |= {"tol", "progress", "device", "power", "dispersion"}
 _IN_MEMORY = "or read the data (or a sample of it) into memory: pass a dataframe or an array, or --no-stream."
 
 
@@ -48,6 +50,10 @@ def check_supported(given: Observations, options: Options) -> None:
     # Cox's loss is no sum over rows, and a block has one numeric target.
     if family and (not family.rowwise or (family.quadratic and family.name != "gaussian")):
         raise InputError(f"The {options.family} family cannot be streamed. Use another, {_IN_MEMORY}")
+    if options.family == "negative_binomial" and options.dispersion is None:
+        raise InputError(f"dispersion cannot be estimated from streamed data. Give it a number, {_IN_MEMORY}")
+    if len(options.l1_ratios) > 1:
+        raise InputError(f"A list for l1_ratio cannot be streamed. Give one number, {_IN_MEMORY}")
     if isinstance(options.lam, str) and options.lam not in HELD_OUT_RULES:
         raise InputError(f"lam={options.lam!r} cannot be streamed. Use 'cv', '1se' or a number, {_IN_MEMORY}")
 
@@ -60,8 +66,15 @@ def _fitting(
     options.sorted_lams()  # A mistake in them is refused before the first pass.
     with threads.budget(options.n_jobs):
         found = survey(given, options, folds)
-        fit = StreamedFit(found.data, found.summary, found.backend, found.reader, folds)
+        held_out = _held_out(found, options) if folds else []
+        fit = StreamedFit(found.data, found.summary, found.backend, found.reader, held_out)
         yield fit, found, _prepared(fit, found)
+
+
+def _held_out(found: Surveyed, options: Options) -> list[int]:
+    """A column's folds are taken as given. Of our own, one that has all of a class stays in training."""
+    moments = found.summary.moments
+    return sorted(moments) if isinstance(options.cv, str) else dispensable_folds(found.data, moments)
 
 
 def _prepared(fit: StreamedFit, found: Surveyed) -> Prepared:
@@ -91,6 +104,8 @@ def _finish(path: Path, prepared: Prepared, tol: float, fold_gaps: Array | float
             ConvergenceWarning,
             stacklevel=4,
         )
+    if path.family == "negative_binomial":
+        path = DispersedPath(**vars(path), dispersion=prepared.data.family.shape)
     return replace(path, feature_names=prepared.feature_names, classes=prepared.classes)
 
 
@@ -120,7 +135,7 @@ def fit_model(given: Observations, options: Options) -> Model:
         point = _finish(fit.exact(float(lam)), prepared, options.tol)
     roles = found.reader.layout.roles
     model = Model(
-        point.family,
+        "tweedie" if options.family == "tweedie" else point.family,
         point.l1_ratio,
         float(lam),
         options.lam if isinstance(options.lam, str) else None,
@@ -129,6 +144,7 @@ def fit_model(given: Observations, options: Options) -> Model:
         point.sds,
         float(point.gaps[0]),
         float(options.tol),
+        shape=options.shape,
         standardize=found.data.standardize,
         fit_intercept=found.data.fit_intercept,
         has_offset=given.offset is not None,

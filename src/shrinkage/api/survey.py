@@ -54,13 +54,6 @@ def shape_of(chunk: Chunk) -> tuple[tuple[str, ...] | None, int]:
 
 
 def survey(given: Observations, options: Options, folds: bool) -> Surveyed:
-    if options.family == "negative_binomial":
-        raise InputError(
-            "The negative_binomial family cannot be streamed, because its dispersion is estimated in memory. "
-            "Use the poisson family, or pass a dataframe or an array."
-        )
-    if len(options.l1_ratios) > 1:
-        raise InputError("A list for l1_ratio cannot be streamed. Give one number, or pass data in memory.")
     device = gpu() if options.device == "cuda" else None
     beside, count = _beside(given, options, folds)
     categorical = [options.categorical] if isinstance(options.categorical, str) else options.categorical
@@ -130,21 +123,27 @@ def _layout(
 ) -> Layout:
     named = {role: name for role, name in beside.items() if isinstance(name, str)}
     labelled = options.family == LOGISTIC or FAMILIES[options.family].has_classes
+    family = options.family if labelled else _numeric_family(options).name
     if columns is None:
         if named or categorical:
             role = next(iter(named), "categorical")
             raise InputError(
                 f"{role} names a column, but X is an array. Pass a table, or the values themselves."
             )
-        return Layout(None, (), {}, frozenset(), labelled, bool(options.log_target), None, options.family)
+        return Layout(None, (), {}, frozenset(), labelled, bool(options.log_target), None, family)
     roles = {role: find_column(columns, name) for role, name in named.items()}
     taken = {*roles.values(), *(find_column(columns, name) for name in drop)}
     if not (features := tuple(name for name in columns if name not in taken)):
         raise InputError("No column is left to predict from. Add one, or drop fewer.")
     marked = frozenset(find_column(features, name) for name in categorical)
     return Layout(
-        columns, features, roles, marked, labelled, bool(options.log_target), options.decimal, options.family
+        columns, features, roles, marked, labelled, bool(options.log_target), options.decimal, family
     )
+
+
+def _numeric_family(options: Options) -> Family:
+    family = FAMILIES[options.family]
+    return family if options.shape is None else family.with_shape(options.shape)
 
 
 def _check_memory(features: int, outputs: int, folds: int) -> None:
@@ -190,7 +189,7 @@ class _Planner:
             family, classes, codes = self._classes(found.roles["y"])
             outputs = len(classes) if family.coupled else 1
         else:
-            family = FAMILIES[options.family]
+            family = _numeric_family(options)
         if self.has_offset and outputs > 1:
             raise InputError("An offset adds the same to every class, which changes nothing. Leave it out.")
         seed = int(options.generator().integers(1 << 63))

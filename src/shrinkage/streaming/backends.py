@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate, islice
 from typing import Any, Protocol, TypeVar
@@ -40,12 +40,14 @@ class Backend:
     watch: Watch | None = None
     passes: int = 0
     rows: int | None = None
+    # The first chunk, kept until a pass begins, since reading it can cost a whole row group.
+    _opening: list[Any] = field(default_factory=list, init=False)
 
     def run(
         self, function: Callable[[Any, int], Summary | None], merge: Callable[[Summary, Summary], Summary]
     ) -> Summary | None:
         """One pass. `function` takes a chunk and its first row's position; `merge` makes a new summary."""
-        self.passes += 1
+        self.passes, self._opening = self.passes + 1, []
         self._tell(0)
         summary, rows = self._map(function, merge)
         if self.rows not in (None, rows):
@@ -66,7 +68,8 @@ class Backend:
         raise InputError("The data has no rows. Check the step that selected them.")
 
     def _at_start(self, function: Callable, piece: Any) -> list[Any]:
-        return _of_first(function, piece)
+        self._opening = self._opening or list(islice(piece.chunks(), 1))
+        return [function(chunk) for chunk in self._opening]
 
     def _tell(self, rows: int) -> None:
         if self.watch:

@@ -10,7 +10,6 @@ needs no mask: the tile's sums go to its held-out loss in place of its training 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -18,13 +17,10 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.families import Family
-from shrinkage.problem.moments import Moments
 from shrinkage.streaming.devices import Device, to_host
 
 # Rows in a tile at the least, or the products would be bound by reading B and not by arithmetic.
-_FEWEST_ROWS = 256
-# The tiles that are sorted by fold together: 4 MB on a CPU, which the outer cache still holds.
-_SORTED_TILES = 8
+FEWEST_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -51,33 +47,6 @@ class Block:
         by_columns = isinstance(self.X, np.ndarray) and self.X.flags.f_contiguous
         taken = xp.take(self.X.T, at, axis=1) if by_columns else xp.take(self.X, at, axis=0).T
         return xp.astype(taken, xp.float64, copy=False)
-
-
-def moments_by_fold(block: Block) -> dict[int, Moments]:
-    """The moments of (x, y but its last output, 1, that output), about each fold's heaviest row."""
-    device, (n, p) = block.device, block.X.shape
-    heaviest = {fold: rows[block.weights[rows].argmax()] for fold, rows in block.by_fold()}
-    at, slots = np.array(list(heaviest.values())), np.searchsorted(list(heaviest), block.folds)
-    x_origins, y_origins, roots = block.take(at), block.y[:, at], np.sqrt(block.weights)
-    extra = np.insert(block.y - y_origins[:, slots], -1, 1, axis=0) * roots
-    products = device.put(np.zeros((len(at), p + len(extra), p + len(extra))))
-    # Sorting a run of rows by fold at once reads it once; a fold at a time would read it for each.
-    for run in threads.slices(n, max(_SORTED_TILES * device.tile // p, _FEWEST_ROWS * len(at))):
-        rows = run.start + np.argsort(slots[run].astype(np.min_scalar_type(len(at))), kind="stable")
-        xs, extras, weighted = block.take(rows), device.put(extra[:, rows]), (roots[rows] != 1).any()
-        edges = np.searchsorted(slots[rows], np.arange(len(at) + 1)).tolist()
-        for slot, (first, stop) in enumerate(pairwise(edges)):
-            if first < stop:
-                x, rest = xs[:, first:stop] - x_origins[:, slot : slot + 1], extras[:, first:stop]
-                if weighted:
-                    x *= rest[-2, :]
-                products[slot, :p, :p] += x @ x.T
-                products[slot, p:, :p] += rest @ x.T
-                products[slot, p:, p:] += rest @ rest.T
-    found = np.array(to_host(products))
-    found[:, :p, p:] = found[:, p:, :p].transpose(0, 2, 1)
-    origins = np.hstack([to_host(x_origins).T, np.insert(y_origins, -1, 0, axis=0).T])
-    return {fold: Moments(found[slot], origins[slot]) for slot, fold in enumerate(heaviest)}
 
 
 @dataclass(frozen=True)
@@ -122,7 +91,7 @@ def evaluate(block: Block, family: Family, centre: Array, requests: list[Request
     totals = [_Total(request, family, device) for request in requests]
     lanes = max(request.B.shape[0] * request.B.shape[1] for request in requests)
     for fold, rows in block.by_fold():
-        for run in threads.slices(len(rows), max(device.tile // max(lanes, len(centre) // 4), _FEWEST_ROWS)):
+        for run in threads.slices(len(rows), max(device.tile // max(lanes, len(centre) // 4), FEWEST_ROWS)):
             threads.checkpoint()
             at = rows[run]
             z = xp.concat([block.take(at) - device.put(centre[:, None]), device.put(np.ones((1, len(at))))])

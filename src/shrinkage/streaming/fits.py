@@ -57,10 +57,10 @@ def _added(first: list[Sums], second: list[Sums]) -> list[Sums]:
 
 
 class StreamedFit:
-    """`summary` is the first pass. With `folds`, every solve also holds out each fold in turn."""
+    """`summary` is the first pass. Every solve also holds out each of `folds` in turn."""
 
     def __init__(
-        self, data: Outline, summary: Summary, backend: Backend, reader: Reader, folds: bool
+        self, data: Outline, summary: Summary, backend: Backend, reader: Reader, folds: list[int]
     ) -> None:
         moments = summary.moments
         if not summary.finite:
@@ -72,7 +72,7 @@ class StreamedFit:
         self.data, self.rows, self.kept = data, summary.rows, KeptRows.winners(summary.candidates)
         self.centre = centre = common_centre(moments, data.n_features)
         self.shares = shares_of(data, moments, centre, folds)
-        self.weights = {fold: weight_of(moments[fold]) for fold in sorted(moments)}
+        self.weights = {fold: weight_of(moments[fold]) for fold in folds}
         # The grid and the path ask nothing of a `Training` that a `Share` lacks.
         self.whole = cast(Training, self.shares[0])
 
@@ -138,7 +138,7 @@ class StreamedFit:
 
     def _predictions(self, paths: list[Stretch]) -> Array:
         """(lams, outputs, kept rows), each by the fold that held it out."""
-        eta = np.empty((*paths[0].theta.shape[:2], len(self.kept.folds)))
+        eta = np.zeros((*paths[0].theta.shape[:2], len(self.kept.folds)))
         for share, path in zip(self.shares[1:], paths, strict=True):
             own = self.kept.folds == share.held_out
             eta[..., own] = self._eta(share, path.theta, self.kept.X[own])
@@ -150,7 +150,8 @@ class StreamedFit:
         return B[..., :-1] @ (X - self.centre).T + B[..., -1:] + share.scaling.y_centre[:, None]
 
     def _held_out(self, predictions: Array) -> HeldOut:
-        kept = self.kept
+        own = np.isin(self.kept.folds, list(self.weights))
+        kept, predictions = self.kept.only(own), predictions[..., own]
         if kept.y.shape[1] > 1:
             return HeldOut(kept.positions, kept.y.argmax(1), kept.weights, predictions.transpose(0, 2, 1))
         # Least squares was given y less its offset.

@@ -8,7 +8,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.path.stretch import Stretch, join
 from shrinkage.problem.moments import Moments
-from shrinkage.solvers.active_set import ActiveSet
+from shrinkage.solvers.least_squares import least_squares_path
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.streaming.samples import Share
 
@@ -47,11 +47,11 @@ def _path(share: Share, lams: Array) -> Stretch:
     assert quadratic is not None
     G, C, columns, parts = quadratic.G, quadratic.c[None], np.arange(len(quadratic.c)), []
     for run in filter(len, (lams[lams > 0], lams[lams == 0])):
-        if penalty.l1_ratio == 0 and run[0] > 0:
-            theta = RidgeSolver(G, penalty.l2).solve(C, run)
+        if penalty.smooth and run[-1] > 0:
+            theta = RidgeSolver(G, penalty.l2).solve_each(C, run)
         else:
-            theta = ActiveSet(G, penalty.l1 * (run[0] > 0), penalty.l2, 0.0 * columns).solve(C, run, run)
+            theta = least_squares_path(G, C, penalty, run, 0.0)
         for at in penalty.runs(run):
-            parts.append(Stretch(run[at], columns, theta[at, None], *quadratic.certify(theta[at], run[at])))
+            parts.append(Stretch(run[at], columns, theta[at], *quadratic.certify(theta[at], run[at])))
     whole = join(parts)
     return Stretch(lams, columns, whole.on(columns), whole.gaps, whole.losses)

@@ -89,19 +89,33 @@ def common_centre(moments: dict[int, Moments], p: int) -> Array:
     return np.median([own.mean_and_variance()[0][:p] for own in moments.values()], axis=0)
 
 
-def shares_of(data: Outline, moments: dict[int, Moments], centre: Array, folds: bool) -> list[Share]:
-    """All rows first, and then with `folds` each fold's training rows."""
+def dispensable_folds(data: Outline, moments: dict[int, Moments]) -> list[int]:
+    """Those without which training still has every class, or a count above 0; all, if under two are."""
+    folds = sorted(moments)
+    if data.family.quadratic:
+        return folds
+    means = np.array([_y_mean(data, moments[fold]) for fold in folds])
+    present = np.hstack([means > 0, means < 1]) if data.family.name == "binomial" else means > 0
+    needed = present[:, present.sum(0) == 1].any(1)
+    return folds if np.sum(~needed) < 2 else np.array(folds)[~needed].tolist()
+
+
+def _y_mean(data: Outline, moments: Moments) -> Array:
+    return np.delete(moments.mean_and_variance()[0][data.n_features :], -2)
+
+
+def shares_of(data: Outline, moments: dict[int, Moments], centre: Array, folds: list[int]) -> list[Share]:
+    """All rows first, and then the training rows of each of `folds`."""
     return [
         _share(
             data, merge_moments(own for fold, own in moments.items() if fold != held_out), held_out, centre
         )
-        for held_out in [-1, *sorted(moments)][: None if folds else 1]
+        for held_out in [-1, *folds]
     ]
 
 
 def _share(data: Outline, moments: Moments, held_out: int, centre: Array) -> Share:
-    p, mean = data.n_features, moments.mean_and_variance()[0]
-    y_mean = np.delete(mean[p:], -2)
+    p, mean, y_mean = data.n_features, moments.mean_and_variance()[0], _y_mean(data, moments)
     if data.family.name == "binomial" and not 0 < y_mean[0] < 1:
         raise InputError(
             f"The training rows of fold {held_out} have only one class. "

@@ -14,8 +14,9 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.problem.moments import Moments
 from shrinkage.selection.cross_validation import KEPT_ROWS
-from shrinkage.streaming.block import Block, moments_by_fold
+from shrinkage.streaming.block import Block
 from shrinkage.streaming.devices import to_host
+from shrinkage.streaming.moments import moments_by_fold
 from shrinkage.streaming.positions import lottery
 
 # The sample of a wide table has fewer rows, to stay within 20 MB.
@@ -80,8 +81,10 @@ class KeptRows:
             *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls))
         )
         rows = np.argsort(joined.tickets)[: _sample_size(joined.X.shape[1])]
-        rows = rows[np.argsort(joined.positions[rows])]
-        return cls(*(getattr(joined, field.name)[rows] for field in fields(cls)))
+        return joined.only(rows[np.argsort(joined.positions[rows])])
+
+    def only(self, rows: Array) -> "KeptRows":
+        return KeptRows(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
 def _sample_size(columns: int) -> int:
