@@ -27,7 +27,8 @@ def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
         return Route.WALK
     one_pass = matrix.entries * (0.5 if matrix.dense else 2) + 3 * min(lams, 16) * (n + p)
     decomposing = side**3 * (0.02 + 0.12 * min(lams / 10, 1))
-    walking = windows * ((100 if ridge else 4 if matrix.dense else 40) * one_pass + 5e5)
+    passes = (100 if matrix.dense else 12) if ridge else (4 if matrix.dense else 20)
+    walking = windows * (passes * one_pass + 5e5)
     if ridge and p > 1.5 * n:
         by_rows = matrix.cross_products_cost() * n / p + decomposing + windows * 4 * one_pass
         return Route.ROW_SPACE if 40 * n * n <= data.memory_budget and by_rows < walking else Route.WALK

@@ -42,10 +42,8 @@ class RiskSets:
         removed = rank / ties[self.event_time] * survival.efron
         self.omega = tied_weight / ties[self.event_time]
         self.saturated = self.omega @ np.log(tied_weight * (1 - removed))
-        by_row, fresh = (
-            (at.astype(np.uint32) for at in (first, last, time)),
-            np.diff(self.strata, prepend=-1) != 0,
-        )
+        by_row = (at.astype(np.uint32) for at in (first, last, time))
+        fresh = np.diff(self.strata, prepend=-1) != 0
         self._sets = *by_row, fresh, self.event_time.astype(np.uint32), removed
 
     def _apply(self, kernel: Any, values: Array, length: int) -> Array:
