@@ -129,3 +129,27 @@ def test_a_huge_penalty_gives_the_mean(family):
 def test_a_tolerance_beyond_float64_is_reported():
     with pytest.warns(sh.ConvergenceWarning, match="did not reach tol=1e-30; the worst gap is"):
         sh.fit_path(*make("binomial"), "binomial", lams=np.geomspace(0.1, 0.01, 8), tol=1e-30)
+
+
+def test_coordinate_descent_crosses_the_valleys_between_nearly_equal_columns(monkeypatch):
+    monkeypatch.setattr(newton, "MOST_GRAM", 0)
+    monkeypatch.setattr("shrinkage.api.paths.choose_route", lambda *_: training.Route.WALK)
+    X, y = make("gaussian", 600, 150, density=0.03)
+    X = sp.csc_array(np.hstack([X, X * (1 + 0.01 * np.random.default_rng(0).normal(size=X.shape))]))
+    assert_certified(sh.fit_path(X, y, lams=[0.01], tol=1e-6), Objective(X, y), 1e-6)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csc_array])
+@pytest.mark.parametrize("l1_ratio", [0.6, 1])
+@pytest.mark.parametrize("family", ["gaussian", "multigaussian", "binomial"])
+def test_wide_group_paths_agree_with_a_convex_solver(family, l1_ratio, container):
+    X, y = make(family, 30, 240, density=0.5)
+    options = {
+        "feature_groups": np.arange(240) // 4,
+        "standardize": False,
+        "sample_weight": np.linspace(1, 3, 30),
+    }
+    path = sh.fit_path(container(X), y, family, l1_ratio, **options)
+    objective, lam = Objective(X, y, family, l1_ratio, **options), path.lams[50]
+    best = objective.value(*objective.optimum(lam), lam)
+    assert objective.value(path.coef(50), path.intercepts[50], lam) - best <= 1e-6 * objective.null

@@ -16,7 +16,9 @@ from shrinkage.kernels.lanes import WIDTH
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # Sweeps in one step. A model that needs more is ill-conditioned, and better left to exact steps.
-_MOST_SWEEPS = 300
+_MOST_SWEEPS = 600
+# Well-conditioned models finish within this many, sooner than momentum would get them there.
+_PLAIN_SWEEPS = 30
 # Away from least squares the model is itself off by about this share, so no step aims lower.
 _MODEL_ERROR = 0.05
 
@@ -82,9 +84,12 @@ class CoordinateSteps(Stepper):
         coupling = None if curvature.shares is None else _Coupling(curvature.shares, curvature.weights)
         reduction = np.maximum(reduction, 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR)
         enough = None
-        for _ in range(_MOST_SWEEPS):
+        momentum = [_Momentum(output) for output in outputs] if coupling is None else []
+        for number in range(_MOST_SWEEPS):
             threads.checkpoint()
             moved = 0.0
+            for each in momentum if number >= _PLAIN_SWEEPS else ():
+                each.advance()
             for k, output in enumerate(outputs):
                 if coupling:
                     coupling.begin(k, output)
@@ -114,6 +119,34 @@ class CoordinateSteps(Stepper):
             for rounded, bound in zip(self.penalty[2:], sub.penalty.box, strict=True):
                 out = np.where(out == rounded, bound, out) if np.isfinite(bound).any() else out
         return out
+
+
+class _Momentum:
+    """Nesterov's extrapolation, which crosses the flat valleys between nearly equal columns.
+
+    It is stable only for a symmetric iteration, so the sweeps go forward and back in turn.
+    """
+
+    def __init__(self, output: _Output) -> None:
+        self.output, self.sweeps = output, 0
+        self.before: list[Array] = []
+        self.ahead, self.run = output.theta, np.zeros(output.theta.shape[1:])
+
+    def advance(self) -> None:
+        output, self.sweeps = self.output, self.sweeps + 1
+        output.visit = output.visit[::-1].copy()
+        if self.sweeps % 2 == 0:
+            return
+        parts = output.theta, output.u, output.state[kernel.SHIFT : kernel.SHIFT + 1]
+        now = [part.copy() for part in parts]
+        if self.before:
+            # It starts again where the sweeps pulled against it.
+            onward = np.einsum("j...,j...->...", now[0] - self.ahead, now[0] - self.before[0]) > 0
+            self.run = (self.run + 1) * onward
+            share = (self.run / (self.run + 3)).astype(output.u.dtype)
+            for part, earlier in zip(parts, self.before, strict=True):
+                part += share * (part - earlier)
+        self.before, self.ahead = now, output.theta.copy()
 
 
 class _Coupling:
