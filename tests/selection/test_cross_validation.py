@@ -140,3 +140,9 @@ def test_rare_classes_get_folds_to_suit(rare):
     y = np.r_[rare, np.zeros(300 - len(rare), int)]
     model = sh.LogisticRegression().fit(make(n=300)[0], y)
     np.testing.assert_allclose(model.predict_proba(make(n=300)[0]).mean(0), np.bincount(y) / 300, atol=1e-6)
+
+
+def test_tall_data_in_fortran_order_gives_the_same_folds():
+    X, y = make(n=150_000, p=60)
+    by_rows, by_columns = (sh.cv_path(layout, y, lams=LAMS, cv=3) for layout in (X, np.asfortranarray(X)))
+    np.testing.assert_allclose(by_columns.fold_errors, by_rows.fold_errors, rtol=1e-10)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.kernels import packing
@@ -111,6 +112,14 @@ class Matrix(ABC):
     @abstractmethod
     def cross_products(self, rows: Array, weights: Array, origin: Array, extra: Array) -> Array:
         """Σ w·aaᵀ for a = (x − origin, extra), with a weight and a column of `extra` for each row."""
+
+    def cross_products_of_each(self, parts: list[tuple[Array, Array, Array]], origin: Array) -> list[Array]:
+        """For each (rows, weights, extra)."""
+        return threads.each(
+            lambda part: self.cross_products(part[0], part[1], origin, part[2]),
+            parts,
+            20 * self.cross_products_cost(),
+        )
 
     @abstractmethod
     def cross_products_cost(self) -> float:

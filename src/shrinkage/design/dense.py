@@ -1,5 +1,6 @@
 """A dense matrix of any real type and either order. It is read in tiles and never copied whole."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block, Design, Matrix, by_output
-from shrinkage.design.tiles import gram_of_tiles
+from shrinkage.design.tiles import add_tiles, gram_of_tiles
 from shrinkage.kernels import dense as kernels
 from shrinkage.kernels import packing, products, rowwise
 from shrinkage.kernels.sweep import Columns
@@ -63,15 +64,41 @@ class DenseMatrix(Matrix):
         first, second = sum(threads.each(part, runs, 20 * self.entries))  # type: ignore[misc]
         return origin + first, second - first * first
 
-    def cross_products(self, rows: Array, weights: Array, origin: Array, extra: Array) -> Array:
-        p, width = self.shape[1], self.shape[1] + len(extra)
+    def _filler(
+        self, rows: Array, weights: Array, extra: Array, origin: Array
+    ) -> Callable[[slice, Array], None]:
+        p = self.shape[1]
         columns, ones, roots = np.arange(p), np.ones(p), np.sqrt(weights)
 
         def fill(run: slice, tile: Array) -> None:
             self.gather(rows[run], columns, origin, ones, roots[run], tile)
             np.multiply(extra[:, run], roots[run], out=tile[:, p:].T)
 
-        return gram_of_tiles(fill, len(rows), width, order="F" if self.flip else "C")
+        return fill
+
+    def cross_products(self, rows: Array, weights: Array, origin: Array, extra: Array) -> Array:
+        fill = self._filler(rows, weights, extra, origin)
+        return gram_of_tiles(fill, len(rows), self.shape[1] + len(extra), order="F" if self.flip else "C")
+
+    def cross_products_of_each(self, parts: list[tuple[Array, Array, Array]], origin: Array) -> list[Array]:
+        """In Fortran order the parts' rows share cache lines, so they take turns on each band of rows."""
+        width = self.shape[1] + len(parts[0][2])
+        band = 4 * TILE // width
+        if not self.flip or band < 256 * len(parts) or self.shape[0] < 8 * band:
+            return super().cross_products_of_each(parts, origin)
+        fills = [self._filler(*part, origin) for part in parts]
+
+        def share(rows: slice) -> list[Array]:
+            edges = np.append(np.arange(rows.start, rows.stop, band), rows.stop)
+            cuts = np.array([np.searchsorted(part[0], edges) for part in parts])
+            grams = [products.Gram(width, int(cut[-1] - cut[0]), np.float64, "F") for cut in cuts]
+            for at in range(len(edges) - 1):
+                for gram, fill, cut in zip(grams, fills, cuts, strict=True):
+                    add_tiles(gram, fill, slice(cut[at], cut[at + 1]))
+            return [gram.result() for gram in grams]
+
+        shares = threads.each(share, threads.slices(self.shape[0], self.shape[0] // 4 + 1))
+        return [sum(sums[1:], sums[0]) for sums in zip(*shares, strict=True)]
 
     def cross_products_cost(self) -> float:
         return self.entries * (1 + self.shape[1] / 70)

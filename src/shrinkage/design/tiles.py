@@ -10,6 +10,13 @@ from shrinkage.arrays import Array
 from shrinkage.kernels.products import Gram
 
 
+def add_tiles(gram: Gram, fill: Callable[[slice, Array], Any], rows: slice) -> None:
+    for run in threads.slices(rows.stop - rows.start, gram.rows):
+        threads.checkpoint()
+        fill(slice(rows.start + run.start, rows.start + run.stop), gram.tile[: run.stop - run.start])
+        gram.add(run.stop - run.start)
+
+
 def gram_of_tiles(
     fill: Callable[[slice, Array], Any], length: int, width: int, dtype: Any = np.float64, order: str = "C"
 ) -> Array:
@@ -17,10 +24,7 @@ def gram_of_tiles(
 
     def part(share: slice) -> Gram:
         gram = Gram(width, size, dtype, order)
-        for run in threads.slices(share.stop - share.start, gram.rows):
-            threads.checkpoint()
-            fill(slice(share.start + run.start, share.start + run.stop), gram.tile[: run.stop - run.start])
-            gram.add(run.stop - run.start)
+        add_tiles(gram, fill, share)
         del gram.tile
         return gram
 

@@ -38,13 +38,21 @@ class Moments:
 
     @classmethod
     def of(cls, data: Data, rows: Array, weights: Array, origin: Array) -> "Moments":
-        p = data.matrix.shape[1]
-        extra = np.ones((1 + len(data.y), len(rows)))
-        extra[1:] = data.y.take(rows, 1) - origin[p + 1 :, None]
+        return cls.of_each(data, [(rows, weights)], origin)[0]
+
+    @classmethod
+    def of_each(cls, data: Data, parts: list[tuple[Array, Array]], origin: Array) -> list["Moments"]:
+        """For each (sorted rows, weights)."""
+        p, given = data.matrix.shape[1], []
+        for rows, weights in parts:
+            extra = np.ones((1 + len(data.y), len(rows)))
+            np.subtract(data.y.take(rows, 1), origin[p + 1 :, None], out=extra[1:])
+            given.append((rows, weights, extra))
         with np.errstate(all="ignore"):
-            products = data.matrix.cross_products(rows, weights, origin[:p], extra)
-        data.matrix.check_finite(products.diagonal())
-        return cls(products, origin, len(data.y))
+            found = data.matrix.cross_products_of_each(given, origin[:p])
+        for products in found:
+            data.matrix.check_finite(products.diagonal())
+        return [cls(products, origin, len(data.y)) for products in found]
 
     @classmethod
     def of_sample(cls, data: Data, sample: Sample) -> "Moments":

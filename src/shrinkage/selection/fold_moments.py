@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from shrinkage import threads
 from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.moments import Moments, Quadratic
 from shrinkage.selection.folds import Fold
@@ -19,7 +18,7 @@ class FoldMoments:
         # Where they would not fit, a fold's own moments are made when it needs them: a second read.
         self.stored: list[Moments] = []
         if len(folds) * 8 * len(self.origin) ** 2 <= data.memory_budget / 3:
-            self.stored = threads.each(self._read, folds, 20 * data.matrix.cross_products_cost())
+            self.stored = self._read(folds)
         tested = np.concatenate([fold.test for fold in folds])
         if self.stored and len(tested) == len(everything.rows) and np.bincount(tested).max() == 1:
             self.total = Moments(
@@ -30,11 +29,12 @@ class FoldMoments:
         else:
             self.total = Moments.of(data, everything.rows, everything.weights, self.origin)
 
-    def _read(self, fold: Fold) -> Moments:
-        return Moments.of(self.data, fold.test, self.data.weights[fold.test] / self.total_weight, self.origin)
+    def _read(self, folds: list[Fold]) -> list[Moments]:
+        parts = [(fold.test, self.data.weights[fold.test] / self.total_weight) for fold in folds]
+        return Moments.of_each(self.data, parts, self.origin)
 
     def own(self, number: int) -> Moments:
-        return self.stored[number] if self.stored else self._read(self.folds[number])
+        return self.stored[number] if self.stored else self._read([self.folds[number]])[0]
 
     def training(self, number: int, sample: Callable[[], Sample]) -> Quadratic | None:
         """None where the fold must read its training rows for itself."""
