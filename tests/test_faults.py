@@ -176,6 +176,22 @@ def test_an_unseen_level_is_finite_and_warns_once(fit):
     assert len(caught) == 1
 
 
+@pytest.mark.parametrize("kind", [sh.Ridge, sh.LogisticRegression, sh.PoissonRegression])
+def test_a_score_takes_an_offset_and_refuses_a_target_in_another_order(kind):
+    y = pd.Series((Y > 0) * 1)
+    model, shifted = kind(0.1).fit(X, y), kind(0.1).fit(X, y, offset=np.ones(N))
+    assert shifted.score(X, y, offset=np.ones(N)) == pytest.approx(model.score(X, y))
+    with pytest.raises(sh.InputError, match="same index in a different order"):
+        model.score(X, y[::-1])
+
+
+@pytest.mark.parametrize("option", ["penalty_factor", "upper", "feature_groups"])
+def test_a_series_of_settings_is_never_quietly_paired_with_the_wrong_numbered_columns(option):
+    numbered = X.set_axis([4, 3, 2, 1, 0], axis=1)
+    with pytest.raises(sh.InputError, match=f"index of {option} .* another order"):
+        sh.Lasso(0.1, **{option: pd.Series([1, 1, 1, 1, 0])}).fit(numbered, Y)
+
+
 def test_a_score_gives_no_credit_for_the_offset():
     offset = np.log(np.linspace(0.1, 20, N))
     counts = np.random.default_rng(1).poisson(np.exp(offset))

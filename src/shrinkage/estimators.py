@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
+from shrinkage.api.arrays import is_table
 from shrinkage.api.large import is_streamed
 from shrinkage.api.model import Model
 from shrinkage.api.options import LOGISTIC, Options
@@ -238,6 +239,13 @@ class LeastSquares(RegressorMixin, Estimator):
 
     log_target: bool = False
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """R², averaged over the targets if there are several."""
+        from sklearn.metrics import r2_score
+
+        _check_pairing(X, y, sample_weight)
+        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
@@ -288,6 +296,13 @@ class LogisticRegression(ClassifierMixin, Estimator):
     l1_ratio: float | Sequence[float] = 0.0
     class_weight: Mapping[Any, float] | str | None = None
     grouped: bool = False
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The share of rows whose class is predicted."""
+        from sklearn.metrics import accuracy_score
+
+        _check_pairing(X, y, sample_weight)
+        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     def decision_function(self, X: Any, *, offset: Any = None, lam: float | None = None) -> Array:
         """The log odds of the second class, or each class's score."""
@@ -395,6 +410,15 @@ class CoxRegression(Estimator):
         return concordance_of(self._model, Observations(X, y, sample_weight, offset, strata=strata))
 
 
+def _check_pairing(X: Any, y: Any, sample_weight: Any) -> None:
+    """scikit-learn's metrics pair rows by position, whatever their index says."""
+    if is_table(X):
+        from shrinkage.tables.target import check_same_index
+
+        check_same_index(X, y, "y")
+        check_same_index(X, sample_weight, "sample_weight")
+
+
 # The most specific first: a file from the command line takes the first that can have fitted it.
 ESTIMATORS: tuple[type[Estimator], ...] = (
     Ridge,
@@ -422,5 +446,7 @@ def load(path: FileName) -> Any:
     settings = settings_of(model) | {"family": family}
     suitable = [kind for kind in ESTIMATORS if all(settings[key] == kind._fixed[key] for key in kind._fixed)]
     kind = next((kind for kind in suitable if kind.__name__ == model.estimator), suitable[0])
-    known = {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
+    known: dict[str, Any] = {
+        field.name: settings[field.name] for field in fields(kind) if field.name in settings
+    }
     return kind(**known)._adopt(model)

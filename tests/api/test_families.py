@@ -174,7 +174,7 @@ def test_predictions_along_the_path_are_those_of_a_fit_there():
         (lambda: sh.LogisticRegression().fit(X, COUNTS, trials=9), "share of successes"),
         (lambda: sh.fit_path(X, Y, power=1.2), "for the tweedie family"),
         (lambda: sh.robustness(sh.Lasso(0.1, adaptive=True), X, Y), "adaptive"),
-        (lambda: sh.fit_path("rows.csv", "y", "negative_binomial"), "cannot be streamed"),
+        (lambda: sh.fit_path("rows.csv", "y", "negative_binomial"), "dispersion.*streamed"),
         (lambda: sh.cost(np.zeros(5), X, SURVIVAL, "cox"), "cox family"),
     ],
 )

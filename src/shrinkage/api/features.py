@@ -57,6 +57,20 @@ class Features:
     def named(self, key: Any, option: str) -> Array:
         return features_named(key, option, self.inputs, self.encoding)
 
+    def is_by_name(self, given: Any, option: str) -> bool:
+        """Whether an option is a mapping, or a pandas series that stands for one."""
+        if not (hasattr(given, "iloc") and self.names):
+            return isinstance(given, Mapping)
+        if given.index.dtype.kind == "O":
+            return True
+        labels = tuple(map(str, given.index))
+        if self.encoding and labels != self.encoding.names and set(labels) == set(self.encoding.names):
+            raise InputError(
+                f"The index of {option} has X's columns in another order. Pass {option}.to_dict() to match "
+                f"them by name, or {option}.to_numpy() by position."
+            )
+        return False
+
     def factors_of(self, product: Any, option: str) -> list[Array]:
         """The features that each factor may be, from "a^2*b", ("a", "a", "b") or {"a": 2, "b": 1}."""
         if isinstance(product, str):
@@ -86,9 +100,7 @@ class Features:
             return np.append(values, np.full(self.width - self.inputs, default))
 
         try:
-            if isinstance(given, Mapping) or (
-                hasattr(given, "iloc") and self.names and given.index.dtype.kind == "O"
-            ):
+            if self.is_by_name(given, option):
                 return self._from_mapping(given, option, default, any_degree, spread)
             numbers = np.asarray(default if given is None else given, np.float64)
         except InputError:

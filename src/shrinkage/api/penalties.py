@@ -1,6 +1,5 @@
 """From `lower`, `upper`, `feature_groups` and `grouped` to a bound and a group for each column."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -58,9 +57,7 @@ def _given_codes(features: Features, given: Any) -> Array:
     sizes = np.diff(features.encoding.starts) if features.encoding else np.ones(features.inputs, int)
     if isinstance(given, str):
         return _codes(np.repeat(np.arange(len(sizes)), sizes).tolist())
-    if isinstance(given, Mapping) or (
-        hasattr(given, "iloc") and features.names and given.index.dtype.kind == "O"
-    ):
+    if features.is_by_name(given, "feature_groups"):
         return _from_mapping(features, given)
     labels = np.asarray(given, object)
     if labels.ndim != 1 or len(labels) not in (len(sizes), features.inputs, features.width):

@@ -145,8 +145,8 @@ def fit(given: Mapping[str, Any], settings: dict[str, Any]) -> "Model":
             settings["family"] = training._family(
                 given, _known_targets(files, roles["target"], given["decimal"])
             )
-        options = Options.pick(settings)
-        return replace(streamed.fit_model(rows, options), settings=options.remembered())
+        chosen = Options.pick(settings)
+        return replace(streamed.fit_model(rows, chosen), settings=chosen.remembered())
 
 
 def _known_targets(files: "Files", target: str, decimal: str | None) -> "Array":

@@ -94,6 +94,6 @@ def _read_bytes(source: str | Path, name: str) -> bytes:
 def _read_parquet(data: bytes, name: str) -> pl.DataFrame:
     try:
         return pl.read_parquet(io.BytesIO(data))
-    except (pl.exceptions.PolarsError, OSError) as error:
-        cause = str(error).splitlines()[0]
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = str(error).partition("\n")[0]
         raise InputError(f"{name} is a damaged Parquet file ({cause}). Copy or export it again.") from error
