@@ -198,3 +198,15 @@ def test_without_a_checksum_any_wrong_value_gives_a_clear_error_or_a_usable_mode
             with suppress(sh.InputError):
                 model = sh.load(file)
                 assert model.summary() and len(model.predict(HOUSES)) == 2
+
+
+def test_a_model_too_large_for_its_file_is_refused_and_the_old_file_kept(file, monkeypatch):
+    model = sh.load(VERSION_1)
+    model.save(file)
+    before = file.read_bytes()
+    monkeypatch.setattr("shrinkage.storage.model_file.MOST_BYTES", 100)
+    with pytest.raises(sh.InputError, match="a model file holds 100"):
+        model.save(file)
+    with pytest.raises(sh.InputError, match="more than any model file"):
+        sh.load(file)
+    assert file.read_bytes() == before

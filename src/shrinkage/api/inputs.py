@@ -24,9 +24,6 @@ if TYPE_CHECKING:
     from shrinkage.design.base import Matrix
     from shrinkage.tables.encoding import Encoded, Encoding
 
-# The engine gives up within this many Newton rounds anyway, and under a limit it would forgo its retries.
-_AMPLE_ROUNDS = 1000
-
 
 @dataclass(frozen=True)
 class Prepared:
@@ -92,9 +89,7 @@ def prepare(given: Observations, options: Options) -> Prepared:
         fit_intercept=bool(options.fit_intercept),
         offset=None if offset is None else offset[None],
         rules=rules,
-        max_rounds=options.max_iter
-        if options.solver == "auto" and (options.max_iter or 0) < _AMPLE_ROUNDS
-        else None,
+        max_rounds=options.max_iter if options.solver == "auto" else None,
         survival=response.survival,
         blends=(options.blend,),
     )

@@ -7,6 +7,7 @@ row space, and a small problem in one compiled loop. All else walks.
 from enum import Enum
 
 from shrinkage.problem.data import Data
+from shrinkage.solvers.newton import QUICK_ROUNDS
 
 # Rows × columns² up to which one compiled loop beats the walk's shared passes.
 _SMALL = 3e6
@@ -23,7 +24,7 @@ def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
     """The cheapest for this many values on each of this many samples, by estimates in nanoseconds."""
     matrix, n, p = data.matrix, len(data.everything.rows), data.matrix.shape[1]
     ridge, side, windows = data.smooth, min(n, p), 2 + lams / 12
-    if data.max_rounds:
+    if data.max_rounds and data.max_rounds < QUICK_ROUNDS:
         return Route.WALK
     one_pass = matrix.entries * (0.5 if matrix.dense else 2) + 3 * min(lams, 16) * (n + p)
     decomposing = side**3 * (0.02 + 0.12 * min(lams / 10, 1))

@@ -42,7 +42,7 @@ class Data:
     fit_intercept: bool = True
     offset: Array | None = None
     rules: ColumnRules = field(default_factory=ColumnRules)
-    # A limit on the Newton rounds for each `lam`. It rules out the routes that have none.
+    # A limit on the Newton rounds for each `lam`. A tight one rules out the routes that have none.
     max_rounds: int | None = None
     # For the Cox family, whose y is 1 where a row ends in an event.
     survival: Survival | None = None

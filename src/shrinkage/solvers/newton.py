@@ -94,7 +94,7 @@ def minimise(
     theta, trial, gradients = theta.copy(), theta.copy(), np.zeros_like(theta)
     best, least_gap, idle = np.full(count, np.inf), np.full(count, np.inf), np.zeros(count, int)
     live = np.ones(count, bool)
-    for round_ in range(max_rounds or QUICK_ROUNDS * (10 if careful else 1)):
+    for round_ in range(min(max_rounds or 10 * QUICK_ROUNDS, QUICK_ROUNDS * (10 if careful else 1))):
         lanes = np.flatnonzero(live)
         point = trial[lanes]
         losses, gradient = loss.with_gradient(sub.block, point)

@@ -16,6 +16,8 @@ Record = TypeVar("Record")
 FORMAT = "shrinkage model"
 # Raise it with any release whose files an earlier release could not read.
 VERSION = 1
+# Some 40 million coefficients. Parsing takes several times a file's size in memory.
+MOST_BYTES = 10**9
 
 
 def to_text(record: Any) -> str:
@@ -23,12 +25,20 @@ def to_text(record: Any) -> str:
     saved = to_json(record)
     saved = {"format": FORMAT, "version": VERSION, **saved, "checksum": _checksum(saved)}
     lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in saved.items())
-    return "{\n" + ",\n".join(lines) + "\n}\n"
+    text = "{\n" + ",\n".join(lines) + "\n}\n"
+    if len(text) > MOST_BYTES:
+        raise InputError(
+            f"The model would take {len(text):,} bytes, and a model file holds {MOST_BYTES:,}. "
+            "Use an L1 penalty or fewer features, or pickle the estimator."
+        )
+    return text
 
 
 def read(path: FileName, kind: type[Record], contradiction: Callable[[Record], str | None]) -> Record:
     """`contradiction` says what, if anything, is wrong between fields that are each well formed."""
     name = repr(str(path))
+    if (size := Path(path).stat().st_size) > MOST_BYTES:
+        raise InputError(f"{name} has {size:,} bytes, more than any model file. Name the model.json instead.")
     try:
         saved = _fields(Path(path).read_bytes(), name)
         checksum = saved.pop("checksum", None)

@@ -45,7 +45,7 @@ def respellings(texts: Iterable[str], counts: Iterable[int]) -> dict[str, str]:
     groups: defaultdict[str | Decimal, Counter[str]] = defaultdict(Counter)
     for text, count in zip(texts, counts, strict=True):
         groups[loose_key(text)][text] += count
-    found = {}
+    found: dict[str, str] = {}
     for key, rows in groups.items():
         if len(rows) > 1 and isinstance(key, str) and not _case_has_meaning(key, rows):
             usual, *others = sorted(rows, key=lambda text: (-rows[text], text))
