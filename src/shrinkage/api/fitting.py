@@ -21,8 +21,9 @@ from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.path import classic
 from shrinkage.path.classic import Solved
 from shrinkage.path.collect import collect
+from shrinkage.path.route import Route, choose_route
 from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Route, Training, choose_route
+from shrinkage.path.training import Training
 from shrinkage.results import CrossValidation, Path
 
 # About how many exact solves the search for a budget's multiplier takes.

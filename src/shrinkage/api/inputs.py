@@ -178,7 +178,7 @@ def _encode(given: Observations, rows: Rows, options: Options) -> "Encoded":
         given.X,
         weights=None if given.sample_weight is None and (rows.weights == 1).all() else rows.weights,
         categorical=() if options.categorical is None else options.categorical,
-        drop_reference=options.fit_intercept and _nothing_penalised(options),
+        drop_reference=options.fit_intercept and nothing_penalised(options),
         rows=rows.present,
         decimal=options.decimal,
         day_first=options.day_first,
@@ -194,7 +194,7 @@ def _encode(given: Observations, rows: Rows, options: Options) -> "Encoded":
     return encoded
 
 
-def _nothing_penalised(options: Options) -> bool:
+def nothing_penalised(options: Options) -> bool:
     lams, factors = options.sorted_lams(), options.penalty_factor
     all_free = factors is not None and not isinstance(factors, Mapping) and not np.any(factors)
     return all_free or (options.lam == 0 if lams is None else lams[0] == 0)

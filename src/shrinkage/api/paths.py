@@ -20,7 +20,8 @@ from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.path.collect import collect
 from shrinkage.path.grid import DEEP, LENGTH, SHALLOW, automatic_grid
 from shrinkage.path.limit import within_limit
-from shrinkage.path.training import Training, choose_route
+from shrinkage.path.route import choose_route
+from shrinkage.path.training import Training
 from shrinkage.results import CrossValidation, Path
 from shrinkage.selection.cross_validation import Plan, Validated, cross_validate
 

@@ -15,7 +15,8 @@ from shrinkage.api.rows import Observations
 from shrinkage.arrays import Array
 from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.path.grid import DEEP, SHALLOW, automatic_grid
-from shrinkage.path.training import Training, choose_route
+from shrinkage.path.route import choose_route
+from shrinkage.path.training import Training
 from shrinkage.selection.robustness import jittered, measure, resampled
 
 # Every fourth value of the usual grid: the curves are smooth, and each value costs all the refits.

@@ -19,7 +19,8 @@ from shrinkage.arrays import Array
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import InputError
 from shrinkage.path.collect import collect
-from shrinkage.path.training import Training, choose_route
+from shrinkage.path.route import choose_route
+from shrinkage.path.training import Training
 from shrinkage.results import Path
 from shrinkage.subsets.fits import Candidates
 from shrinkage.subsets.search import Search

@@ -16,7 +16,7 @@ import numpy as np
 from shrinkage.api import arrays, large
 from shrinkage.api.blocks import BlockReader, Layout, Surprise, Survey, hashed
 from shrinkage.api.features import Features
-from shrinkage.api.inputs import _nothing_penalised
+from shrinkage.api.inputs import nothing_penalised
 from shrinkage.api.options import LOGISTIC, Options, is_whole
 from shrinkage.api.rows import Observations
 from shrinkage.api.sources import Files, keep_as_text, open_source
@@ -221,7 +221,7 @@ class _Planner:
 
     def _encoding(self, found: Survey) -> Encoding:
         options = self.options
-        drop_reference = bool(options.fit_intercept and _nothing_penalised(options))
+        drop_reference = bool(options.fit_intercept and nothing_penalised(options))
         learner = Learner(None, drop_reference, options.decimal, options.day_first)
         encoding = encoding_from(found.features, set(self.layout.marked), learner)
         for column in encoding.special.values():

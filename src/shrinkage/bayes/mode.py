@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.path.training import Route, Training
+from shrinkage.path.route import Route
+from shrinkage.path.training import Training
 from shrinkage.problem.data import Data
 from shrinkage.selection.criteria import row_count
 from shrinkage.selection.information import Information, information

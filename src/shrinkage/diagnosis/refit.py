@@ -3,8 +3,9 @@
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.path.route import Route, choose_route
 from shrinkage.path.stretch import join
-from shrinkage.path.training import Route, Training, choose_route
+from shrinkage.path.training import Training
 from shrinkage.problem.data import Data, Sample
 
 # Only errors are read from these fits, to two or three digits.

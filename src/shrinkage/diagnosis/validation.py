@@ -9,7 +9,7 @@ from shrinkage.diagnosis.errors import row_errors, to_eta
 from shrinkage.diagnosis.findings import Curve
 from shrinkage.diagnosis.refit import TOL, training_errors
 from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
-from shrinkage.path.training import Route
+from shrinkage.path.route import Route
 from shrinkage.problem.data import Data
 from shrinkage.selection.cross_validation import Plan, rows_to_keep
 from shrinkage.selection.curve import next_stage

@@ -6,8 +6,9 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.path.route import Route
 from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Route, Training
+from shrinkage.path.training import Training
 from shrinkage.penalty import Penalty
 from shrinkage.problem.data import Data
 from shrinkage.problem.objective import Problem

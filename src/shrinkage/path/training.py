@@ -11,7 +11,7 @@ from shrinkage.arrays import Array
 from shrinkage.design.base import Matrix
 from shrinkage.path import walk
 from shrinkage.path.relax import Relaxer
-from shrinkage.path.route import Route, choose_route  # noqa: F401
+from shrinkage.path.route import Route
 from shrinkage.path.stretch import Stretch, join
 from shrinkage.penalty import Penalty
 from shrinkage.problem.certificate import certify

@@ -12,8 +12,9 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.errors import InputError
+from shrinkage.path.route import choose_route
 from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training, choose_route
+from shrinkage.path.training import Training
 from shrinkage.problem.data import Data
 from shrinkage.selection.judge import Stage, mean_and_se
 from shrinkage.selection.scoring import Scoring

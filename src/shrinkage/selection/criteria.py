@@ -15,8 +15,9 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
+from shrinkage.path.route import Route, choose_route
 from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Route, Training, choose_route
+from shrinkage.path.training import Training
 from shrinkage.problem.data import Data
 from shrinkage.selection.information import Information, in_use, information
 

@@ -10,8 +10,9 @@ from shrinkage.errors import InputError
 from shrinkage.path.collect import collect
 from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
 from shrinkage.path.limit import within_limit
+from shrinkage.path.route import Route
 from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Route, Training
+from shrinkage.path.training import Training
 from shrinkage.problem.data import Data
 from shrinkage.results import CrossValidation, HeldOut
 from shrinkage.selection import curve

@@ -9,8 +9,9 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.path.route import Route
 from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Route, Training
+from shrinkage.path.training import Training
 from shrinkage.problem.data import Data, Sample
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold

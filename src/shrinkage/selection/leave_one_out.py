@@ -13,7 +13,8 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.kernels.leverage import uneven_sums
-from shrinkage.path.training import Route, Training
+from shrinkage.path.route import Route
+from shrinkage.path.training import Training
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.problem.data import Data
 from shrinkage.selection.judge import Stage

@@ -15,7 +15,8 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.path.grid import LENGTH
-from shrinkage.path.training import Route, Training, choose_route
+from shrinkage.path.route import Route, choose_route
+from shrinkage.path.training import Training
 from shrinkage.problem.data import Data
 from shrinkage.problem.loss import Loss
 from shrinkage.problem.moments import Quadratic
