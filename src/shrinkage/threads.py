@@ -3,6 +3,7 @@
 The pieces never depend on the number of threads, so neither do the results.
 """
 
+import _thread
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -118,14 +119,20 @@ def each(
             failures.append(failure)
             stop.set()
 
-    workers = [threading.Thread(target=drain, daemon=True) for _ in range(count - 1)]
+    def assist(busy: Any) -> None:
+        with busy:
+            drain()
+
+    # `Thread.start` would wait until the thread runs. One that starts late just finds nothing to do.
+    assistants = [threading.Lock() for _ in range(count - 1)]
     try:
-        for worker in workers:
-            worker.start()
+        for busy in assistants:
+            _thread.start_new_thread(assist, (busy,))
         drain()
-        for worker in workers:
+        for busy in assistants:
             if not any(isinstance(failure, KeyboardInterrupt) for failure in failures):
-                worker.join()
+                with busy:
+                    pass
     finally:
         stop.set()
         _share.threads, _share.stops = before

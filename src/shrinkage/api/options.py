@@ -268,7 +268,7 @@ class Options:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, float | int | Real) and not isinstance(value, bool)
 
 
 def is_whole(value: object) -> TypeGuard[int]:

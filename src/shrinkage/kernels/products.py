@@ -19,8 +19,8 @@ from shrinkage.kernels.jit import any_array, index, kernel
 from shrinkage.kernels.lanes import WIDTH, load, prefetch, store
 
 WIDE_VECTORS = numba.config.CPU_NAME is None and binding.get_host_cpu_features().get("avx512f", False)  # type: ignore[attr-defined]
-# With fewer problems than this, most lanes would be idle.
-FEWEST = 4
+# One problem is quicker as a matrix-vector product.
+FEWEST = 2
 # Up to this width a tile of the matrix stays in the second cache while its Gram product is made.
 _WIDEST_GRAM = 1100
 _WORTH_COMPILING = 2e7

@@ -4,6 +4,7 @@ The preconditioner is the Hessian at one `lam` where that is affordable, and els
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from shrinkage.arrays import Array
 from shrinkage.families import Curvature
@@ -20,6 +21,17 @@ def _inner(a: Array, b: Array) -> Array:
     return np.vecdot(a.reshape(len(a), -1), b.reshape(len(a), -1))[:, None, None]
 
 
+def _inverse(H: Array) -> Array:
+    """By Cholesky, which is three times quicker, unless rounding has left H indefinite."""
+    factor, failed = lapack.dpotrf(H.T)
+    if failed:
+        return np.diag(1 / H.diagonal())
+    upper = lapack.dpotri(factor, overwrite_c=True)[0]
+    full = upper + upper.T
+    full.flat[:: len(H) + 1] = upper.diagonal()
+    return full
+
+
 class ConjugateSteps(Stepper):
     def __init__(self, sub: Subproblem, careful: bool) -> None:
         self.sub, self.steps = sub, 0
@@ -33,9 +45,9 @@ class ConjugateSteps(Stepper):
         rows, counts = sub.hessian_rows(curvature, sub.block.shape[1])
         for diagonal in curvature.diagonal[0]:
             H = sub.block.gram(diagonal[rows] * counts, rows)
-            damping = 30 * np.finfo(sub.block.dtype).eps * H.diagonal()
+            damping = 100 * np.finfo(sub.block.dtype).eps * H.diagonal()
             H.flat[:: len(H) + 1] += lam * sub.penalty.l2 + damping + (H.diagonal() == 0)
-            inverses.append(np.linalg.inv(H))
+            inverses.append(_inverse(H))
         self.inverses = np.array(inverses)
 
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:

@@ -16,7 +16,7 @@ from shrinkage.solvers.steps import Stepper, Subproblem
 # Added to a float32 Hessian, relative to its diagonal, to cover its rounding.
 _DAMPING = 2e-6
 # Steps on one Hessian. By then the values still unfinished are far from the one it was made for.
-_STALE_AFTER = 3
+_STALE_AFTER = 4
 
 
 class GramSteps(Stepper):

@@ -29,7 +29,7 @@ CHUNK_CELLS, CHUNK_BYTES = 2_000_000, 1 << 24
 # Parquet is read up to 128 MB at a time, which holds most writers' row groups, or a page of each column.
 _CHUNKS_IN_A_READ = 8
 # A piece of a Parquet file is short enough to read one column of, and on a cluster to balance the workers.
-_ROWS_IN_A_PIECE, _CHUNKS_IN_A_TASK = 4_000_000, 16
+_ROWS_IN_A_PIECE, _CHUNKS_IN_A_TASK = 500_000, 16
 _SUFFIXES = (".parquet", ".parq", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TOTAL = r"^(?i:(?:grand )?totals?:?|sum:?|summe|gesamt)$"
