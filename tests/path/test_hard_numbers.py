@@ -155,3 +155,12 @@ def test_rows_with_almost_no_curvature_still_shape_a_sampled_hessian():
     path = sh.fit_path(X, y, "poisson")
     assert path.gaps.max() <= 1e-4
     assert np.exp(path.intercepts[-1] + path.coefs[-1, 0]) == pytest.approx(y[claimed].mean(), rel=1e-2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_deep_path_on_separable_classes_stays_certified(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(156, 44)) + 2 * rng.normal(size=(156, 1))
+    y = (X[:, :4] @ rng.normal(size=(4, 3)) + rng.gumbel(size=(156, 3)) / 2).argmax(1)
+    path = sh.fit_path(X, y, "multinomial", lams=np.geomspace(0.3, 1e-7, 100))
+    assert Objective(X, y, "multinomial").gap(path.coef(99), path.intercepts[99], 1e-7) <= 1e-4

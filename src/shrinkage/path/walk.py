@@ -35,8 +35,10 @@ _STRIDE, _ROUGH = 2.5, 3e-2
 _SUSPECT = 10.0
 # With no more columns than this, screening costs more than it saves.
 _FEW_COLUMNS = 40
+# A gap this large, with no column missed, is a solve that went astray and not one that nearly finished.
+_ASTRAY = 0.05
 # The effort made for a value that keeps failing.
-_QUICK, _DOUBLE, _CAREFUL, _GIVE_UP = range(4)
+_QUICK, _DOUBLE, _CAREFUL = range(3)
 
 
 @dataclass
@@ -101,16 +103,15 @@ class Walk:
             copies = null[np.zeros(done, int)]
             yield Stretch(lams[:done], null.columns, copies.theta, copies.gaps, copies.losses)
 
-        effort, missed, stuck = _QUICK, np.zeros_like(self.position.null_gradient), None
-        retried = False
+        effort, retried, width = _QUICK, False, self.width
+        missed, stuck = np.zeros_like(self.position.null_gradient), None
         while done < len(lams):
-            window = self._window(
-                lams[done:], 1 if effort == _CAREFUL or not tol or not lams[done] else self.width
-            )
+            alone = effort == _CAREFUL or not tol or not lams[done]
+            window = self._window(lams[done:], 1 if alone else width)
             goal = goal_for(self.penalty, tol) if window[0] else 0.0
             if stuck is None:
                 self._approach(window[0])
-            else:
+            elif window[0] >= self.position.trail.lams[-1]:
                 window = window[window >= self.position.trail.lams[-1]]
             chosen = self._choose(window, missed, stuck)
             solved, proof = self._solve(window, chosen, goal, effort)
@@ -121,14 +122,22 @@ class Walk:
             complete = excess[:1].max(initial=0) <= 1 + 1e-9
             if not goal:
                 count = int(complete)
-            elif count == 0 and complete:
-                # Once may be chance. Twice in a row, float32 has reached its limit for good.
-                self.position.double |= retried
-                effort, retried = effort + 1, True
-                count = int(effort == _GIVE_UP or (self.max_rounds or QUICK_ROUNDS) < QUICK_ROUNDS)
-            missed = excess.max(0, initial=0)
-            self._advance(solved, proof, count)
-            stuck = None if count else chosen
+            elif count == len(window):
+                width = min(2 * width, self.width)
+            elif excess.max() <= 1 + 1e-9 or (count == 0 and complete):
+                last_try = effort == _CAREFUL or (self.max_rounds or QUICK_ROUNDS) < QUICK_ROUNDS
+                if not proof.gaps[count] <= _ASTRAY or (
+                    excess.max() <= 1 and not proof.gaps.max() <= _ASTRAY
+                ):
+                    # The values differ too much to share a Hessian, and what they reached is no guide.
+                    width, solved = max(width // 3, 1), solved[: max(count, last_try)]
+                if count == 0:
+                    # Once may be chance. Twice in a row, float32 has reached its limit for good.
+                    self.position.double |= retried
+                    effort, retried = effort + 1, True
+                    count = int(last_try)
+            missed, stuck = excess.max(0, initial=0), None if count else chosen
+            self._advance(solved, proof, count, window[0])
             if count:
                 effort, retried, done = _QUICK, effort > _QUICK, done + count
                 yield solved[:count]
@@ -148,7 +157,10 @@ class Walk:
                 return
             stone = np.array([last_lam / _STRIDE])
             chosen = self._choose(stone, np.zeros_like(gradient), None)
-            self._advance(*self._solve(stone, chosen, _ROUGH, _QUICK), 1)
+            solved, proof = self._solve(stone, chosen, _ROUGH, _QUICK)
+            if not proof.losses[0] <= self.position.trail.losses[-1] + _ASTRAY:
+                return
+            self._advance(solved, proof, 1, stone[0])
 
     def _choose(self, window: Array, missed: Array, stuck: Array | None) -> Array:
         """The coefficients that the window may use: those in use, those missed, and the likeliest others."""
@@ -203,20 +215,20 @@ class Walk:
         columns = np.flatnonzero(chosen.any(0))
         block = self._block(columns, np.float64 if effort or self._double(window, goal) else np.float32)
         sub = _subproblem(self.problem, block, columns, window, chosen)
-        theta = self._guess(window, columns) * sub.chosen
+        theta = self._guess(window, columns, effort == _QUICK) * sub.chosen
         theta = minimise(sub, theta, goal / 30**effort, effort == _CAREFUL or not goal, self.max_rounds)
         if window[0] == 0:
             check_not_separated(block, sub.loss, theta)
         proof = certify(self.problem, columns, theta, window, block)
         return Stretch(window, columns, theta, proof.gaps, proof.losses), proof
 
-    def _guess(self, window: Array, columns: Array) -> Array:
-        """The trail's solution where it has one; beyond it, a straight line that stops at zero."""
+    def _guess(self, window: Array, columns: Array, bold: bool) -> Array:
+        """The trail's solution where it has one; beyond it, if `bold`, a straight line that stops at zero."""
         trail = self.position.trail
         known, lams = trail.on(columns), trail.lams
         theta = known[np.maximum(np.searchsorted(-lams, -window, "right") - 1, 0)]
         beyond = window < lams[-1]
-        if len(lams) > 1 and lams[-1] < lams[-2] < _HUGE and beyond.any():
+        if bold and len(lams) > 1 and lams[-1] < lams[-2] < _HUGE and beyond.any():
             ahead = np.minimum((lams[-1] - window[beyond]) / (lams[-2] - lams[-1]), 2 * WIDTH)
             line = known[-1] + ahead[:, None, None] * (known[-1] - known[-2])
             theta[beyond] = self.penalty.take(columns).stopped(line, known[-1])
@@ -231,12 +243,15 @@ class Walk:
         excess /= lams[:, None, None]
         return excess
 
-    def _advance(self, solved: Stretch, proof: Certificate, count: int) -> None:
-        """The trail keeps the last two proved solutions, and after them the unproved ones."""
-        position = self.position
-        earlier = position.trail[position.trail.lams > solved.lams[0]][-2:]
+    def _advance(self, solved: Stretch, proof: Certificate, count: int, lam: float) -> None:
+        """The trail keeps the last two proved solutions, and after them the unproved ones from `lam` on."""
+        position, kept = self.position, len(solved.lams)
+        earlier = position.trail[position.trail.lams > lam][-2:]
+        if not kept:
+            position.trail = earlier if len(earlier.lams) else position.null
+            return
         position.trail = solved[count - 2 :] if count >= 2 else join([earlier[count - 2 :], solved])
-        anchor = [pair for pair in position.gradients if pair[0] > solved.lams[0]][-1:]
-        if len(solved.lams) > 2:
-            anchor = [(solved.lams[-3], proof.gradient[-3].copy())]
-        position.gradients = [*anchor, (solved.lams[-1], proof.gradient[-1].copy())]
+        anchor = [pair for pair in position.gradients if pair[0] > lam][-1:]
+        if kept > 2:
+            anchor = [(solved.lams[-3], proof.gradient[kept - 3].copy())]
+        position.gradients = [*anchor, (solved.lams[-1], proof.gradient[kept - 1].copy())]
