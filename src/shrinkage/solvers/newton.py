@@ -141,9 +141,9 @@ def minimise(
                 finished = np.abs(step).max((1, 2)) <= _SETTLED * np.abs(point).max((1, 2)) + 1e-15
                 theta[lanes[finished]], live[lanes[finished]] = proposal[finished], False
             elif stepper.cheap:
-                # The step would gain about half of this, and the objective must be within goal/100.
+                # The step would gain up to this much, and the objective must be within goal/100.
                 gain = (gradient * step).sum((1, 2)) + penalties - sub.penalty.value(proposal, lams)
-                live[lanes[(gaps <= 0.8 * goal) & (gain <= goal / 100)]] = False
+                live[lanes[(gaps <= 0.8 * goal) & (gain <= goal / 150)]] = False
         if not live.any():
             break
         if isinstance(stepper, CoordinateSteps) and stepper.gave_up and _gram_size(sub) <= MOST_GRAM:
