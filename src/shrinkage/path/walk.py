@@ -216,7 +216,14 @@ class Walk:
         block = self._block(columns, np.float64 if effort or self._double(window, goal) else np.float32)
         sub = _subproblem(self.problem, block, columns, window, chosen)
         theta = self._guess(window, columns, effort == _QUICK) * sub.chosen
-        theta = minimise(sub, theta, goal / 30**effort, effort == _CAREFUL or not goal, self.max_rounds)
+        last, known = self.position.trail[-1:], None
+        if (
+            not self.problem.loss.family.quadratic
+        ):  # A line can lead to rows so wrong that they have no curvature.
+            known = last.on(columns) * sub.chosen, last.losses[0] * self.problem.null_loss
+        theta = minimise(
+            sub, theta, goal / 30**effort, effort == _CAREFUL or not goal, self.max_rounds, known
+        )
         if window[0] == 0:
             check_not_separated(block, sub.loss, theta)
         proof = certify(self.problem, columns, theta, window, block)

@@ -16,6 +16,7 @@ from shrinkage.kernels.lanes import WIDTH
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # Sweeps in one step. A model that needs more is ill-conditioned, and better left to exact steps.
+# Classes get a tenth: their sweeps cost more, have no momentum, and a fresh model helps them sooner.
 _MOST_SWEEPS = 600
 # Well-conditioned models finish within this many, sooner than momentum would get them there.
 _PLAIN_SWEEPS = 30
@@ -85,7 +86,7 @@ class CoordinateSteps(Stepper):
         reduction = np.maximum(reduction, 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR)
         enough = None
         momentum = [_Momentum(output) for output in outputs] if coupling is None else []
-        for number in range(_MOST_SWEEPS):
+        for number in range(_MOST_SWEEPS // (10 if coupling else 1)):
             threads.checkpoint()
             moved = 0.0
             for each in momentum if number >= _PLAIN_SWEEPS else ():

@@ -79,11 +79,17 @@ def _estimated_gaps(
 # A step too long may overflow. It is then found to be no better, and halved.
 @np.errstate(over="ignore", invalid="ignore")
 def minimise(
-    sub: Subproblem, theta: Array, goal: float, careful: bool = False, max_rounds: int | None = None
+    sub: Subproblem,
+    theta: Array,
+    goal: float,
+    careful: bool = False,
+    max_rounds: int | None = None,
+    known: tuple[Array, float] | None = None,
 ) -> Array:
     """θ for each `lam`, with a gap of about `goal` times the null loss; for 0, as exact as it gets.
 
-    `careful` prefers exact steps and fresh Hessians, whatever they cost.
+    `careful` prefers exact steps and fresh Hessians, whatever they cost. `known` is a θ and its loss,
+    which replaces any start that is worse.
     """
     stepper, loss, count = _stepper(sub, careful), sub.loss, len(sub.lams)
     # The gap is linear in a gradient's error for the lasso, and with an L2 term quadratic.
@@ -94,12 +100,18 @@ def minimise(
     theta, trial, gradients = theta.copy(), theta.copy(), np.zeros_like(theta)
     best, least_gap, idle = np.full(count, np.inf), np.full(count, np.inf), np.zeros(count, int)
     live = np.ones(count, bool)
-    for round_ in range(min(max_rounds or 10 * QUICK_ROUNDS, QUICK_ROUNDS * (10 if careful else 1))):
+    for _ in range(min(max_rounds or 10 * QUICK_ROUNDS, QUICK_ROUNDS * (10 if careful else 1))):
         lanes = np.flatnonzero(live)
         point = trial[lanes]
         losses, gradient = loss.with_gradient(sub.block, point)
         values = losses + sub.penalty.value(point, sub.lams[lanes])
-        change = values - best[lanes]
+        if (
+            known
+            and (bad := ~(values <= known[1] + sub.penalty.value(known[0], sub.lams) + noise * level)).any()
+        ):
+            trial[bad], theta[bad], known = known[0], known[0], None
+            continue
+        change, known = values - best[lanes], None
         accepted = change <= noise * (values + level)
         if not accepted.all():
             worse = lanes[~accepted]
@@ -111,7 +123,7 @@ def minimise(
                 continue
         if len(sub.chosen) > 1:
             gradient *= sub.chosen
-        if round_:
+        if np.isfinite(change).all():
             stepper.observe(lanes, point - theta[lanes], gradients[lanes] - gradient)
         theta[lanes], gradients[lanes], best[lanes], lams = point, gradient, values, sub.lams[lanes]
         if stepper.exact:
