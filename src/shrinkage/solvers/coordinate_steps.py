@@ -20,6 +20,9 @@ from shrinkage.solvers.steps import Stepper, Subproblem
 _MOST_SWEEPS = 600
 # Well-conditioned models finish within this many, sooner than momentum would get them there.
 _PLAIN_SWEEPS = 30
+# Far from the optimum, a row with the wrong class has a gradient but hardly any curvature, and a rare
+# word would leap to fix it. Its curvature is then held above this share of its residual.
+_WRONG_ROW_CURVATURE, _FAR = 0.3, 2e-3
 # Away from least squares the model is itself off by about this share, so no step aims lower.
 _MODEL_ERROR = 0.05
 
@@ -78,6 +81,9 @@ class CoordinateSteps(Stepper):
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
         sub, count = self.sub, len(lanes)
         curvature = sub.curvature(theta)
+        if curvature.shares is not None:
+            floor = (reduction < _FAR)[:, None, None] * (_WRONG_ROW_CURVATURE * sub.loss.y * sub.loss.weights)
+            np.maximum(curvature.diagonal, floor * (1 - curvature.shares), out=curvature.diagonal)
         outputs = [
             self._output(k, sub.lams[lanes], theta[:, k], gradient[:, k], curvature.diagonal[:, k])
             for k in range(theta.shape[1])
@@ -103,7 +109,10 @@ class CoordinateSteps(Stepper):
             if enough is None:
                 enough = np.maximum(
                     moved * reduction,
-                    4 * np.finfo(self.dtype).eps * sub.penalty.unit * np.abs(theta).max((1, 2)),
+                    4
+                    * np.finfo(self.dtype).eps
+                    * curvature.diagonal.sum(2).max(1)
+                    * np.abs(theta).max((1, 2)),
                 )
             if (moved <= enough).all():
                 break
