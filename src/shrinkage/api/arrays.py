@@ -127,6 +127,11 @@ def distinct(labels: Array) -> tuple[Array, Array]:
     return np.fromiter(positions, object), np.fromiter(map(positions.__getitem__, labels), np.intp)
 
 
+def looks_like_classes(known: Array) -> bool:
+    """Whether a target with no family given is classes: text, true or false, or just two values."""
+    return known.dtype.kind not in "iuf" or len(np.unique(known)) == 2
+
+
 def class_codes(labels: Array, counted: Array, name: str) -> tuple[Array, Array]:
     """The sorted classes of the rows that count, and each row's position among them."""
     if labels.dtype.kind in "fc":

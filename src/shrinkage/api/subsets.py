@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage import threads
+from shrinkage.api.arrays import looks_like_classes
 from shrinkage.api.inputs import Prepared, prepare
 from shrinkage.api.limits import BASIC, require_plain
 from shrinkage.api.options import LOGISTIC, Options, is_number, one_of
@@ -148,7 +149,7 @@ def _likely_family(y: Any, decimal: str | None) -> str:
 
         target = read_target(y, name_of(y) or "y", "auto", decimal)
         y = target.values[~target.missing]
-    return LOGISTIC if y.dtype.kind not in "iuf" or len(np.unique(y)) == 2 else "gaussian"
+    return LOGISTIC if looks_like_classes(y) else "gaussian"
 
 
 def _check_limits(method: str, prepared: Prepared, candidates: Candidates) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from shrinkage.api.arrays import looks_like_classes
 from shrinkage.api.options import LOGISTIC
 from shrinkage.api.rows import Observations
 from shrinkage.arrays import Array
@@ -207,5 +208,4 @@ def _target(series: pl.Series, given: Mapping[str, Any]) -> tuple[pl.Series, str
 def _family(given: Mapping[str, Any], known: Array) -> str:
     if given["family"] != "auto":
         return given["family"]
-    labelled = known.dtype.kind not in "iuf" or len(np.unique(known)) == 2
-    return LOGISTIC if labelled and not given["log_target"] else "gaussian"
+    return LOGISTIC if looks_like_classes(known) and not given["log_target"] else "gaussian"
