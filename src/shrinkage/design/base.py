@@ -83,6 +83,14 @@ class Design(ABC):
         """Sorted columns, of which the last is the intercept's."""
 
     @abstractmethod
+    def for_one_problem(self, columns: Array) -> tuple[tuple, Array]:
+        """The same, as `kernels.one_problem` takes them, and the centres still to be subtracted."""
+
+    @abstractmethod
+    def entries(self, columns: Array) -> int:
+        """How many these columns store."""
+
+    @abstractmethod
     def restricted(self, columns: Array) -> "Design":
         """A design of only these columns, of which the last is the intercept's."""
 

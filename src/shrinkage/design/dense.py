@@ -11,7 +11,8 @@ from shrinkage.arrays import Array
 from shrinkage.design.base import Block, Design, Matrix, by_output
 from shrinkage.design.tiles import add_tiles, gram_of_tiles
 from shrinkage.kernels import dense as kernels
-from shrinkage.kernels import packing, products, rowwise
+from shrinkage.kernels import one_problem, packing, products, rowwise
+from shrinkage.kernels.lanes import WIDTH
 from shrinkage.kernels.sweep import Columns
 
 _ALL = slice(None)
@@ -211,6 +212,23 @@ class DenseDesign(Design):
             threads.each(lambda run: self._copy(run, columns[:-1], Z[run]), runs, 100 * Z.size)
         Z[:, -1] = self.scale[-1]
         return DenseBlock(Z)
+
+    def for_one_problem(self, columns: Array) -> tuple[tuple, Array]:
+        (n, m), size, matrix = (len(self.rows), len(columns)), one_problem.TILE, self.matrix
+        packed = packing.rows_of_lanes(-(-n // size) * size * m // WIDTH, np.float32)
+        tiles, features = packed.reshape(-1, m, size), columns[:-1]
+        gather, band = kernels.tile_gatherer(matrix.X.dtype), 16 * size if matrix.flip else WIDTH
+        given = features, self.centre[features], self.scale[features], band
+
+        def part(run: slice) -> None:
+            gather(matrix.X, self.rows[run.start * size : run.stop * size], *given, tiles[run])
+
+        threads.each(part, threads.slices(len(tiles), 1 + TILE // 2 // (size * m)), 100 * tiles.size)
+        tiles[:, -1] = self.scale[-1]
+        return (tiles, packed), np.zeros(m)
+
+    def entries(self, columns: Array) -> int:
+        return len(self.rows) * len(columns)
 
     def restricted(self, columns: Array) -> Design:
         scale = np.append(np.ones(len(columns) - 1), self.scale[-1])

@@ -231,13 +231,23 @@ class SparseDesign(Design):
         return self.unscaled.tdot(flat, scale=self.scale).reshape(*R.shape[:-1], -1)
 
     def take(self, columns: Array, dtype: Any) -> SparseBlock:
-        starts, scale = self.arrays[0], self.scale[columns]
-        most = int((starts[columns + 1] - starts[columns]).sum()) + 1
+        scale, most = self.scale[columns], self.entries(columns) + 1
         out = np.empty(len(columns) + 1, np.int64), np.empty(most, np.uint32), np.empty(most, dtype)
         size = kernels.take(*self.arrays, columns, scale, self.new_row, out)
         return SparseBlock(
             (out[0], out[1][:size], out[2][:size]), len(self.rows), self.centre[columns] * scale
         )
+
+    def for_one_problem(self, columns: Array) -> tuple[tuple, Array]:
+        block, n = self.take(columns, np.float32), len(self.rows)
+        starts, rows, values = block.arrays
+        # The intercept's column is empty, and has a centre. Here it is written out.
+        rows, values = np.append(rows, np.arange(n, dtype=np.uint32)), np.append(values, np.full(n, -block.centre[-1]))
+        return (np.append(starts[:-1], len(rows)), rows, values), np.append(block.centre[:-1], 0.0)
+
+    def entries(self, columns: Array) -> int:
+        starts = self.arrays[0]
+        return int((starts[columns + 1] - starts[columns]).sum())
 
     def restricted(self, columns: Array) -> Design:
         block, n = self.take(columns, np.float64), len(self.rows)

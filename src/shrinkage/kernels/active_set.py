@@ -1,5 +1,6 @@
-"""Exact minimisers of θᵀGθ/2 − cᵀθ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2, one (c, a, r) after another.
+"""Exact minimisers of δᵀGδ/2 − cᵀδ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2, one (c, a, r) after another.
 
+δ is θ less an origin, which is usually zero. Only the first len(θ) rows of G take part.
 With the support and its signs fixed, the minimiser is a linear solve. So keep the Cholesky factor
 U of the support's block of G + r·l2; step towards that minimiser; drop a feature that reaches
 zero or a bound; append those whose gradient exceeds their penalty; and stop when there are none.
@@ -24,11 +25,11 @@ CHEAP_FACTOR = 150
 SIZE, FACTORED_RIDGE, WORST_PIVOT, ROUNDS = range(4)
 # The rows of `work` after the first four, which are scratch.
 # An active θ_j moves between FLOOR and CEILING: its bounds, and zero if its penalty has a kink there.
-GRADIENT, RESIDUAL, RIDGE, EXCESS, FLOOR, CEILING, LOWER, UPPER = range(4, 12)
+GRADIENT, RESIDUAL, RIDGE, EXCESS, FLOOR, CEILING, LOWER, UPPER, ORIGIN = range(4, 13)
 
 
 @inner
-def _dot(a: Array, b: Array, start: int, stop: int) -> float:
+def dot(a: Array, b: Array, start: int, stop: int) -> float:
     total = 0.0
     for i in range(index(start), index(stop)):
         total += a[i] * b[i]
@@ -40,7 +41,7 @@ def _append(
     G: Array, ridge: Array, U: Array, active: Array, k: int, count: int, keep: int, work: Array
 ) -> tuple:
     """Extends the factor by active[k:k + count], skipping dependent features after the first `keep`."""
-    worst, base = 1.0, k
+    least, base = 1.0, k
     z0, z1, z2, z3 = work[0], work[1], work[2], work[3]
     for group in range(0, count, 4):
         # Four at a time, so that each row of U is read once for all of them.
@@ -63,18 +64,18 @@ def _append(
         for member in range(min(4, count - group)):
             j, z = active[base + group + member], work[member]
             diagonal = G[j, j] + ridge[j]
-            pivot = diagonal - _dot(z, z, index(0), k)
+            pivot = diagonal - dot(z, z, index(0), k)
             if pivot > DOUBTFUL_PIVOT * diagonal or group + member < keep:
                 pivot = max(pivot, SMALLEST_PIVOT * diagonal + 1e-300)
-                worst = min(worst, pivot / (diagonal + 1e-300))
+                least = min(least, pivot / (diagonal + 1e-300))
                 z[k], active[k] = np.sqrt(pivot), j
                 for i in range(k + 1):
                     U[i, k] = z[i]
                 for later in range(member + 1, min(4, count - group)):
                     other = work[later]
-                    other[k] = (G[j, active[base + group + later]] - _dot(z, other, index(0), k)) / z[k]
+                    other[k] = (G[j, active[base + group + later]] - dot(z, other, index(0), k)) / z[k]
                 k += 1
-    return k, worst
+    return k, least
 
 
 @inner
@@ -115,7 +116,7 @@ def _descend(G: Array, factor: tuple, k: int, theta: Array) -> tuple:
                 for t in range(index(i + 1), index(k)):
                     step[t] -= value * row[t]
         for i in range(k - 1, -1, -1):
-            step[i] = (step[i] - _dot(U[i], step, index(i + 1), k)) / U[i, i]
+            step[i] = (step[i] - dot(U[i], step, index(i + 1), k)) / U[i, i]
 
         length, blocking, crossed = 1.0, -1, 0
         for i in range(k):
@@ -159,24 +160,26 @@ def _descend(G: Array, factor: tuple, k: int, theta: Array) -> tuple:
 
 @inner
 def _gradient(G: Array, c: Array, theta: Array, skip_support: bool, work: Array) -> None:
-    """c − Gθ, by whichever rows of G are fewer."""
-    m, out = len(c), work[GRADIENT]
+    """c − Gδ, by whichever rows of G are fewer."""
+    m, out, delta = len(theta), work[GRADIENT], work[0]
+    for j in range(index(m)):
+        delta[j] = theta[j] - work[ORIGIN, j]
     if skip_support:
         for j in range(m):
             if theta[j] == 0.0 or theta[j] == work[LOWER, j] or theta[j] == work[UPPER, j]:
-                out[j] = c[j] - _dot(G[j], theta, index(0), m)
+                out[j] = c[j] - dot(G[j], delta, index(0), m)
         return
     for j in range(index(m)):
         out[j] = c[j]
     for j in range(m):
-        value, row = theta[j], G[j]
+        value, row = delta[j], G[j]
         if value != 0.0:
             for t in range(index(m)):
                 out[t] -= value * row[t]
 
 
 @inner
-def _worst(excess: Array, active: Array, k: int, most: int) -> int:
+def worst(excess: Array, active: Array, k: int, most: int) -> int:
     """Lists after active[:k] the features in violation, worst first. Of many, only the worst `most`:
     the rest mostly vanish once those have entered."""
     end = k
@@ -210,7 +213,7 @@ def walk(
     U, active, sign, state, work = factor
     gradient, residual, ridge, excess = work[GRADIENT], work[RESIDUAL], work[RIDGE], work[EXCESS]
     lower, upper = work[LOWER], work[UPPER]
-    m, k, known = len(G), int(state[SIZE]), False
+    m, k, known = len(theta), int(state[SIZE]), False
     while lane < len(a) and budget > 0:
         c = C[min(lane, len(C) - 1)]
         stale = abs(r[lane] - state[FACTORED_RIDGE])
@@ -250,7 +253,7 @@ def walk(
                 excess[j] = max(up, down) - slack * bar - noise
             for i in range(k):
                 excess[active[i]] = 0.0
-            entering = _worst(excess, active, k, max(16, k // 2))
+            entering = worst(excess[:m], active, k, max(16, k // 2))
             for i in range(k, k + entering):
                 j = active[i]
                 _take_side(j, (theta[j] if theta[j] != 0.0 else gradient[j]) * l1[j], sign, work)
@@ -273,13 +276,13 @@ def walk(
                 residual[active[i]] = 0.0
         # A dependent feature is forced in only for a violation that cannot be rounding.
         forced, before = int(entering > 0 and excess[active[k]] > 1e4 * noise), k
-        k, worst = _append(G, ridge, U, active, k, entering, forced, work)
+        k, pivot = _append(G, ridge, U, active, k, entering, forced, work)
         if k == before and not refining:
             state[ROUNDS] = np.inf
             continue
-        state[WORST_PIVOT] = min(state[WORST_PIVOT], worst)
+        state[WORST_PIVOT] = min(state[WORST_PIVOT], pivot)
         k, solves = _descend(G, factor, k, theta)
-        trusted = exact and worst > SAFE_PIVOT and 2 * k > m
+        trusted = exact and pivot > SAFE_PIVOT and 2 * k > m
         _gradient(G, c, theta, trusted, work)
         if trusted:
             for i in range(k):

@@ -6,6 +6,8 @@ each costs; child i drops the i-th and keeps those before it for good. No subset
 smaller RSS, so a child is skipped unless it could beat the best known fit of some size below it.
 """
 
+from functools import partial
+
 import numpy as np
 
 from shrinkage.arrays import Array
@@ -29,7 +31,7 @@ def _gather(source: Array, at: Array, size: int, out: Array) -> None:
             out[a, b] = source[max(at[a], at[b]), min(at[a], at[b])]
 
 
-@kernel
+@partial(kernel, allocates=True)
 def branch_and_bound(top: Array, widths: Array, extras: Array, best: Array, winners: Array) -> None:
     """Lowers best[k], the least RSS plus `extras` of k groups, and marks those in the bits of winners[k]."""
     count, side = len(widths), len(top)

@@ -9,6 +9,7 @@ from numba import types
 from shrinkage.arrays import Array
 from shrinkage.kernels.jit import any_array, index, kernel
 from shrinkage.kernels.lanes import prefetch
+from shrinkage.kernels.one_problem import TILE
 
 
 def _gather(
@@ -59,6 +60,32 @@ def gatherer(stored: Any, wanted: Any, flip: bool) -> Any:
     return kernel(
         _gather_flipped if flip else _gather, types.void(X, indices, indices, numbers, numbers, numbers, out)
     )
+
+
+def _gather_tiles(
+    X: Array, rows: Array, columns: Array, shift: Array, scale: Array, band: int, out: Array
+) -> None:
+    """out[i // 64, b, i % 64] = (X[rows[i], columns[b]] − shift[b])·scale[b], `band` rows at a time."""
+    down, across = X.strides
+    for start in range(0, len(rows), band):
+        stop = min(start + band, len(rows))
+        for b in range(len(columns)):
+            j, centre, factor = index(columns[b]), shift[b], scale[b]
+            # Where rows lie in memory, each of the band's is a stream, and there are too many to be followed.
+            if across < down and (b == 0 or (columns[b] * across) >> 6 != (columns[b - 1] * across) >> 6):
+                for i in range(stop, min(stop + band, len(rows))):
+                    prefetch(X, rows[index(i)] * down + columns[b] * across)
+            for first in range(start, stop, TILE):
+                target, run = out[first // TILE, b, first % TILE :], rows[first : min(first + TILE, stop)]
+                for i in range(index(len(run))):
+                    target[i] = (X[index(run[i]), j] - centre) * factor
+
+
+@cache
+def tile_gatherer(stored: Any) -> Any:
+    indices, numbers = any_array(np.intp, 1).copy(layout="C"), any_array(float, 1).copy(layout="C")
+    arguments = any_array(stored, 2), indices, indices, numbers, numbers, types.intp, types.float32[:, :, ::1]
+    return kernel(_gather_tiles, types.void(*arguments))
 
 
 @kernel

@@ -12,6 +12,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    # Kernels work in arrays that they are given, so they need not count references, which is slow.
+    "_nrt": False,
 }
 _compile: Any = numba.njit
 
@@ -19,12 +21,13 @@ _compile: Any = numba.njit
 index = np.uint64
 
 
-def kernel(function: Callable[..., Any], *signature: Any) -> Any:
+def kernel(function: Callable[..., Any], *signature: Any, allocates: bool = False) -> Any:
     """A function that Python calls. With a signature it is compiled at once, and for that alone."""
+    options = _OPTIONS | {"_nrt": allocates}
     try:
-        return _compile(*signature, cache=True, **_OPTIONS)(function)
+        return _compile(*signature, cache=True, **options)(function)
     except (RuntimeError, OSError):  # No folder is writable, so each process compiles for itself.
-        return _compile(*signature, **_OPTIONS)(function)
+        return _compile(*signature, **options)(function)
 
 
 def inner(function: Callable[..., Any]) -> Any:

@@ -31,6 +31,11 @@ def zeros(count: int, rows: int, dtype: Any) -> Array:
     return raw[start : start + size].reshape(rows + 8, -1).T[:count, :rows]
 
 
+def rows_of_lanes(rows: int, dtype: Any) -> Array:
+    """Zeros, (rows, 16) in C order."""
+    return zeros(WIDTH, rows, dtype).T
+
+
 def is_packed(values: Array) -> bool:
     return values.strides == (values.itemsize, _padded(len(values)) * values.itemsize)
 

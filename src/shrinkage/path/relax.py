@@ -12,7 +12,7 @@ from scipy.linalg import cho_solve
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.path import walk
+from shrinkage.path.position import start
 from shrinkage.path.stretch import Stretch
 from shrinkage.problem.moments import Quadratic
 from shrinkage.problem.objective import Problem
@@ -91,7 +91,7 @@ class Relaxer:
                 theta += step
             return theta, abs(float((step * gradient).sum())), max(1 - float((theta * C).sum()), 0)
         try:
-            refit = walk.start(self.problem().unpenalised(columns), theta, tol).null
+            refit = start(self.problem().unpenalised(columns), theta, tol).null
         except InputError:
             self.separated = True  # More features can only separate the classes further.
             return None

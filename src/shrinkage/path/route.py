@@ -1,7 +1,7 @@
 """The quickest route to a path.
 
-Least squares with few enough columns works on its moments, a pure L2 penalty on wide data in the
-row space, and a small problem in one compiled loop. All else walks.
+Least squares with few enough columns works on its moments, and a pure L2 penalty on wide data in
+the row space. All else walks.
 """
 
 from enum import Enum
@@ -9,14 +9,10 @@ from enum import Enum
 from shrinkage.problem.data import Data
 from shrinkage.solvers.newton import QUICK_ROUNDS
 
-# Rows × columns² up to which one compiled loop beats the walk's shared passes.
-_SMALL = 3e6
-
 
 class Route(Enum):
     MOMENTS = "moments"
     ROW_SPACE = "row space"
-    SMALL = "small"
     WALK = "walk"
 
 
@@ -34,9 +30,7 @@ def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
         by_rows = matrix.cross_products_cost() * n / p + decomposing + windows * 4 * one_pass
         return Route.ROW_SPACE if 40 * n * n <= data.memory_budget and by_rows < walking else Route.WALK
     if not data.family.quadratic:
-        plain = len(data.y) == 1 and data.family.rowwise and data.groups is None
-        small = plain and lams > 4 and n * (p + 1) * (p + 10) < _SMALL and p < n / 2
-        return Route.SMALL if small else Route.WALK
+        return Route.WALK
     if 24 * p * p > data.memory_budget or (data.groups is not None and not ridge and p > n):
         return Route.WALK
     if matrix.dense and not ridge:  # Each window forms and factors the Gram matrix of its own columns.

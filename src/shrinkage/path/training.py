@@ -10,6 +10,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Matrix
 from shrinkage.path import walk
+from shrinkage.path.position import Position, start
 from shrinkage.path.relax import Relaxer
 from shrinkage.path.route import Route
 from shrinkage.path.stretch import Stretch, join
@@ -24,7 +25,6 @@ from shrinkage.solvers.least_squares import least_squares_path
 from shrinkage.solvers.newton import MOST_GRAM
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.solvers.row_space import RowSpace
-from shrinkage.solvers.small import small_path
 
 
 class Training:
@@ -36,7 +36,7 @@ class Training:
         if data.adapt:
             data, quadratic = replace(data, rules=replace(data.rules, rebuild=None)).learnt_on(sample()), None
         self.data, self._sample, self.route, self.blends = data, sample, route, data.blends
-        self.position: walk.Position | None = None
+        self.position: Position | None = None
         if route is Route.MOMENTS:
             self.quadratic = quadratic or Quadratic.of(data, Moments.of_sample(data, sample()), sample)
             assert self.quadratic is not None
@@ -75,7 +75,7 @@ class Training:
             self.__dict__.pop(name, None)
 
     def _walk(self) -> walk.Walk:
-        self.position = self.position or walk.start(self.problem)
+        self.position = self.position or start(self.problem)
         return walk.Walk(self.problem, self.position, self.data.memory_budget / 3, self.data.max_rounds)
 
     def null_gradient(self) -> Array:
@@ -112,7 +112,7 @@ class Training:
 
     def polish(self, rough: Stretch) -> Stretch:
         """The exact solution at one `lam`, from a certified one."""
-        if self.route in (Route.WALK, Route.SMALL):
+        if self.route is Route.WALK:
             self._resume_from(rough)
         return next(self.solve(rough.lams, 0.0))
 
@@ -126,8 +126,6 @@ class Training:
             shortcut = self._by_moments(self.quadratic, lams, tol)
         elif self.route is Route.ROW_SPACE and lams[-1] > 0:
             shortcut = self._by_row_space(lams, tol)
-        elif self.route is Route.SMALL and tol:
-            shortcut = self._in_one_loop(lams, tol)
         else:
             for stretch in self._walk().run(lams, tol):
                 yield stretch if tol else self._by_rows_if_needed(stretch)
@@ -169,30 +167,6 @@ class Training:
         for run in penalty.runs(lams):
             yield Stretch(lams[run], columns, theta[run], *quadratic.certify(theta[run], lams[run]))
 
-    def _in_one_loop(self, lams: Array, tol: float) -> Iterator[Stretch]:
-        problem, path = self.problem, self._walk()
-        position, columns = path.position, np.arange(problem.design.shape[1])
-        if done := int(np.sum(lams >= position.null.lams[0] * (1 - 1e-12))):
-            yield from path.run(lams[:done], tol)
-        if len(lams := lams[done:]):
-            block, known = problem.design.take(columns, np.float64), position.trail[np.array([0, -1])]
-            goal = walk.goal_for(problem.penalty, tol) * problem.null_loss
-            theta = small_path(
-                block,
-                problem.loss,
-                problem.penalty,
-                np.append(known.lams, lams),
-                known.on(columns)[:, 0],
-                goal,
-            )
-            # A run of steps with no line search can diverge; the repair then starts from the null model.
-            theta[~(np.abs(theta).max(1) < 1e6)] = position.null.on(columns)[0, 0]
-            for run in problem.penalty.runs(lams):
-                proof = certify(problem, columns, theta[run, None], lams[run], block)
-                stretch = Stretch(lams[run], columns, theta[run, None], proof.gaps, proof.losses)
-                yield stretch
-            position.trail = stretch[-2:]
-
     @cached_property
     def _row_space(self) -> RowSpace:
         return RowSpace(self.problem)
@@ -203,7 +177,7 @@ class Training:
         if problem.loss.family.quadratic:
             solutions = RidgeSolver.solve_each(*self.ridge, lams)
         else:
-            stretches = walk.Walk(reduced, walk.start(reduced), np.inf).run(lams, tol / 2)
+            stretches = walk.Walk(reduced, start(reduced), np.inf).run(lams, tol / 2)
             solutions = np.concatenate([stretch.theta for stretch in stretches])
         columns = np.arange(m)
         for run in threads.slices(len(lams), int(self.data.memory_budget / (250 * m * solutions.shape[1]))):

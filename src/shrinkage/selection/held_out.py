@@ -77,7 +77,7 @@ class FoldRun:
             (errors(stretch), stretch.gaps, data.family.mean(self._eta(training, stretch, self.kept)))
             for stretch in training.solve(lams, tol)
         ]
-        if self.route in (Route.WALK, Route.SMALL) and not data.relearnt:
+        if self.route is Route.WALK and not data.relearnt:
             training.rest()
             sample.cache_clear()
             self._resting = training

@@ -46,7 +46,7 @@ class Folds:
         self.most = max(
             2,
             int(
-                data.memory_budget / (walking if route in (Route.WALK, Route.SMALL) else 32 * min(n, p) ** 2)
+                data.memory_budget / (walking if route is Route.WALK else 32 * min(n, p) ** 2)
             ),
         )
 

@@ -20,7 +20,7 @@ class ActiveSet:
         self.G, self.l1, self.l2, self.theta = G, l1, l2, start.copy()
         state = np.zeros(4)
         state[kernel.SIZE] = -1
-        work = np.zeros((12, m))
+        work = np.zeros((13, m))
         work[kernel.LOWER], work[kernel.UPPER] = box or (-np.inf, np.inf)
         self.factor = np.empty((m, m)), np.zeros(m, np.intp), np.zeros(m), state, work
 

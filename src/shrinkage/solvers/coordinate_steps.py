@@ -68,7 +68,8 @@ class CoordinateSteps(Stepper):
             state[kernel.INVERSE_TOTAL, :count], state[kernel.LAM, :count] = self.sub.intercept / totals, lams
         else:
             state[kernel.INVERSE_TOTAL], state[kernel.LAM] = self.sub.intercept / totals[0], lams[0]
-        v = _storage(v, dtype)
+        # Least squares has the same curvature in every lane, and then reads half as much memory.
+        v = _storage(v[:1] if self.sub.loss.family.quadratic else v, dtype)
         kernel.weighted_sums(tuple(self.columns), v, state, sums, squares)
         raw_gradient = gradient + gradient[:, -1:] * self.centre
         model = v, _storage(raw_gradient, dtype), sums, squares, *self.penalty

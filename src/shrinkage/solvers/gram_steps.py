@@ -6,6 +6,7 @@ Each value scales the shared Hessian by the curvature that its last step really 
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.kernels.member_model import DAMPING
 from shrinkage.penalty import BoundedPenalty, GroupPenalty
 from shrinkage.problem.objective import hessian
 from shrinkage.solvers.active_set import ActiveSet
@@ -13,8 +14,6 @@ from shrinkage.solvers.group_descent import GroupDescent
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.solvers.steps import Stepper, Subproblem
 
-# Added to a float32 Hessian, relative to its diagonal, to cover its rounding.
-_DAMPING = 2e-6
 # Steps on one Hessian. By then the values still unfinished are far from the one it was made for.
 _STALE_AFTER = 4
 
@@ -48,7 +47,7 @@ class GramSteps(Stepper):
         rows, counts = sub.hessian_rows(curvature, sub.block.shape[0] if every_row else len(self.at))
         self.H = hessian(sub.block, curvature, sub.chosen, rows, counts)
         if sub.block.dtype == np.float32:
-            self.H.flat[:: len(self.H) + 1] *= 1 + _DAMPING
+            self.H.flat[:: len(self.H) + 1] *= 1 + DAMPING
         self.ridge, self.stretch[:], self.downward = 0.0, 1, True
         if penalty.smooth or not (self.penalised or isinstance(penalty, BoundedPenalty)):
             self.solver = RidgeSolver(self.H, penalty.l2 * self.penalised)

@@ -11,6 +11,7 @@ from shrinkage.design.base import Block
 from shrinkage.families import Curvature
 from shrinkage.penalty import Penalty
 from shrinkage.problem.loss import Loss, total
+from shrinkage.problem.objective import Problem
 
 # Rows for each column in a subsampled Hessian: its error is then about 2/√100 in the worst direction.
 _ROWS_PER_COLUMN = 100
@@ -27,6 +28,15 @@ class Subproblem:
     chosen: Array
     intercept: bool
     null_loss: float
+
+    @classmethod
+    def of(
+        cls, problem: Problem, block: Block, columns: Array, lams: Array, chosen: Array | None = None
+    ) -> "Subproblem":
+        """`block` is these columns of the problem, and `chosen` marks all of its coefficients."""
+        loss, penalty = problem.loss.astype(block.dtype), problem.penalty.take(columns)
+        chosen = np.ones((len(loss.y), len(columns)), bool) if chosen is None else chosen.take(columns, 1)
+        return cls(block, loss, penalty, lams, chosen, problem.intercept, problem.null_loss)
 
     def curvature(self, theta: Array) -> Curvature:
         weights = self.loss.weights

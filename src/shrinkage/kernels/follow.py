@@ -1,0 +1,205 @@
+"""Follows a path one `lam` at a time, in a single call that holds no lock and makes no NumPy call.
+
+Each step minimises the penalty plus the model of `member_model`. A value's first step takes (θ̄, g)
+from the parabola through the last three values', which costs no pass over the rows and foresees the
+columns that enter. One pass and one more step then usually finish it. H is made afresh once the
+passes that its age has cost would have paid for that. Nothing is proved here: the caller certifies.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.kernels import member_model as model
+from shrinkage.kernels.jit import index, inner, kernel
+from shrinkage.kernels.lanes import WIDTH, load, store, zero
+from shrinkage.kernels.member_model import BEFORE, BEST, GRADIENT, L1, L2, LAST, OLDEST, POINT, SOLUTION
+from shrinkage.kernels.one_problem import add_times, add_transposed
+from shrinkage.kernels.rowwise import callable_in_kernels
+
+_MOST_PASSES = 40
+# A step is taken to leave at least this share of its error, and this factor more with each step that
+# goes unmeasured. With these, about one path in five has a value that fails its certificate.
+_BEST_TRUST, _AGEING = 0.2, 1.15
+# A value needs no pass if its first step is expected within this share of the goal, and is no
+# further than this in log lam from the last value that had one.
+_SURE, _LONGEST_GUESS = 0.05, 0.4
+# Tiles whose float32 sums are kept before they join the float64 total.
+_SUMMED_TILES = 64
+
+
+@inner
+def _penalty(vectors: Array, row: int, lam: float) -> float:
+    total = 0.0
+    for j in range(index(vectors.shape[1])):
+        theta = vectors[row, j]
+        total += vectors[L1, j] * abs(theta) + 0.5 * vectors[L2, j] * theta * theta
+    return lam * total
+
+
+@inner
+def _distance(vectors: Array, state: Any, lam: float) -> tuple:
+    """About the gap at POINT, in two terms: one linear in the gradient's error, and one quadratic."""
+    worst = paired = squares = free = size = 0.0
+    for j in range(index(vectors.shape[1])):
+        theta, bar = vectors[POINT, j], lam * vectors[L1, j]
+        pull = vectors[GRADIENT, j] - lam * vectors[L2, j] * theta
+        error = max(abs(pull) - bar, 0.0) if theta == 0.0 else abs(pull - (bar if theta > 0.0 else -bar))
+        relative = error * vectors[model.YARDSTICK, j]
+        worst, squares, paired = max(worst, relative), squares + error * relative, paired + error * abs(theta)
+        free, size = free + error * error * (vectors[L2, j] == 0.0), size + bar * abs(theta)
+    if state.lasso:
+        return worst / lam * size + paired, 2 * (worst / lam) ** 2 * state.loss
+    return 0.0, (squares / lam + free / state.mass) / 2
+
+
+@inner
+def _extrapolate(vectors: Array, state: Any, stride: float) -> float:
+    """POINT and GRADIENT a `stride` further in log lam; the last ones, if that is too far to say.
+
+    Returns what the error of a parabola is proportional to, or NaN if it used none.
+    """
+    near, far, slope, bend = state.last_stride, state.stride_before, 0.0, 0.0
+    if stride < min(3.5 * near, 0.7):
+        slope = stride / near
+        if stride < 3.5 * min(near, far):
+            bend = stride * (stride + near) / (near + far)
+    for row in range(2):
+        for j in range(index(vectors.shape[1])):
+            last, before = vectors[LAST + row, j], vectors[BEFORE + row, j]
+            point = last + slope * (last - before)
+            if bend:
+                point += bend * ((last - before) / near - (before - vectors[OLDEST + row, j]) / far)
+            vectors[POINT + row, j] = point
+    return stride * (stride + near) * (stride + near + far) if bend else np.nan
+
+
+@inner
+def _write(vectors: Array, out: Array) -> None:
+    for j in range(index(len(out))):
+        out[j] = vectors[SOLUTION, j]
+
+
+@inner
+def _copy_pair(vectors: Array, source: int, target: int) -> None:
+    for row in range(2):
+        for j in range(index(vectors.shape[1])):
+            vectors[target + row, j] = vectors[source + row, j]
+
+
+@inner
+def _begin_pass(work: tuple, used: Array, theta: Array) -> int:
+    """Moves to SOLUTION, and lists its columns in use."""
+    vectors, rows, _, _, _, sums, _ = work
+    count = 0
+    for j in range(vectors.shape[1]):
+        vectors[POINT, j] = theta[j] = vectors[SOLUTION, j]
+        vectors[GRADIENT, j], used[count] = 0.0, j
+        count += theta[j] != 0.0
+        store(sums, j, 0, zero(sums))
+    for i in range(index(rows.shape[1])):
+        rows[model.ETA, i] = rows[model.OFFSET, i]
+    return count
+
+
+@inner
+def _add_up(sums: Array, gradient: Array) -> None:
+    for j in range(len(gradient)):
+        total = 0.0
+        for lane in range(WIDTH):
+            total += sums[j, lane]
+        gradient[j] += total
+        store(sums, j, 0, zero(sums))
+
+
+@inner
+def _total(values: Array) -> float:
+    total = 0.0
+    for i in range(index(len(values))):
+        total += values[i]
+    return total
+
+
+@inner
+def _review(work: tuple, lam: float, number: int, before: float) -> tuple:
+    """Whether one more step will finish, whether it needs a fresh H, and the size of the error."""
+    state = work[3][0]
+    linear, quadratic = _distance(work[0], state, lam)
+    if not number:
+        state.linear, state.quadratic = linear, quadratic
+    # `trust` is the most of its error that a step is thought to leave. It grows until it is measured again.
+    if number:
+        state.trust = max(2 * np.sqrt(quadratic / before), _BEST_TRUST)
+        state.debt += state.pass_time / 2 + state.members**2 / 4
+    trust = state.trust = min(state.trust * _AGEING, 1.0)
+    renewal = state.members**2 * state.pair_time + model.factor_time(state.members)
+    afresh = state.debt >= renewal or (number > 2 and quadratic > before)
+    return trust * (linear + trust * quadratic) <= state.goal, afresh, quadratic
+
+
+@cache
+def follower(terms: Callable[..., Any]) -> Any:
+    callable_in_kernels(terms)
+
+    def follow(Z: tuple, work: tuple, solver: tuple, buffers: tuple, lams: Array, out: Array) -> int:
+        """Fills `out` with θ for each value, going on from the last call. Returns how many it finished."""
+        vectors, rows, state, sums = work[0], work[1], work[3][0], work[5]
+        lanes, used, theta = buffers
+        m, length = vectors.shape[1], rows.shape[1] // WIDTH
+        one = m // m  # Numba compiles a function again for each constant that it is given.
+        for i in range(len(lams)):
+            lam, best, error, number, reach = lams[i], np.inf, np.inf, one - one, np.nan
+            stride = np.log(state.last_lam / lam) if state.last_lam else 0.0
+            if state.last_lam:
+                reach = _extrapolate(vectors, state, stride)
+                model.step(Z, work, solver, lam, m < 0)
+                growth = reach / state.reach
+                expected = growth * (state.linear + growth * state.quadratic)
+                if expected < _SURE * state.goal and stride < _LONGEST_GUESS:
+                    _write(vectors, out[i])
+                    continue
+                best = state.loss + _penalty(vectors, BEST * one, lam)
+            for _ in range(_MOST_PASSES):
+                count = _begin_pass(work, used, theta)
+                for first in range(0, length // 4, state.run):
+                    last = min(first + state.run, length // 4)
+                    add_times(Z, first, last, used[:count], theta, rows[model.ETA], lanes)
+                    for t in range(4 * first, 4 * last):
+                        y, weight = load(lanes, model.Y * length + t, 0), load(lanes, model.WEIGHT * length + t, 0)
+                        loss, residual, curvature = terms(y, load(lanes, t, 0), state.shape)
+                        store(lanes, t, 0, residual * weight)
+                        store(lanes, model.LOSSES * length + t, 0, loss * weight)
+                        store(lanes, model.CURVATURE * length + t, 0, (zero(lanes) + curvature) * weight)
+                    add_transposed(Z, first, last, rows[model.ETA], lanes, sums)
+                    if last % _SUMMED_TILES < state.run or last == length // 4:
+                        _add_up(sums, vectors[GRADIENT])
+                state.passes += 1
+                summed = _total(rows[model.LOSSES])
+                value = summed + _penalty(vectors, POINT * one, lam)
+                if not value <= best + state.noise:
+                    for j in range(m):
+                        vectors[SOLUTION, j] = (vectors[POINT, j] + vectors[BEST, j]) / 2
+                    state.debt = np.inf
+                    continue
+                best, state.loss, state.mass = value, summed, _total(rows[model.CURVATURE])
+                if number:
+                    model.learn(work, solver)
+                _copy_pair(vectors, POINT * one, BEST * one)
+                finishing, afresh, error = _review(work, lam, number, error)
+                number += 1
+                if model.step(Z, work, solver, lam, afresh) and finishing:
+                    break
+            else:
+                return i
+            _write(vectors, out[i])
+            _copy_pair(vectors, BEFORE * one, OLDEST * one)
+            _copy_pair(vectors, LAST * one, BEFORE * one)
+            _copy_pair(vectors, POINT * one, LAST * one)
+            state.stride_before, state.last_stride, state.last_lam = state.last_stride, stride, lam
+            state.reach = reach
+        return len(lams)
+
+    return kernel(follow)

@@ -1,0 +1,82 @@
+"""Where a walk down the path stands, and where it starts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.kernels.lanes import WIDTH
+from shrinkage.path.stretch import Stretch, join
+from shrinkage.penalty import Penalty
+from shrinkage.problem.certificate import Certificate, certify
+from shrinkage.problem.objective import Problem
+from shrinkage.problem.separation import check_not_separated
+from shrinkage.solvers.newton import minimise
+from shrinkage.solvers.steps import Subproblem
+
+# A `lam` that holds every penalised coefficient at zero, and whose products stay finite.
+_HUGE = 1e100
+# Separation drives some |η| past this before the gap is small.
+_SUSPECT = 10.0
+
+
+@dataclass
+class Position:
+    """The latest solutions, and two of their gradients to extrapolate from."""
+
+    null: Stretch
+    null_gradient: Array
+    trail: Stretch
+    gradients: list[tuple[float, Array]]
+    # Whether float32 has reached its limit.
+    double: bool = False
+
+    @property
+    def in_use(self) -> int:
+        return int(np.count_nonzero(self.trail.theta[-1]))
+
+    def guess(self, window: Array, columns: Array, penalty: Penalty | None = None) -> Array:
+        """The trail's solution where it has one. Beyond it, given these columns' penalty, a straight line."""
+        known, lams = self.trail.on(columns), self.trail.lams
+        theta = known[np.maximum(np.searchsorted(-lams, -window, "right") - 1, 0)]
+        beyond = window < lams[-1]
+        if penalty and len(lams) > 1 and lams[-1] < lams[-2] < _HUGE and beyond.any():
+            ahead = np.minimum((lams[-1] - window[beyond]) / (lams[-2] - lams[-1]), 2 * WIDTH)
+            line = known[-1] + ahead[:, None, None] * (known[-1] - known[-2])
+            theta[beyond] = penalty.stopped(line, known[-1])
+        return theta
+
+    def advance(self, solved: Stretch, proof: Certificate, count: int, lam: float) -> None:
+        """The trail keeps the last two proved solutions, and after them the unproved ones from `lam` on."""
+        kept = len(solved.lams)
+        if count >= 2:
+            self.trail = solved[count - 2 :]
+        else:
+            earlier = self.trail[self.trail.lams > lam][-2:]
+            if not kept:
+                self.trail = earlier if len(earlier.lams) else self.null
+                return
+            self.trail = join([earlier[count - 2 :], solved])
+        anchor = [pair for pair in self.gradients if pair[0] > lam][-1:]
+        if kept > 2:
+            anchor = [(solved.lams[-3], proof.gradient[kept - 3].copy())]
+        self.gradients = [*anchor, (solved.lams[-1], proof.gradient[kept - 1].copy())]
+
+
+def start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -> Position:
+    """The model with only its free columns, which is the solution until the first other one enters."""
+    columns = np.flatnonzero(problem.penalty.free)
+    theta, lams = np.zeros((1, len(problem.loss.y), len(columns))), np.array([_HUGE])
+    theta[..., -1] = problem.null_intercepts
+    theta = theta if guess is None or len(columns) == 1 else guess[None]
+    if len(columns) > 1:
+        sub = Subproblem.of(problem, problem.design.take(columns, np.float64), columns, lams)
+        theta = minimise(sub, theta, tol / 1e4, careful=True)
+        if tol == 0 or np.abs(sub.block.dot(theta)).max() > _SUSPECT:
+            theta = minimise(sub, theta, 0.0, careful=True) if tol else theta
+            check_not_separated(sub.block, sub.loss, theta)
+    proof = certify(problem, columns, theta, lams)
+    if problem.penalty.l1_ratio > 0:
+        lams = np.array([problem.penalty.entry(proof.gradient).max()])
+    null = Stretch(lams, columns, theta, proof.gaps, proof.losses)
+    return Position(null, proof.gradient[0], null, [(lams[0], proof.gradient[0])])
