@@ -15,13 +15,13 @@ from shrinkage.api.model import Model
 from shrinkage.api.options import HELD_OUT_RULES, Options
 from shrinkage.api.rows import Observations
 from shrinkage.api.splits import make_folds
+from shrinkage.diagnosis import account
 from shrinkage.diagnosis.case import Case
 from shrinkage.diagnosis.findings import Findings
 from shrinkage.diagnosis.refit import Draws
 from shrinkage.diagnosis.verdict import examine
 from shrinkage.errors import InputError
-from shrinkage.report import advice
-from shrinkage.report.summary import plain
+from shrinkage.jsonable import jsonable
 from shrinkage.tables.terms import product_name
 
 
@@ -32,11 +32,11 @@ class Diagnosis(Findings):
     """
 
     def __repr__(self) -> str:
-        return advice.describe(self)
+        return account.describe(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, under the attributes' names. A number that is not finite is None."""
-        return plain(asdict(self))
+        return jsonable(asdict(self))
 
 
 def diagnose(

@@ -7,8 +7,8 @@ from shrinkage.errors import InputError
 from shrinkage.plot.chart import BLUE, FAINT, GREY, INK, ORANGE, PALETTE, Axis, Band, Chart, Line, Mark, Rule
 from shrinkage.plot.evidence import LABEL_LENGTH, Evidence, compares_with_training
 from shrinkage.plot.terms import RATIOS, Terms, largest_first, ratios
-from shrinkage.plot.text import counted, number
 from shrinkage.results import Path
+from shrinkage.text import counted, number
 
 LAM_LABEL = "lam (the penalty weakens to the right)"
 MOST_LINES = 50  # Past this the lines merge into a grey block.

@@ -12,7 +12,7 @@ from shrinkage.arrays import Array
 from shrinkage.errors import InputError, did_you_mean
 from shrinkage.plot.chart import BLUE, INK, ORANGE, Axis, Band, Chart, Line, Mark, Rule
 from shrinkage.plot.evidence import LABEL_LENGTH
-from shrinkage.plot.text import number, printable
+from shrinkage.text import number, printable
 
 _POINTS, _BINS = 401, 30
 _HEADROOM = 1.3  # For the legend.

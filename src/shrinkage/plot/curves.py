@@ -23,7 +23,7 @@ from shrinkage.plot.chart import (
     Rule,
 )
 from shrinkage.plot.evidence import model_of
-from shrinkage.plot.text import number
+from shrinkage.text import number
 
 # Past this ratio between the errors, the part that matters would be flat on a linear axis.
 _WIDE_RANGE = 20

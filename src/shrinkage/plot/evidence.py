@@ -10,8 +10,8 @@ from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
 from shrinkage.plot.terms import output_labels
-from shrinkage.plot.text import printable
 from shrinkage.results import CrossValidation, Path
+from shrinkage.text import printable
 
 LABEL_LENGTH = 32  # A longer name would crowd out the picture.
 

@@ -10,7 +10,7 @@ from shrinkage.errors import InputError
 from shrinkage.plot.axes import draw
 from shrinkage.plot.chart import BLUE, INK, PALETTE, Axis, Chart, Line, Mark, Points
 from shrinkage.plot.evidence import LABEL_LENGTH, model_of
-from shrinkage.plot.text import counted, number, printable
+from shrinkage.text import counted, number, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

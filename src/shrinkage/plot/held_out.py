@@ -10,7 +10,7 @@ from shrinkage.families import FAMILIES
 from shrinkage.plot import scores
 from shrinkage.plot.chart import FAINT, GREY, PALETTE, Axis, Chart, Line, Mark, Points, Rule
 from shrinkage.plot.evidence import LABEL_LENGTH, Evidence
-from shrinkage.plot.text import printable
+from shrinkage.text import printable
 
 MOST_POINTS = 5000  # More only darken the cloud, at 40 bytes each.
 _MOST_CORNERS = 500  # Of a ROC curve: about one for each pixel of its length.

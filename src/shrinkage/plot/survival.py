@@ -7,7 +7,7 @@ import numpy as np
 from shrinkage.errors import InputError
 from shrinkage.plot.chart import PALETTE, Axis, Chart, Line
 from shrinkage.plot.evidence import LABEL_LENGTH
-from shrinkage.plot.text import printable
+from shrinkage.text import printable
 
 _MOST_STEPS = 500  # About one for each pixel.
 

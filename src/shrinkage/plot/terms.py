@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.plot.text import printable
+from shrinkage.text import printable
 
 # What e^coefficient is, in the families whose link is a logarithm.
 RATIOS = {

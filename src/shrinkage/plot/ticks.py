@@ -3,7 +3,7 @@
 import math
 
 from shrinkage.plot.chart import Axis
-from shrinkage.plot.text import number
+from shrinkage.text import number
 
 _MOST = 6  # More labels than this collide on a phone.
 

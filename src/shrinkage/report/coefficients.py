@@ -7,8 +7,8 @@ import numpy as np
 from shrinkage.api.model import Model
 from shrinkage.arrays import Array
 from shrinkage.plot.terms import RATIOS, Terms, ratios
-from shrinkage.plot.text import counted, number
-from shrinkage.report.words import CLASSES_NAMED, NAME_LENGTH, labels, output_kind, with_se
+from shrinkage.report.words import CLASSES_NAMED, labels, output_kind
+from shrinkage.text import NAME_LENGTH, counted, number, with_se
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,16 @@ from markupsafe import Markup
 
 from shrinkage.api.limits import BASIC
 from shrinkage.api.model import Model
+from shrinkage.diagnosis import account
 from shrinkage.diagnosis.findings import Findings
 from shrinkage.families import FAMILIES
 from shrinkage.plot import along_path, curves, held_out, svg
 from shrinkage.plot.chart import Chart
 from shrinkage.plot.evidence import Evidence
 from shrinkage.plot.terms import RATIOS
-from shrinkage.plot.text import counted, number, printable
-from shrinkage.report import advice, words
+from shrinkage.report import words
 from shrinkage.report.slider import Slider, build_slider
+from shrinkage.text import NAME_LENGTH, counted, number, printable, with_se
 
 SECTIONS = ("result", "diagnosis", "coefficients", "held_out", "columns", "certificate")
 MOST_COLUMNS = 300
@@ -36,7 +37,7 @@ def render(model: Model, diagnosis: Findings | None = None) -> str:
         sections=SECTIONS,
         model=model,
         words=words,
-        advice=advice,
+        account=account,
         diagnosis=diagnosis,
         diagnosis_charts=charts,
         slider=slider,
@@ -64,6 +65,7 @@ def _environment() -> Environment:
     environment.filters.update(
         number=number,
         counted=counted,
+        with_se=with_se,
         svg=lambda chart: Markup(svg.to_svg(chart)),
         swatch=lambda mark: Markup(svg.swatch(mark)),
     )
@@ -117,7 +119,7 @@ def _columns(model: Model) -> list[tuple[str, str, str]]:
     for j in positions[:MOST_COLUMNS]:
         column, own = encoding.column(j), kept[encoding.starts[j] : encoding.starts[j + 1]]
         use = f"{own.sum():,} of {len(own):,}" if len(own) > 1 else "yes" if own.any() else "no"
-        rows.append((printable(column.name, words.NAME_LENGTH), printable(column.describe(), 300), use))
+        rows.append((printable(column.name, NAME_LENGTH), printable(column.describe(), 300), use))
     return rows
 
 

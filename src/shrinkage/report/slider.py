@@ -10,9 +10,9 @@ from shrinkage.api.model import Model
 from shrinkage.arrays import Array
 from shrinkage.plot.along_path import drawable, lam_axis
 from shrinkage.plot.evidence import Evidence
-from shrinkage.plot.text import number
 from shrinkage.report import words
 from shrinkage.report.coefficients import CoefficientTable
+from shrinkage.text import number, with_se
 
 # Together they bound the page's data near 1 MB, however long the path and however many the features.
 MOST_STOPS = 150
@@ -78,7 +78,7 @@ def _stops(model: Model, evidence: Evidence | None, table: CoefficientTable) -> 
 
     def own(place: float) -> Stop:
         error = model.held_out_error
-        held_out = words.with_se(error.mean, error.se) if error else ""
+        held_out = with_se(error.mean, error.se) if error else ""
         return stop(model.lam, model.coef, model.intercept, model.training_error, held_out, place)
 
     if evidence is None or evidence.index not in (positions := drawable(evidence.path).tolist()):
@@ -91,7 +91,7 @@ def _stops(model: Model, evidence: Evidence | None, table: CoefficientTable) -> 
         if i == evidence.index:  # The polished model, so that the page agrees with the summary.
             stops.append(own(place))
         else:
-            held_out = words.with_se(cv.mean[i], cv.se[i]) if cv else ""
+            held_out = with_se(cv.mean[i], cv.se[i]) if cv else ""
             coef, intercept = path.coef(i), path.intercepts[i]
             stops.append(stop(path.lams[i], coef, intercept, path.training_error[i], held_out, place))
     return stops, positions.index(evidence.index)

@@ -1,6 +1,5 @@
 """A model in a screenful of text, or as values for a script."""
 
-import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -11,9 +10,10 @@ import numpy as np
 from shrinkage.api.model import Model
 from shrinkage.arrays import Array
 from shrinkage.families import FAMILIES
-from shrinkage.plot.text import number
+from shrinkage.jsonable import jsonable
 from shrinkage.report import words
 from shrinkage.report.coefficients import CoefficientTable
+from shrinkage.text import number, with_se
 
 # With these the summary fits one screen.
 _TERMS_SHOWN = 20
@@ -46,13 +46,13 @@ class Summary(str):
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values. Every feature has a coefficient; with several outputs, one for each."""
         model, error = self._model, self._model.held_out_error
-        classes = None if model.classes is None else plain(model.classes)
-        labels = None if len(model.coef) == 1 else list(map(str, plain(words.labels(model))))
+        classes = None if model.classes is None else jsonable(model.classes)
+        labels = None if len(model.coef) == 1 else list(map(str, jsonable(words.labels(model))))
         intercept, coefficients = _by_name(model, labels, np.column_stack([model.intercept, model.coef]))
         errors = None
         if model.standard_errors is not None:
             own, others = _by_name(model, labels, model.standard_errors)
-            errors = plain({"intercept": own, "coefficients": others})
+            errors = jsonable({"intercept": own, "coefficients": others})
         facts = {
             "family": model.family,
             "target": model.target,
@@ -83,9 +83,9 @@ class Summary(str):
         }
         return {
             "giveaways": list(model.giveaways),
-            **plain(facts),
-            "held_out_error": plain(asdict(error)) if error else None,
-            "nested_error": plain(asdict(model.nested_error)) if model.nested_error else None,
+            **jsonable(facts),
+            "held_out_error": jsonable(asdict(error)) if error else None,
+            "nested_error": jsonable(asdict(model.nested_error)) if model.nested_error else None,
             "left_out": words.left_out(model),
             "classes": classes,
             "intercept": intercept,
@@ -104,29 +104,17 @@ def _by_name(model: Model, labels: list[str] | None, table: Array) -> tuple[Any,
     return values[0], dict(zip(model.feature_names, values[1:], strict=True))
 
 
-def plain(value: Any) -> Any:
-    """JSON has no NaN, no NumPy values, and no dates, which a class's label may be."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)
-
-
 def _errors(model: Model) -> list[str]:
     if error := model.held_out_error:
         direction = "; higher is better" * error.higher_is_better
         heading = f"Cross-validated {words.error_name(model)} (± standard error{direction}):"
-        ours, null = words.with_se(error.mean, error.se), words.with_se(error.null_mean, error.null_se)
+        ours, null = with_se(error.mean, error.se), with_se(error.null_mean, error.null_se)
     else:
         heading = f"Training {words.error_name(model)}:"
         ours, null = number(model.training_error), number(model.null_error)
     rows = [("this model", ours), (words.baseline(model), null)]
     if nested := model.nested_error:
-        rows.insert(1, ("nested: to expect on new rows", words.with_se(nested.mean, nested.se)))
+        rows.insert(1, ("nested: to expect on new rows", with_se(nested.mean, nested.se)))
     return [heading, *_aligned(rows), words.verdict(model)]
 
 

@@ -1,6 +1,5 @@
 """The sentences that the summary and the page share. Every name in them is already printable."""
 
-import math
 from collections.abc import Sequence
 
 from shrinkage.api.model import HeldOutError, Model
@@ -8,11 +7,12 @@ from shrinkage.arrays import Array
 from shrinkage.families import FAMILIES
 from shrinkage.plot.evidence import compares_with_training, has_intercept
 from shrinkage.plot.terms import output_labels
-from shrinkage.plot.text import counted, number, percent, printable
+from shrinkage.text import NAME_LENGTH, counted, number, percent, printable, with_se
 
-NAME_LENGTH = 80
 CLASSES_NAMED = 8
 _TARGETS_NAMED = 4
+# Errors that differ by under this share are about the same, as folds usually differ by more.
+_SMALL_GAP = 0.1
 _RULES = {"cv": "for", "1se": "as the largest within one standard error of"}
 _KINDS = {
     "gaussian": "",
@@ -213,11 +213,6 @@ def baseline(model: Model) -> str:
     return "intercept-only model" if has_intercept(model) else "model with no features"
 
 
-def with_se(mean: float, se: float) -> str:
-    """A single split has no standard error."""
-    return f"{number(mean)} ± {number(se, 2)}" if math.isfinite(se) else number(mean)
-
-
 def _gain(error: HeldOutError) -> float:
     """Positive where the model beats the one with no features."""
     return error.mean - error.null_mean if error.higher_is_better else error.null_mean - error.mean
@@ -245,6 +240,33 @@ def verdict(model: Model) -> str:
     if _gain(error) <= error.se:
         return f"{sentence}. That is within one standard error, so it may be chance."
     return f"{sentence}."
+
+
+def training_against_held_out(model: Model) -> list[str]:
+    """What a model's training and held-out errors show, if it has both on one scale."""
+    error, cv = model.held_out_error, model.cv
+    if error is None or not compares_with_training(model.family, error.name):
+        return []
+    close = model.training_error >= (1 - _SMALL_GAP) * error.mean
+    sentences = [
+        f"The {error_name(model)} is {number(model.training_error)} on the training rows and "
+        f"{with_se(error.mean, error.se)} on held-out rows.",
+        "They are close, so the model has learnt little of the noise, and more rows would change little."
+        if close
+        else f"The gap is {percent(1 - model.training_error / error.mean)} of the held-out error: the model "
+        "has learnt some of the noise, and more rows would help.",
+    ]
+    if (
+        cv is not None
+        and len(cv.lams) > 1
+        and cv.mean[-1] > (1 + _SMALL_GAP) * error.mean
+        and cv.lams[-1] < model.lam
+    ):
+        sentences.append(
+            f"With the weakest penalty tried it would overfit: {number(cv.path.training_error[-1])} on the "
+            f"training rows, but {number(cv.mean[-1])} held out."
+        )
+    return sentences
 
 
 def n_kept(coef: Array) -> int:

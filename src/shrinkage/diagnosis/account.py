@@ -1,10 +1,7 @@
 """A diagnosis in sentences, for its printed form and for the page. Every name in them is printable."""
 
-from shrinkage.api.model import Model
 from shrinkage.diagnosis.findings import Findings, Remedy
-from shrinkage.plot.evidence import compares_with_training
-from shrinkage.plot.text import number, percent, printable
-from shrinkage.report.words import NAME_LENGTH, error_name, with_se
+from shrinkage.text import NAME_LENGTH, number, percent, printable, with_se
 
 _MEANINGS = {
     "underfit": "Underfit: the model is too stiff, and misses a pattern that the data has.",
@@ -13,8 +10,6 @@ _MEANINGS = {
 }
 # A smaller gain is not worth a line.
 _WORTH_SAYING = 0.01
-# Errors that differ by under this share are about the same, as folds usually differ by more.
-_SMALL_GAP = 0.1
 
 
 def meaning(found: Findings) -> str:
@@ -65,30 +60,3 @@ def describe(found: Findings) -> str:
         if lines:
             paragraphs.append([heading, *(f"  {line}" for line in lines)])
     return "\n\n".join("\n".join(lines) for lines in paragraphs)
-
-
-def from_own_curve(model: Model) -> list[str]:
-    """What a model's training and held-out errors show, if it has both on one scale."""
-    error, cv = model.held_out_error, model.cv
-    if error is None or not compares_with_training(model.family, error.name):
-        return []
-    close = model.training_error >= (1 - _SMALL_GAP) * error.mean
-    sentences = [
-        f"The {error_name(model)} is {number(model.training_error)} on the training rows and "
-        f"{with_se(error.mean, error.se)} on held-out rows.",
-        "They are close, so the model has learnt little of the noise, and more rows would change little."
-        if close
-        else f"The gap is {percent(1 - model.training_error / error.mean)} of the held-out error: the model "
-        "has learnt some of the noise, and more rows would help.",
-    ]
-    if (
-        cv is not None
-        and len(cv.lams) > 1
-        and cv.mean[-1] > (1 + _SMALL_GAP) * error.mean
-        and cv.lams[-1] < model.lam
-    ):
-        sentences.append(
-            f"With the weakest penalty tried it would overfit: {number(cv.path.training_error[-1])} on the "
-            f"training rows, but {number(cv.mean[-1])} held out."
-        )
-    return sentences

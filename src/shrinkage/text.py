@@ -1,7 +1,9 @@
 """Names and numbers as a person reads them, in a terminal, a page or a picture."""
 
+import math
 import unicodedata
 
+NAME_LENGTH = 80
 # Python calls the two joiners unprintable, but Persian and emoji need them and they act on nothing.
 _JOINERS = "\u200c\u200d"
 
@@ -27,6 +29,11 @@ def number(value: float, digits: int = 4) -> str:
     if 10 ** (digits - 1) <= abs(value) < 1e9:
         return f"{value:,.0f}"
     return f"{value + 0.0:.{digits}g}"  # Adding zero turns -0 into 0.
+
+
+def with_se(mean: float, se: float) -> str:
+    """A single split has no standard error."""
+    return f"{number(mean)} ± {number(se, 2)}" if math.isfinite(se) else number(mean)
 
 
 def counted(count: int, noun: str) -> str:
