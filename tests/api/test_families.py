@@ -60,6 +60,38 @@ def test_the_dispersion_is_recovered():
     assert sh.NegativeBinomialRegression(0.01).fit(Z, y).dispersion_ == pytest.approx(0.5, rel=0.12)
 
 
+def test_curvature_is_not_taken_for_dispersion_when_the_degree_is_chosen():
+    rng = np.random.default_rng(1)
+    Z = rng.uniform(-1.5, 1.5, (600, 1))
+    y = rng.poisson(np.exp(1 + Z[:, 0] ** 2) * rng.gamma(10, 0.1, 600))
+    model = sh.NegativeBinomialRegression(degree="cv", cv=3).fit(Z, y)
+    assert (model.degree_, model.dispersion_) == (2, pytest.approx(0.1, rel=0.3))
+
+
+@pytest.mark.parametrize("cv", [3, KFold(3), "time", [(np.arange(20, 120), np.arange(20))]], ids=type)
+def test_a_fold_is_fitted_with_a_dispersion_that_its_held_out_rows_had_no_part_in(cv):
+    def predictions(count):
+        y = np.where(np.arange(120) == row, count, COUNTS + 1)
+        found = sh.cv_path(X, y, "negative_binomial", lams=[0.05], cv=cv)
+        return found.path.dispersion, found.held_out.predictions[0, found.held_out.rows == row]
+
+    row = 0 if isinstance(cv, list) else 119
+    (usual, before), (raised, after) = predictions(1), predictions(300)
+    assert after == pytest.approx(before, rel=1e-12) and len(after) == 1
+    assert raised > 5 * usual
+
+
+@pytest.mark.parametrize("dispersion", [1e-9, 1e-14, 1e-20])
+@pytest.mark.parametrize("p", [4, 150])
+def test_a_tiny_dispersion_gives_the_poisson_path(dispersion, p):
+    Z = np.hstack([X, np.random.default_rng(1).normal(size=(120, p - 4))])
+    poisson = sh.fit_path(Z, COUNTS, "poisson", lams=np.geomspace(0.5, 0.05, 20), tol=1e-10)
+    path = sh.fit_path(Z, COUNTS, "negative_binomial", lams=poisson.lams, dispersion=dispersion, tol=1e-10)
+    assert path.training_error == pytest.approx(poisson.training_error, rel=1e-5)
+    assert path.null_error == pytest.approx(poisson.null_error, rel=1e-7)
+    assert path.coefs == pytest.approx(poisson.coefs, abs=1e-5)
+
+
 @pytest.mark.parametrize("features", [X, TABLE])
 def test_proportions_are_their_trials_written_out(features):
     trials = np.random.default_rng(1).integers(1, 6, 120)

@@ -4,24 +4,35 @@ With k = 1/α, log p(y) = log Γ(y + k) − log Γ(k) + y·log(αμ) − (y + k)
 Fitted means would lie too near y, and on wide data would leave no dispersion at all.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
+from shrinkage.api.degrees import choose_degree
 from shrinkage.api.inputs import Prepared
 from shrinkage.api.options import Options
 from shrinkage.api.splits import make_folds
+from shrinkage.arrays import Array
+from shrinkage.diagnosis.refit import TOL, Refit, training_on
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
+from shrinkage.path.grid import DEEP, SHALLOW, automatic_grid
+from shrinkage.problem.data import Data, Sample
 from shrinkage.results import Path
 from shrinkage.selection.cross_validation import Plan, cross_validate
+from shrinkage.selection.folds import Fold
 
-# The estimate is flat in lam near its best, so few folds and every fourth value are enough.
-_FOLDS, _STRIDE = 5, 4
-# At the least, the variance is within 1% of Poisson's; a smaller α would only lose digits.
+# The estimate is flat in lam near its best, so few folds and every eighth value are enough.
+_FOLDS, _STRIDE = 5, 8
+# With this many counts above zero for each feature, fitted means lower α by about 0.01 and need no folds.
+_PLENTY = 100
+# At the least, the variance is within 1% of Poisson's, which no data could tell from it.
 _LEAST, _MOST = 1e-2, 1e4
 
 
@@ -32,23 +43,86 @@ class DispersedPath(Path):
     dispersion: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Dispersed(Data):
+    """Each fold is fitted with the α of its own rows. `family` has that of all rows, and scores them all."""
+
+    estimate: Callable[[Data, Sample], float]
+
+    @property
+    def relearnt(self) -> bool:
+        return True
+
+    def learnt_on(self, sample: Sample) -> Data:
+        data = _as(Data, self)
+        if len(sample.rows) < len(self.everything.rows):
+            data = replace(data, family=self.family.with_shape(self.estimate(data, sample)))
+        return data.learnt_on(sample)
+
+
+def _as(kind: type[Data], data: Data, **more: Any) -> Data:
+    return kind(**{field.name: getattr(data, field.name) for field in fields(Data)}, **more)
+
+
 def with_dispersion(prepared: Prepared, options: Options) -> Prepared:
-    data, cv = prepared.data, options.cv
-    counted = cv is None or isinstance(cv, Integral) or (isinstance(cv, str) and cv == "loo")
-    poisson = replace(data, family=FAMILIES["poisson"], adapt=None, blends=(1.0,), max_rounds=None)
+    known: dict[tuple[int, int], float] = {}
+
+    def estimate(data: Data, sample: Sample) -> float:
+        """A fold asks again at each stage of its path, and for each `l1_ratio`."""
+        if (key := (data.n_features, hash(sample.rows.tobytes()))) not in known:
+            known[key] = _estimate(replace(prepared, data=_poisson(data)), options, sample)
+        return known[key]
+
+    data = best = prepared.data
+    if options.degree == "cv":  # Curvature that the means miss would pass for dispersion.
+        poisson = replace(prepared, data=_poisson(data))
+        folds, plan = _folds(poisson, options), Plan(stride=_STRIDE)
+        best = choose_degree(poisson, options, lambda at: cross_validate(at.data, folds, plan))[0].data
+    data = replace(data, family=data.family.with_shape(estimate(best, data.everything)))
+    return replace(prepared, data=_as(_Dispersed, data, estimate=estimate))
+
+
+def _poisson(data: Data) -> Data:
+    return replace(data, family=FAMILIES["poisson"], adapt=None, blends=(1.0,), max_rounds=None)
+
+
+def _estimate(poisson: Prepared, options: Options, sample: Sample) -> float:
+    data, rows = poisson.data, sample.rows
+    positive = sample.weights[data.y[0, rows] > 0]
+    training, p = training_on(data, sample, 1), data.matrix.shape[1]
+    lams = automatic_grid(training, DEEP if len(rows) > 2 * p else SHALLOW)[::_STRIDE].copy()
+    if poisson.given.groups is None and positive.sum() ** 2 > _PLENTY * (p + 1) * (positive @ positive):
+        eta = Refit(training, lams[-1:], TOL).eta(rows)
+        return _likeliest(data.y[0, rows], data.family.mean(eta[0, 0]), sample.weights)
+    data = replace(data, weights=np.bincount(rows, data.weights[rows], len(data.weights)))
     try:
-        folds = make_folds(prepared, replace(options, cv=_FOLDS) if counted else options)
-        found = cross_validate(poisson, folds, Plan(keep_all=True, stride=_STRIDE)).result
+        folds = _folds(replace(poisson, data=data), options)
+        found = cross_validate(data, folds, Plan(lams, TOL, keep_all=True)).result
     except InputError as error:
         raise InputError(f"The dispersion could not be estimated; give it as a number. {error}") from None
-    y, shares = found.held_out.y, found.held_out.weights / found.held_out.weights.sum()
-    mean = found.held_out.predictions[found.index_min].clip(1e-100, 1e100)
+    held = found.held_out
+    return _likeliest(held.y, held.predictions[found.index_min], held.weights / held.weights.sum())
+
+
+def _folds(prepared: Prepared, options: Options) -> list[Fold] | None:
+    """The user's own, which may keep rows together or in order, as far as they hold out these rows."""
+    cv = options.cv
+    if not (cv is None or isinstance(cv, Integral) or (isinstance(cv, str) and cv == "loo")):
+        with suppress(InputError):
+            return (make_folds(prepared, options) or [])[-_FOLDS:]
+    return make_folds(prepared, replace(options, cv=_FOLDS))
+
+
+def _likeliest(y: Array, mean: Array, shares: Array) -> float:
+    mean, (values, at) = mean.clip(1e-100, 1e100), np.unique(y, return_inverse=True)
+    totals = np.bincount(at, shares)
 
     def surprise(log_alpha: float) -> float:
         k, excess = np.exp(-log_alpha), np.exp(log_alpha) * mean
-        return -shares @ (gammaln(y + k) - gammaln(k) + y * np.log(excess) - (y + k) * np.log1p(excess))
+        of_counts = totals @ (gammaln(values + k) - gammaln(k) + values * log_alpha)
+        return shares @ ((y + k) * np.log1p(excess)) - of_counts
 
-    limits = np.log([_LEAST / max(shares @ y, 1), _MOST])
+    limits = np.log([_LEAST / max(float(shares @ y), 1), _MOST])
     alpha = np.exp(minimize_scalar(surprise, bounds=limits, method="bounded").x)
     # The means are only as exact as tol, so further digits would be the solver's noise.
-    return replace(prepared, data=replace(data, family=data.family.with_shape(float(f"{alpha:.3g}"))))
+    return float(f"{alpha:.3g}")

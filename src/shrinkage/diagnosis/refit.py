@@ -7,6 +7,7 @@ from shrinkage.path.route import Route, choose_route
 from shrinkage.path.stretch import join
 from shrinkage.path.training import Training
 from shrinkage.problem.data import Data, Sample
+from shrinkage.selection.predictions import linear_predictor
 
 # Only errors are read from these fits, to two or three digits.
 TOL = 1e-3
@@ -32,10 +33,8 @@ class Refit:
 
     def eta(self, rows: Array) -> Array:
         """(lams, outputs, rows), for sorted rows."""
-        scaling, offset = self.training.scaling, self.training.data.offset
-        design = self.training.matrix.design(rows, scaling.centre, scaling.scale)
-        eta = design.dot(self.solutions.theta, self.solutions.columns) * scaling.y_scale
-        return eta + scaling.y_centre[:, None] + (0 if offset is None else offset.take(rows, 1))
+        training, solutions = self.training, self.solutions
+        return linear_predictor(training, training.matrix, rows, solutions.columns, solutions.theta)
 
 
 def training_errors(training: Training, losses: Array) -> Array:

@@ -60,21 +60,19 @@ class NegativeBinomial(LogLink):
         capped = maximum(minimum(eta, LARGEST_EXPONENT), -LARGEST_EXPONENT)
         mean = exp(capped)
         damping = 1 / (1 + mean * shape)
-        ratio = damping * (1 + y * shape)
-        loss = y * (log(maximum(y / mean, _SMALLEST_RATIO)) + (capped - eta)) - log(ratio) * (y + 1 / shape)
-        return loss, (y - mean) * damping, mean * damping * ratio
+        ratio, residual = damping * (1 + y * shape), (y - mean) * damping
+        # Lanes have no log1p. The second term gives back what rounding took from 1 + residual·shape.
+        log_ratio = log(ratio) + (residual * shape - (ratio - 1)) / maximum(ratio, 0.5)
+        loss = y * (log(maximum(y / mean, _SMALLEST_RATIO)) + (capped - eta)) - log_ratio * (y + 1 / shape)
+        return loss, residual, mean * damping * ratio
 
     @staticmethod
     def dual(y: Any, u: Any, shape: float) -> Any:
         first, second = y - u, 1 + u * shape
         outside = minimum(minimum(first + SLIP * y, second + SLIP), 0.0)
         saturated = y * log(maximum(y + 0 * u, TINY))
-        return (
-            PLUNGE * outside
-            + saturated
-            - first * log(maximum(first, TINY))
-            - second * log(maximum(second, TINY)) / shape
-        )
+        log_second = log(maximum(second, TINY)) + (u * shape - (second - 1)) / maximum(second, 0.5)
+        return PLUNGE * outside + saturated - first * log(maximum(first, TINY)) - second * log_second / shape
 
 
 class Gamma(LogLink):
