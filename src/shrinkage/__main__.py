@@ -1,6 +1,8 @@
 """The `shrinkage` command, also as `python -m shrinkage`."""
 
+import faulthandler
 import gc
+import os
 import sys
 
 
@@ -8,11 +10,22 @@ def run() -> None:
     # The libraries make a million objects that live to the end. Searching them for garbage, while they
     # load and again at exit, would take a quarter of a small fit's time.
     gc.set_threshold(1_000_000)
+    if sys.stderr and not os.environ.get("SHRINKAGE_TRACEBACK"):
+        _mute_native_messages()
     from shrinkage.cli import main
 
     status = main()
     gc.freeze()
     sys.exit(status)
+
+
+def _mute_native_messages() -> None:
+    """On some damaged files Polars writes a Rust backtrace to descriptor 2, and only then raises."""
+    sys.stderr = os.fdopen(
+        os.dup(2), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace"
+    )
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    faulthandler.enable(sys.stderr, all_threads=False)  # A crash must still say so.
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numba
+import polars as pl
 import pytest
 
 from shrinkage.api import fitting
@@ -45,6 +46,26 @@ def test_a_closed_pipe_ends_quietly(run, houses, rows):
         command = [sys.executable, "-m", "shrinkage", "predict", "out", "new.csv"]
         done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE)
     assert done.returncode != 0 and done.stderr == b""
+
+
+@pytest.mark.parametrize("how", ["--no-stream", "--stream"])
+def test_a_file_that_makes_polars_panic_gets_one_line(tmp_path, how):
+    file = tmp_path / "rows.parquet"
+    pl.DataFrame({"x": range(50), "y": range(50)}).write_parquet(file, compression="uncompressed")
+    data = file.read_bytes()
+    for at in range(4, len(data)):
+        file.write_bytes(data[:at] + b"\0" + data[at + 1 :])
+        try:
+            pl.read_parquet(file)
+        except pl.exceptions.PanicException:
+            break
+        except (pl.exceptions.PolarsError, OSError):
+            continue
+    else:
+        pytest.skip("this version of Polars does not panic")
+    command = [sys.executable, "-m", "shrinkage", "fit", file, "--target", "y", how]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.count("\n") == 1 and "damaged" in done.stderr
 
 
 def failing_with(error):
