@@ -18,6 +18,7 @@ from shrinkage.families import FAMILIES
 from shrinkage.streaming.block import Block
 from shrinkage.streaming.devices import Device, on_device, to_host
 from shrinkage.streaming.positions import random_folds, scramble
+from shrinkage.streaming.strata import Deal, Scarce
 from shrinkage.streaming.summary import Summary
 from shrinkage.tables.cells import Cells
 from shrinkage.tables.encoding import Encoding
@@ -183,9 +184,12 @@ class BlockReader:
     Attributes:
         classes: For each label of y as written, its class.
         outputs: The rows of a block's y.
-        group_folds: For each group, its fold; None if there are too many to list, so that a hash decides.
+        group_units: For each group, its place in the order of dealing; None if there are too many to
+            list, so that a hash decides.
         trusting: Whether all this was learnt from the first chunk alone.
         device: None leaves a block where it is.
+        stratified: Whether the first pass lists the scarce classes; counts above zero are one.
+        deal: The folds of the rows or groups that have a scarce class.
     """
 
     layout: Layout
@@ -196,14 +200,17 @@ class BlockReader:
     classes: Mapping[Any, int] = field(default_factory=dict)
     outputs: int = 1
     quadratic: bool = False
-    group_folds: Mapping[Any, int] | None = None
+    group_units: Mapping[Any, int] | None = None
     trusting: bool = False
     device: Device | None = None
+    stratified: bool = False
+    deal: Deal | None = None
 
     def __call__(self, chunk: Chunk, start: int) -> Iterator[Block]:
         if len(chunk):
             with blaming(chunk.source, chunk.first_row):
-                yield from self._blocks(self.layout.open(chunk), start, check=False)
+                if (opened := self.layout.open(chunk)).count:
+                    yield from self._blocks(opened, start, *self._labels(opened, start), check=False)
 
     def summarise(self, chunk: Chunk, start: int) -> Summary | None:
         """The first pass, which also checks what the later ones take for granted."""
@@ -211,45 +218,56 @@ class BlockReader:
             return None
         with blaming(chunk.source, chunk.first_row):
             opened = self.layout.open(chunk)
-            parts = map(Summary.of, self._blocks(opened, start, check=True))
-            summary = reduce(add, parts, Summary({}, (), 0, opened.without_target))
+            summary = Summary({}, (), 0, opened.without_target)
+            if not opened.count:
+                return summary
+            y, units = self._labels(opened, start)
+            if self.stratified:
+                classes = y if self.layout.labelled else (y > 0) - 1
+                summary = replace(summary, scarce=Scarce.of(classes, units, "groups" not in opened.beside))
+            summary = reduce(add, map(Summary.of, self._blocks(opened, start, y, units, check=True)), summary)
         if self.trusting and not summary.finite:
             raise Surprise
         return summary
 
-    def _blocks(self, opened: Opened, start: int, check: bool) -> Iterator[Block]:
-        if not opened.count:
-            return
-        rows = opened.kept(np.arange(len(opened.chunk)))
-        weights, folds = opened.kept(opened.weights), self._folds(opened, start + rows)
-        offset = None if opened.offset is None else opened.kept(opened.offset)
-        if self.layout.labelled:
-            codes = self._looked_up(opened.cells("y"), self.classes)
-            y = (codes[None] if self.outputs == 1 else codes == np.arange(self.outputs)[:, None]).astype(
-                float
-            )
-        else:
-            y = opened.kept(opened.y)[None]
-        if self.quadratic and offset is not None:
-            y = y - offset
-        for run in threads.slices(len(rows), max(rows_in_a_chunk(self.width), 2 * self.width)):
-            whole = run.stop - run.start == len(opened.chunk)
-            X = self._features(opened.chunk, None if whole else rows[run], check)
-            device = self.device or Device.of(X)
-            own = None if offset is None else offset[run]
-            yield Block(device.put(X), y[:, run], weights[run], own, folds[run], start + rows[run], device)
-
-    def _folds(self, opened: Opened, positions: Array) -> Array:
+    def _labels(self, opened: Opened, start: int) -> tuple[Array, Array]:
+        """Each row's class or number, and what decides its fold: its group, or else its position."""
+        y = (
+            self._looked_up(opened.cells("y"), self.classes)
+            if self.layout.labelled
+            else opened.kept(opened.y)
+        )
         if "groups" not in opened.beside:
-            return random_folds(positions, self.folds, self.seed)
+            return y, start + opened.kept(np.arange(len(opened.chunk)))
         cells = opened.cells("groups").distinct()
         name, missing = self.layout.name("groups"), read_target(cells.values, "groups", "labels").missing
         replace(cells, name=name).refuse(
             missing, "no label", "Give those rows a group or a fold, or drop them."
         )
-        if self.group_folds is not None:
-            return self._looked_up(cells, self.group_folds)
-        return cells.spread(hashed(cells.values.to_list(), self.seed) % np.uint64(self.folds)).astype(np.intp)
+        if self.group_units is not None:
+            return y, self._looked_up(cells, self.group_units)
+        return y, cells.spread(hashed(cells.values.to_list(), self.seed))
+
+    def _blocks(self, opened: Opened, start: int, y: Array, units: Array, check: bool) -> Iterator[Block]:
+        rows, weights = opened.kept(np.arange(len(opened.chunk))), opened.kept(opened.weights)
+        if "groups" in opened.beside:
+            folds = (units % self.folds).astype(np.intp)
+        else:
+            folds = random_folds(units, self.folds, self.seed)
+        folds = self.deal.applied(units, folds) if self.deal else folds
+        offset = None if opened.offset is None else opened.kept(opened.offset)
+        y = (y[None] if self.outputs == 1 else y == np.arange(self.outputs)[:, None]).astype(
+            float, copy=False
+        )
+        if self.quadratic and offset is not None:
+            y = y - offset
+        on_gpu = self.device.rows_in_a_block(self.width) if self.device else 0
+        for run in threads.slices(len(rows), max(rows_in_a_chunk(self.width), 2 * self.width, on_gpu)):
+            whole = run.stop - run.start == len(opened.chunk)
+            X = self._features(opened.chunk, None if whole else rows[run], check)
+            device = self.device or Device.of(X)
+            own = None if offset is None else offset[run]
+            yield Block(device.put(X), y[:, run], weights[run], own, folds[run], start + rows[run], device)
 
     def _looked_up(self, cells: Cells, numbers: Mapping[Any, int]) -> Array:
         cells = cells.distinct()
@@ -265,7 +283,7 @@ class BlockReader:
 
     def _features(self, chunk: Chunk, rows: Array | None, check: bool) -> Any:
         if self.encoding is None:
-            return _checked_array(chunk.X, rows, check)
+            return _checked_array(chunk.X, rows, check, self.device)
         if not self.trusting:
             X = self.encoding.transform(chunk.X if rows is None else take_rows(chunk.X, rows))
             return X.toarray() if arrays.is_sparse(X) else X
@@ -276,10 +294,14 @@ class BlockReader:
         return frame.numbers(positions)
 
 
-def _checked_array(X: Any, rows: Array | None, check: bool) -> Any:
-    X = X if on_device(X) else arrays.as_features(X)
-    device = Device.of(X)
+def _checked_array(X: Any, rows: Array | None, check: bool, device: Device | None) -> Any:
+    if on_device(X):
+        arrays.as_numbers(to_host(X[:1, :1]), "X")  # Refuses a complex type.
+    else:
+        X = arrays.as_features(X)
+    device = device or Device.of(X)
+    X = device.put(X)
     xp = device.xp
     if check and not bool(xp.all(xp.isfinite(X))):
-        arrays.as_matrix(to_host(X)).check_finite()
+        arrays.as_matrix(arrays.as_features(to_host(X))).check_finite()
     return X if rows is None else xp.take(X, device.put(rows), axis=0)

@@ -12,7 +12,7 @@ from shrinkage.api import arrays
 from shrinkage.api.large import is_lazy_frame, library_of
 from shrinkage.errors import InputError
 from shrinkage.streaming.backends import Backend, Cluster, Watch
-from shrinkage.streaming.devices import on_device, to_host
+from shrinkage.streaming.devices import Device, on_device, to_host
 from shrinkage.tables.frames import take_rows
 from shrinkage.tables.options import ReadOptions
 from shrinkage.tables.pieces import Chunk, LazyPiece, TextPiece, find_files, pieces_of, rows_in_a_chunk
@@ -43,6 +43,7 @@ class HeldPiece:
     X: Any
     beside: Mapping[str, Any]
     source: str
+    device: Device | None = None
 
     @property
     def rows(self) -> int:
@@ -50,6 +51,8 @@ class HeldPiece:
 
     def chunks(self) -> Iterator[Chunk]:
         table, step = arrays.is_table(self.X), rows_in_a_chunk(self.X.shape[1])
+        if self.device and not table:
+            step = max(step, self.device.rows_in_a_block(self.X.shape[1]))
         beside = {
             role: arrays.one_per_row(
                 to_host(values) if on_device(values) else _sliceable(values), role, self.rows
@@ -71,7 +74,9 @@ def _sliceable(values: Any) -> Any:
     return values if hasattr(values, "iloc") and values.ndim == 1 else np.asarray(values)
 
 
-def open_source(X: Any, beside: Mapping[str, Any], as_text: Sequence[str] = ()) -> Backend:
+def open_source(
+    X: Any, beside: Mapping[str, Any], as_text: Sequence[str] = (), device: Device | None = None
+) -> Backend:
     """`beside` has what goes with each row, by the name of its argument: a column's name, or values."""
     names = [name for name in beside.values() if isinstance(name, str)]
     values = {role: given for role, given in beside.items() if not isinstance(given, str)}
@@ -80,7 +85,7 @@ def open_source(X: Any, beside: Mapping[str, Any], as_text: Sequence[str] = ()) 
     if isinstance(X, str | os.PathLike):
         X = _mapped(Path(X)) if os.fspath(X).lower().endswith(".npy") else Files(X)
     if not (isinstance(X, Files) or is_lazy_frame(X)):
-        return Backend([HeldPiece(_held(X, values), values, "X")])
+        return Backend([HeldPiece(_held(X, values), values, "X", device)])
     if values:
         raise InputError(
             f"{next(iter(values))} must be the name of a column when X is a file or a LazyFrame, "

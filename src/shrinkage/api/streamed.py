@@ -22,7 +22,7 @@ from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.families import FAMILIES
 from shrinkage.results import CrossValidation, Path
 from shrinkage.streaming.fits import StreamedFit
-from shrinkage.streaming.samples import dispensable_folds
+from shrinkage.streaming.samples import needed_folds
 from shrinkage.tables.encoding import Encoded
 from shrinkage.tables.tallies import with_means
 
@@ -67,14 +67,28 @@ def _fitting(
     with threads.budget(options.n_jobs):
         found = survey(given, options, folds)
         held_out = _held_out(found, options) if folds else []
-        fit = StreamedFit(found.data, found.summary, found.backend, found.reader, held_out)
+        fit = StreamedFit(
+            found.data, found.summary, found.backend, found.reader, held_out, found.reader.device
+        )
         yield fit, found, _prepared(fit, found)
 
 
 def _held_out(found: Surveyed, options: Options) -> list[int]:
     """A column's folds are taken as given. Of our own, one that has all of a class stays in training."""
-    moments = found.summary.moments
-    return sorted(moments) if isinstance(options.cv, str) else dispensable_folds(found.data, moments)
+    folds, needed = sorted(found.summary.moments), needed_folds(found.data, found.summary.moments)
+    spare = [fold for fold in folds if fold not in needed]
+    if len(spare) > 1 and not isinstance(options.cv, str):
+        return spare
+    # Of several classes one may be absent from training; with no second class or no count, nothing fits.
+    if needed and len(folds) > 1 and not found.data.family.coupled:
+        labels = [label for label, unit in (found.reader.group_units or {}).items() if unit == needed[0]]
+        where = f"Fold {labels[0]!r}" if labels and not found.reader.deal else "One fold"
+        what = "of one class" if found.data.family.has_classes else "with a target above zero"
+        raise InputError(
+            f"{where} holds every row {what}, so no model can be fitted without it. "
+            "Spread those rows over two folds or groups, or give lam a number."
+        )
+    return folds
 
 
 def _prepared(fit: StreamedFit, found: Surveyed) -> Prepared:

@@ -25,7 +25,7 @@ from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.families import FAMILIES, Family
 from shrinkage.streaming.backends import Backend
-from shrinkage.streaming.devices import Device, gpu
+from shrinkage.streaming.devices import Device, gpu, on_device
 from shrinkage.streaming.fits import bytes_needed
 from shrinkage.streaming.samples import Outline
 from shrinkage.streaming.summary import Summary
@@ -54,12 +54,15 @@ def shape_of(chunk: Chunk) -> tuple[tuple[str, ...] | None, int]:
 
 
 def survey(given: Observations, options: Options, folds: bool) -> Surveyed:
-    device = gpu() if options.device == "cuda" else None
+    device = gpu() if options.device == "cuda" else Device.of(given.X) if on_device(given.X) else None
     beside, count = _beside(given, options, folds)
     categorical = [options.categorical] if isinstance(options.categorical, str) else options.categorical
     categorical = [] if categorical is None else [str(name) for name in categorical]
     groups = beside.get("groups")
-    backend = open_source(given.X, beside, [*categorical, *([groups] if isinstance(groups, str) else [])])
+    as_text = [*categorical, *([groups] if isinstance(groups, str) else [])]
+    backend = open_source(given.X, beside, as_text, device)
+    if device:
+        backend.at_once = 1
     columns, width = backend.first(shape_of)
     drop = given.X.drop if isinstance(given.X, Files) else ()
     layout = _layout(columns, beside, categorical, list(drop), options)
@@ -193,12 +196,14 @@ class _Planner:
         if self.has_offset and outputs > 1:
             raise InputError("An offset adds the same to every class, which changes nothing. Leave it out.")
         seed = int(options.generator().integers(1 << 63))
-        folds, group_folds = (
-            self._group_folds(found.roles["groups"], seed)
+        folds, group_units = (
+            self._group_units(found.roles["groups"], seed)
             if "groups" in found.roles
             else (self.folds or 1, None)
         )
         _check_memory(p, outputs, folds)
+        # Groups that are no more than the folds are the folds.
+        ours = folds > 1 and (group_units is None or max(group_units.values()) >= folds)
         reader = BlockReader(
             layout,
             encoding,
@@ -208,15 +213,17 @@ class _Planner:
             codes,
             outputs,
             family.quadratic,
-            group_folds,
-            False,
-            self.device,
+            group_units,
+            device=self.device,
+            stratified=ours and not (family.quadratic or family.positive),
         )
         return reader, self._outline(encoding, p, family, outputs), classes
 
     def summarise(self, reader: BlockReader, data: Outline, classes: Array | None) -> Surveyed:
         summary = self.backend.run(reader.summarise, add)
         assert summary is not None
+        if deal := summary.scarce.deal(reader.folds, reader.seed):
+            return self.summarise(replace(reader, stratified=False, deal=deal), data, classes)
         return Surveyed(self.backend, reader, data, classes, summary)
 
     def _encoding(self, found: Survey) -> Encoding:
@@ -238,8 +245,8 @@ class _Planner:
         examples = written.gather(np.unique(codes, return_index=True)[1]).to_numpy()
         return family, examples, dict(zip(tally.values, codes.tolist(), strict=True))
 
-    def _group_folds(self, tally: Tally, seed: int) -> tuple[int, dict[Any, int] | None]:
-        """The number of folds, and each group's. Groups are dealt out in a seeded order."""
+    def _group_units(self, tally: Tally, seed: int) -> tuple[int, dict[Any, int] | None]:
+        """The number of folds, and each group's place in the seeded order in which they are dealt out."""
         if tally.full:
             if self.folds is None:
                 raise InputError(
@@ -250,7 +257,7 @@ class _Planner:
         labels, codes = arrays.distinct(read_target(tally.distinct(), "groups", "labels").values)
         count = min(self.folds or len(labels), len(labels))
         if count < len(labels):
-            codes = np.argsort(np.argsort(hashed(labels.tolist(), seed), kind="stable"))[codes] % count
+            codes = np.argsort(np.argsort(hashed(labels.tolist(), seed), kind="stable"))[codes]
         return count, dict(zip(tally.values, codes.tolist(), strict=True))
 
     def _outline(self, encoding: Encoding | None, p: int, family: Family, outputs: int) -> Outline:

@@ -1,10 +1,12 @@
 """Two ways to map a function over chunks of rows and merge its results: on this machine, or with Dask."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate, islice
+from operator import itemgetter
 from typing import Any, Protocol, TypeVar
 
 from shrinkage import threads
@@ -14,7 +16,7 @@ Summary = TypeVar("Summary")
 # Told the pass, counting from 1, the rows that it has read, and the rows in all if they are known.
 Watch = Callable[[int, int, int | None], None]
 
-# Chunks read before the threads share them out, which bounds the memory on a machine of any size.
+# Chunks summed before their summaries are merged, which bounds the memory on a machine of any size.
 AT_ONCE = 8
 # Summaries that one Dask task merges.
 _FAN_IN = 4
@@ -34,12 +36,17 @@ class Piece(Protocol):
 
 @dataclass
 class Backend:
-    """`pieces` are `Piece`s; under `Cluster` they may also be delayed."""
+    """`pieces` are `Piece`s; under `Cluster` they may also be delayed.
+
+    Attributes:
+        at_once: 1 keeps a pass on the calling thread, to which CuPy's current GPU and stream belong.
+    """
 
     pieces: Sequence[Any]
     watch: Watch | None = None
     passes: int = 0
     rows: int | None = None
+    at_once: int = AT_ONCE
     # The first chunk, kept until a pass begins, since reading it can cost a whole row group.
     _opening: list[Any] = field(default_factory=list, init=False)
 
@@ -77,12 +84,21 @@ class Backend:
 
     def _map(self, function: Callable, merge: Callable) -> tuple[Any, int]:
         chunks = (chunk for piece in self.pieces for chunk in piece.chunks())
-        summary, done = None, 0
-        while batch := list(islice(chunks, AT_ONCE)):
-            *starts, done = accumulate(map(len, batch), initial=done)
-            parts = threads.each(lambda pair: function(*pair), list(zip(batch, starts, strict=True)))
-            summary = _merged(merge, summary, *parts)
-            del parts, batch
+        summary, done, reading = None, 0, threading.Lock()
+
+        def next_part(_: int) -> tuple[int, Any] | None:
+            """A chunk is read only when a thread is free for it, so that few are in memory."""
+            nonlocal done
+            with reading:
+                if (chunk := next(chunks, None)) is None:
+                    return None
+                start, done = done, done + len(chunk)
+            return start, function(chunk, start)
+
+        while parts := list(filter(None, threads.each(next_part, range(self.at_once)))):
+            # In the order of the rows, so that the sums do not depend on the threads.
+            summary = _merged(merge, summary, *(part for _, part in sorted(parts, key=itemgetter(0))))
+            del parts
             self._tell(done)
         return summary, done
 

@@ -8,8 +8,8 @@ where u is the residual. Rows are taken one fold at a time, so that a B which ho
 needs no mask: the tile's sums go to its held-out loss in place of its training sums.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +20,7 @@ from shrinkage.families import Family
 from shrinkage.streaming.devices import Device, to_host
 
 # Rows in a tile at the least, or the products would be bound by reading B and not by arithmetic.
-FEWEST_ROWS = 256
+_FEWEST_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,16 @@ class Block:
         by_columns = isinstance(self.X, np.ndarray) and self.X.flags.f_contiguous
         taken = xp.take(self.X.T, at, axis=1) if by_columns else xp.take(self.X, at, axis=0).T
         return xp.astype(taken, xp.float64, copy=False)
+
+    def tiles(self, centre: Array, length: int) -> Iterator["Tile"]:
+        """Of up to `length` rows, all from one fold."""
+        put, shift = self.device.put, self.device.put(centre[:, None])
+        for fold, rows in self.by_fold():
+            for run in threads.slices(len(rows), length):
+                at = rows[run]
+                z = self.device.xp.concat([self.take(at) - shift, self.device.zeros((1, len(at))) + 1])
+                offset = None if self.offset is None else put(self.offset[at])
+                yield Tile(fold, z, put(self.y.take(at, 1)), put(self.weights[at]), offset)
 
 
 @dataclass(frozen=True)
@@ -86,35 +96,37 @@ class Sums:
         return Sums(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
 
 
-def evaluate(block: Block, family: Family, centre: Array, requests: list[Request]) -> list[Sums]:
-    device, xp = block.device, block.device.xp
-    totals = [_Total(request, family, device) for request in requests]
-    lanes = max(request.B.shape[0] * request.B.shape[1] for request in requests)
-    for fold, rows in block.by_fold():
-        for run in threads.slices(len(rows), max(device.tile // max(lanes, len(centre) // 4), FEWEST_ROWS)):
-            threads.checkpoint()
-            at = rows[run]
-            z = xp.concat([block.take(at) - device.put(centre[:, None]), device.put(np.ones((1, len(at))))])
-            offset = None if block.offset is None else device.put(block.offset[at])
-            tile = _Tile(fold, z, device.put(block.y.take(at, 1)), device.put(block.weights[at]), offset)
-            for total in totals:
-                total.add(tile)
-    return [total.result() for total in totals]
-
-
 @dataclass(frozen=True)
-class _Tile:
+class Tile:
+    """Rows of one fold, on the device. They run along the last axis of each array."""
+
     fold: int
     z: Any
     y: Any
     weights: Any
     offset: Any
 
-    def thinned(self, stride: int) -> "_Tile":
-        rows = slice(None, None, stride)
-        weights, offset = self.weights[rows], None if self.offset is None else self.offset[rows]
-        weights = weights * (self.weights.shape[0] / weights.shape[0])
-        return _Tile(self.fold, self.z[:, rows], self.y[:, rows], weights, offset)
+    def part(self, rows: slice) -> "Tile":
+        offset = None if self.offset is None else self.offset[rows]
+        return Tile(self.fold, self.z[:, rows], self.y[:, rows], self.weights[rows], offset)
+
+    def thinned(self, stride: int) -> "Tile":
+        thin = self.part(slice(None, None, stride))
+        return replace(thin, weights=thin.weights * (self.weights.shape[0] / thin.weights.shape[0]))
+
+
+def evaluate(
+    tiles: Callable[[int], Iterator[Tile]], device: Device, family: Family, requests: list[Request]
+) -> list[Sums]:
+    """`tiles` gives the rows, up to a given number at a time."""
+    totals = [_Total(request, family, device) for request in requests]
+    lanes = max(request.B.shape[0] * request.B.shape[1] for request in requests)
+    columns = requests[0].B.shape[2]
+    for tile in tiles(max(device.tile // max(lanes, columns // 4), _FEWEST_ROWS)):
+        threads.checkpoint()
+        for total in totals:
+            total.add(tile)
+    return [total.result() for total in totals]
 
 
 class _Total:
@@ -125,7 +137,7 @@ class _Total:
         count, outputs, _ = request.B.shape
         size = outputs * len(request.curved) * (request.projection is None)
         shapes = count, count, request.B.shape, count, (request.slots, count, size, size)
-        self.sums = Sums(*(device.put(np.zeros(shape)) for shape in shapes))
+        self.sums = Sums(*map(device.zeros, shapes))
         self.B, self.curved, self.held_out = map(device.put, (request.B, request.curved, request.held_out))
         if request.projection is not None:
             self.projection, self.shrink = device.put(request.projection), device.put(request.shrink)
@@ -133,7 +145,7 @@ class _Total:
     def result(self) -> Sums:
         return Sums(*(to_host(getattr(self.sums, field.name)) for field in fields(Sums)))
 
-    def add(self, tile: _Tile) -> None:
+    def add(self, tile: Tile) -> None:
         xp, request, (count, outputs, _) = self.xp, self.request, self.request.B.shape
         tile = tile.thinned(request.stride) if request.stride > 1 else tile
         curved = xp.take(tile.z, self.curved, axis=0)
@@ -141,13 +153,16 @@ class _Total:
         for lanes in threads.slices(count, self.device.tile // (width * tile.z.shape[1])):
             self._add_lanes(tile, curved, lanes)
 
-    def _add_lanes(self, tile: _Tile, curved: Any, lanes: slice) -> None:
+    def _add_lanes(self, tile: Tile, curved: Any, lanes: slice) -> None:
         xp, sums, family, request = self.xp, self.sums, self.family, self.request
         eta = self._product(self.B[lanes, ...], tile.z)
         if tile.offset is not None:
             eta += tile.offset
-        losses, u, curvature = family.terms(tile.y, eta, family.shape)
-        held_out, loss = self.held_out[lanes] == tile.fold, xp.sum(losses @ tile.weights, axis=1)
+        if family.coupled:
+            losses, u, curvature = family.terms(tile.y, eta, family.shape)
+        else:
+            losses, u, curvature = self.device.fused(family.terms, family.shape)(tile.y, eta)
+        held_out, loss = self.held_out[lanes] == tile.fold, self._summed(losses, tile)
         sums.loss[lanes] += xp.where(held_out, 0.0, loss)
         sums.held_out_loss[lanes] += xp.where(held_out, loss, 0.0)
         if request.only == "loss":
@@ -167,13 +182,16 @@ class _Total:
             else:
                 u = u - shares * (step - xp.sum(shares * step, axis=1, keepdims=True))
             shrunk = u * self.shrink[lanes][:, None, None]
-            duals = family.dual(tile.y, shrunk, family.shape)
+            duals = self.device.fused(family.dual, family.shape)(tile.y, shrunk)
             if tile.offset is not None:
                 duals = duals - shrunk * tile.offset
-            sums.dual[lanes] += xp.where(held_out, 0.0, xp.sum(duals @ tile.weights, axis=1))
+            sums.dual[lanes] += xp.where(held_out, 0.0, self._summed(duals, tile))
 
         gradient = self._product(u * tile.weights, tile.z.T)
         sums.gradient[lanes, ...] += xp.where(held_out[:, None, None], 0.0, gradient)
+
+    def _summed(self, values: Any, tile: Tile) -> Any:
+        return self.xp.sum(self._product(values, tile.weights[:, None]), axis=(1, 2))
 
     def _product(self, left: Any, right: Any) -> Any:
         """As one matrix product, and not one for each lane."""
@@ -185,13 +203,17 @@ class _Total:
         xp, size = self.xp, z.shape[0]
         if shares is None and size == 1:
             return self._product(curvature, (z * z * weights).T)
-        own = xp.sqrt(curvature * weights)[:, :, None, :] * z
-        own = own @ xp.matrix_transpose(own)
+        count, outputs, rows = curvature.shape
+        if isinstance(z, np.ndarray):
+            own = xp.sqrt(curvature * weights)[:, :, None, :] * z
+            own = own @ own.mT
+        else:  # One product for all lanes: twice the arithmetic, but enough of it at once to fill a GPU.
+            weighted = xp.reshape((curvature * weights)[:, :, None, :] * z, (count, outputs * size, rows))
+            own = xp.reshape(self._product(weighted, z.T), (count, outputs, size, size))
         if shares is None:
             return own[:, 0, ...]
-        count, outputs, rows = shares.shape
         mixed = xp.reshape((shares * xp.sqrt(weights))[:, :, None, :] * z, (count, outputs * size, rows))
-        hessians = -(mixed @ xp.matrix_transpose(mixed))
+        hessians = -xp.stack([mixed[lane, ...] @ mixed[lane, ...].T for lane in range(count)])
         for k in range(outputs):
             hessians[:, k * size : (k + 1) * size, k * size : (k + 1) * size] = own[:, k, ...]
         return hessians

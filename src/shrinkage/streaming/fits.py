@@ -1,8 +1,7 @@
 """A path, a cross-validated path or one exact model, from passes over blocks."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -17,16 +16,16 @@ from shrinkage.path.training import Training
 from shrinkage.results import CrossValidation, HeldOut, Path
 from shrinkage.selection import curve
 from shrinkage.selection.k_fold import mean_and_se
-from shrinkage.streaming.backends import AT_ONCE, Backend
-from shrinkage.streaming.block import Block, Request, Sums, evaluate
+from shrinkage.streaming.backends import AT_ONCE, Backend, Cluster
+from shrinkage.streaming.block import Request, Sums, evaluate
+from shrinkage.streaming.devices import Device
 from shrinkage.streaming.glm import FromPasses
 from shrinkage.streaming.least_squares import FromMoments
 from shrinkage.streaming.newton import Newton
+from shrinkage.streaming.resident import Reader, Resident, kept_on
 from shrinkage.streaming.samples import Outline, Share, common_centre, shares_of
 from shrinkage.streaming.summary import KeptRows, Summary, weight_of
 
-# From a chunk and its first row's position to its blocks.
-Reader = Callable[[Any, int], Iterable[Block]]
 # Rows for each column in a subsampled Hessian: its error is then 2/√400 in the worst direction.
 _ROWS_PER_COLUMN = 400
 
@@ -46,8 +45,12 @@ class _Evaluation:
 
     def __call__(self, chunk: Any, start: int) -> list[Sums] | None:
         with np.errstate(over="ignore", invalid="ignore"):
-            blocks = self.reader(chunk, start)
-            parts = [evaluate(block, self.family, self.centre, self.requests) for block in blocks]
+            if isinstance(chunk, Resident):
+                return evaluate(chunk.tiles, chunk.device, self.family, self.requests)
+            parts = [
+                evaluate(partial(block.tiles, self.centre), block.device, self.family, self.requests)
+                for block in self.reader(chunk, start)
+            ]
         return reduce(_added, parts) if parts else None
 
 
@@ -60,7 +63,13 @@ class StreamedFit:
     """`summary` is the first pass. Every solve also holds out each of `folds` in turn."""
 
     def __init__(
-        self, data: Outline, summary: Summary, backend: Backend, reader: Reader, folds: list[int]
+        self,
+        data: Outline,
+        summary: Summary,
+        backend: Backend,
+        reader: Reader,
+        folds: list[int],
+        device: Device | None,
     ) -> None:
         moments = summary.moments
         if not summary.finite:
@@ -83,6 +92,9 @@ class StreamedFit:
         if data.family.quadratic:
             self.solver = FromMoments(self.shares, moments, centre)
         else:
+            entries = self.rows * (data.n_features + len(data.y) + 3)
+            if device and device.can_keep(entries) and not isinstance(backend, Cluster):
+                backend = kept_on(device, backend, reader, centre)
             offset_mean = float(np.average(self.kept.offset, weights=self.kept.weights))
             newton = Newton(read, max(moments) + 1, self._stride())
             self.solver = FromPasses(self.shares, newton, self.weights, offset_mean)

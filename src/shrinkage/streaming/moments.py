@@ -1,52 +1,65 @@
 """A block's sums for the first pass: Σ w·(z − origin)(z − origin)ᵀ over each fold's rows."""
 
-from itertools import pairwise
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
+from shrinkage.design.dense import DenseMatrix
+from shrinkage.design.tiles import add_tiles
+from shrinkage.kernels.products import Gram
 from shrinkage.problem.moments import Moments
-from shrinkage.streaming.block import FEWEST_ROWS, Block
+from shrinkage.streaming.block import Block
 from shrinkage.streaming.devices import to_host
-from shrinkage.streaming.gather import gather_by_columns, gather_by_rows
 
-# The tiles that are sorted by fold together: 4 MB on a CPU, which the outer cache still holds.
-_SORTED_TILES = 8
+
+@dataclass(frozen=True)
+class _Fold:
+    """Its rows in a block, their √w, and √w·(z − origin) for the columns after x."""
+
+    rows: Array
+    roots: Array
+    extra: Array
+    origin: Array
+
+    @classmethod
+    def of(cls, block: Block, rows: Array) -> "_Fold":
+        roots, y = np.sqrt(block.weights[rows]), block.y.take(rows, 1)
+        heaviest = roots.argmax()
+        x = to_host(block.X[int(rows[heaviest]), :])
+        extra = np.vstack([y[:-1] - y[:-1, heaviest, None], np.ones(len(rows)), y[-1] - y[-1, heaviest]])
+        return cls(rows, roots, extra * roots, np.concatenate([x, y[:-1, heaviest], [0], y[-1:, heaviest]]))
 
 
 def moments_by_fold(block: Block) -> dict[int, Moments]:
     """The moments of z = (x, y but its last output, 1, that output), about each fold's heaviest row."""
-    device, (n, p) = block.device, block.X.shape
-    heaviest = {fold: rows[block.weights[rows].argmax()] for fold, rows in block.by_fold()}
-    at, slots = np.array(list(heaviest.values())), np.searchsorted(list(heaviest), block.folds)
-    x_origins, y_origins = np.ascontiguousarray(to_host(block.take(at)).T), block.y[:, at]
-    roots = np.sqrt(block.weights)
-    extra = np.insert(block.y - y_origins[:, slots], -1, 1, axis=0) * roots
-    products = device.put(np.zeros((len(at), p + len(extra), p + len(extra))))
-    # Sorting a run of rows by fold at once reads it once; a fold at a time would read it for each.
-    for run in threads.slices(n, max(_SORTED_TILES * device.tile // p, FEWEST_ROWS * len(at))):
-        rows = run.start + np.argsort(slots[run].astype(np.min_scalar_type(len(at))), kind="stable")
-        z = _shifted(block, rows, slots[rows], x_origins, roots[rows], extra[:, rows])
-        edges = np.searchsorted(slots[rows], np.arange(len(at) + 1)).tolist()
-        for slot, (first, stop) in enumerate(pairwise(edges)):
-            if first < stop:
-                own = z[:, first:stop]
-                products[slot, ...] += own @ own.T
-    found = to_host(products)
-    origins = np.hstack([x_origins, np.insert(y_origins, -1, 0, axis=0).T])
-    return {fold: Moments(found[slot], origins[slot]) for slot, fold in enumerate(heaviest)}
+    folds = {number: _Fold.of(block, rows) for number, rows in block.by_fold()}
+    if isinstance(block.X, np.ndarray):
+        matrix = DenseMatrix(block.X)
+        return {number: Moments(_on_cpu(matrix, fold), fold.origin) for number, fold in folds.items()}
+    return {number: Moments(_on_device(block, fold), fold.origin) for number, fold in folds.items()}
 
 
-def _shifted(block: Block, rows: Array, slots: Array, origins: Array, roots: Array, extra: Array) -> Any:
-    """√w·(z − origin) as (columns, rows). `extra` is already that for the columns after x."""
-    X, device = block.X, block.device
-    if not isinstance(X, np.ndarray):
-        own = device.xp.take(device.put(origins), device.put(slots), axis=0).T
-        return device.xp.concat([(block.take(rows) - own) * device.put(roots), device.put(extra)])
-    p, by_columns = X.shape[1], abs(X.strides[0]) < abs(X.strides[1])
-    z = np.empty((p + len(extra), len(rows)), order="C" if by_columns else "F")
-    (gather_by_columns if by_columns else gather_by_rows)(X, rows, slots, origins, roots, z)
-    z[p:] = extra
-    return z
+def _on_cpu(matrix: DenseMatrix, fold: _Fold) -> Array:
+    n, p = matrix.shape
+    columns, ones = np.arange(p), np.ones(p)
+
+    def fill(run: slice, tile: Array) -> None:
+        matrix.gather(fold.rows[run], columns, fold.origin[:p], ones, fold.roots[run], tile)
+        tile[:, p:] = fold.extra[:, run].T
+
+    # The block's length, not the fold's, says whether the compiled product is worth loading.
+    gram = Gram(len(fold.origin), n, np.float64, "F" if matrix.flip else "C")
+    add_tiles(gram, fill, slice(0, len(fold.rows)))
+    return gram.result()
+
+
+def _on_device(block: Block, fold: _Fold) -> Array:
+    device, p = block.device, block.X.shape[1]
+    origin, products = device.put(fold.origin[:p, None]), device.zeros((len(fold.origin),) * 2)
+    for run in threads.slices(len(fold.rows), device.tile // p):
+        x = (block.take(fold.rows[run]) - origin) * device.put(fold.roots[run])
+        z = device.xp.concat([x, device.put(fold.extra[:, run])])
+        products += z @ z.T
+    return to_host(products)

@@ -1,11 +1,13 @@
 """The sets of training rows, all of them and each fold's, as their moments describe them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.problem.data import Data, Sample
@@ -53,8 +55,12 @@ class Share:
     def null_gradient(self) -> Array:
         return self.quadratic.null_gradient()[None] if self.quadratic else self.gradient
 
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.basis.T
+
     def to_blocks(self, theta: Array) -> Array:
-        return _along_last(self.basis.T, theta)
+        return _along_last(self._transposed, theta)
 
     def from_blocks(self, sums: Array) -> Array:
         """A sum of multiples of the blocks' columns, as a mean of multiples of this sample's."""
@@ -89,15 +95,14 @@ def common_centre(moments: dict[int, Moments], p: int) -> Array:
     return np.median([own.mean_and_variance()[0][:p] for own in moments.values()], axis=0)
 
 
-def dispensable_folds(data: Outline, moments: dict[int, Moments]) -> list[int]:
-    """Those without which training still has every class, or a count above 0; all, if under two are."""
-    folds = sorted(moments)
+def needed_folds(data: Outline, moments: dict[int, Moments]) -> list[int]:
+    """Those that hold every row of a class, or every count above 0."""
     if data.family.quadratic:
-        return folds
+        return []
+    folds = sorted(moments)
     means = np.array([_y_mean(data, moments[fold]) for fold in folds])
     present = np.hstack([means > 0, means < 1]) if data.family.name == "binomial" else means > 0
-    needed = present[:, present.sum(0) == 1].any(1)
-    return folds if np.sum(~needed) < 2 else np.array(folds)[~needed].tolist()
+    return np.array(folds)[present[:, present.sum(0) == 1].any(1)].tolist()
 
 
 def _y_mean(data: Outline, moments: Moments) -> Array:
@@ -106,24 +111,20 @@ def _y_mean(data: Outline, moments: Moments) -> Array:
 
 def shares_of(data: Outline, moments: dict[int, Moments], centre: Array, folds: list[int]) -> list[Share]:
     """All rows first, and then the training rows of each of `folds`."""
-    return [
-        _share(
-            data, merge_moments(own for fold, own in moments.items() if fold != held_out), held_out, centre
-        )
-        for held_out in [-1, *folds]
-    ]
+
+    def share(held_out: int) -> Share:
+        training = merge_moments(own for fold, own in moments.items() if fold != held_out)
+        return _share(data, training, held_out, centre)
+
+    return threads.each(share, [-1, *folds], 10 * (len(moments) * len(centre)) ** 2)
 
 
 def _share(data: Outline, moments: Moments, held_out: int, centre: Array) -> Share:
     p, mean, y_mean = data.n_features, moments.mean_and_variance()[0], _y_mean(data, moments)
     if data.family.name == "binomial" and not 0 < y_mean[0] < 1:
-        raise InputError(
-            f"The training rows of fold {held_out} have only one class. "
-            "Use other folds or another seed, so that both classes stay in training."
-        )
+        raise InputError("One class has so little weight that it is lost in rounding. Check the weights.")
     if not (data.family.quadratic or data.family.has_classes or y_mean[0] > 0):
-        where = "every row" if held_out < 0 else f"every training row of fold {held_out}"
-        raise InputError(f"The target is zero in {where}, so its log mean is not finite. Check the target.")
+        raise InputError("The target is zero in every row, so its log mean is not finite. Check the target.")
     used = np.r_[:p, -2, -1]
     quadratic = Quadratic.of(
         data, Moments(moments.products[np.ix_(used, used)], moments.origin[used]), _no_rows

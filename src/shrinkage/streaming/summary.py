@@ -6,8 +6,9 @@ trains on the merge of the others, so that no large sum is ever subtracted from 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from shrinkage.streaming.block import Block
 from shrinkage.streaming.devices import to_host
 from shrinkage.streaming.moments import moments_by_fold
 from shrinkage.streaming.positions import lottery
+from shrinkage.streaming.strata import Scarce
 
 # The sample of a wide table has fewer rows, to stay within 20 MB.
 _KEPT_CELLS = 2_500_000
@@ -30,19 +32,16 @@ def weight_of(moments: Moments) -> float:
     return float(moments.products[-2, -2])
 
 
-def _about(moments: Moments, origin: Array) -> Array:
-    move = moments.origin - origin
-    cross = move[:, None] * (moments.products[-2] + weight_of(moments) / 2 * move)
-    return moments.products + (cross + cross.T)
-
-
 def merge_moments(parts: Iterable[Moments]) -> Moments:
     parts = list(parts)
     base = max(parts, key=weight_of).origin
-    sums = sum(part.products[-2] + weight_of(part) * (part.origin - base) for part in parts)
-    origin = base + sums / sum(map(weight_of, parts))
+    origins, sums = np.array([part.origin for part in parts]), np.array([part.products[-2] for part in parts])
+    weights = sums[:, -2:-1]
+    origin = base + (sums + weights * (origins - base)).sum(0) / weights.sum()
     origin[-2] = 0
-    return Moments(reduce(np.add, (_about(part, origin) for part in parts)), origin)
+    moves = origins - origin
+    cross = moves.T @ (sums + weights / 2 * moves)
+    return Moments(reduce(iadd, (part.products for part in parts), cross + cross.T), origin)
 
 
 @dataclass(frozen=True)
@@ -77,14 +76,12 @@ class KeptRows:
     @classmethod
     def winners(cls, parts: "tuple[KeptRows, ...]") -> "KeptRows":
         """In the order of the data."""
-        joined = cls(
-            *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls))
-        )
+        joined = cls(*(np.concatenate([getattr(part, own.name) for part in parts]) for own in fields(cls)))
         rows = np.argsort(joined.tickets)[: _sample_size(joined.X.shape[1])]
         return joined.only(rows[np.argsort(joined.positions[rows])])
 
     def only(self, rows: Array) -> "KeptRows":
-        return KeptRows(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return KeptRows(*(getattr(self, own.name)[rows] for own in fields(self)))
 
 
 def _sample_size(columns: int) -> int:
@@ -97,6 +94,7 @@ class Summary:
     candidates: tuple[KeptRows, ...]
     rows: int
     without_target: int = 0
+    scarce: Scarce = field(default_factory=Scarce)
 
     @classmethod
     def of(cls, block: Block) -> "Summary":
@@ -117,4 +115,5 @@ class Summary:
         kept = self.candidates + other.candidates
         if kept and sum(len(part.tickets) for part in kept) > _SPARE * _sample_size(kept[0].X.shape[1]):
             kept = (KeptRows.winners(kept),)
-        return Summary(moments, kept, self.rows + other.rows, self.without_target + other.without_target)
+        rows, without_target = self.rows + other.rows, self.without_target + other.without_target
+        return Summary(moments, kept, rows, without_target, self.scarce + other.scarce)
