@@ -17,10 +17,14 @@ from shrinkage.kernels import packing
 from shrinkage.kernels.sweep import Columns
 
 
+def has_outputs(values: Array) -> bool:
+    """Whether each problem has several."""
+    return values.ndim == 3 and values.shape[1] > 1
+
+
 def by_output(eta: Array, B: Array) -> Array:
     """A product's rows, shaped like B's. With one output they stay packed, for the compiled formulas."""
-    several = B.ndim == 3 and B.shape[1] > 1
-    return (packing.unpack(eta) if several else eta).reshape(*B.shape[:-1], -1)
+    return (packing.unpack(eta) if has_outputs(B) else eta).reshape(*B.shape[:-1], -1)
 
 
 class Block(ABC):

@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block, Design, Matrix, by_output
+from shrinkage.design.base import Block, Design, Matrix, by_output, has_outputs
 from shrinkage.design.tiles import add_tiles, gram_of_tiles
 from shrinkage.kernels import dense as kernels
 from shrinkage.kernels import one_problem, packing, products, rowwise
@@ -263,10 +263,16 @@ class DenseBlock(Block):
         return threads.slices(n, max(256, min(2 * TILE // m, TILE // 2 // problems)))
 
     def dot(self, B: Array, tile: slice = _ALL) -> Array:
-        return by_output(products.product(B.reshape(-1, self.shape[1]), self.Z[tile]), B)
+        flat = B.reshape(-1, self.shape[1])
+        if has_outputs(B):  # Enough rows for BLAS, and they are not wanted packed.
+            return by_output(flat.astype(self.dtype, copy=False) @ self.Z[tile].T, B)
+        return by_output(products.product(flat, self.Z[tile]), B)
 
     def tdot(self, R: Array, tile: slice = _ALL) -> Array:
-        out = products.product(R.reshape(-1, R.shape[-1]), self.Z[tile].T)
+        flat = R.reshape(-1, R.shape[-1])
+        if has_outputs(R):
+            return (flat.astype(self.dtype, copy=False) @ self.Z[tile]).reshape(*R.shape[:-1], -1)
+        out = products.product(flat, self.Z[tile].T)
         return packing.unpack(out).reshape(*R.shape[:-1], -1)
 
     def gram(self, weights: Array, rows: Array) -> Array:

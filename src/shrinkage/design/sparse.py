@@ -242,7 +242,10 @@ class SparseDesign(Design):
         block, n = self.take(columns, np.float32), len(self.rows)
         starts, rows, values = block.arrays
         # The intercept's column is empty, and has a centre. Here it is written out.
-        rows, values = np.append(rows, np.arange(n, dtype=np.uint32)), np.append(values, np.full(n, -block.centre[-1]))
+        rows, values = (
+            np.append(rows, np.arange(n, dtype=np.uint32)),
+            np.append(values, np.full(n, -block.centre[-1])),
+        )
         return (np.append(starts[:-1], len(rows)), rows, values), np.append(block.centre[:-1], 0.0)
 
     def entries(self, columns: Array) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.path.route import Route, choose_route
+from shrinkage.path.route import choose_route
 from shrinkage.path.stretch import join
 from shrinkage.path.training import Training
 from shrinkage.problem.data import Data, Sample
@@ -11,8 +11,6 @@ from shrinkage.selection.predictions import linear_predictor
 
 # Only errors are read from these fits, to two or three digits.
 TOL = 1e-3
-# On small data a short path in one compiled loop is quicker than the general solver's single fit.
-_LADDER = 3.0 ** np.arange(7, -1, -1)
 
 
 def training_on(data: Data, sample: Sample, lams: int) -> Training:
@@ -25,11 +23,7 @@ class Refit:
 
     @classmethod
     def at(cls, data: Data, sample: Sample, lam: float, tol: float) -> "Refit":
-        if choose_route(data, len(_LADDER)) is not Route.SMALL:
-            return cls(training_on(data, sample, 1), np.array([lam]), tol)
-        fit = cls(training_on(data, sample, len(_LADDER)), lam * _LADDER, tol)
-        fit.solutions = fit.solutions[-1:]
-        return fit
+        return cls(training_on(data, sample, 1), np.array([lam]), tol)
 
     def eta(self, rows: Array) -> Array:
         """(lams, outputs, rows), for sorted rows."""

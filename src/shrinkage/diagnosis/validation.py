@@ -50,7 +50,7 @@ def validate(data: Data, folds: list[Fold], lam: float | None) -> Validation:
     grid = automatic_grid(judge.whole, DEEP)[::_STRIDE]
     if lam == 0 and not data.family.quadratic:
         lam = _ALMOST_NONE * grid[-1]
-    at_once = judge.whole.route in (Route.MOMENTS, Route.SMALL) and data.matrix.shape[1] <= 100
+    at_once = data.matrix.shape[1] <= (100 if judge.whole.route is Route.MOMENTS else 30)
     lams, pending, tol = grid if at_once else grid[:_FIRST_STAGE], lam, TOL
     stages: list[Stage] = []
     while len(lams):
@@ -72,7 +72,7 @@ def validate(data: Data, folds: list[Fold], lam: float | None) -> Validation:
     errors = row_errors(data, judge.kept, to_eta(data, predictions))
     best, tested = int(curve.held_out.argmin()), [run.kept for run in judge.runs]
     own = best if lam is None else int(np.argmax(curve.x == lam))
-    by_fold = np.split(errors, np.cumsum([len(rows) for rows in tested])[:-1], 1)
+    by_fold = [errors[:, places] for places in judge.places]
     return Validation(curve, own, best, null_error, tested, by_fold, tol)
 
 

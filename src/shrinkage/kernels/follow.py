@@ -168,7 +168,10 @@ def follower(terms: Callable[..., Any]) -> Any:
                     last = min(first + state.run, length // 4)
                     add_times(Z, first, last, used[:count], theta, rows[model.ETA], lanes)
                     for t in range(4 * first, 4 * last):
-                        y, weight = load(lanes, model.Y * length + t, 0), load(lanes, model.WEIGHT * length + t, 0)
+                        y, weight = (
+                            load(lanes, model.Y * length + t, 0),
+                            load(lanes, model.WEIGHT * length + t, 0),
+                        )
                         loss, residual, curvature = terms(y, load(lanes, t, 0), state.shape)
                         store(lanes, t, 0, residual * weight)
                         store(lanes, model.LOSSES * length + t, 0, loss * weight)

@@ -74,3 +74,27 @@ def sweep(columns: tuple, visit: Array, model: tuple, theta: Array, u: Array, st
                 store(u, i, 0, load(u, i, 0) + load(v, i, 0) * (step * values[at + k]))
     store(state, SHIFT, 0, shift)
     store(state, MOVED, 0, moved)
+
+
+@kernel
+def before_class(parts: tuple, v: Array, u: Array, total: Array) -> None:
+    """Sets u to a class's v·Δη less the pull of the others, w·μ·Σ μ_k·Δη_k, and total[0] to its sum."""
+    share, step, mean_step, weights, before = parts
+    summed = zero(u)
+    for i in range(len(u)):
+        mean, own = load(share, i, 0), load(step, i, 0)
+        value = load(v, i, 0) * own - mean * weights[i] * (load(mean_step, i, 0) - mean * own)
+        store(u, i, 0, value)
+        store(before, i, 0, value)
+        summed += value
+    store(total, 0, 0, summed)
+
+
+@kernel
+def after_class(parts: tuple, v: Array, u: Array, state: Array) -> None:
+    """Adds what a sweep did to the class's Δη, and to Σ μ_k·Δη_k."""
+    share, step, mean_step, _, before = parts
+    for i in range(len(u)):
+        change = (load(u, i, 0) - load(before, i, 0)) / maximum(load(v, i, 0), 1e-35) + load(state, SHIFT, 0)
+        store(step, i, 0, load(step, i, 0) + change)
+        store(mean_step, i, 0, load(mean_step, i, 0) + load(share, i, 0) * change)

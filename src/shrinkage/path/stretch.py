@@ -1,6 +1,6 @@
 """Solutions for consecutive values of `lam`, as the path hands them up."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,3 +51,15 @@ def join(stretches: Iterable[Stretch]) -> Stretch:
         np.concatenate([getattr(part, name) for part in parts]) for name in ("lams", "gaps", "losses")
     )
     return Stretch(lams, columns, np.concatenate([part.on(columns) for part in parts]), gaps, losses)
+
+
+def batches(stretches: Iterable[Stretch], size: int) -> Iterator[Stretch]:
+    """The same solutions, with neighbours joined while θ has about `size` entries or fewer."""
+    parts: list[Stretch] = []
+    for part in stretches:
+        if parts and sum(len(each.lams) for each in [*parts, part]) * part.theta[0].size > size:
+            yield join(parts)
+            parts = []
+        parts.append(part)
+    if parts:
+        yield join(parts)

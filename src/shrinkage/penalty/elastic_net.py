@@ -3,7 +3,7 @@
 θ and gradients are (problems, outputs, columns), with one `lam` for each problem.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,8 +25,12 @@ class Penalty:
     unit: float = 1.0
 
     def take(self, columns: Array) -> Self:
-        values: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: v[columns] if np.ndim(v) else v for name, v in values.items()})
+        if len(columns) == len(self.l1) and (np.diff(columns) == 1).all():
+            return self
+        values: dict[str, Any] = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return type(self)(
+            **{name: v[columns] if isinstance(v, np.ndarray) else v for name, v in values.items()}
+        )
 
     @property
     def smooth(self) -> bool:
@@ -42,7 +46,13 @@ class Penalty:
     def free(self) -> Array:
         return (self.l1 == 0) & (self.l2 == 0)
 
+    @cached_property
+    def _least_weight(self) -> float:
+        return float(np.maximum(self.l1, self.l2).min(where=~self.free, initial=1.0))
+
     def negligible(self, lam: float) -> Array:
+        if lam * self._least_weight >= NEGLIGIBLE * self.unit:
+            return self.free
         return (lam * self.l1 < NEGLIGIBLE * self.unit) & (lam * self.l2 < NEGLIGIBLE**2 * self.unit)
 
     def unheld(self, lam: float, theta: Array, columns: Array | slice = slice(None)) -> Array:

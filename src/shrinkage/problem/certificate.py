@@ -58,6 +58,12 @@ def _project(problem: Problem, free: Array, found: Evaluation) -> Array | float:
         step = problem.intercept * found.residual_sum / found.curvature_sum
         for k in range(outputs if curvature.separable else 0):
             rowwise.add(u[:, k], -step[:, k], curvature.diagonal[:, k])
+    elif curvature.shares is not None and not free[:-1].any():
+        if problem.intercept:
+            H = -(curvature.shares * curvature.weights) @ curvature.shares.swapaxes(1, 2)
+            H[:, np.arange(outputs), np.arange(outputs)] = found.curvature_sum
+            step = np.array([solve_semidefinite(*pair) for pair in zip(H, found.residual_sum, strict=True)])
+            return problem.loss.remove(found, np.repeat(step[..., None], n, 2))
     elif np.count_nonzero(free) * outputs <= MOST_FREE:
         block = problem.design.take(np.flatnonzero(free), np.float64)
         step, chosen = block.tdot(u), np.ones((outputs, block.shape[1]), bool)

@@ -67,10 +67,11 @@ class Moments:
         """The mean of ‖y − level − coefs·(x − centre)‖², for (problems, outputs, columns) coefs."""
         one, level = self.one, level.reshape(len(level), -1)
         coefs = coefs.reshape(*level.shape, -1)
-        constant = level - self.origin[one + 1 :] + coefs @ (self.origin[:one] - centre)
-        targets = np.broadcast_to(-np.eye(self.outputs), (*level.shape, self.outputs))
-        v = np.concatenate([coefs, constant[..., None], targets], 2).reshape(-1, len(self.origin))
-        return ((v @ self.products) * v).reshape(len(coefs), -1).sum(1) / self.products[one, one]
+        v = np.empty((*level.shape, len(self.origin)))
+        v[..., :one], v[..., one + 1 :] = coefs, -np.eye(self.outputs)
+        v[..., one] = level - self.origin[one + 1 :] + coefs @ (self.origin[:one] - centre)
+        weighted = v.reshape(-1, len(self.origin)) @ self.products
+        return np.vecdot(weighted.reshape(len(v), -1), v.reshape(len(v), -1)) / self.products[one, one]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,15 +30,15 @@ def hessian(
         )
         return gram if chosen.all() else gram[np.ix_(chosen[0], chosen[0])]
     outputs, columns = np.nonzero(chosen)
-    roots = (curvature.shares[0][:, rows] * np.sqrt(curvature.weights[rows] * counts)).T.astype(
-        block.dtype, order="C"
-    )
+    roots = (curvature.shares[0][:, rows] * np.sqrt(curvature.weights[rows] * counts)).astype(block.dtype)
     edges = np.searchsorted(outputs, np.arange(len(chosen) + 1))
 
     def fill(run: slice, tile: Array) -> None:
-        np.multiply(block.rows(rows[run]).take(columns, 1), roots[run].take(outputs, 1), out=tile)
+        by_column = np.ascontiguousarray(block.rows(rows[run]).T)
+        for k, (start, stop) in enumerate(pairwise(edges)):
+            np.multiply(by_column[columns[start:stop]], roots[k, run], out=tile.T[start:stop])
 
-    H = -gram_of_tiles(fill, len(rows), len(columns), block.dtype)
+    H = -gram_of_tiles(fill, len(rows), len(columns), block.dtype, "F")
     for k in np.flatnonzero(np.diff(edges)):
         own = slice(edges[k], edges[k + 1])
         H[own, own] = block.columns(columns[own]).gram(diagonal[k], rows)

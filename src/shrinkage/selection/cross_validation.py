@@ -67,9 +67,7 @@ def rows_to_keep(data: Data, plan: Plan) -> Array:
 
 
 def held_out(data: Data, rows: Array, predictions: Array) -> HeldOut:
-    """From (lams, outputs, rows) predictions in any order of rows."""
-    order = np.argsort(rows, kind="stable")
-    rows, predictions = rows[order], predictions.take(order, -1)
+    """From (lams, outputs, rows) predictions."""
     if len(data.y) == 1:
         return HeldOut(rows, data.y[0, rows], data.weights[rows], predictions[:, 0])
     y = data.y[:, rows].argmax(0) if data.family.has_classes else data.y[:, rows].T
@@ -129,7 +127,7 @@ def cross_validate(data: Data, folds: list[Fold] | None, plan: Plan) -> Validate
     judge = _judge(data, folds, plan)
     stages, whole, scoring = _follow(judge, plan), judge.whole, plan.scoring
     mean, se, gaps, predictions = (
-        np.concatenate([getattr(stage, name) for stage in stages])
+        np.concatenate([getattr(stage, name) for stage in stages]) if stages[1:] else getattr(stages[0], name)
         for name in ("mean", "se", "gaps", "predictions")
     )
     if scoring and np.isnan(mean).any():

@@ -1,7 +1,7 @@
 """One fold: its path on the training rows, scored on the rows that it holds out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.path.route import Route
-from shrinkage.path.stretch import Stretch
+from shrinkage.path.stretch import Stretch, batches
 from shrinkage.path.training import Training
 from shrinkage.problem.data import Data, Sample
 from shrinkage.selection.fold_moments import FoldMoments
@@ -19,17 +19,8 @@ from shrinkage.selection.scoring import Scoring
 
 # Under this share of y's variance, an error from the moments has too few digits left.
 _TINY_ERROR = 1e-8
-# Entries of η scored at once.
+# Entries of η, or of θ, scored at once.
 _TILE = 1 << 20
-
-
-@dataclass(frozen=True)
-class Scores:
-    """For each `lam`: the held-out error, the gap, and (outputs, rows) predictions for the kept rows."""
-
-    errors: Array
-    gaps: Array
-    predictions: Array
 
 
 class FoldRun:
@@ -50,8 +41,12 @@ class FoldRun:
         self.null_error = np.nan
         self._resting: Training | None = None
 
-    def score(self, lams: Array, tol: float) -> Scores:
-        """Goes on down the path. Between calls the fold holds nothing as long as the rows."""
+    def score(self, lams: Array, tol: float, predictions: Array, places: Array) -> tuple[Array, Array]:
+        """Goes on down the path, and returns the held-out errors and the gaps.
+
+        The kept rows go to their `places` in `predictions`, which is (rows, lams, outputs). Between
+        calls the fold holds nothing as long as the rows.
+        """
         data, sample = self.data, cache(partial(self.fold.training_sample, self.data))
         training, own = self._resting, None
         if training is None:
@@ -63,25 +58,27 @@ class FoldRun:
                 data.learnt_on(sample()) if data.relearnt else data, sample, self.route, quadratic
             )
 
-        def errors(stretch: Stretch) -> Array:
+        def errors(stretch: Stretch, eta: Array | None = None) -> Array:
             if own is not None:
                 coefs, centre, level = self._on_shared_matrix(training, stretch)
                 quick = own.squared_error(coefs, centre, level)
                 if quick.min() > _TINY_ERROR * training.scaling.y_scale**2:
                     return quick
-            return self._errors_by_rows(training, stretch)
+            return self._errors_by_rows(training, stretch, eta)
 
         if np.isnan(self.null_error):
             self.null_error = errors(training.intercept_only())[0]
-        parts = [
-            (errors(stretch), stretch.gaps, data.family.mean(self._eta(training, stretch, self.kept)))
-            for stretch in training.solve(lams, tol)
-        ]
+        found, gaps, done = np.empty(predictions.shape[1]), np.empty(predictions.shape[1]), 0
+        for stretch in batches(training.solve(lams, tol), _TILE):
+            run, eta = slice(done, done := done + len(stretch.lams)), self._eta(training, stretch, self.kept)
+            predictions[places, run] = data.family.mean(eta).transpose(2, 0, 1)
+            found[run] = errors(stretch, eta if len(self.kept) == len(self.fold.test) else None)
+            gaps[run] = stretch.gaps
         if self.route is Route.WALK and not data.relearnt:
             training.rest()
             sample.cache_clear()
             self._resting = training
-        return Scores(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        return found, gaps
 
     def _check_target(self, sample: Callable[[], Sample]) -> None:
         family = self.data.family
@@ -124,22 +121,21 @@ class FoldRun:
             eta += scaling.y_centre[:, None]
         return eta if data.offset is None else eta + data.offset.take(rows, 1)
 
-    def _errors_by_rows(self, training: Training, stretch: Stretch) -> Array:
+    def _errors_by_rows(self, training: Training, stretch: Stretch, eta: Array | None) -> Array:
+        """`eta` is that of all the held-out rows, if it is at hand. It is overwritten."""
         data, test = self.data, self.fold.test
         if self.scoring:
-            return self.scoring.measure(data, test, self._eta(training, stretch, test))
-
-        def loss(rows: Array) -> Array:
-            return (
-                replace(data.loss(rows, data.weights[rows]), offset=None)
-                .evaluate(self._eta(training, stretch, rows), False)
-                .value
+            return self.scoring.measure(
+                data, test, self._eta(training, stretch, test) if eta is None else eta
             )
+
+        def loss(rows: Array, eta: Array | None = None) -> Array:
+            eta = self._eta(training, stretch, rows) if eta is None else eta
+            return replace(data.loss(rows, data.weights[rows]), offset=None).evaluate(eta, False).value
 
         if data.family.rowwise:
-            total = sum(
-                loss(test[run]) for run in threads.slices(len(test), _TILE // stretch.theta[..., 0].size)
-            )
+            runs = threads.slices(len(test), _TILE // stretch.theta[..., 0].size)
+            total = sum(loss(test[run]) for run in runs) if eta is None else loss(test, eta)
         else:  # What the held-out rows add to the partial likelihood, so that their risk sets are whole.
             total = loss(np.union1d(training.sample.rows, test)) - loss(training.sample.rows)
         return data.family.error_scale * total / data.weights[test].sum()

@@ -24,7 +24,7 @@ class Stage:
 
 class Judge(Protocol):
     whole: Training
-    # The rows whose held-out predictions each stage returns, in its order.
+    # The rows whose held-out predictions each stage returns, sorted.
     kept: Array
 
     def stage(self, lams: Array, tol: float) -> Stage:

@@ -35,7 +35,11 @@ class Folds:
         self.runs = [
             FoldRun(data, folds, number, route, moments, keep, scoring) for number in range(len(folds))
         ]
-        self.kept = np.concatenate([run.kept for run in self.runs])
+        kept = np.concatenate([run.kept for run in self.runs])
+        order, places = np.argsort(kept, kind="stable"), np.empty(len(kept), np.intp)
+        self.kept, places[order] = kept[order], np.arange(len(kept))
+        # Where each fold's kept rows are among them all.
+        self.places = np.split(places, np.cumsum([len(run.kept) for run in self.runs])[:-1])
         self.weights = np.array([data.weights[fold.test].sum() for fold in folds])
         self.progress, self.fits_done, self.fits_planned = progress, 0, 0
 
@@ -45,14 +49,19 @@ class Folds:
         # As many fits at once as the memory budget holds, and two at the least.
         self.most = max(
             2,
-            int(
-                data.memory_budget / (walking if route is Route.WALK else 32 * min(n, p) ** 2)
-            ),
+            int(data.memory_budget / (walking if route is Route.WALK else 32 * min(n, p) ** 2)),
         )
 
     def stage(self, lams: Array, tol: float) -> Stage:
+        whole = self.whole
+        predictions = np.empty((len(self.kept), len(lams) * len(whole.blends), len(whole.data.y)))
+
         def fit(run: FoldRun | None) -> Any:
-            result = run.score(lams, tol) if run else list(self.whole.solve(lams, tol))
+            result = (
+                run.score(lams, tol, predictions, self.places[run.number])
+                if run
+                else list(whole.solve(lams, tol))
+            )
             self.fits_done += 1
             if self.progress:
                 self.progress(self.fits_done, self.fits_planned)
@@ -60,9 +69,9 @@ class Folds:
 
         self.fits_planned += len(self.runs) + 1
         stretches, *scores = threads.each(fit, [None, *self.runs], self.work * len(lams), self.most)
-        errors, gaps = np.array([fold.errors for fold in scores]), np.array([fold.gaps for fold in scores])
-        predictions = np.concatenate([fold.predictions for fold in scores], 2)
-        return Stage(stretches, *mean_and_se(errors, self.weights), errors, gaps.max(0), predictions)
+        errors, gaps = np.array(scores).swapaxes(0, 1)
+        mean, se = mean_and_se(errors, self.weights)
+        return Stage(stretches, mean, se, errors, gaps.max(0), predictions.transpose(1, 2, 0))
 
     def null_error(self) -> tuple[float, float]:
         mean, se = mean_and_se(np.array([run.null_error for run in self.runs]), self.weights)

@@ -12,7 +12,6 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.kernels import packing
 from shrinkage.kernels import sweep as kernel
-from shrinkage.kernels.lanes import WIDTH
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # Sweeps in one step. A model that needs more is ill-conditioned, and better left to exact steps.
@@ -29,7 +28,7 @@ _MODEL_ERROR = 0.05
 
 def _zeros(count: int, rows: int, dtype: Any) -> Array:
     """Storage as the kernel takes it: (rows, 16), or (rows,) for one problem."""
-    return np.zeros(rows, dtype) if count == 1 else packing.zeros(WIDTH, rows, dtype).T
+    return np.zeros(rows, dtype) if count == 1 else packing.rows_of_lanes(rows, dtype)
 
 
 def _storage(values: Array, dtype: Any) -> Array:
@@ -100,7 +99,7 @@ class CoordinateSteps(Stepper):
                 each.advance()
             for k, output in enumerate(outputs):
                 if coupling:
-                    coupling.begin(k, output)
+                    coupling.begin(k, output, number == 0)
                 kernel.sweep(
                     tuple(self.columns), output.visit, output.model, output.theta, output.u, output.state
                 )
@@ -164,21 +163,20 @@ class _Coupling:
     """Classes compete: a step in one class's η changes every other's gradient, through Σ_k μ_k·Δη_k."""
 
     def __init__(self, shares: Array, weights: Array) -> None:
-        self.shares = [_storage(shares[:, k], shares.dtype) for k in range(shares.shape[1])]
-        self.weighted = [(share.T * weights).T for share in self.shares]
-        self.steps = [np.zeros_like(share) for share in self.shares]
-        self.mean_step = np.zeros_like(self.shares[0])
-
-    def begin(self, k: int, output: _Output) -> None:
-        others = self.mean_step - self.shares[k] * self.steps[k]
-        output.u[:] = self.before = output.model[0] * self.steps[k] - self.weighted[k] * others
-        if self.steps[k].any():
-            output.intercept_step += output.state[kernel.SHIFT]
-        output.state[kernel.SHIFT] = (output.intercept_gradient - output.u.sum(0)) * output.state[
-            kernel.INVERSE_TOTAL
+        count, outputs, n = shares.shape
+        mean_step, before = _zeros(count, n, shares.dtype), _zeros(count, n, shares.dtype)
+        self.parts = [
+            (_storage(shares[:, k], shares.dtype), _zeros(count, n, shares.dtype), mean_step, weights, before)
+            for k in range(outputs)
         ]
+        self.total = _zeros(count, 2, shares.dtype)
+
+    def begin(self, k: int, output: _Output, first: bool) -> None:
+        state = output.state
+        kernel.before_class(self.parts[k], output.model[0], output.u, self.total)
+        if not first:
+            output.intercept_step += state[kernel.SHIFT]
+        state[kernel.SHIFT] = (output.intercept_gradient - self.total[0]) * state[kernel.INVERSE_TOTAL]
 
     def end(self, k: int, output: _Output) -> None:
-        change = (output.u - self.before) / np.maximum(output.model[0], 1e-35) + output.state[kernel.SHIFT]
-        self.steps[k] += change
-        self.mean_step += self.shares[k] * change
+        kernel.after_class(self.parts[k], output.model[0], output.u, output.state)

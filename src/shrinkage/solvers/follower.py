@@ -37,6 +37,7 @@ def follows_quicker(design: Design, columns: Array, lams: int) -> bool:
     following = (4 + 2 * lams) * (one_pass + m * m) + (1 + lams / 2) * (m * m * pair + m**3 / 100)
     return m <= MOST_MEMBERS and following < 150 * one_pass + 750 * n * (lams > 1) + 7e6
 
+
 class Follower:
     """`start` is a θ, in these columns, near the first solution."""
 
