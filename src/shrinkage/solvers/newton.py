@@ -66,9 +66,11 @@ def _estimated_gaps(
 ) -> Array:
     """The certificate's terms on the chosen coefficients, to second order in the dual scaling."""
     free = sub.penalty.unheld(lams[0], theta)
-    # Projecting out the free columns moves the other gradients by up to about their own.
+    # Projecting out the free columns moves the other gradients by up to about their own, which only
+    # the lasso's gap feels to first order.
     unmet = np.abs(gradient[..., free]).max((1, 2))
-    worst = gradient + np.copysign(0.5 * unmet[:, None, None], gradient)
+    lasso = sub.penalty.l1_ratio == 1
+    worst = gradient + np.copysign(0.5 * unmet[:, None, None], gradient) if lasso else gradient
     shrink, conjugate = sub.penalty.dual(worst, lams, free)
     paired = np.einsum("lkj,lkj,j->l", gradient, theta, ~free)
     scaling = 2 * (1 - shrink) ** 2 if sub.loss.family.rowwise else 1 - shrink
