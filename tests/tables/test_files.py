@@ -110,6 +110,14 @@ def test_type_may_change_late_in_the_file(read, late, expected):
     assert table["a"].to_list() == [7] * 1000 + [expected]
 
 
+def test_late_fraction_changes_only_its_own_column(read):
+    top = "a,b,c\n" + "1,2,3\n" * 400
+    table = read(top + "1.5,,4\n")
+    assert table.dtypes == [pl.Float64, pl.Int64, pl.Int64]
+    assert table.row(-1) == (1.5, None, 4)
+    assert read(top + f"1.5,2,{2**53 + 1}\n").row(-1) == (1.5, 2, 2**53 + 1)
+
+
 def test_late_stray_word_is_named_with_its_row(read):
     table = read("area,b\n" + "".join(f"{i},1\n" for i in range(1000)) + "ask agent,2\n")
     with pytest.raises(InputError, match=r"'area' has text in 1 of 1,001 rows \(row 1,001: 'ask agent'\)"):

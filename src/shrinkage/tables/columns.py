@@ -22,6 +22,7 @@ UNSEEN = -2
 REFERENCE = -1
 _NAMES_ROWS = "each row has its own text, so it only names rows"
 _SAMPLED_VALUES = 1000
+_MAY_BE_MEASURED = r"\d|(?i:inf)"
 _FIX = "Fix those cells, or leave them empty."
 
 
@@ -187,6 +188,8 @@ class Learner:
         if _plainly_names_rows(cells):
             return LeftOutColumn(name, _NAMES_ROWS), None
         cells = cells.distinct()
+        if not cells.texts.str.contains(_MAY_BE_MEASURED).any():
+            return self._category(cells, may_name_rows=True)
         remedy = f"Fix those cells, or pass --categorical {name!r} (categorical= in Python)."
         dates = read_dates(cells, self.day_first)
         if dates.is_dates():
@@ -256,6 +259,8 @@ def _plainly_names_rows(cells: Cells) -> bool:
     if len(values) <= _SAMPLED_VALUES or len(values) < cells.n_rows:
         return False
     sample = Cells(cells.name, values.gather_every(len(values) // _SAMPLED_VALUES))
+    if sample.values.n_unique() < sample.n_rows:
+        return False
     if not _names_rows(sample) or read_dates(sample).is_dates() or read_numbers(sample).is_numeric():
         return False
     return values.n_unique() == len(values)

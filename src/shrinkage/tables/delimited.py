@@ -115,10 +115,10 @@ def _read_with_polars(data: bytes, layout: _Layout, options: ReadOptions) -> pl.
     top = data[:SNIFFED_BYTES]
     if layout.separator == " " or re.search(rb"\r[^\n]", top) or f'{layout.separator} "'.encode() in top:
         return None
-    # A type that changes after the sample costs a second pass, as text.
-    for dtypes, markers in (_sample_types(layout, options), ([pl.String] * len(layout.names), [])):
+
+    def read(dtypes: list[Any], markers: list[str]) -> pl.DataFrame | None:
         with suppress(pl.exceptions.PolarsError):
-            table = pl.read_csv(
+            return pl.read_csv(
                 data,
                 separator=layout.separator,
                 skip_lines=layout.lines_above,
@@ -128,14 +128,34 @@ def _read_with_polars(data: bytes, layout: _Layout, options: ReadOptions) -> pl.
                 null_values=markers or None,
                 truncate_ragged_lines=False,
             )
-            # A row of markers is a row, and here it could not be told from an empty one.
-            if not (markers and empty_rows(table).any()):
-                return table
-    return None
+        return None
+
+    # A type that changes after the sample costs another pass: whole numbers as floats, then all as text.
+    dtypes, wider, markers = _sample_types(layout, options)
+    table = read(dtypes, markers)
+    if table is None and wider != dtypes and (table := read(wider, markers)) is not None:
+        table = _whole_again(table, dtypes)
+    # A row of markers is a row, and here it could not be told from an empty one.
+    if table is None or (markers and empty_rows(table).any()):
+        return read([pl.String] * len(dtypes), [])
+    return table
 
 
-def _sample_types(layout: _Layout, options: ReadOptions) -> tuple[list[Any], list[str]]:
-    """The type of each column in the sample, and the missing markers among its numbers."""
+def _whole_again(table: pl.DataFrame, sampled: list[Any]) -> pl.DataFrame | None:
+    """With integers in the columns that have stayed whole; None if floats may have rounded some."""
+    columns = table.get_columns()
+    for at, column in enumerate(columns):
+        if sampled[at] == pl.Int64:
+            values = column.to_numpy()
+            if (np.abs(values) >= 2**53).any():
+                return None
+            if np.count_nonzero(values != np.round(values)) == column.null_count():
+                columns[at] = column.cast(pl.Int64)
+    return pl.DataFrame(columns)
+
+
+def _sample_types(layout: _Layout, options: ReadOptions) -> tuple[list[Any], list[Any], list[str]]:
+    """Each column's type in the sample, its type if fractions follow, and the markers among the numbers."""
     width = len(layout.names)
     padded = [(row + [""] * width)[:width] for row in layout.sample]
     cells = pl.Series([cell for row in padded for cell in row], dtype=pl.String)
@@ -156,11 +176,12 @@ def _sample_types(layout: _Layout, options: ReadOptions) -> tuple[list[Any], lis
 
     whole, real = reads_as(pl.Int64), reads_as(pl.Float64)
     decimal = options.decimal or evident_decimal(cells.head(SAMPLE_ROWS * 10))
-    if decimal == "," or (decimal is None and layout.separator == ";"):
-        # 1.234 and a later 2.500 may be thousands, which only their text can tell.
-        real = whole
+    # 1.234 and a later 2.500 may be thousands, which only their text can tell.
+    may_group = decimal == "," or (decimal is None and layout.separator == ";")
+    real = whole if may_group else real
     dtypes = [pl.Int64 if w else pl.Float64 if r else pl.String for w, r in zip(whole, real, strict=True)]
-    return dtypes, sorted(set(cells.filter((missing & real).ravel()).unique()) - {""})
+    wider = dtypes if may_group else [pl.Float64 if r else pl.String for r in real]
+    return dtypes, wider, sorted(set(cells.filter((missing & real).ravel()).unique()) - {""})
 
 
 def _read_row_by_row(data: bytes, source: str, layout: _Layout) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -40,11 +40,14 @@ def loose_key(text: str) -> str | Decimal:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def respellings(texts: Iterable[str], counts: Iterable[int]) -> dict[str, str]:
+def respellings(texts: Sequence[str], counts: Iterable[int]) -> dict[str, str]:
     """For each rarer spelling of a word, its commonest: BATH and bath are Bath."""
     groups: defaultdict[str | Decimal, Counter[str]] = defaultdict(Counter)
-    for text, count in zip(texts, counts, strict=True):
-        groups[loose_key(text)][text] += count
+    keys = list(map(loose_key, texts))
+    spellings = Counter(keys)
+    for key, text, count in zip(keys, texts, counts, strict=True):
+        if spellings[key] > 1:
+            groups[key][text] += count
     found: dict[str, str] = {}
     for key, rows in groups.items():
         if len(rows) > 1 and isinstance(key, str) and not _case_has_meaning(key, rows):

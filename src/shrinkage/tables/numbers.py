@@ -24,6 +24,9 @@ _DIGITS = {
     ".": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]*)?$",
     ",": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[.' ][0-9]{3})+)(?:,[0-9]+)?$",
 }
+_PLAIN_FRACTION = r"^-?[0-9]+\.[0-9]+$"
+# The one form of it that a point for thousands has too.
+THREE_DECIMALS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 # Whole numbers that are names: with leading zeros, or too long for any integer type.
 CODE = r"^(?:0[0-9]+|[0-9]{20,})$"
 DECIMAL_REMEDY = (
@@ -159,6 +162,9 @@ def may_be_numbers(texts: pl.Series) -> bool:
 
 def evident_decimal(texts: pl.Series) -> str | None:
     """The decimal mark that most of these texts can only be read with, if any."""
+    texts = texts.filter(texts.str.contains("[.,$£]"))
+    if texts.str.contains(_PLAIN_FRACTION).all():
+        return None if texts.str.contains(THREE_DECIMALS).all() else "."
     part = texts.str.extract_groups(_PARTS).struct.unnest()
     return _evident_decimal({mark: _signed_values(part, mark) for mark in ".,"}, part["before"])
 

@@ -12,12 +12,13 @@ import polars as pl
 
 from shrinkage.arrays import Array
 from shrinkage.errors import DataWarning, InputError
-from shrinkage.tables.cells import MISSING, PADDING, Cells, holds
+from shrinkage.tables.cells import MISSING, NO_VALUE, PADDING, Cells, holds
 from shrinkage.tables.columns import UNNAMED
 from shrinkage.tables.dates import days_as_datetimes, read_dates
 from shrinkage.tables.numbers import (
     CODE,
     DECIMAL_REMEDY,
+    THREE_DECIMALS,
     evident_decimal,
     is_word_unit,
     may_be_numbers,
@@ -27,7 +28,7 @@ from shrinkage.tables.options import ReadOptions
 
 TOP_ROWS = 200  # A word this near the top settles that a column stays text, without reading it all.
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?|summe|gesamt", re.IGNORECASE)
-_THREE_DECIMALS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_MAY_BE_TYPED = re.compile(r"\d|inf|true|false", re.IGNORECASE)
 
 
 def empty_rows(table: pl.DataFrame) -> Array:
@@ -45,7 +46,7 @@ def tidy(table: pl.DataFrame, source: str, separator: str, options: ReadOptions)
         name for name, dtype in zip(table.columns, table.dtypes, strict=True) if dtype == pl.String
     ]
     if text_columns:
-        table = _unpadded(table)
+        table = _unpadded(table, text_columns)
     empty = empty_rows(table)
     if table.width == 1:
         # In a single column an empty line is a missing value, and only those at the end are not rows.
@@ -55,25 +56,32 @@ def tidy(table: pl.DataFrame, source: str, separator: str, options: ReadOptions)
     if not table.height:
         raise InputError(f"{source} has a header but no rows of data. Check how it was exported.")
 
-    decimal = options.decimal or _file_decimal(table, text_columns, separator)
+    undecided = [name for name in text_columns if not _is_word(table.get_column(name)[0])]
+    decimal = options.decimal or _file_decimal(table, undecided, separator)
     if _ends_with_totals(table, text_columns, decimal):
         warnings.warn(f"The last row of {source} holds totals, and is left out.", DataWarning, stacklevel=3)
         table = table.head(-1)
     kept = options.kept_as_text(names)
-    columns = []
-    for name, column in zip(names, table.get_columns(), strict=True):
-        if column.dtype == pl.String and name not in kept:
-            column = _typed(column, name, decimal, options.day_first, separator)
-        if column.null_count() < table.height or not UNNAMED.fullmatch(name):
-            columns.append(column.alias(name))
-    return pl.DataFrame(columns)
+    for at in map(int, undecided):
+        if names[at] not in kept:
+            column = _typed(table.to_series(at), names[at], decimal, options.day_first, separator)
+            table.replace_column(at, column.alias(str(at)))
+    table.columns = names
+    blank = [name for name in filter(UNNAMED.fullmatch, names) if not table.get_column(name).count()]
+    return table.drop(blank) if blank else table
 
 
-def _unpadded(table: pl.DataFrame) -> pl.DataFrame:
+def _is_word(text: str | None) -> bool:
+    """Whether one cell shows that its column stays text, which spares a dozen calls to Polars."""
+    return text is not None and not _MAY_BE_TYPED.search(text) and text.lower() not in NO_VALUE
+
+
+def _unpadded(table: pl.DataFrame, text_columns: list[str]) -> pl.DataFrame:
     # Looking at the distinct values takes a fifth of the time of rewriting a column.
-    is_padded = pl.col(pl.String).unique().str.contains(f"^$|^[{PADDING}]|[{PADDING}]$").any()
-    padded = table.select(is_padded)
-    stripped = pl.selectors.by_name([flag.name for flag in padded if flag.item()]).str.strip_chars(PADDING)
+    is_padded = pl.all().unique().str.contains(f"^$|^[{PADDING}]|[{PADDING}]$").any()
+    if not (padded := [flag.name for flag in table[text_columns].select(is_padded) if flag.item()]):
+        return table
+    stripped = pl.selectors.by_name(padded).str.strip_chars(PADDING)
     return table.with_columns(pl.when(stripped != "").then(stripped))
 
 
@@ -143,7 +151,7 @@ def _as_numbers(texts: pl.Series, name: str, decimal: str | None, separator: str
 
 def _refuse_points_that_may_group(cells: Cells) -> None:
     """Semicolons come from countries where 1.234 may be a thousand and more."""
-    doubtful = holds(cells.values.str.contains(_THREE_DECIMALS))
+    doubtful = holds(cells.values.str.contains(THREE_DECIMALS))
     if (doubtful == holds(cells.values.str.contains("[.,]"))).all():
         cells.refuse(doubtful, "a point that may be for decimals or thousands", DECIMAL_REMEDY)
 
