@@ -8,6 +8,7 @@ import numpy as np
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family
+from shrinkage.tables.split import Split
 
 if TYPE_CHECKING:
     from shrinkage.design.base import Matrix
@@ -25,6 +26,9 @@ def is_table(X: object) -> bool:
         return False
     import narwhals as nw
 
+    # Wrapping a pandas table would go through all its names: 15 ms for 40,000.
+    if nw.dependencies.is_pandas_dataframe(X):
+        return True
     return isinstance(nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 
@@ -48,12 +52,16 @@ def as_features(X: Any) -> DenseOrSparse:
     return X
 
 
-def as_matrix(X: DenseOrSparse) -> "Matrix":
+def as_matrix(X: DenseOrSparse | Split) -> "Matrix":
     """Imported late, so that predicting does not load Numba."""
     if isinstance(X, np.ndarray):
         from shrinkage.design.dense import DenseMatrix
 
         return DenseMatrix(X)
+    if isinstance(X, Split):
+        from shrinkage.tables.split_matrix import SplitMatrix
+
+        return SplitMatrix(X)
     from shrinkage.design.sparse import SparseMatrix
 
     return SparseMatrix(X)

@@ -19,6 +19,7 @@ from shrinkage.errors import InputError
 from shrinkage.tables.products import Factors
 from shrinkage.tables.scales import IndicatorScales
 from shrinkage.tables.splines import FEWEST_KNOTS, KNOTS, Spline
+from shrinkage.tables.split import Split, whole
 from shrinkage.tables.terms import Product, Terms, dense_column
 
 if TYPE_CHECKING:
@@ -37,10 +38,14 @@ _LARGEST_DIGITS = 150
 class Expander:
     """The features `X` before any term is added."""
 
-    X: DenseOrSparse
+    given: DenseOrSparse | Split
     features: Features
     rules: ColumnRules
     weights: Array
+
+    @cached_property
+    def X(self) -> DenseOrSparse:
+        return whole(self.given)
 
     @cached_property
     def rows(self) -> Array:

@@ -69,7 +69,7 @@ def prepare(given: Observations, options: Options) -> Prepared:
     family, y, weights, offset = response.family, response.y, rows.weights, rows.offset
     encoded = _encode(given, rows, options) if table else None
     X, encoding, rules = (
-        (encoded.matrix, encoded.encoding, encoded.rules) if encoded else (X, None, ColumnRules())
+        (encoded.stored, encoded.encoding, encoded.rules) if encoded else (X, None, ColumnRules())
     )
 
     if offset is not None and family.quadratic:
@@ -123,7 +123,7 @@ def with_terms(prepared: Prepared, options: Options, degree: int) -> Prepared:
     """The same rows and features at another degree."""
     if degree == prepared.degree:
         return prepared
-    return _completed(prepared, options, degree, arrays.as_matrix(prepared.expander.X))
+    return _completed(prepared, options, degree, arrays.as_matrix(prepared.expander.given))
 
 
 def _completed(prepared: Prepared, options: Options, degree: int, matrix: "Matrix") -> Prepared:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from shrinkage import threads
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import DataWarning, InputError, did_you_mean
@@ -30,6 +31,7 @@ from shrinkage.tables.names import NAMES_SHOWN, find_position, list_names, make_
 from shrinkage.tables.numbers import check_decimal
 from shrinkage.tables.records import Damage, from_record, to_record
 from shrinkage.tables.scales import IndicatorScales
+from shrinkage.tables.split import Split, whole
 
 BLOCK_CELLS = 1_000_000  # Numeric columns are copied 8 MB at a time, which bounds the extra memory.
 
@@ -118,7 +120,7 @@ class Encoding:
                 read[position] = cells.spread(features)
             elif not isinstance(column, LeftOutColumn):
                 read[position] = column.read(cells)
-        matrix = self._assemble(frame, sources, read)
+        matrix = self._assemble(frame, sources, read, may_split=False)
         if unseen:
             matrix = self._unseen_at_means(matrix, read)
             more = f"; and {len(unseen) - NAMES_SHOWN} more columns" if len(unseen) > NAMES_SHOWN else ""
@@ -159,7 +161,7 @@ class Encoding:
         sources[self._used] = found
         return sources
 
-    def _assemble(self, frame: Frame, sources: Array, read: dict[int, Array]) -> DenseOrSparse:
+    def _assemble(self, frame: Frame, sources: Array, read: dict[int, Array], may_split: bool) -> Any:
         """The matrix, from the columns already read and the frame's typed numbers for the rest."""
         if not self.special and not read:
             return self._filled(frame, sources, self._used)
@@ -175,15 +177,17 @@ class Encoding:
                 indicators[first + 1] = missing.astype(np.int8) + REFERENCE
                 entries[first + 1] = np.count_nonzero(missing)
 
-        writer = writer_for(frame.n_rows, entries)
+        writer = writer_for(frame.n_rows, entries, self._is_indicator & may_split)
         for first, chosen in indicators.items():
             writer.indicators(first, chosen)
         for position, values in read.items():
             if isinstance(column := self.column(position), NumberColumn | DateColumn):
                 filled = np.where(np.isnan(values), column.mean, values)
                 writer.numbers(self.starts[[position]], filled[:, None])
-        for block in _blocks(np.setdiff1d(self._used, list(read)), frame.n_rows):
-            writer.numbers(self.starts[block], self._filled(frame, sources, block))
+        threads.each(
+            lambda block: writer.numbers(self.starts[block], self._filled(frame, sources, block)),
+            list(_blocks(np.setdiff1d(self._used, list(read)), frame.n_rows)),
+        )
         return writer.finish()
 
     def _filled(self, frame: Frame, sources: Array, positions: Array) -> Array:
@@ -219,18 +223,25 @@ class Encoding:
                 special[position] = column
         return cls(names, means, special)
 
-    def rules(self) -> ColumnRules:
-        """What each fold must learn again about these features."""
-        fills = []
+    @cached_property
+    def _is_indicator(self) -> Array:
+        """For each feature. A number's second feature marks its missing values."""
         indicators = np.zeros(self.starts[-1], dtype=bool)
         for position, column in self.special.items():
             first, stop = self.starts[position : position + 2].tolist()
-            if isinstance(column, CategoryColumn):
-                indicators[first:stop] = True
-            elif stop - first == 2:
-                indicators[first + 1] = True
-                fills.append((first, first + 1))
-        return ColumnRules(tuple(fills), IndicatorScales(indicators) if indicators.any() else None)
+            indicators[first + (not isinstance(column, CategoryColumn)) : stop] = True
+        return indicators
+
+    def rules(self) -> ColumnRules:
+        """What each fold must learn again about these features."""
+        indicators = self._is_indicator
+        firsts = (
+            int(self.starts[position])
+            for position, column in self.special.items()
+            if isinstance(column, NumberColumn | DateColumn) and column.n_missing
+        )
+        fills = tuple((first, first + 1) for first in firsts)
+        return ColumnRules(fills, IndicatorScales(indicators) if indicators.any() else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,8 +249,12 @@ class Encoded:
     """A training table's encoding, and its features. The matrix may be a read-only view of the table."""
 
     encoding: Encoding
-    matrix: DenseOrSparse
+    stored: DenseOrSparse | Split
     rules: ColumnRules
+
+    @property
+    def matrix(self) -> DenseOrSparse:
+        return whole(self.stored)
 
 
 def learn_encoding(
@@ -293,7 +308,7 @@ def learn_encoding(
             f"No column can be a feature. Add one that varies. {first.name!r}: {first.describe()}"
         )
     read = {position: values for position, (_, values) in learnt.items() if values is not None}
-    return Encoded(encoding, encoding._assemble(frame, everything, read), encoding.rules())
+    return Encoded(encoding, encoding._assemble(frame, everything, read, may_split=True), encoding.rules())
 
 
 def _blocks(positions: Array, n_rows: int) -> Iterator[Array]:
@@ -302,7 +317,14 @@ def _blocks(positions: Array, n_rows: int) -> Iterator[Array]:
 
 
 def _column_means(block: Array, weights: Array | None) -> Array:
+    shares = None if weights is None else weights / weights.sum()
+
+    def means(columns: slice) -> Array:
+        if shares is None:
+            return block[:, columns].mean(axis=0, dtype=np.float64)
+        return np.einsum("i,ij->j", shares, block[:, columns], dtype=np.float64)
+
+    width = block.shape[1]
+    runs = threads.slices(width, max(width // 8, 1) if block.flags.f_contiguous else width)
     with np.errstate(over="ignore", invalid="ignore"):
-        if weights is None:
-            return block.mean(axis=0, dtype=np.float64)
-        return np.einsum("i,ij->j", weights / weights.sum(), block, dtype=np.float64)
+        return np.concatenate(threads.each(means, runs, 10 * block.size))

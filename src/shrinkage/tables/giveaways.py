@@ -8,13 +8,14 @@ have nearly the same target:
 The difference is 0 or 1 for classes, and the squared difference of ranks for numbers.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.tables.columns import CategoryColumn
 from shrinkage.tables.encoding import Encoded
+from shrinkage.tables.split import Split
 
 SAMPLE_ROWS = 3000  # The score's standard error is then under 0.01 near the limits.
 # The Titanic's lifeboat passes; a penguin's flipper and the best of 7,129 leukaemia genes do not.
@@ -42,6 +43,8 @@ def find_giveaways(
     if not len(positions) or share_that_differ * len(rows) < FEWEST_DIFFERENCES:
         return []
     target = codes if classes else (np.cumsum(counts) - counts / 2)[codes]
+    if isinstance(encoded.stored, Split):
+        encoded, rows = replace(encoded, stored=encoded.stored.joined(rows)), np.arange(len(rows))
     orders = [
         np.argsort(_sort_key(encoded, position, rows), kind="stable") for position in positions.tolist()
     ]

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.tables.split import Split
 
 SMALL_CELLS = 2_000_000  # Up to 16 MB, dense is quick unless it is wide and nearly empty:
 WIDE_COLUMNS = 300  # from about this many columns,
@@ -11,6 +12,7 @@ WIDE_SPARSE_BELOW = 0.05  # and below this density, sparse is quicker at any siz
 LARGE_CELLS = 250_000_000  # From 2 GB, memory counts for more than BLAS's speed.
 SPARSE_BELOW = 0.2  # A sparse product costs about five times a dense one for each entry.
 LARGE_SPARSE_BELOW = 0.5  # At 12 bytes an entry against 8, this saves a quarter or more.
+SPLIT_SAVING = 100e6  # Bytes. Under this, writing indicators as floats is quicker than reading two arrays.
 
 
 class DenseWriter:
@@ -27,6 +29,24 @@ class DenseWriter:
 
     def finish(self) -> DenseOrSparse:
         return self._matrix
+
+
+class SplitWriter:
+    def __init__(self, n_rows: int, is_indicator: Array) -> None:
+        count = np.count_nonzero(is_indicator)
+        numbers = np.empty((n_rows, len(is_indicator) - count), order="F")
+        self._split = Split(numbers, np.zeros((n_rows, count), np.uint8, order="F"), is_indicator)
+
+    def numbers(self, features: Array, block: Array) -> None:
+        self._split.numbers[:, self._split.places[features]] = block
+
+    def indicators(self, first: int, chosen: Array) -> None:
+        columns = self._split.indicators.view(bool)[:, self._split.places[first] :]
+        for level in range(int(chosen.max()) + 1):
+            np.equal(chosen, level, out=columns[:, level])
+
+    def finish(self) -> Split:
+        return self._split
 
 
 class SparseWriter:
@@ -57,12 +77,14 @@ class SparseWriter:
         return sparse.csc_array((self._values, self._rows, self._starts), shape=self._shape)
 
 
-def writer_for(n_rows: int, entries: Array) -> DenseWriter | SparseWriter:
-    """A writer for a matrix with this many stored entries in each column."""
+def writer_for(n_rows: int, entries: Array, as_bytes: Array) -> DenseWriter | SplitWriter | SparseWriter:
+    """A writer for a matrix with this many stored entries in each column, of which some may be bytes."""
     cells = n_rows * len(entries)
     limit = LARGE_SPARSE_BELOW if cells > LARGE_CELLS else SPARSE_BELOW
     if cells <= SMALL_CELLS:
         limit = WIDE_SPARSE_BELOW if len(entries) >= WIDE_COLUMNS else 0
     if entries.sum() < limit * cells:
         return SparseWriter(n_rows, entries)
+    if 7 * n_rows * np.count_nonzero(as_bytes) > SPLIT_SAVING:
+        return SplitWriter(n_rows, as_bytes)
     return DenseWriter(n_rows, len(entries))
