@@ -108,6 +108,32 @@ def test_terms_are_named_from_a_table_with_categories_and_gaps():
     assert sh.diagnose(sh.Lasso(degree=2), table, y).verdict == "good"
 
 
+@pytest.mark.parametrize(
+    ("name", "target", "sep"), [("diamonds.csv.gz", "price", ","), ("winequality_white.csv", "quality", ";")]
+)
+def test_the_advice_on_a_table_with_outliers_can_be_followed_and_pays(data_file, name, target, sep):
+    table = pd.read_csv(data_file(name), sep=sep)
+    y = table.pop(target)
+    found = sh.diagnose(sh.Ridge(), table, y)
+    remedy = found.remedy
+    assert found.verdict == "underfit" and f"Add splines for {remedy.splines[0]}" in str(found)
+    better = sh.Ridge(interactions=remedy.terms, splines=remedy.splines).fit(table, y)
+    assert 1 - better.cv_.mean.min() / found.held_out_error > remedy.gain / 2
+
+
+def test_the_learning_curve_shows_the_gain_that_is_quoted_for_more_rows():
+    X, y = linear(8000, 200)
+    found = sh.diagnose(sh.Ridge(), X, y + np.random.default_rng(1).standard_t(3, 8000))
+    (more,), curve = (r for r in found.remedies if r.action == "more rows"), found.learning_curve
+    assert more.gain == pytest.approx(1 - curve.held_out[-1] / curve.held_out[-2])
+
+
+def test_ridge_that_can_only_shrink_everything_is_told_of_the_lasso():
+    found = sh.diagnose(sh.Ridge(), *linear(100, 2000, noise=0.3))
+    assert found.training_error > 0.75 * found.held_out_error
+    assert (found.verdict, found.remedy.action) == ("overfit", "fewer features")
+
+
 def test_fewer_features_are_advised_where_no_lam_is_enough():
     found = sh.diagnose(sh.Ridge(), *linear(80, 200, noise=0.3))
     assert (found.verdict, found.remedy.action, found.remedy.degree) == ("overfit", "fewer features", None)

@@ -15,6 +15,7 @@ from shrinkage.api.model import Model
 from shrinkage.api.options import HELD_OUT_RULES, Options
 from shrinkage.api.rows import Observations
 from shrinkage.api.splits import make_folds
+from shrinkage.arrays import Array
 from shrinkage.diagnosis import account
 from shrinkage.diagnosis.case import Case
 from shrinkage.diagnosis.findings import Findings
@@ -108,6 +109,7 @@ def diagnose_with(given: Observations, options: Options, model: Model | None = N
             degree=degree,
             at_degree=lambda other: at_degree(other).data,
             name_of=lambda term: _name(at_degree(1), term),
+            origins=_origins(at_degree(1)),
             exchangeable=isinstance(cv, Integral) and given.groups is None,
             draws=Draws(prepared.data, options.generator()),
         )
@@ -120,6 +122,12 @@ def _for_any_degree(options: Options, prepared: Prepared) -> Options:
     if np.shape(factors) == (prepared.data.n_features,) and not hasattr(factors, "iloc"):
         factors = np.asarray(factors)[: prepared.features.inputs]
     return replace(options, degree="cv", budget=None, penalty_factor=factors)
+
+
+def _origins(prepared: Prepared) -> Array:
+    features, kept = prepared.features, prepared.data.kept
+    origins = np.pad(features.origins, (0, features.width - features.inputs), constant_values=-1)
+    return origins if kept is None else origins[kept]
 
 
 def _name(prepared: Prepared, term: tuple[int, ...]) -> str:

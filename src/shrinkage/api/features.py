@@ -50,6 +50,12 @@ class Features:
     def width(self) -> int:
         return self.terms.width if self.terms else self.inputs
 
+    @cached_property
+    def origins(self) -> Array:
+        """For each of the `inputs`, the position of the column that it was made from."""
+        widths = np.diff(self.encoding.starts) if self.encoding else np.ones(self.inputs, np.intp)
+        return np.repeat(np.arange(len(widths)), widths)
+
     def label(self, at: int) -> str:
         """What a message calls a feature."""
         return repr(self.names[at]) if self.names else str(at)

@@ -17,8 +17,7 @@ class Columns:
     def __init__(self, prepared: Prepared, penalty_factor: Any, force_in: Any, force_out: Any) -> None:
         data, encoding, p = prepared.data, prepared.encoding, prepared.data.n_features
         self.names = encoding.names if encoding else tuple(f"x{j}" for j in range(p))
-        self._features, count = prepared.features, len(self.names)
-        self._owner = np.repeat(np.arange(count), np.diff(encoding.starts) if encoding else 1)
+        self._features, self._owner = prepared.features, prepared.features.origins
         factors = prepared.features.values(penalty_factor, "penalty_factor", 1.0)
         inside, outside = self._mask("force_in", force_in), self._mask("force_out", force_out)
         if (inside & outside).any():

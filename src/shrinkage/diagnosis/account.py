@@ -23,12 +23,21 @@ def remedy(tried: Remedy) -> str:
     if tried.lam is not None:
         return f"{tried.action.capitalize()} to {number(tried.lam, 3)}: the held-out error falls by {gain}."
     if tried.action == "higher degree":
-        terms = ", ".join(printable(term, NAME_LENGTH) for term in tried.terms)
-        change = f"Raise the degree to {tried.degree}, for terms such as {terms}"
+        change = _more_terms(tried)
     else:
         means = f"degree={tried.degree}" if tried.degree else "the lasso (l1_ratio=1)"
         change = f"Use fewer features, with {means}"
     return f"{change}: the least held-out error falls by {gain}."
+
+
+def _more_terms(tried: Remedy) -> str:
+    terms, curved = (
+        ", ".join(printable(name, NAME_LENGTH) for name in names) for names in (tried.terms, tried.splines)
+    )
+    if not curved:
+        return f"Raise the degree to {tried.degree}, for terms such as {terms}"
+    products = f", and interactions such as {terms}" if terms else ""
+    return f"Add splines for {curved}, whose values are too extreme for a higher degree{products}"
 
 
 def other_remedies(found: Findings) -> list[str]:
@@ -42,7 +51,8 @@ def evidence(found: Findings) -> list[str]:
     best = curve.held_out.argmin()
     steps = zip(learning.x.tolist(), learning.held_out.tolist(), strict=True)
     by_rows = ", ".join(f"{number(error, 3)} with {rows:,.0f}" for rows, error in steps)
-    curvature = next((percent(t.gain) for t in found.remedies if t.action == "higher degree"), "nothing")
+    gains = (f"gain {percent(tried.gain)}" for tried in found.remedies if tried.action == "higher degree")
+    curvature = next(gains, "were searched, and none was found to help")
     return [
         f"At lam = {number(found.lam)} the {found.error_name} is {number(found.training_error)} on the "
         f"training rows and {with_se(found.held_out_error, found.held_out_se)} on held-out rows.",
@@ -50,7 +60,7 @@ def evidence(found: Findings) -> list[str]:
         f"Over lam, its least is {number(curve.held_out[best])}, at {number(curve.x[best], 3)}.",
         f"Over the number of training rows, it is {by_rows}.",
         f"Variance across bootstrap refits is {number(found.variance, 2)}, in the units of the error.",
-        f"Powers and products up to degree {found.probed_degree} gain {curvature}.",
+        f"Powers and products up to degree {found.probed_degree} {curvature}.",
     ]
 
 

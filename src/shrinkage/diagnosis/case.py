@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from shrinkage.arrays import Array
 from shrinkage.diagnosis.refit import Draws
 from shrinkage.problem.data import Data
 from shrinkage.selection.folds import Fold
@@ -17,6 +18,7 @@ class Case:
         tuned: Whether cross-validation chose `lam`.
         at_degree: The same data with the terms of another degree.
         name_of: The name of a product of the columns at degree 1.
+        origins: For each of those columns, the table's column that it was made from; −1 for a term.
         exchangeable: Whether any row may test a fit on any others, which groups and time rule out.
     """
 
@@ -27,5 +29,6 @@ class Case:
     degree: int
     at_degree: Callable[[int], Data]
     name_of: Callable[[tuple[int, ...]], str]
+    origins: Array
     exchangeable: bool
     draws: Draws

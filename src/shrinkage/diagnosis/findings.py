@@ -21,6 +21,8 @@ class Remedy:
         lam: The value to use, for a change of `lam`.
         degree: The degree to use, for a change of degree. Without one, "fewer features" is the lasso.
         terms: The terms that the model misses, the clearest first.
+        splines: Columns that are curved, but have values so extreme that their powers would run away
+            there. A spline does not. Those powers are left out of `terms`.
     """
 
     action: Action
@@ -29,6 +31,7 @@ class Remedy:
     lam: float | None = None
     degree: int | None = None
     terms: tuple[str, ...] = ()
+    splines: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,13 +39,13 @@ _MOST_SEARCHED, _MOST_READ, _MOST_READ_SPARSE = 48, 1000, 100
 _LAMS = 8
 # A short path goes this far down where there are over twice as many rows as features.
 _DEEP = 1e-3
-# Fewer features can gain no more than the gap between training and held-out error.
-_GAP_WORTH_CLOSING = 0.25
 # A row that is all but certain would otherwise have an enormous working residual.
 _LEAST_CURVATURE = 0.02
 # A term that beats its price by this much is under one in a hundred to be chance.
 _CLEAR_WORTH = 6.0
 _TERMS_NAMED = 6
+# In standard deviations. On the diamonds and wine data, one row beyond this undid all that powers gained.
+_EXTREME = 7.0
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,8 @@ def missed_terms(case: Case, validation: Validation, clear: float) -> Remedy | N
         if plain is data:
             strength[fit.solutions.columns] = np.abs(fit.solutions.theta[0]).sum(0)
         mean = data.family.mean(fit.eta(some.rows))[0]
-        features, worths = _search(
-            plain, matrix, some, mean, strength[:-1], case.degree, highest_degree(case.degree)
-        )
+        degrees = case.degree, highest_degree(case.degree)
+        features, worths = _search(case, matrix, some, mean, strength[:-1], *degrees)
         if not (terms := list(worths)):
             return None
         rows = np.concatenate([train.rows, test])
@@ -95,14 +94,28 @@ def missed_terms(case: Case, validation: Validation, clear: float) -> Remedy | N
     share, se, found = tried
     votes = Counter(term for terms in found for term in terms)
     agreed = [term for term, count in votes.most_common() if 2 * count > max(votes.values())]
-    names = tuple(case.name_of(term) for term in agreed[:_TERMS_NAMED])
-    return Remedy("higher degree", share, se, degree=max(map(len, agreed)), terms=names)
+    powered = [{j for j in term if term.count(j) > 1} for term in agreed]
+    wild = [j for j in sorted(set().union(*powered)) if _has_extremes(plain, j)]
+    tame = [term for term, own in zip(agreed, powered, strict=True) if own.isdisjoint(wild)]
+    return Remedy(
+        "higher degree",
+        share,
+        se,
+        degree=max(map(len, agreed)),
+        terms=tuple(map(case.name_of, tame[:_TERMS_NAMED])),
+        splines=tuple(case.name_of((j,)) for j in wild),
+    )
+
+
+def _has_extremes(data: Data, feature: int) -> bool:
+    values = data.matrix.column(feature)[data.everything.rows]
+    return bool(np.abs(values - values.mean()).max() > _EXTREME * values.std())
 
 
 def fewer_features(case: Case, validation: Validation, clear: float) -> Remedy | None:
     """The gain from the lowest degree that the training rows call for; at degree 1, from the lasso."""
     data = case.data
-    if validation.gap < _GAP_WORTH_CLOSING:
+    if validation.gap < clear:  # Fewer features can save no more than all of them learn of the noise.
         return None
 
     def by_degree(train: Sample, test: Array) -> _Variant | None:
@@ -110,7 +123,7 @@ def fewer_features(case: Case, validation: Validation, clear: float) -> Remedy |
         some = data.sample(case.draws.of(train.rows, _MOST_ROWS))
         mean = np.repeat((data.y.take(some.rows, 1) @ some.weights)[:, None], len(some.rows), 1)
         strength = np.zeros(plain.matrix.shape[1])
-        _, worths = _search(plain, _seen_from(plain, train), some, mean, strength, 1, case.degree)
+        _, worths = _search(case, _seen_from(plain, train), some, mean, strength, 1, case.degree)
         degree = max(map(len, worths), default=1)
         return _Variant(case.at_degree(degree), train, test, degree) if degree < case.degree else None
 
@@ -170,10 +183,11 @@ def _try(
 
 
 def _search(
-    plain: Data, matrix: Matrix, sample: Sample, mean: Array, strength: Array, above: int, highest: int
+    case: Case, matrix: Matrix, sample: Sample, mean: Array, strength: Array, above: int, highest: int
 ) -> tuple[Array, dict[Term, float]]:
     """The features searched, and the terms of them that explain what `mean` leaves of the target."""
-    allowed = np.flatnonzero(plain.factors < np.inf)
+    plain = case.at_degree(1)
+    allowed = np.flatnonzero((plain.factors < np.inf) & (case.origins >= 0))
     if not len(allowed):
         return allowed, {}
     most = _MOST_READ if matrix.dense else _MOST_READ_SPARSE
@@ -187,7 +201,8 @@ def _search(
         order = np.argsort(-scores, kind="stable")[:_MOST_SEARCHED]
         features, values = features[order], values[order]
     curvature = np.maximum((mean * (1 - mean)).mean(0), _LEAST_CURVATURE) if plain.family.has_classes else 1.0
-    return features, Basis(values, weights, highest).search(residual / curvature, weights * curvature, above)
+    basis = Basis(values, weights, highest)
+    return features, basis.search(residual / curvature, weights * curvature, above, case.origins[features])
 
 
 def _clear(worths: dict[Term, float]) -> list[Term]:

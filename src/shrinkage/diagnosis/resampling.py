@@ -47,11 +47,12 @@ def learning_curve(case: Case, validation: Validation) -> tuple[Curve, Remedy | 
         times = np.bincount(place := np.concatenate(places), minlength=len(pool))
         if not (met := times > 0).any():
             continue
-        each, weights = (
-            np.bincount(place, np.concatenate(errors), len(pool))[met] / times[met],
-            data.weights[pool[met]],
-        )
-        points.append((count, np.mean(training), *_mean_and_se(each, weights)))
+        each = np.bincount(place, np.concatenate(errors), len(pool))[met] / times[met]
+        weights = data.weights[pool[met]]
+        # These rows may be easier or harder than all of them, by as much as they are for the full fit.
+        typical = np.average(at_full[met], weights=weights)
+        scale = curve.held_out[own] / typical if typical > 0 else 1.0
+        points.append((count, np.mean(training), *_mean_and_se(scale * each, weights)))
         remedy = Remedy("more rows", *gain(each, at_full[met], weights))
     points.append((full, curve.training[own], curve.held_out[own], curve.se[own]))
     return Curve(*np.array(points).T), remedy

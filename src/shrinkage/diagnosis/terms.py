@@ -10,8 +10,9 @@ where `rivals` counts the terms of its degree or lower: the best of many must do
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, islice
 from math import comb
 from typing import TypeAlias
 
@@ -67,8 +68,11 @@ class Basis:
         """(terms, rows)."""
         return _products(self.table[..., rows], *_factors(terms))
 
-    def search(self, residual: Array, weights: Array, above: int) -> dict[Term, float]:
-        """The terms of a degree over `above` that explain an (outputs, rows) residual, with their worth."""
+    def search(self, residual: Array, weights: Array, above: int, origins: Array) -> dict[Term, float]:
+        """The terms of a degree over `above` that explain an (outputs, rows) residual, with their worth.
+
+        Features of the same origin, such as two levels of a category, are never multiplied.
+        """
         n, count = len(weights), self.table.shape[1]
         roots = np.sqrt(weights / weights.sum())
         linear = self.table[1, : count if count < n / 3 else 0, :n]
@@ -82,7 +86,9 @@ class Basis:
         if not (size := np.linalg.norm(residual)) > 0:
             return {}
         residual /= size
-        terms = self._shortlist(residual * roots, roots**2, above)
+        origin, ranked = origins.tolist(), self._ranked(residual * roots, roots**2, above)
+        sound = (term for term in ranked if len({origin[j] for j in term}) == len(set(term)))
+        terms = list(islice(sound, _SHORTLIST))
         columns = self.values(terms, slice(n)) * roots
         columns /= np.maximum(np.linalg.norm(columns, axis=1, keepdims=True), 1e-150)
         columns = unexplained(columns)
@@ -93,7 +99,7 @@ class Basis:
         chosen = _forward(columns @ columns.T, overlap, effective, rivals, inflation)
         return {terms[at]: worth for at, worth in chosen}
 
-    def _shortlist(self, weighted: Array, weights: Array, above: int) -> list[Term]:
+    def _ranked(self, weighted: Array, weights: Array, above: int) -> Iterator[Term]:
         """By what each term explains alone, with the lower degrees favoured as they are in the search."""
         n, count = len(weights), self.table.shape[1]
         terms, powers, features, prices = _listed(count, self.highest, above)
@@ -102,17 +108,23 @@ class Basis:
         scores = ((columns @ weighted[:, few].T.astype(np.float32)) ** 2).sum(1).astype(np.float64)
         scores /= np.square(columns, out=columns) @ weights[few].astype(np.float32) + 1e-30
         scores *= n * n / columns.shape[1]
+        # A feature's own powers are few and the likeliest terms, so they are ranked on every row.
+        own, table = np.flatnonzero(~powers[:, 1:].any(1)), self.table[..., :n]
+        alone = ((table @ weighted.T) ** 2).sum(2) / (table**2 @ weights + 1e-300)
+        scores[own] = n * alone[powers[own, 0], features[own, 0]]
         if count > _MOST_MIXED and above < 2:
             x, (first, second) = self.table[1, :, :n], np.triu_indices(count, 1)
-            products = sum(((x * row) @ x.T) ** 2 for row in weighted) / (
-                (x * x * weights) @ (x * x).T + 1e-300
-            )
+            squares = x * x
+            # Two rare features may meet in one row. Its own residual is then the measure of the noise.
+            local = n * (weighted**2).sum(0) / _MOST_INFLATION
+            noise = np.maximum((squares * weights) @ squares.T, (squares * local) @ squares.T)
+            products = sum(((x * row) @ x.T) ** 2 for row in weighted) / (noise + 1e-300)
             pairs = np.where(second >= _MOST_MIXED, n * products[first, second], 0)
             best = np.argsort(-pairs)[: min(_SHORTLIST, np.count_nonzero(pairs))]
             terms = [*terms, *zip(first[best].tolist(), second[best].tolist(), strict=True)]
             scores = np.append(scores, pairs[best])
             prices = np.append(prices, np.full(len(best), 2 * np.log(_rivals(count, 2, above))))
-        return [terms[i] for i in np.argsort(prices - scores)[:_SHORTLIST].tolist()]
+        return (terms[i] for i in np.argsort(prices - scores).tolist())
 
 
 def _products(table: Array, powers: Array, features: Array) -> Array:

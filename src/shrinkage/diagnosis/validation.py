@@ -39,9 +39,9 @@ class Validation:
 
     @property
     def gap(self) -> float:
-        """The share of the least held-out error by which the training error falls short of it."""
+        """The share of the least held-out error by which the least training error falls short of it."""
         least = self.curve.held_out[self.best]
-        return float(1 - self.curve.training[self.best] / least) if least > 0 else 0.0
+        return float(1 - self.curve.training.min() / least) if least > 0 else 0.0
 
 
 def validate(data: Data, folds: list[Fold], lam: float | None) -> Validation:

@@ -14,10 +14,10 @@ from shrinkage.diagnosis.terms import highest_degree
 from shrinkage.diagnosis.validation import Validation, validate
 
 # A gain is clear if it is this share of the error, and this many standard errors. Both were checked on
-# seeds 0 to 399 of benchmarks/diagnosis.py.
+# seeds 0 to 639 of benchmarks/diagnosis.py.
 CLEAR_GAIN, _CLEAR_ERRORS = 0.08, 1.5
 # Once lam is at its best, some other set of features nearly always does a little better.
-_CLEAR_GAIN_FROM_FEWER = 0.3
+_CLEAR_GAIN_FROM_FEWER = 0.2
 # No gain counts that is under this share of the intercept-only model's error: for a numeric target a
 # miss of 1% of its spread, and for classes a probability wrong by about 1%.
 _NEGLIGIBLE, _NEGLIGIBLE_FOR_CLASSES = 1e-4, 1e-2
