@@ -1,9 +1,11 @@
-"""Data larger than memory: peak memory, time against plain reading, passes, and Dask against dask-ml.
+"""Data larger than memory: peak memory, time against plain reading, passes, Dask against dask-ml, and a GPU.
 
-    python -m benchmarks.streaming [--only files|logistic|dask] [--rows N] [--folder DIR] [--peer-python PATH]
+    python -m benchmarks.streaming [--only files|logistic|dask|gpu] [--rows N] [--folder DIR]
+                                   [--peer-python PATH]
 
 Each measurement has a process of its own. dask-ml may live in another environment, whose
-interpreter `--peer-python` names. Files are written to a temporary folder and deleted.
+interpreter `--peer-python` names. Files are written to a temporary folder and deleted. The GPU
+is measured only when asked for.
 """
 
 import argparse
@@ -20,6 +22,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.machine import ROOT, environment
+
 FEATURES, ROW_GROUP = 100, 100_000
 DASK_SHAPE, PARTITIONS = (200_000, 50), 8
 LAMS = np.geomspace(1e-1, 1e-4, 20)
@@ -27,6 +31,17 @@ LAMS = np.geomspace(1e-1, 1e-4, 20)
 PEER_SOLVERS = {"l2": ("lbfgs", "newton"), "l1": ("proximal_grad", "admm")}
 # A fit is at equal objective within this share of the null loss, which is what our default tol promises.
 EQUAL = 1e-6
+GPU_CASES = [
+    ("gaussian", 4_000_000, 100),
+    ("gaussian", 500_000, 1000),
+    ("binomial", 20_000, 100),
+    ("binomial", 1_000_000, 100),
+    ("binomial", 200_000, 500),
+    ("poisson", 500_000, 100),
+    ("multinomial", 100_000, 50),
+]
+# A fit is timed three times, unless the runs so far took longer than this.
+ENOUGH_SECONDS = 8
 
 
 def rows_of(n, p, seed=0):
@@ -173,9 +188,47 @@ def traffic():
     }
 
 
+def on_gpu(family, n, p):
+    """The median time of a 10-fold lasso path, with the same folds, in each of four ways."""
+    import cupy
+
+    import shrinkage as sh
+    from shrinkage.api import streamed
+    from shrinkage.api.options import Options
+    from shrinkage.api.rows import Observations
+
+    X, number, label = rows_of(int(n), int(p))
+    counts = np.random.default_rng(0).poisson(np.exp(number / 4))
+    targets = {"binomial": label, "poisson": counts, "multinomial": np.digitize(number, [-1, 0, 1])}
+    y, folds, there = targets.get(family, number), np.arange(len(X)) % 10, cupy.asarray(X)
+    ways = {
+        "in memory": lambda rows: sh.cv_path(X[rows], y[rows], family, groups=folds[rows]),
+        "streamed": lambda rows: streamed.cv_path(
+            Observations(X[rows], y[rows], groups=folds[rows]), Options(family)
+        ),
+        "GPU from host": lambda rows: sh.cv_path(X[rows], y[rows], family, groups=folds[rows], device="cuda"),
+        "GPU": lambda rows: sh.cv_path(there[rows], y[rows], family, groups=folds[rows]),
+    }
+    result, fits = {}, {}
+    for name, way in ways.items():
+        way(slice(10_000))  # Loads the compiled code.
+        seconds = []
+        while len(seconds) < 3 and sum(seconds) < ENOUGH_SECONDS:
+            with timed(once := {}):
+                fits[name] = way(slice(None))
+            seconds.append(once["seconds"])
+        result[name] = np.median(seconds)
+    ours, theirs = fits["GPU"], fits["in memory"]
+    return result | {
+        "lams in memory, GPU": [len(theirs.lams), len(ours.lams)],
+        "gap": max(ours.fold_gaps.max(), ours.path.gaps.max()),
+        "": f"least held-out errors {abs(ours.mean.min() / theirs.mean.min() - 1):.0e} apart",
+    }
+
+
 def apart(task, *arguments, python=sys.executable):
     command = [python, "-m", "benchmarks.streaming", "--task", task.__name__, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1], check=False)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=environment(), check=False)
     if done.returncode:
         return {"failed": done.stderr.strip().splitlines()[-1]}
     return json.loads(done.stdout.splitlines()[-1])
@@ -244,7 +297,7 @@ def against_peer(python, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=["files", "logistic", "dask"], help="files is least squares")
+    parser.add_argument("--only", choices=["files", "logistic", "dask", "gpu"], help="files is least squares")
     parser.add_argument(
         "--rows", type=int, default=7_000_000, help="of the large file; 7,000,000 make 5.4 GB"
     )
@@ -264,6 +317,9 @@ def main():
         logistic(given.folder)
     if given.only in (None, "dask"):
         against_peer(given.peer_python, given.peer_seconds)
+    if given.only == "gpu":
+        for family, n, p in GPU_CASES:
+            show(f"{family}, {n:,} x {p:,}", apart(on_gpu, family, n, p))
 
 
 if __name__ == "__main__":

@@ -6,12 +6,13 @@ from types import SimpleNamespace
 import array_api_strict as strict
 import numpy as np
 import pytest
-from reference import FAMILIES, make
+from reference import FAMILIES, fixed_folds, make
 
 import shrinkage as sh
 from shrinkage.api import fitting, streamed, survey
 from shrinkage.api.options import Options
 from shrinkage.api.rows import Observations
+from shrinkage.api.sources import HeldPiece
 from shrinkage.streaming.devices import Device
 from shrinkage.tables import pieces
 
@@ -41,6 +42,25 @@ def test_another_array_library_gives_the_same_model(family, monkeypatch):
     np.testing.assert_allclose(
         ours.linear_predictor(elsewhere(X), offset), theirs.linear_predictor(X, offset), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("room", [0, 10**6])
+def test_rows_are_read_twice_if_the_device_can_keep_them(monkeypatch, room):
+    monkeypatch.setattr(survey, "gpu", lambda: Device("array_api_strict", strict.Device("device1"), room))
+    reads, chunks = [], HeldPiece.chunks
+    monkeypatch.setattr(HeldPiece, "chunks", lambda piece: reads.append(1) or chunks(piece))
+    X, y = make("poisson", 400, 5)
+    given = {"lams": [0.01], "tol": 1e-8, "sample_weight": np.arange(400) % 3, "offset": X[:, 4] / 9}
+    ours = sh.cv_path(X, y, "poisson", groups=np.arange(400) % 2, device="cuda", **given)
+    theirs = sh.cv_path(X, y, "poisson", cv=fixed_folds(400, 2), **given)
+    np.testing.assert_allclose(ours.fold_errors, theirs.fold_errors, rtol=1e-5)
+    assert (len(reads) == 2) == bool(room)
+
+
+def test_complex_values_are_refused():
+    X, y = make()
+    with pytest.raises(sh.InputError, match="Complex"):
+        sh.Lasso().fit(elsewhere(X + 1j), y)
 
 
 def test_a_table_is_sent_to_the_device(monkeypatch, mixed):

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate, islice
-from operator import itemgetter
 from typing import Any, Protocol, TypeVar
 
 from shrinkage import threads
@@ -16,7 +15,7 @@ Summary = TypeVar("Summary")
 # Told the pass, counting from 1, the rows that it has read, and the rows in all if they are known.
 Watch = Callable[[int, int, int | None], None]
 
-# Chunks summed before their summaries are merged, which bounds the memory on a machine of any size.
+# The most threads in a pass. Each holds one chunk, which bounds the memory on a machine of any size.
 AT_ONCE = 8
 # Summaries that one Dask task merges.
 _FAN_IN = 4
@@ -47,14 +46,14 @@ class Backend:
     passes: int = 0
     rows: int | None = None
     at_once: int = AT_ONCE
-    # The first chunk, kept until a pass begins, since reading it can cost a whole row group.
-    _opening: list[Any] = field(default_factory=list, init=False)
+    # The first chunk and the rest, kept for the first pass, since reading one can cost a whole row group.
+    _opening: tuple[list[Any], Iterator[Any]] | None = field(default=None, init=False)
 
     def run(
         self, function: Callable[[Any, int], Summary | None], merge: Callable[[Summary, Summary], Summary]
     ) -> Summary | None:
         """One pass. `function` takes a chunk and its first row's position; `merge` makes a new summary."""
-        self.passes, self._opening = self.passes + 1, []
+        self.passes += 1
         self._tell(0)
         summary, rows = self._map(function, merge)
         if self.rows not in (None, rows):
@@ -69,37 +68,53 @@ class Backend:
 
     def first(self, function: Callable[[Any], Summary]) -> Summary:
         """`function` of the first chunk, which is no pass."""
-        for piece in self.pieces:
-            if found := self._at_start(function, piece):
-                return found[0]
+        if found := self._at_start(function):
+            return found[0]
         raise InputError("The data has no rows. Check the step that selected them.")
 
-    def _at_start(self, function: Callable, piece: Any) -> list[Any]:
-        self._opening = self._opening or list(islice(piece.chunks(), 1))
-        return [function(chunk) for chunk in self._opening]
+    def _at_start(self, function: Callable) -> list[Any]:
+        if self._opening is None:
+            rest = _chunks_of(self.pieces)
+            self._opening = list(islice(rest, 1)), rest
+        return [function(chunk) for chunk in self._opening[0]]
+
+    def _chunks(self) -> Iterator[Any]:
+        first, rest = self._opening or ([], _chunks_of(self.pieces))
+        self._opening = None
+        while first:
+            yield first.pop()
+        yield from rest
 
     def _tell(self, rows: int) -> None:
         if self.watch:
             self.watch(self.passes, rows, self.rows)
 
     def _map(self, function: Callable, merge: Callable) -> tuple[Any, int]:
-        chunks = (chunk for piece in self.pieces for chunk in piece.chunks())
-        summary, done, reading = None, 0, threading.Lock()
+        """The same threads serve the whole pass, since each new one gets a heap of its own to fill."""
+        chunks, summary, done = self._chunks(), None, 0
+        reading, latest = threading.Lock(), threading.Event()
+        latest.set()
 
-        def next_part(_: int) -> tuple[int, Any] | None:
-            """A chunk is read only when a thread is free for it, so that few are in memory."""
-            nonlocal done
-            with reading:
-                if (chunk := next(chunks, None)) is None:
-                    return None
-                start, done = done, done + len(chunk)
-            return start, function(chunk, start)
+        def work(_: int) -> None:
+            nonlocal summary, done, latest
+            while True:
+                with reading:
+                    threads.checkpoint()
+                    if (chunk := next(chunks, None)) is None:
+                        return
+                    start, before = done, latest
+                    stop, merged = done, latest = start + len(chunk), threading.Event()
+                try:
+                    part = function(chunk, start)
+                    del chunk
+                    before.wait()  # In the order of the rows, so that no sum depends on the threads.
+                    summary = _merged(merge, summary, part)
+                    del part
+                    self._tell(stop)
+                finally:
+                    merged.set()
 
-        while parts := list(filter(None, threads.each(next_part, range(self.at_once)))):
-            # In the order of the rows, so that the sums do not depend on the threads.
-            summary = _merged(merge, summary, *(part for _, part in sorted(parts, key=itemgetter(0))))
-            del parts
-            self._tell(done)
+        threads.each(work, range(self.at_once))
         return summary, done
 
 
@@ -124,10 +139,11 @@ class Cluster(Backend):
         self.rows = sum(self.lengths)
         return super().run(function, merge)
 
-    def _at_start(self, function: Callable, piece: Any) -> list[Any]:
+    def _at_start(self, function: Callable) -> list[Any]:
         from dask import delayed
 
-        return delayed(_of_first)(delayed(function, traverse=False), piece).compute()
+        task = delayed(function, traverse=False)
+        return next(filter(None, (delayed(_of_first)(task, piece).compute() for piece in self.pieces)), [])
 
     def _map(self, function: Callable, merge: Callable) -> tuple[Any, int]:
         from dask import delayed
@@ -160,6 +176,10 @@ class _Job:
     def join(self, *parts: tuple[Any, int]) -> tuple[Any, int]:
         summaries, rows = zip(*parts, strict=True)
         return _merged(self.merge, *summaries), sum(rows)
+
+
+def _chunks_of(pieces: Sequence[Piece]) -> Iterator[Any]:
+    return (chunk for piece in pieces for chunk in piece.chunks())
 
 
 def _merged(merge: Callable, *summaries: Any) -> Any:

@@ -213,7 +213,10 @@ class _Total:
         if shares is None:
             return own[:, 0, ...]
         mixed = xp.reshape((shares * xp.sqrt(weights))[:, :, None, :] * z, (count, outputs * size, rows))
-        hessians = -xp.stack([mixed[lane, ...] @ mixed[lane, ...].T for lane in range(count)])
+        if isinstance(z, np.ndarray) or count > outputs * size:
+            hessians = -(mixed @ xp.matrix_transpose(mixed))
+        else:  # A GPU shares out a batch by its results, and a single product by its rows too.
+            hessians = -xp.stack([mixed[lane, ...] @ mixed[lane, ...].T for lane in range(count)])
         for k in range(outputs):
             hessians[:, k * size : (k + 1) * size, k * size : (k + 1) * size] = own[:, k, ...]
         return hessians

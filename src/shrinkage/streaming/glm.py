@@ -79,7 +79,8 @@ class FromPasses:
         for known, lanes in zip(self.solved[1:], followers, strict=True):
             known[:0] = lanes
             for lane, leader in zip(lanes, leaders, strict=True):
-                lane.trial, lane.guessed = _converted(leader, lane.share), True
+                lane.propose(_converted(leader, lane.share))
+                lane.guessed = True
         self.newton.run([lane for lanes in followers for lane in lanes], _ROUGH, prove=False, most=_FOLLOWING)
 
     def _started(self, number: int, lams: Array) -> list[Lane]:

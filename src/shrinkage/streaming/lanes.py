@@ -67,6 +67,18 @@ class Lane:
     def penalty(self, theta: Array) -> float:
         return float(self.share.scaling.penalty.value(theta[None], np.array([self.lam]))[0])
 
+    def propose(self, trial: Array) -> None:
+        """A class that these rows lack is held at the null model's tiny share.
+
+        Its optimum is at −∞, where the loss is so flat that steps would wander, and the held-out error too.
+        """
+        data, present = self.share.data, self.share.y_mean > 0
+        if data.family.coupled and data.fit_intercept and not present.all():
+            null = data.family.link(self.share.y_mean)
+            trial[~present] = trial[present].mean(0) * self.free
+            trial[~present, -1] += null[~present] - null[present].mean()
+        self.trial = trial
+
     def at(self, lam: float) -> "Lane":
         """The same point as the start for another value."""
         return replace(

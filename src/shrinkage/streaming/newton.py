@@ -133,7 +133,7 @@ class Newton:
             assert group[0].anchor is not None
             H = group[0].anchor.hessian(group[0].share)
             for lane, trial in zip(group, _minimisers(group, H), strict=True):
-                lane.trial = trial
+                lane.propose(trial)
                 if judge and _near_enough(lane, H, tol if lane.lam else 0.0):
                     lane.need = Need.PROOF if prove else Need.NOTHING
 
