@@ -30,22 +30,22 @@ def split_always(monkeypatch):
 def test_split_holds_the_same_features_with_a_byte_for_each_indicator(split_always):
     dense = learn_encoding(TABLE).matrix
     split_always()
-    encoded = learn_encoding(TABLE)
+    encoded = learn_encoding(TABLE, may_split=True)
     assert isinstance(encoded.stored, Split)
     assert encoded.stored.indicators.nbytes == N * 18
     assert np.array_equal(encoded.matrix, dense)
     assert np.array_equal(encoded.encoding.transform(TABLE), dense)
 
 
-@pytest.mark.parametrize(("family", "y"), [("gaussian", Y), ("binomial", Y > 1)])
-def test_cross_validation_is_the_same_and_never_joins_the_arrays(split_always, monkeypatch, family, y):
-    options = {"family": family, "lams": np.geomspace(0.1, 0.003, 6), "cv": 3, "tol": 1e-9}
-    dense = sh.cv_path(TABLE, y, **options)
+@pytest.mark.parametrize("estimator", [sh.Lasso, sh.Ridge])
+def test_least_squares_is_the_same_and_never_joins_the_arrays(split_always, monkeypatch, estimator):
+    dense = estimator(cv=3).fit(TABLE, Y)
     split_always()
     monkeypatch.setattr(SplitMatrix, "X", None)
-    split = sh.cv_path(TABLE, y, **options)
-    assert split.mean == pytest.approx(dense.mean, rel=1e-5)
-    assert split.path.coefs == pytest.approx(dense.path.coefs, abs=1e-4)
+    split = estimator(cv=3).fit(TABLE, Y)
+    assert split.cv_.mean == pytest.approx(dense.cv_.mean)
+    assert split.cv_.held_out.predictions == pytest.approx(dense.cv_.held_out.predictions)
+    assert split.coef_ == pytest.approx(dense.coef_)
 
 
 def test_terms_and_giveaways_read_a_split_table(split_always):

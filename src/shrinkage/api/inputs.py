@@ -67,7 +67,7 @@ def prepare(given: Observations, options: Options) -> Prepared:
     response = read_response(given, rows, options)
     rows = replace(rows, weights=response.weights)
     family, y, weights, offset = response.family, response.y, rows.weights, rows.offset
-    encoded = _encode(given, rows, options) if table else None
+    encoded = _encode(given, rows, options, family.quadratic) if table else None
     X, encoding, rules = (
         (encoded.stored, encoded.encoding, encoded.rules) if encoded else (X, None, ColumnRules())
     )
@@ -170,7 +170,7 @@ def _completed(prepared: Prepared, options: Options, degree: int, matrix: "Matri
     return replace(prepared, data=data, features=features, degree=degree)
 
 
-def _encode(given: Observations, rows: Rows, options: Options) -> "Encoded":
+def _encode(given: Observations, rows: Rows, options: Options, read_once: bool) -> "Encoded":
     from shrinkage.tables.columns import CategoryColumn
     from shrinkage.tables.encoding import learn_encoding
 
@@ -182,6 +182,7 @@ def _encode(given: Observations, rows: Rows, options: Options) -> "Encoded":
         rows=rows.present,
         decimal=options.decimal,
         day_first=options.day_first,
+        may_split=read_once,
     )
     for column in encoded.encoding.special.values():
         if isinstance(column, CategoryColumn) and (twins := column.look_alikes()):

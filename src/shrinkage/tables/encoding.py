@@ -266,6 +266,7 @@ def learn_encoding(
     rows: Array | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
+    may_split: bool = False,
 ) -> Encoded:
     """Learn how to encode a pandas, Polars or Arrow table, and encode it.
 
@@ -276,6 +277,7 @@ def learn_encoding(
         rows: A mask or indices of the training rows. Errors still count rows in the whole table.
         decimal: The decimal mark, for text columns whose own cells do not settle it.
         day_first: The order of day and month, likewise.
+        may_split: A tall table's indicators may be stored as bytes, beside its numbers.
     """
     check_decimal(decimal)
     frame = open_frame(table, rows)
@@ -308,7 +310,7 @@ def learn_encoding(
             f"No column can be a feature. Add one that varies. {first.name!r}: {first.describe()}"
         )
     read = {position: values for position, (_, values) in learnt.items() if values is not None}
-    return Encoded(encoding, encoding._assemble(frame, everything, read, may_split=True), encoding.rules())
+    return Encoded(encoding, encoding._assemble(frame, everything, read, may_split), encoding.rules())
 
 
 def _blocks(positions: Array, n_rows: int) -> Iterator[Array]:

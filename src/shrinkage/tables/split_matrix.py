@@ -1,6 +1,5 @@
-"""A `Split` as the engine's dense matrix. Its two arrays meet only in the tiles that the engine reads."""
+"""A `Split` as the engine's dense matrix. Least squares reads it in tiles, so only they join its arrays."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -23,7 +22,7 @@ class SplitMatrix(DenseMatrix):
 
     @cached_property
     def X(self) -> Array:  # type: ignore[override]
-        """For the rare callers that need one array."""
+        """For whatever else needs the whole matrix."""
         return DenseMatrix(self.split.joined()).X
 
     def gather(
@@ -38,12 +37,6 @@ class SplitMatrix(DenseMatrix):
     def origin(self, row: int) -> Array:
         return self.split.joined(slice(row, row + 1))[0]
 
-    def column_moments(self, rows: Array, weights: Array) -> tuple[Array, Array]:
-        moments = np.empty((2, self.shape[1]))
-        for part, own in self._parts:
-            moments[:, own] = part.column_moments(rows, weights)
-        return moments[0], moments[1]
-
     def design(self, rows: Array, centre: Array, scale: Array) -> Design:
         design = DenseDesign(self, rows, centre, scale)
         design.in_place = False
@@ -55,12 +48,6 @@ class SplitMatrix(DenseMatrix):
     def column(self, column: int) -> Array:
         split = self.split
         return (split.indicators if split.is_indicator[column] else split.numbers)[:, split.places[column]]
-
-    def refilled(self, fills: Array, moves: Array) -> Matrix:
-        numbers = self.split.numbers.copy("F")
-        for (column, indicator), move in zip(fills, moves, strict=True):
-            numbers[:, self.split.places[column]] += move * self.column(indicator)
-        return SplitMatrix(replace(self.split, numbers=numbers))
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
         return None if np.isfinite(self.split.numbers).all() else super().first_not_finite()
