@@ -1,8 +1,8 @@
 """`shrinkage fit` on the files in --data against scikit-learn's pipeline, and on two large files"""
 
 # Both sides start from the same CSV of three quarters of the rows, choose their penalty by 10-fold
-# cross-validation, and are scored on the other quarter. Our time includes the report. scikit-learn's
-# classifier is L2, so each such table has a second row, where ours is too.
+# cross-validation, and are scored on the other quarter. Our time includes the report. Both classifiers
+# are L2; each such table has a second row for our lasso. The ratio of errors has its standard error.
 
 import gzip
 import io
@@ -28,7 +28,7 @@ class Table:
     file: str
     target: str | None
     classes: bool = False
-    splits: int = 10
+    splits: int = 30
     drop: tuple[str, ...] = ()
     separator: str = ","
 
@@ -40,8 +40,8 @@ TABLES = {
     "prostate": Table("prostate.csv", "lpsa"),
     "hitters": Table("hitters.csv", "Salary"),
     "penguins-mass": Table("penguins.csv", "body_mass_g"),
-    "wine-red": Table("winequality_red.csv", "quality", separator=";"),
-    "wine-white": Table("winequality_white.csv", "quality", separator=";"),
+    "wine-red": Table("winequality_red.csv", "quality", splits=10, separator=";"),
+    "wine-white": Table("winequality_white.csv", "quality", splits=10, separator=";"),
     "ames": Table("ames.csv.gz", "SalePrice", splits=5),
     "diamonds": Table("diamonds.csv.gz", "price", splits=3),
     "bikeshare": Table("bikeshare.csv.gz", "bikers", splits=3),
@@ -50,8 +50,8 @@ TABLES = {
     "saheart": Table("saheart.csv", "chd", True),
     "penguins-sex": Table("penguins.csv", "sex", True),
     "penguins-species": Table("penguins.csv", "species", True),
-    "titanic": Table("titanic.csv", "survived", True, 5),
-    "titanic-fair": Table("titanic.csv", "survived", True, 5, ("boat", "body")),
+    "titanic": Table("titanic.csv", "survived", True, 10),
+    "titanic-fair": Table("titanic.csv", "survived", True, 10, ("boat", "body")),
     "spambase": Table("spambase.csv.gz", "spam", True, 3),
     "adult": Table("adult.csv.gz", "income", True, 2),
     "golub": Table("golub.csv.gz", "cancer", True, 3),
@@ -69,9 +69,10 @@ def _command(*words) -> tuple[float, str]:
     return perf_counter() - start, printed.getvalue()
 
 
-def _ours(table: Table, train: Path, test: Path, penalty: str) -> tuple[float, float]:
+def _ours(table: Table, train: Path, test: Path, penalty: str | None) -> tuple[float, float]:
     options = [f"--target={table.target}"] * bool(table.target) + [f"--drop={name}" for name in table.drop]
-    seconds, _ = _command("fit", train, *options, "--penalty", penalty, "--out", train.parent)
+    options += [f"--penalty={penalty}"] * bool(penalty)
+    seconds, _ = _command("fit", train, *options, "--out", train.parent)
     scores = json.loads(_command("evaluate", train.parent, test, "--json")[1])
     return seconds, scores["log_loss" if table.classes else "mean_squared_error"]
 
@@ -113,12 +114,19 @@ def _ok(seconds: float) -> dict:
     return {"status": "ok", "seconds": seconds}
 
 
+def _ratio(ours: np.ndarray, theirs: np.ndarray) -> str:
+    ratio = f"{ours.mean() / theirs.mean():.3f}"
+    if len(ours) == 1:
+        return ratio
+    return f"{ratio} ± {(ours - theirs).std(ddof=1) / len(ours) ** 0.5 / theirs.mean():.3f}"
+
+
 def compare(name: str, data: Path, folder: Path, splits: int) -> list[dict]:
     table = TABLES[name]
     text = (data / table.file).read_bytes()
     lines = (gzip.decompress(text) if table.file.endswith(".gz") else text).splitlines()
     header, lines = (lines[:1], lines[1:]) if table.target else ([], lines)
-    penalties = ["lasso", "ridge"] if table.classes else ["lasso"]
+    penalties = [None, "lasso"] if table.classes else [None]
     train, test, measured = folder / "train", folder / "test", []
     for seed in range(splits or table.splits):
         order = np.random.default_rng(seed).permutation(len(lines))
@@ -128,22 +136,20 @@ def compare(name: str, data: Path, folder: Path, splits: int) -> list[dict]:
             for penalty in penalties:
                 _ours(table, train, test, penalty)
         measured.append([_theirs(table, train, test), *(_ours(table, train, test, p) for p in penalties)])
-    (their_seconds, *seconds), (their_error, *errors) = (
-        np.median(measured, 0)[:, 0],
-        np.mean(measured, 0)[:, 1],
-    )
+    their_seconds, *seconds = np.median(measured, 0)[:, 0]
+    their_errors, *errors = np.array(measured)[:, :, 1].T
     return [
         {
-            "name": name if penalty == "lasso" else f"{name}:{penalty}",
+            "name": f"{name}:{penalty}" if penalty else name,
             "shape": f"{len(lines):,} rows",
             "results": {"ours": _ok(time), "sklearn": _ok(their_seconds)},
             "cells": {
-                "error": f"{error:.3g}",
-                "theirs": f"{their_error:.3g}",
-                "ratio": f"{error / their_error:.3f}",
+                "error": f"{own.mean():.3g}",
+                "theirs": f"{their_errors.mean():.3g}",
+                "ratio": _ratio(own, their_errors),
             },
         }
-        for penalty, time, error in zip(penalties, seconds, errors, strict=True)
+        for penalty, time, own in zip(penalties, seconds, errors, strict=True)
     ]
 
 

@@ -28,6 +28,17 @@ def test_logistic_regression_on_heart_disease_gives_the_published_values(run, da
     assert summary["coefficients"] == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize(("options", "l1_ratio"), [("", 0), ("--penalty lasso", 1), ("--max-features 3", 1)])
+def test_classes_get_ridge_unless_features_are_to_be_chosen(run, houses, options, l1_ratio):
+    houses.assign(price=houses.price > 135).to_csv("houses.csv", index=False)
+    summary = run(f"{FIT} --lam 0.05 --json {options}").json()
+    X = houses.drop(columns="price")
+    expected = sh.LogisticRegression(lam=0.05, l1_ratio=l1_ratio).fit(X, houses.price > 135).coef_[0]
+    assert [value for value in summary["coefficients"].values() if value] == pytest.approx(
+        expected[expected != 0]
+    )
+
+
 def test_the_demo_is_scikit_learns_lasso_on_the_diabetes_data(run):
     summary = run("demo --json").json()
     X, y = load_diabetes(return_X_y=True, scaled=False)

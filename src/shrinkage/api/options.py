@@ -14,6 +14,9 @@ from shrinkage.storage.settings import Settings, Unsaved, plain
 
 # Picks binomial or multinomial by the number of classes.
 LOGISTIC = "logistic"
+CLASSIFIERS = ("binomial", "multinomial", LOGISTIC)
+# The command's `l1_ratio` when it is told none: the family and the other options settle it.
+USUAL_PENALTY: Any = object()
 HELD_OUT_RULES = ("cv", "1se")
 RULES = (*HELD_OUT_RULES, "aic", "bic", "evidence")
 # Float64 cannot tell powers apart long before this.
@@ -104,6 +107,8 @@ class Options:
             object.__setattr__(self, "relax", True if self.relax else None)
         if self.family == "cox":  # It has no intercept either way, but its columns are centred.
             object.__setattr__(self, "fit_intercept", True)
+        if self.l1_ratio is USUAL_PENALTY:
+            object.__setattr__(self, "l1_ratio", self._usual_ratio())
         if not (self.l1_ratios and all(is_number(ratio) and 0 <= ratio <= 1 for ratio in self.l1_ratios)):
             raise InputError(
                 f"l1_ratio is {self.l1_ratio!r}. Give a number from 0 (ridge) to 1 (lasso), or a list."
@@ -130,6 +135,12 @@ class Options:
         self._check_family()
         self._check_penalty()
         self._check_choice()
+
+    def _usual_ratio(self) -> float:
+        """Ridge for classes, as in `LogisticRegression`, unless an option is about choosing features."""
+        choosing = self.relax, self.feature_groups, self.max_features, self.budget
+        selects = self.adaptive or self.grouped or any(option is not None for option in choosing)
+        return 0.0 if self.family in CLASSIFIERS and not selects else 1.0
 
     @property
     def l1_ratios(self) -> tuple[float, ...]:
@@ -161,7 +172,7 @@ class Options:
             "power": ("tweedie",),
             "dispersion": ("negative_binomial",),
             "ties": ("cox",),
-            "class_weight": ("binomial", "multinomial", LOGISTIC),
+            "class_weight": CLASSIFIERS,
             "grouped": ("multinomial", "binomial", "multigaussian", LOGISTIC),
         }
         for name, families in owners.items():

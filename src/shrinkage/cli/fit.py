@@ -53,7 +53,8 @@ def fit(
     categorical: shared.Categorical = None,
     drop: shared.Drop = None,
     penalty: Annotated[
-        str | None, Option(metavar="NAME", help="lasso (the default), ridge or elastic-net.")
+        str | None,
+        Option(metavar="NAME", help="lasso, ridge or elastic-net. By default ridge for classes, else lasso."),
     ] = None,
     l1_ratio: Annotated[
         str | None,
@@ -176,7 +177,9 @@ def _likely_family(settings: dict[str, Any]) -> str:
     for_classes = (
         settings["grouped"] or settings.get("class_weight") or settings.get("scoring") in ("auc", "accuracy")
     )
-    return "logistic" if for_classes else "gaussian"
+    # These solvers cannot do the lasso, which numbers get by default.
+    for_ridge = settings["solver"] in ("lbfgs", "bfgs", "cg") and not settings["log_target"]
+    return "logistic" if for_classes or for_ridge else "gaussian"
 
 
 def fit_showing_progress(observations: "Observations", settings: dict[str, Any]) -> "Model":

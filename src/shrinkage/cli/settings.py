@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shrinkage.api.options import one_of
+from shrinkage.api.options import USUAL_PENALTY, one_of
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
 
@@ -91,7 +91,9 @@ def _l1_ratio(penalty: str | None, text: str | None) -> float | list[float]:
             raise InputError(
                 f"--penalty {penalty} means --l1-ratio {PENALTIES[penalty]:g}. Give only one of them."
             )
-    return shares if len(shares) > 1 else shares[0] if shares else PENALTIES[penalty or "lasso"]
+    if not shares:
+        return PENALTIES[penalty] if penalty else USUAL_PENALTY
+    return shares if len(shares) > 1 else shares[0]
 
 
 def _number_or_word(text: str) -> float | str:
