@@ -4,8 +4,9 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
-from sklearn import linear_model
+from sklearn import linear_model, metrics
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
@@ -106,3 +107,14 @@ def test_importing_the_package_loads_nothing_heavy():
 
 def test_every_public_name_resolves():
     assert all(getattr(sh, name) for name in sh.__all__)
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+@pytest.mark.parametrize("labels", [None, (" no", " yes"), (False, True), (1, 2)], ids=str)
+def test_a_score_leaves_out_the_rows_with_no_target_as_the_fit_did(library, labels):
+    x = np.random.default_rng(0).normal(size=(2, 60))
+    y = (x[0] + x[1]).tolist() if labels is None else [labels[int(high)] for high in x[0] + x[1] > 0]
+    table, target = library.DataFrame({"x": x[0]}), library.Series([None] * 10 + y[10:])
+    model = (sh.Ridge if labels is None else sh.LogisticRegression)(0.1).fit(table, target)
+    metric = metrics.r2_score if labels is None else metrics.accuracy_score
+    assert model.score(table, target) == pytest.approx(metric(y[10:], model.predict(table)[10:].tolist()))

@@ -4,7 +4,7 @@ Each is a dataclass only so that its constructor, which scikit-learn reads, is w
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,7 +12,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from shrinkage.api.arrays import is_table
 from shrinkage.api.large import is_streamed
 from shrinkage.api.model import Model
 from shrinkage.api.options import LOGISTIC, Options
@@ -124,10 +123,8 @@ class Estimator(BaseEstimator):
         strata: Any = None,
     ) -> Self:
         """Fit to an array, a sparse matrix, a table or files. The arguments are those of `cv_path`."""
-        from shrinkage.api.fitting import (
-            fit_keeping_data,
-            fit_model,
-        )  # A loaded model predicts without Numba.
+        # Not at the top, so that a loaded model predicts without Numba.
+        from shrinkage.api.fitting import fit_keeping_data, fit_model
 
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. It was read as y.ravel()."
@@ -176,6 +173,12 @@ class Estimator(BaseEstimator):
         """
         return self._model.at(lam).predict(X, offset)
 
+    def _scored(self, metric: Callable[..., Any], given: Observations) -> float:
+        from shrinkage.api.scores import with_known_target
+
+        y, predicted, weights = with_known_target(self._model, given)
+        return float(metric(y, predicted, sample_weight=weights))
+
     def summary(self) -> "Summary":
         """`lam`, the held-out error and the features kept, in words. `.to_dict()` has the values."""
         from shrinkage.report.summary import Summary
@@ -188,14 +191,20 @@ class Estimator(BaseEstimator):
         """The coefficients' posterior under the prior that the penalty stands for.
 
         It uses the training data, to which the estimator keeps a reference. A model that was pickled
-        or loaded has none, and takes it again. `options` are those of `api.bayes.posterior`.
+        or loaded has none, and takes it again.
+
+        Args:
+            X: The training features, if they must be given again.
+            y: Their target.
+            sample_weight: Their weights.
+            offset: Their offset.
+            **options: `draws` (4,000) and `random_state` for the lasso's sampler, `noise_sd` if the
+                noise of least squares is known, and `n_jobs`.
         """
         from shrinkage.api.bayes import posterior
         from shrinkage.api.refitting import training_data
 
         model, prepared = self._model, getattr(self, "_prepared", None)
-        if model.bounded or model.grouped:
-            raise InputError("The posterior does not work with bounds or a group penalty. Fit without them.")
         if X is not None:
             # The choice of lam is not made again, so a splitter or scorer that was not saved is no loss.
             unchosen = {name: getattr(Options, name) for name in ("cv", "scoring", "random_state")}
@@ -243,8 +252,7 @@ class LeastSquares(RegressorMixin, Estimator):
         """R², averaged over the targets if there are several."""
         from sklearn.metrics import r2_score
 
-        _check_pairing(X, y, sample_weight)
-        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        return self._scored(r2_score, Observations(X, y, sample_weight, offset))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -301,8 +309,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
         """The share of rows whose class is predicted."""
         from sklearn.metrics import accuracy_score
 
-        _check_pairing(X, y, sample_weight)
-        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        return self._scored(accuracy_score, Observations(X, y, sample_weight, offset))
 
     def decision_function(self, X: Any, *, offset: Any = None, lam: float | None = None) -> Array:
         """The log odds of the second class, or each class's score."""
@@ -408,15 +415,6 @@ class CoxRegression(Estimator):
         from shrinkage.api.scores import concordance_of
 
         return concordance_of(self._model, Observations(X, y, sample_weight, offset, strata=strata))
-
-
-def _check_pairing(X: Any, y: Any, sample_weight: Any) -> None:
-    """scikit-learn's metrics pair rows by position, whatever their index says."""
-    if is_table(X):
-        from shrinkage.tables.target import check_same_index
-
-        check_same_index(X, y, "y")
-        check_same_index(X, sample_weight, "sample_weight")
 
 
 # The most specific first: a file from the command line takes the first that can have fitted it.

@@ -156,3 +156,12 @@ def test_prior_and_lam_convert_both_ways(prior):
 def test_elastic_net_is_refused():
     with pytest.raises(InputError, match="l1_ratio=0 for a Gaussian prior"):
         sh.ElasticNet(lam=0.1).fit(*problem()[:2]).posterior()
+
+
+@pytest.mark.parametrize("kind", [sh.Ridge, sh.LogisticRegression])
+def test_features_that_were_changed_in_place_after_the_fit_are_noticed(kind):
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    model = kind(0.1).fit(X, X[:, 0] + X[:, 1] ** 2 > 1)
+    X *= 2
+    with pytest.raises(sh.InputError, match="changed since the fit"):
+        model.posterior()

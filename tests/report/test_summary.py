@@ -42,8 +42,23 @@ def test_the_error_stands_beside_the_intercept_only_models(lasso):
     ("mean", "phrase"), [(101, "no better"), (97, "may be chance"), (1e-9, "over 99.9%")]
 )
 def test_the_verdict_claims_no_more_than_the_errors_show(lasso, mean, phrase):
-    error = replace(lasso.held_out_error, mean=mean, se=5, null_mean=100)
+    error = replace(lasso.held_out_error, mean=mean, se=5, null_mean=100, gain_se=2)
     assert phrase in Summary(replace(lasso, held_out_error=error))
+
+
+def test_a_small_gain_that_every_fold_shows_is_not_put_down_to_chance():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40_000, 3))
+    model = sh.Lasso().fit(X, 0.05 * X[:, 0] + rng.normal(size=40_000))  # Its t statistic is 10.
+    error = model.model_.held_out_error
+    assert error.null_mean - error.mean < error.se and "chance" not in model.summary()
+    assert error.gain_se == pytest.approx(2 * 0.05 / 200, rel=0.5)
+
+
+def test_a_ratio_near_one_keeps_the_digits_that_tell_it_from_one(diabetes):
+    X, y = diabetes
+    model = sh.LogisticRegression(0.01).fit(1e5 * X[["bmi"]], y > 150)
+    assert table(model.summary())["bmi"][2] - 1 == pytest.approx(model.coef_[0, 0], rel=0.06)
 
 
 def test_a_loaded_model_has_the_same_summary(lasso, loaded):

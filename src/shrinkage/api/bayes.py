@@ -12,6 +12,7 @@ from shrinkage.api.limits import BASIC, require_plain
 from shrinkage.api.model import Model
 from shrinkage.api.options import Options, is_number, one_of
 from shrinkage.api.posterior_result import Posterior, describe, shaped
+from shrinkage.api.refitting import SAME_ERROR
 from shrinkage.arrays import Array
 from shrinkage.bayes.convergence import check
 from shrinkage.bayes.gibbs import Sampler
@@ -102,6 +103,9 @@ def posterior(
         scaling, local = mode.training.scaling, mode.information
         if not scaling.y_scale:
             raise InputError("y is constant, so it says nothing of the noise or the coefficients. Check y.")
+        error = data.family.error_scale * mode.at_mode[0] * scaling.y_scale**2
+        if not abs(error - model.training_error) <= SAME_ERROR * model.null_error:
+            raise InputError("X has changed since the fit. Call posterior(X, y) with the rows as they were.")
         noise = None if noise_sd is None else (noise_sd / scaling.y_scale) ** 2
         noise = noise if data.family.quadratic else 1.0
         prior = PRIORS[model.l1_ratio == 1] if len(local.held) else "flat"

@@ -66,7 +66,8 @@ def evaluate(model: Model, given: Observations, decimal: str | None = None) -> d
 def _gaussian_scores(y: Array, eta: Array, shares: Array, log: bool) -> dict[str, float | None]:
     if not log:
         return _number_scores(y, eta, shares)
-    on_log_scale = {"mean_squared_error_of_log": float(shares @ (y - eta) ** 2)}
+    of_log = _number_scores(y, eta, shares)
+    on_log_scale = {f"{name}_of_log": of_log[name] for name in ("mean_squared_error", "r_squared")}
     return _number_scores(np.exp(y), np.exp(eta), shares) | on_log_scale
 
 

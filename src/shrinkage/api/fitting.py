@@ -114,17 +114,8 @@ def _choose(prepared: Prepared, options: Options) -> tuple[Prepared, Choice]:
         cv = validated.result
         if rule in HELD_OUT_RULES or not isinstance(rule, str):
             at = cv.index_1se if rule == "1se" else cv.index_min
-            error = HeldOutError(
-                cv.error_name,
-                float(cv.mean[at]),
-                float(cv.se[at]),
-                cv.null_mean,
-                cv.null_se,
-                cv.n_folds,
-                cv.higher_is_better,
-            )
             found = validated.training, validated.solution(at)
-            return prepared, Choice(float(cv.lams[at]), found, cv.path, cv, error)
+            return prepared, Choice(float(cv.lams[at]), found, cv.path, cv, HeldOutError.of(cv, at))
     if not isinstance(rule, str):
         return prepared, Choice(float(rule))
     from shrinkage.api.criteria import choose_lam

@@ -23,10 +23,16 @@ from shrinkage.tables.terms import Terms
 if TYPE_CHECKING:
     from shrinkage.tables.encoding import Encoding
 
+# As a share of the chosen model's gain. A fold's first model may have a feature or two.
+_NEAR_NULL = 0.1
+
 
 @dataclass(frozen=True)
 class HeldOutError:
-    """The cross-validated error at the model's `lam`, beside the intercept-only model's."""
+    """The cross-validated error at the model's `lam`, beside the intercept-only model's.
+
+    `gain_se` is the standard error of their difference, fold by fold, where the folds give one.
+    """
 
     name: str
     mean: float
@@ -35,6 +41,19 @@ class HeldOutError:
     null_se: float
     n_folds: int
     higher_is_better: bool = False
+    gain_se: float | None = None
+
+    @classmethod
+    def of(cls, cv: CrossValidation, at: int) -> "HeldOutError":
+        mean, se, gain_se = float(cv.mean[at]), float(cv.se[at]), None
+        # The path's first model stands for the intercept-only one, unless it has free features.
+        starts_at_null = abs(cv.mean[0] - cv.null_mean) < _NEAR_NULL * abs(mean - cv.null_mean)
+        if starts_at_null and cv.fold_errors is not None and cv.n_folds > 1:
+            gains = (cv.fold_errors[:, 0] - cv.fold_errors[:, at]) / (mean - cv.null_mean)
+            gain_se = float(gains.std(ddof=1) / np.sqrt(cv.n_folds) * abs(mean - cv.null_mean))
+        return cls(
+            cv.error_name, mean, se, cv.null_mean, cv.null_se, cv.n_folds, cv.higher_is_better, gain_se
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)

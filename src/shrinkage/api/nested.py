@@ -54,7 +54,7 @@ def nested_error(
         else:
             errors.append(_loss(data, eta, train, fold.test))
     mean, se = mean_and_se(np.array(errors), np.array([data.weights[fold.test].sum() for fold in folds]))
-    return replace(plain, mean=float(mean), se=float(se), n_folds=len(folds))
+    return replace(plain, mean=float(mean), se=float(se), n_folds=len(folds), gain_se=None)
 
 
 def _inner_folds(cv: Any, given: Observations, train: Array) -> Any:

@@ -12,6 +12,7 @@ from shrinkage.arrays import Array
 from shrinkage.bayes.convergence import Convergence
 from shrinkage.bayes.spread import Spread
 from shrinkage.errors import InputError
+from shrinkage.text import NAME_LENGTH, printable
 
 _LINES_SHOWN = 20
 
@@ -94,10 +95,11 @@ class Posterior:
         if len(spread.mean) > 1 and classes is not None:
             names = tuple(f"{label}: {name}" for label in classes for name in names)
         table = np.stack([spread.mean, spread.sd, *spread.bounds(0.025)]).reshape(4, -1).T
-        width = max(map(len, names[:_LINES_SHOWN]))
+        shown = [printable(name, NAME_LENGTH) for name in names[:_LINES_SHOWN]]
+        width = max(map(len, shown))
         lines = [f"Posterior ({self.method}) under a {self.prior} prior"]
         lines.append(" " * width + "".join(f"{head:>12}" for head in ("mean", "sd", "2.5%", "97.5%")))
-        for name, row in zip(names[:_LINES_SHOWN], table, strict=False):
+        for name, row in zip(shown, table, strict=False):
             lines.append(f"{name:<{width}}" + "".join(f"{value:>12.4g}" for value in row))
         if len(names) > _LINES_SHOWN:
             lines.append(f"and {len(names) - _LINES_SHOWN:,} more")

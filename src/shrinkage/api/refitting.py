@@ -12,7 +12,7 @@ from shrinkage.api.rows import Observations
 from shrinkage.errors import InputError
 
 # Two certified fits of one problem differ in training error by far less than this share of the null's.
-_SAME_ERROR = 1e-4
+SAME_ERROR = 1e-4
 
 
 def training_data(model: Model, given: Observations, options: Options) -> Prepared:
@@ -37,7 +37,7 @@ def training_data(model: Model, given: Observations, options: Options) -> Prepar
         and again.coef.shape == model.coef.shape
         and again.rows == model.rows
         and np.allclose(again.sds, model.sds, rtol=1e-6, atol=0)
-        and abs(again.training_error - model.training_error) <= _SAME_ERROR * model.null_error
+        and abs(again.training_error - model.training_error) <= SAME_ERROR * model.null_error
     ):
         raise InputError(
             "These data do not give this model. Pass the rows, weights and offset that it was fitted on."

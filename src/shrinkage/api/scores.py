@@ -1,6 +1,7 @@
-"""The one number that an estimator's `score` gives, where scikit-learn's own does not suit."""
+"""What an estimator's `score` needs beyond scikit-learn's metrics."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,18 @@ def _rows_and_eta(model: Model, given: Observations) -> tuple[Rows, Array]:
     eta = model.linear_predictor(given.X, given.offset)[:, 0]
     rows = read_rows(given if arrays.is_table(given.X) else replace(given, X=eta[:, None]), False)
     return rows, eta if rows.present is None else eta[rows.present]
+
+
+def with_known_target(model: Model, given: Observations) -> tuple[Any, Any, Any]:
+    """The target, predictions and weights. As in a fit, a table's rows with no target are left out."""
+    predicted, labelled = model.predict(given.X, given.offset), model.classes is not None
+    if not arrays.is_table(given.X):
+        return given.y, predicted, given.sample_weight
+    rows = read_rows(given, labelled)
+    kept = rows.original(np.arange(len(rows.y)))
+    if labelled:  # As lists, because a gap turns booleans into objects, which scikit-learn refuses.
+        return np.ravel(given.y)[kept].tolist(), predicted[kept].tolist(), rows.weights
+    return rows.y, predicted[kept], rows.weights
 
 
 def deviance_explained(model: Model, given: Observations) -> float:

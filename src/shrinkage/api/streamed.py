@@ -144,8 +144,7 @@ def fit_model(given: Observations, options: Options) -> Model:
         if isinstance(lam, str):
             cv = _validate(fit, prepared, options)
             at = cv.index_min if lam == "cv" else cv.index_1se
-            lam, mean, se = (float(values[at]) for values in (cv.lams, cv.mean, cv.se))
-            error = HeldOutError(cv.error_name, mean, se, cv.null_mean, cv.null_se, cv.n_folds)
+            lam, error = float(cv.lams[at]), HeldOutError.of(cv, at)
         point = _finish(fit.exact(float(lam)), prepared, options.tol)
     roles = found.reader.layout.roles
     model = Model(

@@ -40,13 +40,9 @@ class Columns:
 
     def _mask(self, option: str, keys: Any) -> Array:
         mask = np.zeros(len(self.names), bool)
-        keys = (
-            []
-            if keys is None
-            else [keys]
-            if np.ndim(keys) == 0 and not isinstance(keys, set | range)
-            else list(keys)
-        )
+        if np.ndim(keys) == 0 and not isinstance(keys, set | range):
+            keys = [] if keys is None else [keys]
+        keys = list(keys)
         if keys and all(isinstance(key, bool | np.bool_) for key in keys):
             if len(keys) != len(mask):
                 raise InputError(
@@ -54,11 +50,8 @@ class Columns:
                 )
             return np.array(keys)
         for key in keys:
-            if (
-                is_whole(key)
-                and 0 <= key < len(mask)
-                and not (self._features.encoding and str(key) in self.names)
-            ):
+            is_name = self._features.encoding and str(key) in self.names
+            if is_whole(key) and 0 <= key < len(mask) and not is_name:
                 mask[key] = True
             else:
                 mask[self._owner[self._features.named(key, option)]] = True

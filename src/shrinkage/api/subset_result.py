@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.jsonable import jsonable
+from shrinkage.text import printable
 
-_LINES_SHOWN = 15
+_LINES_SHOWN, _RUNNERS_UP = 15, 5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,25 +59,20 @@ class Selection:
 
     def to_dict(self) -> dict[str, Any]:
         """The result in types that JSON can hold."""
-        plain = {name: getattr(self, name) for name in ("method", "criterion", "family", "lam")}
-        return plain | {
-            "selected": list(self.selected),
-            "support": self.support.tolist(),
+        shares = self.frequencies
+        sizes = zip(self.subsets, self.scores, strict=True)
+        values = {name: getattr(self, name) for name in ("method", "criterion", "family", "lam", "selected")}
+        values |= {
+            "support": self.support,
             "classes": None if self.classes is None else [str(label) for label in self.classes],
-            "intercept": np.asarray(self.intercept).tolist(),
-            "coefficients": {name: values.tolist() for name, values in self._coefficients()},
-            "frequencies": None
-            if self.frequencies is None
-            else dict(zip(self.names, self.frequencies.tolist(), strict=True)),
+            "intercept": self.intercept,
+            "coefficients": dict(self._coefficients()),
+            "frequencies": None if shares is None else dict(zip(self.names, shares, strict=True)),
             "sizes": [
-                {
-                    "size": len(subset),
-                    "score": float(score) if np.isfinite(score) else None,
-                    "columns": list(self._named(subset)),
-                }
-                for subset, score in zip(self.subsets, self.scores, strict=True)
+                {"size": len(own), "score": score, "columns": self._named(own)} for own, score in sizes
             ],
         }
+        return jsonable(values)
 
     def _coefficients(self) -> list[tuple[str, Array]]:
         return [
@@ -84,39 +81,38 @@ class Selection:
         ]
 
     def __repr__(self) -> str:
-        kept, score = (
-            int(self.support.sum()),
-            "held-out error" if self.criterion == "cv" else self.criterion.upper(),
-        )
+        score = "held-out error" if self.criterion == "cv" else self.criterion.upper()
+        kept = f"{self.support.sum():,} of {len(self.names):,} columns"
+        evidence = self._by_size(score) if self.frequencies is None else self._by_frequency(self.frequencies)
         lines = [
-            f"{self.method.capitalize()} selection by {score} keeps {kept:,} of {len(self.names):,} columns."
+            f"{self.method.capitalize()} selection by {score} keeps {kept}.",
+            "",
+            *evidence,
+            "",
+            *self._refit(),
         ]
-        if self.frequencies is not None:
-            lines += ["", "picked in  column"]
-            order = np.argsort(-self.frequencies, kind="stable")[: kept + 5]
-            lines += [
-                f"{self.frequencies[j]:>8.0%}{' *'[int(self.support[j])]}  {self.names[j]}" for j in order
-            ]
-        else:
-            lines += ["", f"size  {score:>14}  change"]
-            first = max(0, min(kept - self.sizes[0] - _LINES_SHOWN // 2, len(self.sizes) - _LINES_SHOWN))
-            for k in range(first, min(first + _LINES_SHOWN, len(self.sizes))):
-                now, before = set(self.subsets[k]), set(self.subsets[k - 1] if k else ())
-                change = [f"+{name}" for name in self._named(sorted(now - before))]
-                change += [f"-{name}" for name in self._named(sorted(before - now))]
-                lines.append(
-                    " ".join([f"{len(now):>3}{' *'[len(now) == kept]}  {self.scores[k]:>14.6g} ", *change])
-                )
+        return "\n".join(map(printable, lines))
+
+    def _by_frequency(self, shares: Array) -> list[str]:
+        order = np.argsort(-shares, kind="stable")[: self.support.sum() + _RUNNERS_UP]
+        rows = (f"{shares[j]:>8.0%}{'*' if self.support[j] else ' '}  {self.names[j]}" for j in order)
+        return ["picked in  column", *rows]
+
+    def _by_size(self, score: str) -> list[str]:
+        """The sizes around the chosen one."""
+        kept, lines = int(self.support.sum()), [f"size  {score:>14}  change"]
+        first = max(0, min(kept - self.sizes[0] - _LINES_SHOWN // 2, len(self.sizes) - _LINES_SHOWN))
+        for k in range(first, min(first + _LINES_SHOWN, len(self.sizes))):
+            now, before = set(self.subsets[k]), set(self.subsets[k - 1] if k else ())
+            change = [f"+{name}" for name in self._named(sorted(now - before))]
+            change += [f"-{name}" for name in self._named(sorted(before - now))]
+            mark = "*" if len(now) == kept else " "
+            lines.append(" ".join([f"{len(now):>3}{mark}  {self.scores[k]:>14.6g} ", *change]))
+        return lines
+
+    def _refit(self) -> list[str]:
         terms = [("(intercept)", self.intercept), *self._coefficients()]
         width = max(len(name) for name, _ in terms)
-        how = (
-            f"with ridge at lam={self.lam:.3g}, as they separate the classes"
-            if self.lam
-            else "without a penalty"
-        )
-        lines += ["", f"Refitted {how}:"]
-        lines += [
-            f"{name:<{width}}" + "".join(f"{v:>13.6g}" for v in np.atleast_1d(values))
-            for name, values in terms
-        ]
-        return "\n".join(lines)
+        ridge = f"with ridge at lam={self.lam:.3g}, as they separate the classes"
+        rows = (f"{name:<{width}}" + "".join(f"{v:>13.6g}" for v in np.ravel(own)) for name, own in terms)
+        return [f"Refitted {ridge if self.lam else 'without a penalty'}:", *rows]

@@ -20,10 +20,8 @@ class SingleMoves:
         problem, self.chosen = mode.training.problem, mode.information.chosen
         used, self.loss = self.chosen[0], problem.loss
         self.columns = np.ascontiguousarray(problem.design.rows_in(slice(0, problem.design.shape[0])).T[used])
-        self.rates, self.weights = (
-            mode.count * mode.lam * problem.penalty.l1[used],
-            mode.count * self.loss.weights,
-        )
+        self.rates = mode.count * mode.lam * problem.penalty.l1[used]
+        self.weights = mode.count * self.loss.weights
         eta = (mode.theta[:, used] @ self.columns)[None]
         curvature = mode.count * self.loss.evaluate(eta).curvature.diagonal[0] @ self.columns.T**2
         self.widths = 1 / np.sqrt(curvature + self.rates**2 / 2)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage.plot import along_path, beliefs, constraint, curves, fits, held_out, survival
+from shrinkage.plot import along_path, beliefs, constraint, curves, fits, held_out, iterations, survival
 from shrinkage.plot.axes import draw, side_by_side
 from shrinkage.plot.evidence import Evidence, model_of
 
@@ -172,9 +172,9 @@ def learning_curve(diagnosis: Any, ax: "Axes | None" = None) -> "Axes":
 
 def cost_history(fitted: Any, ax: "Axes | None" = None) -> "Axes":
     """A solver's cost by iteration. For a list of fits to one problem, its excess over the least."""
-    return draw(curves.cost_history(fitted if isinstance(fitted, list | tuple) else [fitted]), ax)
+    return draw(iterations.cost_history(fitted if isinstance(fitted, list | tuple) else [fitted]), ax)
 
 
 def robustness(result: Any, ax: "Axes | None" = None) -> "Axes":
     """From the result of `sh.robustness`: how far coefficients and predictions move, against `lam`."""
-    return draw(curves.robustness(result), ax)
+    return draw(along_path.robustness(result), ax)

@@ -1,12 +1,28 @@
 """The pictures with `lam` across them. It falls to the right, so the model grows in reading order."""
 
+from typing import Any
+
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.plot.chart import BLUE, FAINT, GREY, INK, ORANGE, PALETTE, Axis, Band, Chart, Line, Mark, Rule
+from shrinkage.plot.chart import (
+    BLUE,
+    FAINT,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PALETTE,
+    Axis,
+    Band,
+    Chart,
+    Line,
+    Mark,
+    Rule,
+)
 from shrinkage.plot.evidence import LABEL_LENGTH, Evidence, compares_with_training
-from shrinkage.plot.terms import RATIOS, Terms, largest_first, ratios
+from shrinkage.plot.terms import RATIOS, Ranking, largest_first, ratios
 from shrinkage.results import Path
 from shrinkage.text import counted, number
 
@@ -96,9 +112,34 @@ def ratio_path(evidence: Evidence) -> Chart:
     return Chart(f"{ratio.capitalize()}s", caption, x, y, _lines(evidence, chosen, values, 1.0))
 
 
-def _terms(evidence: Evidence) -> Terms:
+def robustness(result: Any) -> Chart:
+    if not hasattr(result, "coef_shift"):
+        raise InputError(
+            f"This picture needs the result of sh.robustness(model, X, y), not a {type(result).__name__}."
+        )
+    shown = result.lams > 0
+    if len(lams := result.lams[shown]) < 2:
+        raise InputError("This picture needs at least two positive values of lam. Leave lams out.")
+    series = {
+        "shift in the coefficients": (result.coef_shift, ORANGE),
+        "shift in a prediction": (result.prediction_shift, BLUE),
+        "size of the coefficients": (result.coef_norm, GREEN),
+    }
+    marks: list[Mark] = [
+        Line(lams, values[shown], colour, label) for label, (values, colour) in series.items()
+    ]
+    if result.lam > 0:
+        label = f"lam = {number(result.lam, 3)}, condition number {number(result.condition[result.index], 3)}"
+        marks.append(Rule("x", result.lam, INK, label, dashed=False))
+    y = Axis.around("root mean square, standardised", *(values[shown] for values, _ in series.values()), 0.0)
+    how = "resampled rows" if result.perturb == "rows" else "noisy features"
+    caption = "Coefficients that move by as much as their size say nothing about their features."
+    return Chart(f"Refits on {how}", caption, Axis(LAM_LABEL, (lams[0], lams[-1]), log=True), y, tuple(marks))
+
+
+def _terms(evidence: Evidence) -> Ranking:
     path = evidence.path
-    return Terms(path.feature_names, path.sds, evidence.labels, path.intercepts[0].size)
+    return Ranking(path.feature_names, path.sds, evidence.labels, path.intercepts[0].size)
 
 
 def _leading_terms(evidence: Evidence) -> tuple[Array, str]:

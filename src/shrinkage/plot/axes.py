@@ -54,9 +54,8 @@ def side_by_side(count: int, given: Any) -> Any:
     if given is None:
         from matplotlib import pyplot
 
-        return pyplot.subplots(1, count, figsize=(3.6 * count, 3.4), layout="constrained", squeeze=False)[1][
-            0
-        ]
+        _, grid = pyplot.subplots(1, count, figsize=(3.6 * count, 3.4), layout="constrained", squeeze=False)
+        return grid[0]
     if np.size(given) != count:
         raise InputError(f"ax has {np.size(given)} axes for {count} models. Give one for each, or None.")
     return given

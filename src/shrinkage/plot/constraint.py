@@ -45,13 +45,9 @@ def constraint(fitted: Any, X: Any, y: Any, sample_weight: Any, ax: "Axes | None
     weights, target = weights / weights.sum(), np.log(scene.y) if model.log_target else scene.y
     scales = np.where(model.sds > 0, model.sds, 1.0) if model.standardize else np.ones(2)
     Z = (scene.X - model.fit_intercept * (weights @ scene.X)) / scales
-    loss, free = (_log_loss if model.classes is not None else _squared_loss)(
-        Z, target, weights, model.fit_intercept
-    )
-    beta, mixed = (
-        model.coef[0] * scales,
-        model.classes is None and model.standardize and 0 < model.l1_ratio < 1,
-    )
+    surface = _squared_loss if model.classes is None else _log_loss
+    (loss, free), beta = surface(Z, target, weights, model.fit_intercept), model.coef[0] * scales
+    mixed = model.classes is None and model.standardize and 0 < model.l1_ratio < 1
     s_y = np.sqrt(np.cov(target, aweights=weights, ddof=0)) if mixed else 1.0
     edge = _edge(beta, model.l1_ratio, (1 - model.l1_ratio) / (2 * s_y))
 

@@ -77,10 +77,8 @@ def events_by_risk(evidence: Evidence) -> Chart:
         "Each point is a tenth of the rows, in order of hazard. A rising line means that riskier rows had "
         "more events. It does not allow for how long each row was followed."
     )
-    x, y = (
-        Axis.around("predicted relative hazard", risk, log=True),
-        Axis.around("share with an event", share, 0.0),
-    )
+    x = Axis.around("predicted relative hazard", risk, log=True)
+    y = Axis.around("share with an event", share, 0.0)
     return Chart("Events by held-out risk", caption, x, y, (*marks, Points(risk, share)))
 
 
@@ -179,10 +177,8 @@ def _classes(evidence: Evidence) -> tuple[list[_OneClass], str]:
         columns, note = {1: predicted}, ""
     else:
         commonest = np.sort(np.argsort(-totals, kind="stable")[: min(len(PALETTE), np.count_nonzero(totals))])
-        columns, note = (
-            {k: predicted[:, k] for k in commonest.tolist()},
-            " Each class is set against the rest.",
-        )
+        columns = {k: predicted[:, k] for k in commonest.tolist()}
+        note = " Each class is set against the rest."
         if len(columns) < len(labels):
             note += f" The commonest {len(columns)} of {len(labels):,} are drawn."
     return [

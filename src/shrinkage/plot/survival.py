@@ -13,8 +13,6 @@ _MOST_STEPS = 500  # About one for each pixel.
 
 
 def survival_curves(model: Any, X: Any, strata: Any, offset: Any, labels: Any) -> Chart:
-    if not model.baseline:
-        raise InputError(f"Survival curves need a Cox model, and this one is {model.family}.")
     times = np.unique(np.concatenate([[0.0], *(each.times for each in model.baseline)]))
     times = np.unique(np.r_[times[:: -(-len(times) // _MOST_STEPS)], times[-1]])
     curves = model.survival(X, times, strata, offset)

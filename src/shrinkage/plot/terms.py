@@ -21,7 +21,7 @@ RATIOS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class Ranking:
     """Term t is entry t of an (outputs, features) array of coefficients, read row by row.
 
     `labels` name the outputs: the classes, or the targets.

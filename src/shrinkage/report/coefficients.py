@@ -1,12 +1,13 @@
 """The table of coefficients, as the summary prints it and as the page shows it at each `lam`."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from shrinkage.api.model import Model
 from shrinkage.arrays import Array
-from shrinkage.plot.terms import RATIOS, Terms, ratios
+from shrinkage.plot.terms import RATIOS, Ranking, ratios
 from shrinkage.report.words import CLASSES_NAMED, labels, output_kind
 from shrinkage.text import NAME_LENGTH, counted, number, with_se
 
@@ -22,7 +23,7 @@ class Row:
 
 class CoefficientTable:
     def __init__(self, model: Model, limit: int) -> None:
-        self._terms = Terms(model.given_names, model.sds, labels(model), len(model.coef))
+        self._terms = Ranking(model.given_names, model.sds, labels(model), len(model.coef))
         self._limit, self._ratio = limit, RATIOS.get(model.family)
         first = "feature" if len(model.coef) == 1 else f"feature [{output_kind(model)}]"
         self._errors = model.standard_errors
@@ -36,15 +37,14 @@ class CoefficientTable:
         """The terms in use, the largest standardised size first."""
         terms = self._terms.largest(coef, self._limit)
         sizes = self._terms.standardised(coef, terms)
-        errors = [] if self._errors is None else [self._errors[:, 1:].ravel()[terms]]
-        columns = [
-            coef.ravel()[terms],
-            *errors,
-            sizes,
-            *([ratios(coef, terms)] if self._ratio else []),
-        ]
-        rows = zip(terms.tolist(), np.column_stack(columns).tolist(), sizes.tolist(), strict=True)
-        return [Row(term, tuple(map(_cell, row)), size) for term, row, size in rows]
+        columns = [list(map(number, coef.ravel()[terms].tolist()))]
+        if self._errors is not None:  # A coefficient that the data do not determine has none.
+            errors = self._errors[:, 1:].ravel()[terms].tolist()
+            columns.append(["none" if math.isnan(error) else number(error) for error in errors])
+        columns.append(list(map(number, sizes.tolist())))
+        if self._ratio:
+            columns.append(list(map(_ratio, ratios(coef, terms).tolist())))
+        return list(map(Row, terms.tolist(), zip(*columns, strict=True), sizes.tolist()))
 
     def rest(self, coef: Array) -> str:
         """What the rows leave unsaid; empty if nothing."""
@@ -58,6 +58,7 @@ class CoefficientTable:
         return ", ".join(cells[:CLASSES_NAMED]) + (", ..." if len(cells) > CLASSES_NAMED else "")
 
 
-def _cell(value: float) -> str:
-    """A coefficient that the data do not determine has no standard error."""
-    return "none" if np.isnan(value) else number(value)
+def _ratio(value: float) -> str:
+    """For a feature in small units, such as dollars, four digits would read as no effect."""
+    distance = abs(value - 1)
+    return number(value, 2 - math.floor(math.log10(distance)) if 1e-9 < distance < 0.01 else 4)

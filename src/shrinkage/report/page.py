@@ -1,5 +1,6 @@
 """The report: one HTML page that loads nothing from outside. Each section is a file in `templates/`."""
 
+import math
 from functools import cache
 from pathlib import Path
 
@@ -97,11 +98,15 @@ def _leaders(model: Model, slider: Slider) -> list[tuple[str, str]]:
     return [(slider.names[term], "raises" if model.coef.flat[term] > 0 else "lowers") for term, *_ in rows]
 
 
-def _typical_miss(model: Model) -> float | None:
-    """A squared error in the target's own units."""
+def _typical_miss(model: Model) -> str:
+    """A squared error in the target's own terms; empty for any other error."""
     error = model.nested_error or model.held_out_error
-    squared = error and error.name == FAMILIES["gaussian"].error_name and len(model.coef) == 1
-    return error.mean**0.5 if error and squared and model.classes is None else None
+    squared = error and error.name == FAMILIES["gaussian"].error_name
+    if not (error and squared and len(model.coef) == 1 and model.classes is None):
+        return ""
+    miss = error.mean**0.5
+    factor = f", a factor of {number(math.exp(min(miss, 700)), 3)} in the target" if model.log_target else ""
+    return f"{number(miss, 3)} (root mean square){factor}"
 
 
 def _columns(model: Model) -> list[tuple[str, str, str]]:

@@ -13,6 +13,8 @@ CLASSES_NAMED = 8
 _TARGETS_NAMED = 4
 # Errors that differ by under this share are about the same, as folds usually differ by more.
 _SMALL_GAP = 0.1
+# The best of a path's gains on pure noise is seldom this many of its own standard errors.
+_CLEAR_ERRORS = 3.5
 _RULES = {"cv": "for", "1se": "as the largest within one standard error of"}
 _KINDS = {
     "gaussian": "",
@@ -237,7 +239,8 @@ def verdict(model: Model) -> str:
     else:
         against = f"{percent(1 - error.mean / error.null_mean)} below that of"
     sentence = f"On held-out rows its {printable(error.name)} is {against} the {baseline(model)}"
-    if _gain(error) <= error.se:
+    paired = error.gain_se is not None and _gain(error) > _CLEAR_ERRORS * error.gain_se
+    if _gain(error) <= error.se and not paired:
         return f"{sentence}. That is within one standard error, so it may be chance."
     return f"{sentence}."
 

@@ -50,10 +50,8 @@ class Likelihood:
 
     def fit(self, groups: tuple[int, ...], start: Fit | None = None) -> Fit:
         threads.checkpoint()
-        start, columns = (
-            start or self.latest,
-            np.append(np.sort(self.candidates.with_forced(groups)), self.intercept),
-        )
+        start = start or self.latest
+        columns = np.append(np.sort(self.candidates.with_forced(groups)), self.intercept)
         block, at = self.problem.design.take(columns, np.float64), np.searchsorted(start.columns, columns)
         theta = start.theta[:, at] * (start.columns[at] == columns)
         found = self._evaluate(block, theta)

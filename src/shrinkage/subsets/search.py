@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
-from math import lgamma
+from math import lgamma, log
 
 import numpy as np
 
@@ -33,6 +33,8 @@ from shrinkage.subsets.likelihood import Likelihood
 # With more candidates than the first number, a growing search ends after the second number of
 # steps without a better AIC, or BIC if that decides. AIC favours larger fits than cross-validation.
 _ALWAYS_SEARCHED, _PATIENCE = 30, 12
+# The patience grows with the best size, as the criterion is flatter around a large one.
+_OVERSHOOT = 1.25
 # Entries of η scored at once.
 _TILE = 1 << 20
 # A level's share of the rows under this is the rounding of none.
@@ -68,28 +70,21 @@ class Search:
             return [searcher.fit(())]
         if self.method == "lasso":
             return map(searcher.fit, lasso_subsets(training, self.candidates))
-        return {"forward": searcher.forward, "backward": searcher.backward, "best": searcher.best}[
-            self.method
-        ]()
+        return getattr(searcher, self.method)()
 
     def sizes(self, name: str, most: int | None) -> Sizes:
         """Up to `most` groups; with None, as far as is worth it."""
         count, fits, values = len(self.candidates), [], []
         criterion = Criterion.of("aic" if name == "cv" else name, self.whole, rescale=name == "cv")
-        growing = most is None and self.method in ("forward", "lasso")
-        for k, fit in enumerate(
-            islice(self._fits(criterion, self.whole), None if most is None else most + 1)
-        ):
-            if growing and k and count > _ALWAYS_SEARCHED and fit.df > criterion.room / 2:
+        may_stop = most is None and self.method in ("forward", "lasso") and count > _ALWAYS_SEARCHED
+        found = islice(self._fits(criterion, self.whole), None if most is None else most + 1)
+        for k, fit in enumerate(found):
+            if may_stop and k and fit.df > criterion.room / 2:
                 break
-            subsets = (
-                lgamma(count + 1) - lgamma(k + 1) - lgamma(count - k + 1)
-                if 2 * k < count
-                else count * np.log(2)
-            )
             fits.append(fit)
-            values.append(criterion.value(fit.loss, fit.df, len(fit.theta)) + 2 * subsets * criterion.crowded)
-            if growing and count > _ALWAYS_SEARCHED and k >= np.argmin(values) * 1.25 + _PATIENCE:
+            for_search = 2 * _log_subsets(count, k) * criterion.crowded
+            values.append(criterion.value(fit.loss, fit.df, len(fit.theta)) + for_search)
+            if may_stop and k >= np.argmin(values) * _OVERSHOOT + _PATIENCE:
                 break
         unit = self.data.family.error_scale * self.whole.scaling.y_scale**2
         training_error = unit * np.array([fit.loss for fit in fits])
@@ -153,3 +148,10 @@ class Search:
 
         picked = [g for groups in threads.each(first, halves, self._work) for g in groups]
         return np.bincount(np.array(picked, np.intp), minlength=len(self.candidates)) / len(halves)
+
+
+def _log_subsets(count: int, size: int) -> float:
+    """Past half the columns it is that of all subsets, so that a larger fit never pays less."""
+    if 2 * size >= count:
+        return count * log(2)
+    return lgamma(count + 1) - lgamma(size + 1) - lgamma(count - size + 1)
