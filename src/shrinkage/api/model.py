@@ -260,8 +260,10 @@ class Model:
 
 def _check_finite(X: DenseOrSparse) -> None:
     """The sum comes first, so that predicting from sound data does not load Numba."""
+    # A sparse matrix's own sum would sort and merge the caller's entries in place.
+    entries = X if isinstance(X, np.ndarray) else (X if X.format == "csc" else X.tocsr()).data
     with np.errstate(all="ignore"):
-        if not np.isfinite(X.sum(dtype=np.float64)):
+        if not np.isfinite(entries.sum(dtype=np.float64)):
             arrays.as_matrix(X).check_finite()
 
 
