@@ -138,3 +138,11 @@ def test_a_cox_fold_is_judged_by_what_its_rows_add_to_the_partial_likelihood(tie
             len(X) * whole.value(coef, 0, 0) - len(train) * part.value(coef, 0, 0) for coef in path.coefs
         ]
         np.testing.assert_allclose(errors, 2 * np.array(added) / len(test), rtol=1e-5)
+
+
+def test_leave_one_out_does_not_flatter_a_lasso_that_nearly_fits_every_row():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(60, 200))
+    y = Z[:, :3].sum(1) + rng.normal(size=60)
+    quick, exact = (sh.cv_path(Z, y, cv=cv) for cv in ("loo", 60))
+    assert (quick.lam_min, quick.mean.min()) == pytest.approx((exact.lam_min, exact.mean.min()))

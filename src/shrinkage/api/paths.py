@@ -28,6 +28,9 @@ from shrinkage.selection.cross_validation import Plan, Validated, cross_validate
 # A deviance is a difference of large terms. Under this share of the null's it is rounding, even negative,
 # and must not choose lam.
 _LEAST_DEVIANCE = 1e-10
+# Approximate leave-one-out holds the features in use fixed. Past this many for each row, its error was seen
+# to fall below the noise itself, so each row is left out in earnest.
+_CROWDED = 1 / 3
 
 
 def fit_path(
@@ -231,11 +234,15 @@ def validate_degrees(prepared: Prepared, options: Options) -> tuple[Prepared, Va
             return choose_degree(own, options, lambda at: cross_validate(at.data, folds, plan))
         return own, cross_validate(own.data, folds, plan)
 
-    prepared, validated = min(
-        map(at_ratio, options.l1_ratios), key=lambda tried: least_error(tried[1].result)
-    )
-    prepared = replace(prepared, data=replace(prepared.data, blends=(validated.result.path.blend,)))
-    result = validated.result
+    best, validated = min(map(at_ratio, options.l1_ratios), key=lambda tried: least_error(tried[1].result))
+    result, n = validated.result, len(prepared.data.everything.rows)
+    if (
+        folds is None
+        and best.data.l1_ratio
+        and result.path.coef(result.index_min).any(0).sum() > _CROWDED * n
+    ):
+        return validate_degrees(prepared, replace(options, cv=n))
+    prepared = replace(best, data=replace(best.data, blends=(result.path.blend,)))
     if prepared.data.family.non_negative and not scoring:
         result = replace(result, mean=np.maximum(result.mean, _LEAST_DEVIANCE * result.null_mean))
     path, held_out = finish(result.path, prepared, options.tol, result.fold_gaps), result.held_out
