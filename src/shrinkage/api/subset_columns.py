@@ -17,8 +17,7 @@ class Columns:
     def __init__(self, prepared: Prepared, penalty_factor: Any, force_in: Any, force_out: Any) -> None:
         data, encoding, p = prepared.data, prepared.encoding, prepared.data.n_features
         self.names = encoding.names if encoding else tuple(f"x{j}" for j in range(p))
-        self._features, count = prepared.features, len(self.names)
-        self._owner = np.repeat(np.arange(count), np.diff(encoding.starts) if encoding else 1)
+        self._features, self._owner = prepared.features, prepared.features.origins
         factors = prepared.features.values(penalty_factor, "penalty_factor", 1.0)
         inside, outside = self._mask("force_in", force_in), self._mask("force_out", force_out)
         if (inside & outside).any():
@@ -41,13 +40,9 @@ class Columns:
 
     def _mask(self, option: str, keys: Any) -> Array:
         mask = np.zeros(len(self.names), bool)
-        keys = (
-            []
-            if keys is None
-            else [keys]
-            if np.ndim(keys) == 0 and not isinstance(keys, set | range)
-            else list(keys)
-        )
+        if np.ndim(keys) == 0 and not isinstance(keys, set | range):
+            keys = [] if keys is None else [keys]
+        keys = list(keys)
         if keys and all(isinstance(key, bool | np.bool_) for key in keys):
             if len(keys) != len(mask):
                 raise InputError(
@@ -55,11 +50,8 @@ class Columns:
                 )
             return np.array(keys)
         for key in keys:
-            if (
-                is_whole(key)
-                and 0 <= key < len(mask)
-                and not (self._features.encoding and str(key) in self.names)
-            ):
+            is_name = self._features.encoding and str(key) in self.names
+            if is_whole(key) and 0 <= key < len(mask) and not is_name:
                 mask[key] = True
             else:
                 mask[self._owner[self._features.named(key, option)]] = True
