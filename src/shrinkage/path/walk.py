@@ -14,7 +14,8 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.kernels.lanes import WIDTH
-from shrinkage.path import screening
+from shrinkage.path import interpolant, screening
+from shrinkage.path.interpolant import Interpolant
 from shrinkage.path.position import Position
 from shrinkage.path.retries import ASTRAY, CAREFUL, QUICK, Retries
 from shrinkage.path.stretch import Stretch
@@ -34,6 +35,7 @@ _STRIDE, _ROUGH = 2.5, 3e-2
 _FEW_COLUMNS = 40
 # Entries of η and of the gradient that one certificate can keep in the cache.
 _CACHED = 150_000
+OFF=False;GG=5
 
 
 def goal_for(penalty: Penalty, tol: float) -> float:
@@ -55,6 +57,7 @@ class Walk:
         self.columns = np.zeros(0, np.intp)
         self.block: Block | None = None
         self.follower: Follower | None = None
+        self.interpolant: Interpolant | None = None
 
     def run(self, lams: Array, tol: float) -> Iterator[Stretch]:
         """Solutions for decreasing `lams`, each with a gap within `tol` if possible; exact ones for 0."""
@@ -74,16 +77,15 @@ class Walk:
             goal = goal_for(self.penalty, tol) if lams[done] else 0.0
             window = lams[done : done + (retries.width if goal and retries.effort < CAREFUL else 1)]
             window = window[self.penalty.runs(window)[0]]
-            if stuck is None:
-                self._approach(window[0])
-            elif window[0] >= position.trail.lams[-1]:
+            if stuck is None or retries.effort > QUICK:
+                self._approach(window[0], retries.effort > QUICK)
+            if stuck is not None and window[0] >= position.trail.lams[-1]:
                 window = window[window >= position.trail.lams[-1]]
             if self.screened:
                 window = self._neighbours(window)
-            if self.screened and window[-1] > 0:
-                chosen = screening.choose(self.problem, position, window[-1], missed, stuck)
-            else:
-                chosen = np.ones(position.null_gradient.shape, bool)
+            elif not whole and window[0] < position.trail.lams[-1]:
+                self._interpolate(lams[done:], goal)
+            chosen = self._choose(window[-1], missed, stuck)
             solved, proof = self._solve(window, chosen, goal, retries.effort)
 
             passed = int(np.append(proof.gaps <= goal, False).argmin()) if goal else 0
@@ -105,24 +107,45 @@ class Walk:
         violations = self.penalty.entry(self.position.gradients[-1][1]) > lams[-1]
         return bool(violations.mean() > 0.25)
 
+    def _choose(self, lam: float, missed: Array | float = 0.0, kept: Array | None = None) -> Array:
+        if self.screened and lam > 0:
+            return screening.choose(self.problem, self.position, lam, missed, kept)
+        return np.ones(self.position.null_gradient.shape, bool)
+
     def _neighbours(self, lams: Array) -> Array:
         lams = lams[: self.width]
         return lams[lams * _SPAN >= lams[0]]
 
-    def _approach(self, lam: float) -> None:
-        """Rough solutions on the way down to a distant value, while too many columns look like entering."""
+    def _approach(self, lam: float, failed: bool) -> None:
+        """Rough solutions on the way to a distant value, if a leap `failed` or has too many columns enter."""
         position, stride = self.position, _STRIDE
-        while self.screened and position.gradients[-1][0] >= 1.3 * stride * lam > 0:
-            if not screening.crowded(self.problem, position, lam):
+        while (last := position.gradients[-1][0]) >= 1.3 * stride * lam > 0:
+            if not (failed or (self.screened and screening.crowded(self.problem, position, lam))):
                 return
-            stone = position.gradients[-1][0] / stride
-            chosen = screening.choose(self.problem, position, stone)
-            solved, proof = self._solve(np.array([stone]), chosen, _ROUGH, QUICK)
+            # Ridge's null model is at no finite lam, and hardly changes above the curvature's size.
+            stone = max(min(last, 30 * self.penalty.typical_lam) / stride, 1.3 * lam)
+            goal = _ROUGH * (position.trail.losses[-1] if failed else 1)
+            solved, proof = self._solve(np.array([stone]), self._choose(stone), goal, QUICK)
             if not proof.losses[0] <= position.trail.losses[-1] + ASTRAY:
                 return
             position.advance(solved, proof, 1, stone)
             # Where nothing much was missed, the support has settled.
-            stride = stride * _STRIDE if proof.gaps[0] < _ROUGH / 10 else _STRIDE
+            stride = stride * _STRIDE if proof.gaps[0] < _ROUGH / 10 and not failed else _STRIDE
+
+    def _interpolate(self, lams: Array, goal: float) -> None:
+        """Has an interpolant ready for the first of these values, if it would spare enough windows."""
+        if self.interpolant and self.interpolant.bottom <= lams[0]:
+            return
+        self.interpolant, lams = None, lams[lams * interpolant.SPAN > lams[0]]
+        if not (self.penalty.smooth and self.patient and goal and self.width == WIDTH and lams[0] > lams[-1]) or OFF:
+            return
+        if len(lams) > len(self._neighbours(lams)) * 1.5 and len(self.penalty.runs(lams)) == 1:
+            self.columns, chosen = np.arange(self.problem.design.shape[1]), self._choose(0.0)
+            goal /= GG
+            dtype = np.float64 if self._double(lams, goal) else np.float32
+            self.interpolant = Interpolant(
+                lams[0], lams[-1], lambda nodes: self._together(nodes, chosen, dtype, goal, QUICK)
+            )
 
     def _double(self, window: Array, goal: float) -> bool:
         """Whether float32 passes would be too coarse, or, for dense least squares, not needed."""
@@ -138,7 +161,9 @@ class Walk:
         columns, theta = np.flatnonzero(chosen.any(0)), np.zeros(0)
         if not np.array_equal(columns, self.columns):
             self.columns, self.block, self.follower = columns, None, None
-        if self.may_follow and effort == QUICK and not self._double(window[:1], goal):
+        if self.interpolant and window[0] < self.position.trail.lams[-1] and effort == QUICK:
+            theta = self.interpolant.at(window)
+        elif self.may_follow and effort == QUICK and not self._double(window[:1], goal):
             theta = self._follow(window[window >= self.penalty.float32_limit], goal)
         if not len(theta):
             self.follower, window = None, self._neighbours(window)

@@ -66,9 +66,14 @@ class Penalty:
         return [slice(i, i + 1) for i in range(len(lams))]
 
     @cached_property
+    def typical_lam(self) -> float:
+        """Where the penalty is about as strong as the loss."""
+        return self.unit / max(float((self.l1 + self.l2).sum()) / len(self.l1), 1e-300)
+
+    @property
     def float32_limit(self) -> float:
         """The `lam` below which float32 rounding in a gradient is not small beside the penalty."""
-        return 3e-6 * self.unit / max(float(np.mean(self.l1 + self.l2)), 1e-300)
+        return 3e-6 * self.typical_lam
 
     def value(self, theta: Array, lams: Array) -> Array:
         total: Array | float = 0.0
