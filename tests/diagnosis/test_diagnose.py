@@ -200,6 +200,18 @@ def test_groups_keep_a_model_from_being_tested_on_copies_of_its_rows():
     assert sh.diagnose(sh.Ridge(1e-5), X, y).held_out_error < 0.5
 
 
+def test_copies_within_a_group_do_not_make_a_gain_look_surer():
+    (X, y), ids = linear(40, 10, noise=2), np.arange(40)
+
+    def remedy(copies):
+        groups = ids.repeat(copies)
+        folds = [(np.flatnonzero(groups % 5 != k), np.flatnonzero(groups % 5 == k)) for k in range(5)]
+        found = sh.diagnose(sh.Ridge(1e-4, cv=folds), X[groups], y[groups], groups=groups)
+        return next(remedy for remedy in found.remedies if remedy.action == "raise lam")
+
+    assert remedy(9).se == pytest.approx(remedy(1).se, rel=1e-3)
+
+
 @pytest.mark.parametrize(
     "model",
     [

@@ -14,7 +14,7 @@ from shrinkage.api.limits import BASIC, require_plain
 from shrinkage.api.model import Model
 from shrinkage.api.options import HELD_OUT_RULES, Options
 from shrinkage.api.rows import Observations
-from shrinkage.api.splits import make_folds
+from shrinkage.api.splits import group_codes, make_folds
 from shrinkage.arrays import Array
 from shrinkage.diagnosis import account
 from shrinkage.diagnosis.case import Case
@@ -110,6 +110,7 @@ def diagnose_with(given: Observations, options: Options, model: Model | None = N
             at_degree=lambda other: at_degree(other).data,
             name_of=lambda term: _name(at_degree(1), term),
             origins=_origins(at_degree(1)),
+            groups=None if given.groups is None else group_codes(prepared),
             exchangeable=isinstance(cv, Integral) and given.groups is None,
             draws=Draws(prepared.data, options.generator()),
         )

@@ -236,11 +236,8 @@ def validate_degrees(prepared: Prepared, options: Options) -> tuple[Prepared, Va
 
     best, validated = min(map(at_ratio, options.l1_ratios), key=lambda tried: least_error(tried[1].result))
     result, n = validated.result, len(prepared.data.everything.rows)
-    if (
-        folds is None
-        and best.data.l1_ratio
-        and result.path.coef(result.index_min).any(0).sum() > _CROWDED * n
-    ):
+    used = result.path.coef(result.index_min).any(0).sum()
+    if folds is None and best.data.l1_ratio and used > _CROWDED * n:
         return validate_degrees(prepared, replace(options, cv=n))
     prepared = replace(best, data=replace(best.data, blends=(result.path.blend,)))
     if prepared.data.family.non_negative and not scoring:

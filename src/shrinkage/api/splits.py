@@ -39,7 +39,7 @@ def make_folds(prepared: Prepared, options: Options, approximate: bool = False) 
         if given.groups is None:
             return folds.random_folds(rows, int(cv), options.generator(), _kinds(prepared))
         return folds.grouped_folds(
-            rows, int(cv), options.generator(), _kinds(prepared), _group_codes(prepared)
+            rows, int(cv), options.generator(), _kinds(prepared), group_codes(prepared)
         )
 
     if hasattr(cv, "split"):
@@ -62,7 +62,7 @@ def _kinds(prepared: Prepared) -> Array | None:
     return kinds if np.count_nonzero(kinds[data.everything.rows] == 0) > 1 else None
 
 
-def _group_codes(prepared: Prepared) -> Array:
+def group_codes(prepared: Prepared) -> Array:
     present = prepared.rows.present
     present = np.ones(len(prepared.data.weights), bool) if present is None else present
     return label_codes(prepared.given.X, prepared.given.groups, "groups", present)[1]

@@ -19,6 +19,7 @@ class Case:
         at_degree: The same data with the terms of another degree.
         name_of: The name of a product of the columns at degree 1.
         origins: For each of those columns, the table's column that it was made from; −1 for a term.
+        groups: A code for each row, if rows come in groups.
         exchangeable: Whether any row may test a fit on any others, which groups and time rule out.
     """
 
@@ -30,5 +31,6 @@ class Case:
     at_degree: Callable[[int], Data]
     name_of: Callable[[tuple[int, ...]], str]
     origins: Array
+    groups: Array | None
     exchangeable: bool
     draws: Draws

@@ -3,12 +3,14 @@
 gain = 1 − Σ w·new / Σ w·old,   se² = Σ w²·(new − (1 − gain)·old)² / (Σ w·old)².
 
 This is the standard error of a ratio. Unlike that of a difference, it stays small when a wild model's
-error is all in one row, so that gross overfitting is never put down to chance.
+error is all in one row, so that gross overfitting is never put down to chance. The rows of a group are
+summed before the square, since they err together.
 """
 
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.diagnosis.case import Case
 from shrinkage.problem.data import Data
 
 # Probabilities are kept this far from 0 and 1, which is as near as float64 comes to 1.
@@ -27,10 +29,12 @@ def to_eta(data: Data, means: Array) -> Array:
     return data.family.link(means)
 
 
-def gain(old: Array, new: Array, weights: Array) -> tuple[float, float]:
+def gain(case: Case, rows: Array, old: Array, new: Array) -> tuple[float, float]:
     """With its standard error."""
-    weights = weights / weights.sum()
+    weights = case.data.weights[rows] / case.data.weights[rows].sum()
     if not (before := old @ weights) > 0:
         return 0.0, 0.0
     ratio = new @ weights / before
-    return float(1 - ratio), float(np.linalg.norm(weights * ((new - ratio * old) / before)))
+    parts = weights * ((new - ratio * old) / before)
+    parts = parts if case.groups is None else np.bincount(case.groups[rows], parts)
+    return float(1 - ratio), float(np.linalg.norm(parts))

@@ -174,10 +174,10 @@ def _try(
             found.append(variant.found)
         else:
             new.append(np.broadcast_to(old[-1], (_LAMS, len(test))))
-        weights, along = data.weights[np.concatenate(tested)], np.hstack(new)
-        share, se = gain(np.concatenate(old), along[(along @ weights).argmin()], weights)
-        settled = len(weights) >= _FEWEST_TESTED and abs(share - clear) > _SETTLED * se
-        if settled or len(weights) >= _ENOUGH_TESTED or (len(tested) >= _FIRST_LOOK and not found):
+        rows, along = np.concatenate(tested), np.hstack(new)
+        share, se = gain(case, rows, np.concatenate(old), along[(along @ data.weights[rows]).argmin()])
+        settled = len(rows) >= _FEWEST_TESTED and abs(share - clear) > _SETTLED * se
+        if settled or len(rows) >= _ENOUGH_TESTED or (len(tested) >= _FIRST_LOOK and not found):
             break
     return (share, se, found) if found else None
 

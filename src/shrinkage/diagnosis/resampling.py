@@ -53,7 +53,7 @@ def learning_curve(case: Case, validation: Validation) -> tuple[Curve, Remedy | 
         typical = np.average(at_full[met], weights=weights)
         scale = curve.held_out[own] / typical if typical > 0 else 1.0
         points.append((count, np.mean(training), *_mean_and_se(scale * each, weights)))
-        remedy = Remedy("more rows", *gain(each, at_full[met], weights))
+        remedy = Remedy("more rows", *gain(case, pool[met], each, at_full[met]))
     points.append((full, curve.training[own], curve.held_out[own], curve.se[own]))
     return Curve(*np.array(points).T), remedy
 

@@ -74,10 +74,10 @@ def _better_lam(case: Case, validation: Validation) -> Remedy | None:
     own, best = validation.own, validation.best
     if own == best:
         return None
-    errors, weights = np.hstack(validation.errors), case.data.weights[np.concatenate(validation.tested)]
+    errors, rows = np.hstack(validation.errors), np.concatenate(validation.tested)
     least, ours = validation.curve.held_out[[best, own]]
     # The gain is the curve's, from every row; the errors are kept for a sample of them.
-    share, se = float(1 - least / ours) if ours else 0.0, gain(errors[own], errors[best], weights)[1]
+    share, se = float(1 - least / ours) if ours else 0.0, gain(case, rows, errors[own], errors[best])[1]
     return Remedy("raise lam" if best < own else "lower lam", share, se, lam=float(validation.curve.x[best]))
 
 
