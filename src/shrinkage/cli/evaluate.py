@@ -7,6 +7,7 @@ from typer import Option
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
 from shrinkage.errors import InputError
+from shrinkage.text import printable
 
 
 def evaluate(
@@ -46,7 +47,7 @@ def evaluate(
         terminal.show_json(scores)
     else:
         each = scores.pop("targets", {})
-        blocks = [f"{terminal.harmless(name)}:\n{_lines(own, '  ')}" for name, own in each.items()]
+        blocks = [f"{printable(name)}:\n{_lines(own, '  ')}" for name, own in each.items()]
         terminal.show("\n\n".join([_lines(scores), *blocks]))
 
 

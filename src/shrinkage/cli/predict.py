@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from shrinkage.cli import arguments as shared
-from shrinkage.cli import outputs, terminal
+from shrinkage.cli import outputs
 from shrinkage.errors import InputError
 from shrinkage.storage.atomic import write_text
+from shrinkage.text import printable
 
 if TYPE_CHECKING:
     from shrinkage.api.model import Model
@@ -86,7 +87,7 @@ def _csv(model: "Model", eta: "Array", for_terminal: bool, **more: "Array") -> s
 
     columns: dict[str, Any]
     if model.classes is None and len(model.coef) > 1:
-        names = [terminal.harmless(name) if for_terminal else name for name in labels(model)]
+        names = [printable(name) if for_terminal else name for name in labels(model)]
         columns = dict(
             zip((f"prediction_{name}" for name in names), model.to_predictions(eta).T, strict=True)
         )
@@ -96,7 +97,7 @@ def _csv(model: "Model", eta: "Array", for_terminal: bool, **more: "Array") -> s
         names = [
             str(label).lower() if isinstance(label, bool) else str(label) for label in model.classes.tolist()
         ]
-        names = [terminal.harmless(name) for name in names] if for_terminal else names
+        names = [printable(name) for name in names] if for_terminal else names
         cells = pl.Series([f"'{name}" if _FORMULA.match(name) else name for name in names])
         columns = {"prediction": cells.gather(likeliest(eta))}
         columns |= zip((f"probability_{name}" for name in names), model.to_probabilities(eta).T, strict=True)

@@ -70,4 +70,4 @@ def select(
     if json:
         terminal.show_json(selection.to_dict())
     else:
-        terminal.show("\n".join(map(terminal.harmless, str(selection).split("\n"))))
+        terminal.show(str(selection))

@@ -7,14 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-
-def harmless(text: str) -> str:
-    """With control characters spelled out, so that a name cannot move the cursor or break a line."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+from shrinkage.text import printable
 
 
 def tell(message: str) -> None:
-    print(harmless(message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def show(text: str) -> None:
