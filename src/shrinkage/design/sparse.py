@@ -119,9 +119,8 @@ class SparseMatrix(Matrix):
     def design(self, rows: Array, centre: Array, scale: Array) -> Design:
         centre = centre - np.append(self.offset, 0)
         if 2 * len(rows) < self.shape[0]:  # Products would spend most of their time on the other rows.
-            few = SparseMatrix(self.by_rows[rows], self.offset)
-            return SparseDesign(few.by_columns, len(rows), np.arange(len(rows)), centre, scale)
-        return SparseDesign(self.by_columns, self.shape[0], rows, centre, scale)
+            return SparseDesign(SparseMatrix(self.by_rows[rows], self.offset), np.arange(len(rows)), centre, scale)
+        return SparseDesign(self, rows, centre, scale)
 
     def columns(self, columns: Array) -> Matrix:
         return SparseMatrix(self.X[:, columns], self.offset[columns])
@@ -144,8 +143,11 @@ class SparseMatrix(Matrix):
 class SparseBlock(Block):
     """The columns are stored scaled; `centre` is still to be subtracted."""
 
-    def __init__(self, arrays: tuple[Array, Array, Array], n: int, centre: Array) -> None:
-        self.arrays, self.dtype = arrays, arrays[2].dtype
+    def __init__(
+        self, arrays: tuple[Array, Array, Array], n: int, centre: Array, stored_by_rows: bool = False
+    ) -> None:
+        """Stored by rows, it gives only products with several problems."""
+        self.arrays, self.dtype, self.stored_by_rows = arrays, arrays[2].dtype, stored_by_rows
         self.centre = centre.astype(self.dtype)
         self.shape, self.entries = (n, len(centre)), len(arrays[2])
 
@@ -157,11 +159,9 @@ class SparseBlock(Block):
         if len(left) == 1:
             X = self._by_columns
             return ((X.T if transposed else X) @ left[0].astype(self.dtype, copy=False))[None]
-        left, out = (
-            packing.pack(left, self.dtype),
-            packing.zeros(len(left), self.shape[transposed], self.dtype),
-        )
-        run = partial(kernels.product(transposed, self.dtype), *self.arrays, left, out)
+        left, out = packing.pack(left, self.dtype), packing.zeros(len(left), self.shape[transposed], self.dtype)
+        kernel = kernels.product(transposed != self.stored_by_rows, self.dtype)
+        run = partial(kernel, *self.arrays, left, out)
         threads.each(run, range(0, len(left), WIDTH), 10 * self.entries * len(left))
         return out
 
@@ -211,29 +211,50 @@ class SparseBlock(Block):
 
 
 class SparseDesign(Design):
-    def __init__(self, arrays: tuple, n: int, rows: Array, centre: Array, scale: Array) -> None:
-        self.arrays, self.rows, self.centre, self.scale = arrays, rows, centre, scale
-        self.shape = len(rows), len(centre)
-        self.unscaled = SparseBlock(arrays, n, centre)
-        self.new_row = np.full(n, -1, np.int32)
-        self.new_row[rows] = np.arange(len(rows))
+    def __init__(self, matrix: SparseMatrix, rows: Array, centre: Array, scale: Array) -> None:
+        self.matrix, self.rows, self.centre, self.scale = matrix, rows, centre, scale
+        self.shape, self.all_rows = (len(rows), len(centre)), len(rows) == matrix.shape[0]
+        # A product jumps about in the side that is not compressed, which had better be the shorter.
+        # Held-out rows come compressed by rows, and are read too seldom to be converted.
+        self.along_rows = len(rows) > len(centre) or "by_columns" not in vars(matrix)
+
+    @cached_property
+    def _all_rows(self) -> SparseBlock:
+        return SparseBlock(self.matrix.by_columns, self.matrix.shape[0], self.centre)
+
+    @cached_property
+    def _own_rows(self) -> SparseBlock:
+        X = self.matrix.by_rows if self.all_rows else self.matrix.by_rows[self.rows]
+        return SparseBlock(_arrays(X), len(self.rows), self.centre, stored_by_rows=True)
+
+    @cached_property
+    def _new_row(self) -> Array:
+        new_row = np.full(self.matrix.shape[0], -1, np.int32)
+        new_row[self.rows] = np.arange(len(self.rows))
+        return new_row
 
     def dot(self, B: Array, columns: Array) -> Array:
-        if len(columns) < self.shape[1]:
+        flat, m = B.reshape(-1, len(columns)), self.shape[1]
+        along_rows = self.along_rows and len(flat) > 1
+        if len(columns) < m and not (along_rows and len(flat) * m < 20 * self.matrix.entries):
             return self.take(columns, np.float64).dot(B)
-        eta = self.unscaled.dot((B * self.scale).reshape(-1, self.shape[1]))
-        return by_output(eta if len(self.rows) == len(self.new_row) else packing.take_rows(eta, self.rows), B)
+        raw = np.zeros((len(flat), m))
+        raw[:, columns if len(columns) < m else _ALL] = flat * self.scale[columns]
+        eta = (self._own_rows if along_rows else self._all_rows).dot(raw)
+        return by_output(eta if along_rows or self.all_rows else packing.take_rows(eta, self.rows), B)
 
     def tdot(self, R: Array) -> Array:
         flat = R.reshape(-1, self.shape[0])
-        if len(self.rows) < len(self.new_row):
-            flat = packing.spread_rows(flat, self.rows, len(self.new_row))
-        return self.unscaled.tdot(flat, scale=self.scale).reshape(*R.shape[:-1], -1)
+        along_rows = self.along_rows and len(flat) > 1
+        if not (along_rows or self.all_rows):
+            flat = packing.spread_rows(flat, self.rows, self.matrix.shape[0])
+        block = self._own_rows if along_rows else self._all_rows
+        return block.tdot(flat, scale=self.scale).reshape(*R.shape[:-1], -1)
 
     def take(self, columns: Array, dtype: Any) -> SparseBlock:
         scale, most = self.scale[columns], self.entries(columns) + 1
         out = np.empty(len(columns) + 1, np.int64), np.empty(most, np.uint32), np.empty(most, dtype)
-        size = kernels.take(*self.arrays, columns, scale, self.new_row, out)
+        size = kernels.take(*self.matrix.by_columns, columns, scale, self._new_row, out)
         return SparseBlock(
             (out[0], out[1][:size], out[2][:size]), len(self.rows), self.centre[columns] * scale
         )
@@ -249,15 +270,16 @@ class SparseDesign(Design):
         return (np.append(starts[:-1], len(rows)), rows, values), np.append(block.centre[:-1], 0.0)
 
     def entries(self, columns: Array) -> int:
-        starts = self.arrays[0]
+        starts = self.matrix.by_columns[0]
         return int((starts[columns + 1] - starts[columns]).sum())
 
     def restricted(self, columns: Array) -> Design:
         block, n = self.take(columns, np.float64), len(self.rows)
-        return SparseDesign(block.arrays, n, np.arange(n), block.centre, np.ones(len(columns)))
+        matrix = SparseMatrix(block._by_columns[:, :-1], np.zeros(len(columns) - 1))
+        return SparseDesign(matrix, np.arange(n), block.centre, np.ones(len(columns)))
 
     def rows_in(self, run: slice) -> Array:
-        return self.unscaled.rows(self.rows[run]) * self.scale
+        return self._all_rows.rows(self.rows[run]) * self.scale
 
     def row_gram(self, weights: Array) -> Array:
         columns = np.flatnonzero(weights[:-1])

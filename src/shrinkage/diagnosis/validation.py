@@ -10,9 +10,10 @@ from shrinkage.diagnosis.findings import Curve
 from shrinkage.diagnosis.refit import TOL, training_errors
 from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
 from shrinkage.path.route import Route
+from shrinkage.path.stretch import join
 from shrinkage.problem.data import Data
 from shrinkage.selection.cross_validation import Plan, rows_to_keep
-from shrinkage.selection.curve import next_stage
+from shrinkage.selection.curve import Tried, next_stage
 from shrinkage.selection.folds import Fold
 from shrinkage.selection.judge import Stage
 from shrinkage.selection.k_fold import Folds
@@ -59,8 +60,9 @@ def validate(data: Data, folds: list[Fold], lam: float | None) -> Validation:
         stages.append(judge.stage(lams, tol))
         tried, losses, mean, se = _joined(stages)
         null_error, regular = judge.null_error()[0], (tried != lam) | np.isin(tried, grid)
-        unexplained, classes = losses[regular][-1], data.family.has_classes
-        lams = next_stage(grid, tried[regular], mean[regular], se[regular], null_error, unexplained, classes)
+        last = join(stages[-1].stretches)[-1:]
+        so_far = Tried(tried[regular], mean[regular], se[regular], null_error, last, len(data.everything.rows))
+        lams = next_stage(judge.whole, grid, so_far)
         lams, tol = lams[:_STAGE], TOL * np.clip(10 * mean.min() / (null_error or 1.0), 1e-8, 1)
     if pending is not None:
         stages.append(judge.stage(np.array([pending]), tol))

@@ -11,9 +11,15 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.kernels.lanes import WIDTH
 
-SPAN = np.exp(7.0)
+_SPAN = 7.0
 _POINTS = np.cos(np.linspace(0, np.pi, WIDTH))
 _TO_SERIES = np.linalg.inv(np.cos(np.outer(np.arccos(_POINTS), np.arange(WIDTH))))
+
+
+def first_piece(lams: Array) -> Array:
+    """The first of the fewest equal spans of these values that an interpolant can cover."""
+    depth = np.log(lams[0] / lams)
+    return lams[depth <= depth[-1] / max(np.ceil(depth[-1] / _SPAN), 1)]
 
 
 class Interpolant:

@@ -26,6 +26,8 @@ def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
     decomposing = side**3 * (0.02 + 0.12 * min(lams / 10, 1))
     passes = (100 if matrix.dense else 12) if ridge else (4 if matrix.dense else 20)
     walking = windows * (passes * one_pass + 5e5)
+    if ridge:  # An interpolant stands for about four windows.
+        walking = (1 + lams / 50) * (1.5 * passes * one_pass + 1e6) + 2 * windows * one_pass
     if ridge and p > 1.5 * n:
         by_rows = matrix.cross_products_cost() * n / p + decomposing + windows * 4 * one_pass
         return Route.ROW_SPACE if 40 * n * n <= data.memory_budget and by_rows < walking else Route.WALK

@@ -14,8 +14,8 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.kernels.lanes import WIDTH
-from shrinkage.path import interpolant, screening
-from shrinkage.path.interpolant import Interpolant
+from shrinkage.path import screening
+from shrinkage.path.interpolant import Interpolant, first_piece
 from shrinkage.path.position import Position
 from shrinkage.path.retries import ASTRAY, CAREFUL, QUICK, Retries
 from shrinkage.path.stretch import Stretch
@@ -35,7 +35,6 @@ _STRIDE, _ROUGH = 2.5, 3e-2
 _FEW_COLUMNS = 40
 # Entries of η and of the gradient that one certificate can keep in the cache.
 _CACHED = 150_000
-OFF=False;GG=5
 
 
 def goal_for(penalty: Penalty, tol: float) -> float:
@@ -99,8 +98,8 @@ class Walk:
 
     def _follows_all(self, lams: Array) -> bool:
         """Whether one copy of all the columns costs less than a copy of some for each window."""
-        design, columns = self.problem.design, np.arange(self.problem.design.shape[1])
-        if not (self.may_follow and len(lams) and follows_quicker(design, columns, min(len(lams), WIDTH))):
+        columns = np.arange(self.problem.design.shape[1])
+        if not (self.may_follow and len(lams) and follows_quicker(self.problem, columns, min(len(lams), WIDTH))):
             return False
         if len(lams) > 4 or not self.screened:
             return True
@@ -136,12 +135,13 @@ class Walk:
         """Has an interpolant ready for the first of these values, if it would spare enough windows."""
         if self.interpolant and self.interpolant.bottom <= lams[0]:
             return
-        self.interpolant, lams = None, lams[lams * interpolant.SPAN > lams[0]]
-        if not (self.penalty.smooth and self.patient and goal and self.width == WIDTH and lams[0] > lams[-1]) or OFF:
+        self.interpolant = None
+        if not (self.penalty.smooth and self.patient and goal and self.width == WIDTH):
             return
-        if len(lams) > len(self._neighbours(lams)) * 1.5 and len(self.penalty.runs(lams)) == 1:
+        lams = first_piece(lams[lams > 0])
+        if lams[0] > lams[-1] and len(lams) > len(self._neighbours(lams)) * 1.5 and len(self.penalty.runs(lams)) == 1:
             self.columns, chosen = np.arange(self.problem.design.shape[1]), self._choose(0.0)
-            goal /= GG
+            goal /= 5  # Interpolation can multiply the errors of its points.
             dtype = np.float64 if self._double(lams, goal) else np.float32
             self.interpolant = Interpolant(
                 lams[0], lams[-1], lambda nodes: self._together(nodes, chosen, dtype, goal, QUICK)
@@ -176,7 +176,7 @@ class Walk:
     def _follow(self, window: Array, goal: float) -> Array:
         problem, position = self.problem, self.position
         if self.follower is None or not self.follower.last_lam > window[0]:
-            if not follows_quicker(problem.design, self.columns, min(len(window), WIDTH)):
+            if not follows_quicker(problem, self.columns, min(len(window), WIDTH)):
                 return np.zeros(0)
             self.block = self.follower = None  # Freed before their successor is made.
             self.follower = Follower(problem, self.columns, position.guess(window[:1], self.columns)[0, 0])

@@ -10,7 +10,6 @@ from shrinkage.errors import InputError
 from shrinkage.path.collect import collect
 from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
 from shrinkage.path.limit import within_limit
-from shrinkage.path.route import Route
 from shrinkage.path.stretch import Stretch
 from shrinkage.path.training import Training
 from shrinkage.problem.data import Data
@@ -74,14 +73,6 @@ def held_out(data: Data, rows: Array, predictions: Array) -> HeldOut:
     return HeldOut(rows, y, data.weights[rows], predictions.transpose(0, 2, 1))
 
 
-def _first_stage(data: Data, route: Route, grid: Array) -> Array:
-    """All of the grid where that is cheap, since the error can fall again after it has risen."""
-    p = data.matrix.shape[1]
-    decomposed = data.smooth and route in (Route.MOMENTS, Route.ROW_SPACE)
-    exact = data.family.quadratic and data.groups is None
-    return grid if decomposed or p <= (500 if exact else 30) else grid[: curve.FIRST_STAGE]
-
-
 def _judge(data: Data, folds: list[Fold] | None, plan: Plan) -> Judge:
     count, keep = LENGTH if plan.lams is None else len(plan.lams), rows_to_keep(data, plan)
     if folds is not None:
@@ -104,20 +95,18 @@ def _follow(judge: Judge, plan: Plan) -> list[Stage]:
         return [judge.stage(grid, plan.tol)]
 
     # Only the family's own loss is smooth enough to say that it has turned upward.
-    lams, tol, stages = grid if plan.scoring else _first_stage(data, whole.route, grid), plan.tol, []
+    lams, tol, stages = grid if plan.scoring else curve.first_stage(whole, grid), plan.tol, []
     sign = -1 if plan.scoring and plan.scoring.higher_is_better else 1
     while len(lams):
         stages.append(judge.stage(lams, tol))
         mean, se = (np.concatenate([getattr(stage, name) for stage in stages]) for name in ("mean", "se"))
         best = blends * np.arange(len(mean) // blends) + (sign * mean).reshape(-1, blends).argmin(1)
         tried = np.concatenate([stretch.lams for stage in stages for stretch in stage.stretches])[best]
-        null, unexplained = judge.null_error()[0], stages[-1].stretches[-1].losses[-blends]
-        lams = curve.next_stage(
-            grid, tried, sign * mean[best], se[best], null, unexplained, data.family.has_classes
-        )
-        if (
-            not plan.scoring
-        ):  # The tolerance is a share of the null loss, and must stay small beside what is left.
+        null, last = judge.null_error()[0], stages[-1].stretches[-1][-blends:][:1]
+        so_far = curve.Tried(tried, sign * mean[best], se[best], null, last, len(data.everything.rows))
+        lams = curve.next_stage(whole, grid, so_far)
+        # The tolerance is a share of the null loss, and must stay small beside what is left.
+        if not plan.scoring:
             tol = max(plan.tol * min(1, 10 * mean.min() / max(null, 1e-300)), min(plan.tol, 1e-11))
     return stages
 

@@ -13,6 +13,8 @@ from shrinkage.solvers.steps import Stepper, Subproblem
 _MOST_ITERATIONS = 500
 # Away from least squares the model is itself off by about this share, so no step aims lower.
 _MODEL_ERROR = 0.03
+# And by this share where the error has to fall below the second.
+_FAR_MODEL_ERROR, _FAR = 0.15, 0.01
 # Beyond this many columns an inverse takes more memory than it is worth.
 _MOST_COLUMNS = 2000
 
@@ -71,7 +73,7 @@ class ConjugateSteps(Stepper):
 
         step, direction = np.zeros_like(residual), precondition(residual)
         size = _inner(residual, direction)
-        floor = 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR
+        floor = 1e-4 if sub.loss.family.quadratic else np.where(reduction < _FAR, _FAR_MODEL_ERROR, _MODEL_ERROR)
         enough = size * np.maximum(reduction, floor)[:, None, None] ** 2
         for _ in range(_MOST_ITERATIONS):
             product = sub.hessian_times(curvature, direction) + ridge * direction

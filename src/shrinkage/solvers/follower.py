@@ -14,6 +14,7 @@ from shrinkage.solvers.active_set import ActiveSet
 
 # The Hessian and its factor take 16 bytes times the square of this.
 MOST_MEMBERS = 1500
+SM=1
 
 
 def can_follow(problem: Problem) -> bool:
@@ -28,12 +29,14 @@ def _times(design: Design, columns: Array) -> tuple[float, float]:
     return one_pass, n / 200 if design.dense else entries / m / 30
 
 
-def follows_quicker(design: Design, columns: Array, lams: int) -> bool:
+def follows_quicker(problem: Problem, columns: Array, lams: int) -> bool:
     """Than the Newton loop, for a window of this many values."""
-    n, m = design.shape[0], len(columns)
+    design, n, m = problem.design, problem.design.shape[0], len(columns)
+    one_pass, pair = _times(design, columns)
+    if problem.penalty.smooth:  # Every column is a member, and the factor changes with lam.
+        return m**3 / 100 < SM * one_pass
     if design.dense:
         return m <= MOST_MEMBERS
-    one_pass, pair = _times(design, columns)
     following = (4 + 2 * lams) * (one_pass + m * m) + (1 + lams / 2) * (m * m * pair + m**3 / 100)
     return m <= MOST_MEMBERS and following < 150 * one_pass + 750 * n * (lams > 1) + 7e6
 

@@ -131,13 +131,8 @@ class StreamedFit:
             predictions.append(self._predictions([path for path, _ in folds]))
             mean, se = mean_and_se(errors, weights)
             tried = np.concatenate([stretch.lams for stretch in stretches])
-            lams = (
-                curve.next_stage(
-                    grid, tried, mean, se, null_mean, whole.losses[-1], self.data.family.has_classes
-                )
-                if given is None
-                else lams[:0]
-            )
+            so_far = curve.Tried(tried, mean, se, null_mean, whole[-1:], self.rows)
+            lams = curve.next_stage(self.whole, grid, so_far) if given is None else lams[:0]
             wanted = tol * np.clip(10 * mean.min() / max(null_mean, 1e-300), 1e-7, 1)
         path, held_out = (
             collect(self.whole, stretches, len(mean)),
