@@ -174,8 +174,9 @@ class DenseDesign(Design):
 
     def dot(self, B: Array, columns: Array) -> Array:
         flat = B.reshape(-1, len(columns))
-        used = np.flatnonzero(flat[:, :-1].any(0))
-        if self.in_place and 4 * len(used) > self.shape[1]:
+        used = (flat[:, :-1] != 0).any(0).nonzero()[0]
+        # A copy of a few rows or columns costs less than picking the rows out of the product.
+        if self.in_place and 4 * len(used) > self.shape[1] and (self.all_rows or len(used) > len(flat)):
             raw = flat * self.scale[columns]
             constant = -(raw @ self.centre[columns])
             if len(columns) < self.shape[1]:
@@ -193,7 +194,7 @@ class DenseDesign(Design):
         flat = R.reshape(-1, self.shape[0])
         out, totals = np.empty((len(flat), self.shape[1])), flat @ np.ones(self.shape[0])
         out[:, -1] = totals * self.scale[-1]
-        if self.in_place:
+        if self.in_place and (self.all_rows or self.shape[1] > len(flat)):
             if not self.all_rows:
                 flat = packing.spread_rows(flat, self.rows, self.matrix.shape[0])
             packing.standardise(self._product(flat, None, False), totals, self.centre, self.scale, out)

@@ -119,7 +119,9 @@ class SparseMatrix(Matrix):
     def design(self, rows: Array, centre: Array, scale: Array) -> Design:
         centre = centre - np.append(self.offset, 0)
         if 2 * len(rows) < self.shape[0]:  # Products would spend most of their time on the other rows.
-            return SparseDesign(SparseMatrix(self.by_rows[rows], self.offset), np.arange(len(rows)), centre, scale)
+            return SparseDesign(
+                SparseMatrix(self.by_rows[rows], self.offset), np.arange(len(rows)), centre, scale
+            )
         return SparseDesign(self, rows, centre, scale)
 
     def columns(self, columns: Array) -> Matrix:
@@ -159,7 +161,10 @@ class SparseBlock(Block):
         if len(left) == 1:
             X = self._by_columns
             return ((X.T if transposed else X) @ left[0].astype(self.dtype, copy=False))[None]
-        left, out = packing.pack(left, self.dtype), packing.zeros(len(left), self.shape[transposed], self.dtype)
+        left, out = (
+            packing.pack(left, self.dtype),
+            packing.zeros(len(left), self.shape[transposed], self.dtype),
+        )
         kernel = kernels.product(transposed != self.stored_by_rows, self.dtype)
         run = partial(kernel, *self.arrays, left, out)
         threads.each(run, range(0, len(left), WIDTH), 10 * self.entries * len(left))

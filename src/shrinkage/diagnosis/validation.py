@@ -61,7 +61,9 @@ def validate(data: Data, folds: list[Fold], lam: float | None) -> Validation:
         tried, losses, mean, se = _joined(stages)
         null_error, regular = judge.null_error()[0], (tried != lam) | np.isin(tried, grid)
         last = join(stages[-1].stretches)[-1:]
-        so_far = Tried(tried[regular], mean[regular], se[regular], null_error, last, len(data.everything.rows))
+        so_far = Tried(
+            tried[regular], mean[regular], se[regular], null_error, last, len(data.everything.rows)
+        )
         lams = next_stage(judge.whole, grid, so_far)
         lams, tol = lams[:_STAGE], TOL * np.clip(10 * mean.min() / (null_error or 1.0), 1e-8, 1)
     if pending is not None:

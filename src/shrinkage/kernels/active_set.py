@@ -37,30 +37,45 @@ def dot(a: Array, b: Array, start: int, stop: int) -> float:
 
 
 @inner
+def _substitute(U: Array, k: int, work: Array) -> None:
+    """Solves z·U = b in place for the first four rows of `work`, which read U once between them."""
+    z0, z1, z2, z3 = work[0], work[1], work[2], work[3]
+    for i in range(0, k, 4):
+        end = min(i + 4, k)
+        for j in range(i, end):
+            inverse = 1.0 / U[j, j]
+            for member in range(4):
+                value = work[member, j] = work[member, j] * inverse
+                for t in range(j + 1, end):
+                    work[member, t] -= value * U[j, t]
+        if end == k:
+            return
+        # Four rows of U at once, so that each entry of z is loaded and stored once for all of them.
+        r0, r1, r2, r3 = U[i], U[i + 1], U[i + 2], U[i + 3]
+        a0, a1, a2, a3 = z0[i], z0[i + 1], z0[i + 2], z0[i + 3]
+        b0, b1, b2, b3 = z1[i], z1[i + 1], z1[i + 2], z1[i + 3]
+        c0, c1, c2, c3 = z2[i], z2[i + 1], z2[i + 2], z2[i + 3]
+        d0, d1, d2, d3 = z3[i], z3[i + 1], z3[i + 2], z3[i + 3]
+        for t in range(index(end), index(k)):
+            u0, u1, u2, u3 = r0[t], r1[t], r2[t], r3[t]
+            z0[t] -= a0 * u0 + a1 * u1 + a2 * u2 + a3 * u3
+            z1[t] -= b0 * u0 + b1 * u1 + b2 * u2 + b3 * u3
+            z2[t] -= c0 * u0 + c1 * u1 + c2 * u2 + c3 * u3
+            z3[t] -= d0 * u0 + d1 * u1 + d2 * u2 + d3 * u3
+
+
+@inner
 def _append(
     G: Array, ridge: Array, U: Array, active: Array, k: int, count: int, keep: int, work: Array
 ) -> tuple:
     """Extends the factor by active[k:k + count], skipping dependent features after the first `keep`."""
     least, base = 1.0, k
-    z0, z1, z2, z3 = work[0], work[1], work[2], work[3]
     for group in range(0, count, 4):
-        # Four at a time, so that each row of U is read once for all of them.
-        shared = k
         for member in range(4):
             source, z = G[active[base + min(group + member, count - 1)]], work[member]
-            for i in range(shared):
+            for i in range(k):
                 z[i] = source[active[i]]
-        for i in range(shared):
-            row = U[i]
-            inverse = 1.0 / row[i]
-            a0, a1, a2, a3 = z0[i] * inverse, z1[i] * inverse, z2[i] * inverse, z3[i] * inverse
-            z0[i], z1[i], z2[i], z3[i] = a0, a1, a2, a3
-            for t in range(index(i + 1), index(shared)):
-                entry = row[t]
-                z0[t] -= a0 * entry
-                z1[t] -= a1 * entry
-                z2[t] -= a2 * entry
-                z3[t] -= a3 * entry
+        _substitute(U, k, work)
         for member in range(min(4, count - group)):
             j, z = active[base + group + member], work[member]
             diagonal = G[j, j] + ridge[j]

@@ -14,6 +14,12 @@ TILE = 4 * WIDTH
 
 
 @inner
+def _is_full(rows: Array, start: int, stop: int) -> bool:
+    """Whether a sparse column skips no row, as a table's numbers do not. Its loops can then be vectorised."""
+    return stop > start and rows[stop - index(1)] == stop - start - index(1)
+
+
+@inner
 def add_times(
     Z: tuple, first: int, last: int, columns: Array, theta: Array, vector: Array, lanes: Array
 ) -> None:
@@ -21,9 +27,13 @@ def add_times(
     if len(Z) == 3:
         starts, rows, values = Z
         for j in columns:
-            value = theta[j]
-            for k in range(index(starts[j]), index(starts[j + 1])):
-                vector[rows[k]] += value * values[k]
+            value, start, stop = theta[j], index(starts[j]), index(starts[j + 1])
+            if _is_full(rows, start, stop):
+                for i in range(stop - start):
+                    vector[i] += value * values[start + i]
+            else:
+                for k in range(start, stop):
+                    vector[rows[k]] += value * values[k]
         return
     tiles, packed = Z
     for t in range(first, last):
@@ -45,9 +55,13 @@ def add_transposed(Z: tuple, first: int, last: int, vector: Array, lanes: Array,
     if len(Z) == 3:
         starts, rows, values = Z
         for j in range(len(starts) - 1):
-            total = 0.0
-            for k in range(index(starts[j]), index(starts[j + 1])):
-                total += vector[rows[k]] * values[k]
+            total, start, stop = 0.0, index(starts[j]), index(starts[j + 1])
+            if _is_full(rows, start, stop):
+                for i in range(stop - start):
+                    total += vector[i] * values[start + i]
+            else:
+                for k in range(start, stop):
+                    total += vector[rows[k]] * values[k]
             sums[j, 0] += total
         return
     tiles, packed = Z

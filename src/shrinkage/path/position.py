@@ -75,7 +75,10 @@ def start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -> Pos
         if tol == 0 or np.abs(sub.block.dot(theta)).max() > _SUSPECT:
             theta = minimise(sub, theta, 0.0, careful=True) if tol else theta
             check_not_separated(sub.block, sub.loss, theta)
-    proof = certify(problem, columns, theta, lams)
+        proof = certify(problem, columns, theta, lams)
+    else:  # The best intercept is known, and so is exact.
+        found = problem.at_null
+        proof = Certificate(np.zeros(1), found.value / problem.null_loss, problem.design.tdot(found.residual))
     if problem.penalty.l1_ratio > 0:
         lams = np.array([problem.penalty.entry(proof.gradient).max()])
     null = Stretch(lams, columns, theta, proof.gaps, proof.losses)

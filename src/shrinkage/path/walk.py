@@ -52,6 +52,9 @@ class Walk:
         self.width = int(np.clip(memory / (8 * outputs * (3 * n + 4 * m)), 1, WIDTH))
         self.screened = self.penalty.l1_ratio > 0 and m > _FEW_COLUMNS
         self.may_follow = self.patient and can_follow(problem)
+        # For dense least squares, one float64 Gram matrix solves a whole window exactly.
+        self.exact = problem.loss.family.quadratic and problem.design.dense and self.penalty.l1_ratio > 0
+        self.exact &= not isinstance(self.penalty, GroupPenalty)
         # Some columns, copied for one solver or the other.
         self.columns = np.zeros(0, np.intp)
         self.block: Block | None = None
@@ -67,7 +70,8 @@ class Walk:
             yield Stretch(lams[:done], copies.columns, copies.theta, copies.gaps, copies.losses)
 
         # The follower does its own screening, and values need share nothing but their certificate.
-        whole = tol and self._follows_all(lams)
+        self.may_follow &= not self.exact or len(lams) <= 2
+        whole = self._follows_all(lams[done:], goal_for(self.penalty, tol))
         self.screened &= not whole
         widest = max(_CACHED // (n + m) // WIDTH * WIDTH, self.width) if whole else self.width
         retries, missed, stuck = Retries(widest, self.patient, widest), np.zeros(1), None
@@ -96,10 +100,15 @@ class Walk:
             if final:
                 yield solved[:final]
 
-    def _follows_all(self, lams: Array) -> bool:
+    def _follows_all(self, lams: Array, goal: float) -> bool:
         """Whether one copy of all the columns costs less than a copy of some for each window."""
         columns = np.arange(self.problem.design.shape[1])
-        if not (self.may_follow and len(lams) and follows_quicker(self.problem, columns, min(len(lams), WIDTH))):
+        if not (
+            self.may_follow
+            and len(lams)
+            and self._single_serves(lams[0], goal)
+            and follows_quicker(self.problem, columns, min(len(lams), WIDTH))
+        ):
             return False
         if len(lams) > 4 or not self.screened:
             return True
@@ -118,18 +127,22 @@ class Walk:
     def _approach(self, lam: float, failed: bool) -> None:
         """Rough solutions on the way to a distant value, if a leap `failed` or has too many columns enter."""
         position, stride = self.position, _STRIDE
-        while (last := position.gradients[-1][0]) >= 1.3 * stride * lam > 0:
+        while (last := position.gradients[-1][0]) >= 2 * lam > 0:
             if not (failed or (self.screened and screening.crowded(self.problem, position, lam))):
                 return
             # Ridge's null model is at no finite lam, and hardly changes above the curvature's size.
             stone = max(min(last, 30 * self.penalty.typical_lam) / stride, 1.3 * lam)
             goal = _ROUGH * (position.trail.losses[-1] if failed else 1)
-            solved, proof = self._solve(np.array([stone]), self._choose(stone), goal, QUICK)
+            chosen = self._choose(stone)
+            if chosen.all() and self.exact:  # Its Gram matrix would be made twice.
+                return
+            solved, proof = self._solve(np.array([stone]), chosen, goal, QUICK)
             if not proof.losses[0] <= position.trail.losses[-1] + ASTRAY:
                 return
+            before = position.in_use
             position.advance(solved, proof, 1, stone)
-            # Where nothing much was missed, the support has settled.
-            stride = stride * _STRIDE if proof.gaps[0] < _ROUGH / 10 and not failed else _STRIDE
+            # Longer strides, once the support has settled.
+            stride = stride * _STRIDE if position.in_use < 1.25 * before and not failed else _STRIDE
 
     def _interpolate(self, lams: Array, goal: float) -> None:
         """Has an interpolant ready for the first of these values, if it would spare enough windows."""
@@ -139,22 +152,29 @@ class Walk:
         if not (self.penalty.smooth and self.patient and goal and self.width == WIDTH):
             return
         lams = first_piece(lams[lams > 0])
-        if lams[0] > lams[-1] and len(lams) > len(self._neighbours(lams)) * 1.5 and len(self.penalty.runs(lams)) == 1:
+        if (
+            lams[0] > lams[-1]
+            and len(lams) > len(self._neighbours(lams)) * 1.5
+            and len(self.penalty.runs(lams)) == 1
+        ):
             self.columns, chosen = np.arange(self.problem.design.shape[1]), self._choose(0.0)
             goal /= 5  # Interpolation can multiply the errors of its points.
-            dtype = np.float64 if self._double(lams, goal) else np.float32
             self.interpolant = Interpolant(
-                lams[0], lams[-1], lambda nodes: self._together(nodes, chosen, dtype, goal, QUICK)
+                lams[0], lams[-1], lambda nodes: self._together(nodes, chosen, goal, QUICK)
             )
 
-    def _double(self, window: Array, goal: float) -> bool:
-        """Whether float32 passes would be too coarse, or, for dense least squares, not needed."""
-        problem = self.problem
-        exact_gram = problem.loss.family.quadratic and problem.design.dense and self.penalty.l1_ratio > 0
-        exact_gram &= not isinstance(self.penalty, GroupPenalty)
+    def _single_serves(self, lam: float, goal: float) -> bool:
+        """Whether float32 passes are fine enough."""
         # Cox's bound on the gap is linear in the gradient's error, so it needs more digits.
-        limit = self.penalty.float32_limit * (1 if problem.loss.family.rowwise else 100)
-        return self.position.double or exact_gram or goal < 1e-8 or window[-1] < limit
+        limit = self.penalty.float32_limit * (1 if self.problem.loss.family.rowwise else 100)
+        return not self.position.double and goal >= 1e-8 and lam >= limit
+
+    def _dtype(self, lam: float, goal: float, effort: int) -> Any:
+        return (
+            np.float32
+            if effort == QUICK and self._single_serves(lam, goal) and not self.exact
+            else np.float64
+        )
 
     def _solve(self, window: Array, chosen: Array, goal: float, effort: int) -> tuple[Stretch, Certificate]:
         """Solutions for the first values of the window, or all of them."""
@@ -163,12 +183,11 @@ class Walk:
             self.columns, self.block, self.follower = columns, None, None
         if self.interpolant and window[0] < self.position.trail.lams[-1] and effort == QUICK:
             theta = self.interpolant.at(window)
-        elif self.may_follow and effort == QUICK and not self._double(window[:1], goal):
+        elif self.may_follow and effort == QUICK and self._single_serves(window[0], goal):
             theta = self._follow(window[window >= self.penalty.float32_limit], goal)
         if not len(theta):
             self.follower, window = None, self._neighbours(window)
-            dtype = np.float64 if effort or self._double(window, goal) else np.float32
-            theta = self._together(window, chosen, dtype, goal, effort)
+            theta = self._together(window, chosen, goal, effort)
         window = window[: len(theta)]
         proof = certify(self.problem, columns, theta, window, self.block)
         return Stretch(window, columns, theta, proof.gaps, proof.losses), proof
@@ -184,8 +203,9 @@ class Walk:
         self.may_follow = len(theta) == len(window)
         return theta[:, None]
 
-    def _together(self, window: Array, chosen: Array, dtype: Any, goal: float, effort: int) -> Array:
+    def _together(self, window: Array, chosen: Array, goal: float, effort: int) -> Array:
         problem, position, columns = self.problem, self.position, self.columns
+        dtype = self._dtype(window[-1], goal, effort)
         if self.block is None or self.block.dtype != dtype:
             self.block = None
             self.block = problem.design.take(columns, dtype)

@@ -14,7 +14,7 @@ from shrinkage.kernels import packing, rowwise
 
 _ALL = slice(None)
 # Entries of η that NumPy takes at once, so that a formula's temporaries stay in the cache.
-_TILE = 1 << 15
+_TILE = 1 << 16
 
 
 class Evaluation(NamedTuple):
@@ -54,7 +54,7 @@ class Loss:
         return len(self.y) == 1 and len(eta) > 1 and packing.is_packed(eta[:, 0])
 
     def _tiles(self, eta: Array) -> list[slice]:
-        size = 8 * _TILE if self._compiled(eta) else _TILE
+        size = 4 * _TILE if self._compiled(eta) else _TILE
         return threads.slices(eta.shape[2], max(size // (eta.shape[0] * eta.shape[1]), 128))
 
     def evaluate(self, eta: Array, keep_curvature: bool = True) -> Evaluation:

@@ -13,7 +13,7 @@ from shrinkage.families import Curvature
 from shrinkage.penalty import Penalty
 from shrinkage.problem.cox import CoxCurvature
 from shrinkage.problem.data import Data, Sample
-from shrinkage.problem.loss import Loss
+from shrinkage.problem.loss import Evaluation, Loss
 from shrinkage.problem.scaling import Scaling
 
 
@@ -75,6 +75,10 @@ class Problem:
         return self.loss.null_intercepts() if self.intercept else np.zeros(len(self.loss.y))
 
     @cached_property
+    def at_null(self) -> Evaluation:
+        return self.loss.at_constant(self.null_intercepts)
+
+    @cached_property
     def null_loss(self) -> float:
         # A constant y has a null loss of zero, give or take the rounding of terms as large as the unit.
-        return max(float(self.loss.at_constant(self.null_intercepts).value[0]), 1e-9 * self.penalty.unit)
+        return max(float(self.at_null.value[0]), 1e-9 * self.penalty.unit)

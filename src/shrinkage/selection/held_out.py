@@ -115,7 +115,11 @@ class FoldRun:
             coefs, _, level = self._on_shared_matrix(training, stretch)
             design = data.matrix.design(rows, scaling.centre, np.ones(len(scaling.centre)))
             return design.dot(np.concatenate([coefs, level[..., None]], 2), np.arange(len(scaling.centre)))
-        eta = training.matrix.design(rows, scaling.centre, scaling.scale).dot(stretch.theta, stretch.columns)
+        if len(stretch.columns) == 1:
+            eta = np.repeat(stretch.theta * scaling.scale[-1], len(rows), 2)
+        else:
+            design = training.matrix.design(rows, scaling.centre, scaling.scale)
+            eta = design.dot(stretch.theta, stretch.columns)
         if data.family.quadratic:
             eta *= scaling.y_scale
             eta += scaling.y_centre[:, None]

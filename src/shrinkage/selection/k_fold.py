@@ -44,7 +44,9 @@ class Folds:
         self.progress, self.fits_done, self.fits_planned = progress, 0, 0
 
         matrix, (n, p) = data.matrix, data.matrix.shape
-        self.work = 20 * (p * p if moments else 100 * matrix.entries)
+        self.work = 20 * (
+            p * p if moments else len(data.y) * (matrix.entries * (1 if matrix.dense else 10) + 10 * n)
+        )
         walking = matrix.nbytes / 2 * (n > p) + 400 * len(data.y) * (n + p)
         # As many fits at once as the memory budget holds, and two at the least.
         self.most = max(

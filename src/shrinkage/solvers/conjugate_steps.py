@@ -73,7 +73,9 @@ class ConjugateSteps(Stepper):
 
         step, direction = np.zeros_like(residual), precondition(residual)
         size = _inner(residual, direction)
-        floor = 1e-4 if sub.loss.family.quadratic else np.where(reduction < _FAR, _FAR_MODEL_ERROR, _MODEL_ERROR)
+        floor = (
+            1e-4 if sub.loss.family.quadratic else np.where(reduction < _FAR, _FAR_MODEL_ERROR, _MODEL_ERROR)
+        )
         enough = size * np.maximum(reduction, floor)[:, None, None] ** 2
         for _ in range(_MOST_ITERATIONS):
             product = sub.hessian_times(curvature, direction) + ridge * direction

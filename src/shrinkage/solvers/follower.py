@@ -14,7 +14,6 @@ from shrinkage.solvers.active_set import ActiveSet
 
 # The Hessian and its factor take 16 bytes times the square of this.
 MOST_MEMBERS = 1500
-SM=1
 
 
 def can_follow(problem: Problem) -> bool:
@@ -34,7 +33,7 @@ def follows_quicker(problem: Problem, columns: Array, lams: int) -> bool:
     design, n, m = problem.design, problem.design.shape[0], len(columns)
     one_pass, pair = _times(design, columns)
     if problem.penalty.smooth:  # Every column is a member, and the factor changes with lam.
-        return m**3 / 100 < SM * one_pass
+        return m**3 / 100 < (40 if design.dense else 3) * one_pass
     if design.dense:
         return m <= MOST_MEMBERS
     following = (4 + 2 * lams) * (one_pass + m * m) + (1 + lams / 2) * (m * m * pair + m**3 / 100)
