@@ -51,7 +51,7 @@ SPELLINGS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("n,\nP", "n\nP"),
     "marker": CLEAN.replace(",,", ",?,"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -195,7 +195,7 @@ def test_day_first_settles_dates(read):
         ("a,b\n" + "1,2\n" * 500 + "1,2,3\n", "3 cells in line 502"),
         ('a,b\n1,2\n"3,4\n5,6\n', "quotation mark out of place at line 3"),
         ("a,b\n1,2\né,3\n".encode("cp1252"), r"not utf-8 text \(line 3\).*--encoding"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"PK\x03\x04 and no more", "cannot be read as a workbook"),
         ("1 1:2\n0 2:x\n", "'2:x' in line 2"),
         ("1 1:2\n0 2:1 2:1\n", "each index once"),

@@ -10,7 +10,7 @@ from shrinkage.path.stretch import Stretch, join
 from shrinkage.penalty import Penalty
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
-from shrinkage.problem.separation import check_not_separated
+from shrinkage.problem.separation import check_not_separated, separation_error
 from shrinkage.solvers.newton import minimise
 from shrinkage.solvers.steps import Subproblem
 
@@ -18,6 +18,8 @@ from shrinkage.solvers.steps import Subproblem
 _HUGE = 1e100
 # Separation drives some |η| past this before the gap is small.
 _SUSPECT = 10.0
+# It can also drive |η| so far that e^η has no digits left, and the solve stops with a gap like this.
+_RUNAWAY, _UNSOLVED = 100.0, 1e-6
 
 
 @dataclass
@@ -76,6 +78,12 @@ def start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -> Pos
             theta = minimise(sub, theta, 0.0, careful=True) if tol else theta
             check_not_separated(sub.block, sub.loss, theta)
         proof = certify(problem, columns, theta, lams)
+        if (
+            proof.gaps[0] > _UNSOLVED
+            and np.abs(sub.block.dot(theta)).max() > _RUNAWAY
+            and not sub.loss.family.quadratic
+        ):
+            raise separation_error()
     else:  # The best intercept is known, and so is exact.
         found = problem.at_null
         proof = Certificate(np.zeros(1), found.value / problem.null_loss, problem.design.tdot(found.residual))

@@ -214,7 +214,8 @@ class Walk:
         if not problem.loss.family.quadratic:  # A line can lead to rows so wrong that they have no curvature.
             last = position.trail[-1:]
             known = last.on(columns) * sub.chosen, last.losses[0] * problem.null_loss
-        theta = minimise(sub, theta, goal / 30**effort, effort == CAREFUL or not goal, self.max_rounds, known)
+        goal = (goal, goal / 30, 0.0)[effort]
+        theta = minimise(sub, theta, goal, not goal, self.max_rounds, known)
         if window[0] == 0:
             check_not_separated(self.block, sub.loss, theta)
         return theta

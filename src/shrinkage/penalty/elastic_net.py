@@ -28,9 +28,8 @@ class Penalty:
         if len(columns) == len(self.l1) and (np.diff(columns) == 1).all():
             return self
         values: dict[str, Any] = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return type(self)(
-            **{name: v[columns] if isinstance(v, np.ndarray) else v for name, v in values.items()}
-        )
+        values |= {name: value[columns] for name, value in values.items() if isinstance(value, np.ndarray)}
+        return type(self)(**values)
 
     @property
     def smooth(self) -> bool:

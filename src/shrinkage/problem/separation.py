@@ -25,7 +25,11 @@ def check_not_separated(block: Block, loss: Loss, theta: Array) -> None:
     visible = values > 1e-7 * values[-1]
     whitening = vectors[:, visible] / np.sqrt(values[visible])
     if np.linalg.eigvalsh(whitening.T @ at_end @ whitening).min(initial=1) < _FLAT:
-        raise InputError(
-            "There is separation in the data: unpenalised features predict some rows perfectly, so their "
-            "coefficients would be infinite. Give those features a penalty: lam and penalty_factor above 0."
-        )
+        raise separation_error()
+
+
+def separation_error() -> InputError:
+    return InputError(
+        "There is separation in the data: unpenalised features predict some rows perfectly, so their "
+        "coefficients would be infinite. Give those features a penalty: lam and penalty_factor above 0."
+    )
