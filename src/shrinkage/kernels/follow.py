@@ -14,7 +14,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.kernels import member_model as model
-from shrinkage.kernels.jit import index, inner, kernel
+from shrinkage.kernels.jit import index, inlined, inner, kernel
 from shrinkage.kernels.lanes import WIDTH, load, store, zero
 from shrinkage.kernels.member_model import BEFORE, BEST, GRADIENT, L1, L2, LAST, OLDEST, POINT, SOLUTION
 from shrinkage.kernels.one_problem import add_times, add_transposed
@@ -78,12 +78,6 @@ def _extrapolate(vectors: Array, state: Any, stride: float) -> float:
 
 
 @inner
-def _write(vectors: Array, out: Array) -> None:
-    for j in range(index(len(out))):
-        out[j] = vectors[SOLUTION, j]
-
-
-@inner
 def _copy_pair(vectors: Array, source: int, target: int) -> None:
     for row in range(2):
         for j in range(index(vectors.shape[1])):
@@ -123,7 +117,7 @@ def _total(values: Array) -> float:
     return total
 
 
-@inner
+@inlined
 def _review(work: tuple, lam: float, number: int, before: float) -> tuple:
     """Whether one more step will finish, whether it needs a fresh H, and the size of the error."""
     state = work[3][0]
@@ -151,18 +145,17 @@ def follower(terms: Callable[..., Any]) -> Any:
         m, length = vectors.shape[1], rows.shape[1] // WIDTH
         one = m // m  # Numba compiles a function again for each constant that it is given.
         for i in range(len(lams)):
-            lam, best, error, number, reach = lams[i], np.inf, np.inf, one - one, np.nan
-            stride = np.log(state.last_lam / lam) if state.last_lam else 0.0
-            if state.last_lam:
-                reach = _extrapolate(vectors, state, stride)
-                model.step(Z, work, solver, lam, m < 0)
+            lam, best, error, reach, stride, passes = lams[i], np.inf, np.inf, np.nan, 0.0, one - one
+            stepping, finishing, afresh = state.last_lam > 0, False, False
+            if stepping:
+                stride = np.log(state.last_lam / lam)
+                reach, best = _extrapolate(vectors, state, stride), state.loss + _penalty(vectors, BEST * one, lam)
                 growth = reach / state.reach
                 expected = growth * (state.linear + growth * state.quadratic)
-                if expected < _SURE * state.goal and stride < _LONGEST_GUESS:
-                    _write(vectors, out[i])
-                    continue
-                best = state.loss + _penalty(vectors, BEST * one, lam)
+                finishing = expected < _SURE * state.goal and stride < _LONGEST_GUESS
             for _ in range(_MOST_PASSES):
+                if stepping and model.step(Z, work, solver, lam, afresh) and finishing:
+                    break
                 count = _begin_pass(work, used, theta)
                 for first in range(0, length // 4, state.run):
                     last = min(first + state.run, length // 4)
@@ -182,27 +175,28 @@ def follower(terms: Callable[..., Any]) -> Any:
                 state.passes += 1
                 summed = _total(rows[model.LOSSES])
                 value = summed + _penalty(vectors, POINT * one, lam)
-                if not value <= best + state.noise:
+                stepping = value <= best + state.noise
+                if not stepping:
                     for j in range(m):
                         vectors[SOLUTION, j] = (vectors[POINT, j] + vectors[BEST, j]) / 2
                     state.debt = np.inf
                     continue
                 best, state.loss, state.mass = value, summed, _total(rows[model.CURVATURE])
-                if number:
+                if passes:
                     model.learn(work, solver)
                 _copy_pair(vectors, POINT * one, BEST * one)
-                finishing, afresh, error = _review(work, lam, number, error)
-                number += 1
-                if model.step(Z, work, solver, lam, afresh) and finishing:
-                    break
+                finishing, afresh, error = _review(work, lam, passes, error)
+                passes += 1
             else:
                 return i
-            _write(vectors, out[i])
-            _copy_pair(vectors, BEFORE * one, OLDEST * one)
-            _copy_pair(vectors, LAST * one, BEFORE * one)
-            _copy_pair(vectors, POINT * one, LAST * one)
-            state.stride_before, state.last_stride, state.last_lam = state.last_stride, stride, lam
-            state.reach = reach
+            for j in range(m):
+                out[i, j] = vectors[SOLUTION, j]
+            if passes:
+                _copy_pair(vectors, BEFORE * one, OLDEST * one)
+                _copy_pair(vectors, LAST * one, BEFORE * one)
+                _copy_pair(vectors, POINT * one, LAST * one)
+                state.stride_before, state.last_stride = state.last_stride, stride
+                state.last_lam, state.reach = lam, reach
         return len(lams)
 
     return kernel(follow)

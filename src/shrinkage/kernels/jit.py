@@ -35,6 +35,11 @@ def inner(function: Callable[..., Any]) -> Any:
     return _compile(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """The same, for one with a single caller that calls much else, which Numba would compile at each level."""
+    return _compile(inline="always", **_OPTIONS)(function)
+
+
 def any_array(dtype: Any, ndim: int) -> Any:
     """The type of an array with any strides, writable or not, so that one compilation serves them all."""
     return numba.types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "A", readonly=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.kernels import active_set
-from shrinkage.kernels.jit import index, inner
+from shrinkage.kernels.jit import index, inlined, inner
 from shrinkage.kernels.lanes import WIDTH, store, zero
 from shrinkage.kernels.one_problem import add_cross
 
@@ -61,7 +61,7 @@ def _score(vectors: Array, lam: float) -> tuple:
     return needed, forced
 
 
-@inner
+@inlined
 def _admit(Z: tuple, work: tuple, H: Array, count: int, most: int) -> int:
     """Extends H by up to `most` columns, the best by their scores. Returns the number of members."""
     vectors, rows, members, _, scratch, _, cross = work
@@ -78,7 +78,7 @@ def _admit(Z: tuple, work: tuple, H: Array, count: int, most: int) -> int:
     return end
 
 
-@inner
+@inlined
 def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool:
     """Sets SOLUTION to the minimiser of the model and the penalty. False if it lacked a column."""
     vectors, rows, members, state = work[0], work[1], work[2], work[3][0]
