@@ -164,3 +164,19 @@ def test_a_deep_path_on_separable_classes_stays_certified(seed):
     y = (X[:, :4] @ rng.normal(size=(4, 3)) + rng.gumbel(size=(156, 3)) / 2).argmax(1)
     path = sh.fit_path(X, y, "multinomial", lams=np.geomspace(0.3, 1e-7, 100))
     assert Objective(X, y, "multinomial").gap(path.coef(99), path.intercepts[99], 1e-7) <= 1e-4
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_lone_tiny_lam_is_reached_on_separable_classes(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(150, 2))
+    X = np.column_stack([x[:, 0] ** i * x[:, 1] ** j for i in range(9) for j in range(9 - i)][1:])
+    y = (x**2).sum(1) + rng.normal(size=150) / 3 > 1.4
+    assert sh.fit_path(X, y, "binomial", 1.0, [1e-7]).gaps[0] <= 1e-4
+
+
+def test_a_free_feature_is_centred_over_the_classes_like_the_intercept():
+    X, y = make("multinomial", 200, 5)
+    path = sh.fit_path(X, y, "multinomial", 1.0, penalty_factor=[0, 1, 1, 1, 1])
+    np.testing.assert_allclose(path.coefs[..., 0].sum(1), 0, atol=1e-12)
+    assert np.abs(path.coefs[..., 0]).max() > 0.05

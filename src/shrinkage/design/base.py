@@ -72,6 +72,7 @@ class Block(ABC):
 
 
 class Design(ABC):
+    matrix: "Matrix"
     shape: tuple[int, int]
     dense = False
 
@@ -81,6 +82,10 @@ class Design(ABC):
 
     @abstractmethod
     def tdot(self, R: Array) -> Array: ...
+
+    @abstractmethod
+    def on(self, rows: slice | Array) -> "Design":
+        """Some of its rows, in order."""
 
     @abstractmethod
     def take(self, columns: Array, dtype: Any) -> Block:
@@ -112,6 +117,11 @@ class Matrix(ABC):
     entries: int
     nbytes: int
     dense = False
+
+    @property
+    def memory_budget(self) -> float:
+        """The bytes that a fit may use beside the data."""
+        return max(300e6, self.nbytes)
 
     @abstractmethod
     def column_moments(self, rows: Array, weights: Array) -> tuple[Array, Array]:

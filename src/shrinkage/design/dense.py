@@ -9,6 +9,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block, Design, Matrix, by_output, has_outputs
+from shrinkage.design.in_place import InPlaceBlock
 from shrinkage.design.tiles import add_tiles, gram_of_tiles
 from shrinkage.kernels import dense as kernels
 from shrinkage.kernels import one_problem, packing, products, rowwise
@@ -128,15 +129,20 @@ class DenseMatrix(Matrix):
 
 
 class DenseDesign(Design):
+    matrix: DenseMatrix
     dense = True
 
     def __init__(self, matrix: DenseMatrix, rows: Array, centre: Array, scale: Array) -> None:
         self.matrix, self.rows, self.centre, self.scale = matrix, rows, centre, scale
         self.shape = len(rows), len(centre)
-        self.all_rows = len(rows) == matrix.shape[0]
-        self.in_place = (
-            2 * len(rows) > matrix.shape[0] and np.abs(centre * scale).max() < _LARGEST_LAZY_OFFSET
-        )
+        # The stretch of the matrix in which the rows lie.
+        self.span = slice(rows[0], rows[-1] + 1) if len(rows) else slice(0, 0)
+        self.spanned = self.span.stop - self.span.start
+        self.all_rows = len(rows) == self.spanned
+        self.in_place = 2 * len(rows) > self.spanned and np.abs(centre * scale).max() < _LARGEST_LAZY_OFFSET
+
+    def on(self, rows: slice | Array) -> Design:
+        return self.matrix.design(self.rows[rows], self.centre, self.scale)
 
     def _copy(self, run: slice, columns: Array, out: Array | None = None) -> Array:
         rows = self.rows[run]
@@ -146,7 +152,7 @@ class DenseDesign(Design):
 
     def _product(self, left: Array, columns: Array | None, transposed: bool) -> Array:
         """left·Xᵀ or left·X: of the raw matrix, or of standardised copies of the given columns."""
-        n, p = self.matrix.shape if columns is None else (len(self.rows), len(columns))
+        n, p = (self.spanned, self.shape[1] - 1) if columns is None else (len(self.rows), len(columns))
         left, by_rows = products.prepare(left, np.float64), n >= p
         length, summed = n if transposed else p, by_rows != transposed
         out = products.zeros(len(left), length, np.float64)
@@ -155,7 +161,11 @@ class DenseDesign(Design):
             into = products.zeros(len(left), length, np.float64) if summed and share.start else out
             for run in runs[share]:
                 down, across = (run, _ALL) if by_rows else (_ALL, run)
-                tile = self.matrix.X[down, across] if columns is None else self._copy(down, columns[across])
+                tile = (
+                    self.matrix.X[self.span][down, across]
+                    if columns is None
+                    else self._copy(down, columns[across])
+                )
                 if transposed:
                     products.add_product(left[:, across], tile, into[:, down])
                 else:
@@ -183,7 +193,7 @@ class DenseDesign(Design):
                 raw, some = np.zeros((len(flat), self.shape[1])), raw
                 raw[:, columns] = some
             eta = self._product(raw[:, :-1], None, True)
-            eta = eta if self.all_rows else packing.take_rows(eta, self.rows)
+            eta = eta if self.all_rows else packing.take_rows(eta, self.rows - self.span.start)
         else:
             constant = flat[:, -1] * self.scale[-1]
             eta = self._product(flat.take(used, 1), columns[used], True)
@@ -196,7 +206,7 @@ class DenseDesign(Design):
         out[:, -1] = totals * self.scale[-1]
         if self.in_place and (self.all_rows or self.shape[1] > len(flat)):
             if not self.all_rows:
-                flat = packing.spread_rows(flat, self.rows, self.matrix.shape[0])
+                flat = packing.spread_rows(flat, self.rows - self.span.start, self.spanned)
             packing.standardise(self._product(flat, None, False), totals, self.centre, self.scale, out)
         else:
             out[:, :-1] = packing.unpack(self._product(flat, np.arange(self.shape[1] - 1), False))
@@ -204,6 +214,9 @@ class DenseDesign(Design):
 
     def take(self, columns: Array, dtype: Any) -> Block:
         n, m = len(self.rows), len(columns)
+        # A float32 copy is read many times, and so is worth more of the memory.
+        if n * m * (4 if dtype == np.float32 else 16) > self.matrix.memory_budget * 1.1 and n > m:
+            return InPlaceBlock(self, columns)
         Z = self.matrix.empty(n, m, dtype)
         if self.matrix.flip:
             runs = threads.slices(m - 1, 1 + TILE // 2 // n)
@@ -300,10 +313,7 @@ class DenseBlock(Block):
         return DenseBlock(self.Z[rows])
 
     def stored_columns(self) -> tuple[Columns, Array]:
-        n, m = self.shape
-        starts = np.arange(m + 1) * n
-        columns = Columns(starts, np.zeros_like(starts), np.arange(n, dtype=np.uint32), self.Z.ravel("F"))
-        return columns, np.zeros(m)
+        return Columns.of_dense(self.Z), np.zeros(self.shape[1])
 
     @cached_property
     def row_sizes(self) -> Array:

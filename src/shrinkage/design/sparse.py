@@ -117,7 +117,10 @@ class SparseMatrix(Matrix):
         return min(_gram_costs(self.entries, *self.shape))
 
     def design(self, rows: Array, centre: Array, scale: Array) -> Design:
-        centre = centre - np.append(self.offset, 0)
+        return self.shifted_design(rows, centre - np.append(self.offset, 0), scale)
+
+    def shifted_design(self, rows: Array, centre: Array, scale: Array) -> Design:
+        """`centre` is that of the stored entries, which lack the `offset`."""
         if 2 * len(rows) < self.shape[0]:  # Products would spend most of their time on the other rows.
             return SparseDesign(
                 SparseMatrix(self.by_rows[rows], self.offset), np.arange(len(rows)), centre, scale
@@ -216,12 +219,17 @@ class SparseBlock(Block):
 
 
 class SparseDesign(Design):
+    matrix: SparseMatrix
+
     def __init__(self, matrix: SparseMatrix, rows: Array, centre: Array, scale: Array) -> None:
         self.matrix, self.rows, self.centre, self.scale = matrix, rows, centre, scale
         self.shape, self.all_rows = (len(rows), len(centre)), len(rows) == matrix.shape[0]
         # A product jumps about in the side that is not compressed, which had better be the shorter.
         # Held-out rows come compressed by rows, and are read too seldom to be converted.
         self.along_rows = len(rows) > len(centre) or "by_columns" not in vars(matrix)
+
+    def on(self, rows: slice | Array) -> Design:
+        return self.matrix.shifted_design(self.rows[rows], self.centre, self.scale)
 
     @cached_property
     def _all_rows(self) -> SparseBlock:

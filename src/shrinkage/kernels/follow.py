@@ -149,7 +149,10 @@ def follower(terms: Callable[..., Any]) -> Any:
             stepping, finishing, afresh = state.last_lam > 0, False, False
             if stepping:
                 stride = np.log(state.last_lam / lam)
-                reach, best = _extrapolate(vectors, state, stride), state.loss + _penalty(vectors, BEST * one, lam)
+                reach, best = (
+                    _extrapolate(vectors, state, stride),
+                    state.loss + _penalty(vectors, BEST * one, lam),
+                )
                 growth = reach / state.reach
                 expected = growth * (state.linear + growth * state.quadratic)
                 finishing = expected < _SURE * state.goal and stride < _LONGEST_GUESS

@@ -101,7 +101,7 @@ def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool
     before = state.members
     most = min(needed, forced + max(max(before, forced), int(2 * np.sqrt(m))))
     most += (most > 0) * (most // 4 + 12)  # The next to come cost less now than later.
-    most = min(-(-most // WIDTH) * WIDTH, len(H) - before)
+    most = -(-most // WIDTH) * WIDTH
     if most:
         state.members = _admit(Z, work, H, before, most)
 

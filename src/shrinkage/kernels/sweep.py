@@ -6,6 +6,8 @@ step t is kept at its optimum, which centres every column without making it dens
 
 from typing import NamedTuple
 
+import numpy as np
+
 from shrinkage.arrays import Array
 from shrinkage.elementwise import maximum, minimum
 from shrinkage.kernels.jit import index, kernel
@@ -19,6 +21,11 @@ class Columns(NamedTuple):
     row_starts: Array
     rows: Array
     values: Array
+
+    @classmethod
+    def of_dense(cls, Z: Array) -> "Columns":
+        starts = np.arange(Z.shape[1] + 1) * len(Z)
+        return cls(starts, np.zeros_like(starts), np.arange(len(Z), dtype=np.uint32), Z.ravel("F"))
 
 
 # Each step goes this much further than its own minimum, which saves a third of the sweeps on text.

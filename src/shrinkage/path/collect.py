@@ -23,6 +23,9 @@ def collect(training: Training, stretches: Iterable[Stretch], length: int) -> Pa
     for stretch in stretches:
         run = slice(done, done := done + len(stretch.lams))
         values, intercepts[run] = scaling.to_user(stretch.columns, stretch.theta)
+        if data.family.coupled and data.bounds is None:  # Only their differences mean anything.
+            free = scaling.penalty.free[stretch.columns[:-1]]
+            values[..., free] -= values[..., free].mean(1, keepdims=True)
         if data.bounds is not None:  # A change of units can round a coefficient past its bound.
             values = np.clip(values, *data.bounds[:, stretch.columns[:-1]])
         lams[run], gaps[run], losses[run] = stretch.lams, stretch.gaps, stretch.losses

@@ -49,7 +49,9 @@ class Walk:
         self.problem, self.position, self.penalty = problem, position, problem.penalty
         self.max_rounds, self.patient = max_rounds, (max_rounds or QUICK_ROUNDS) >= QUICK_ROUNDS
         (n, m), outputs = problem.design.shape, len(problem.loss.y)
-        self.width = int(np.clip(memory / (8 * outputs * (3 * n + 4 * m)), 1, WIDTH))
+        # One output's rows are stored sixteen wide whatever the width, so a narrower window would save none.
+        per_value = 8 * outputs * (4 * m + 3 * n * (outputs > 1 or not problem.loss.family.rowwise))
+        self.width = max(1, int(min(memory / per_value, WIDTH)))
         self.screened = self.penalty.l1_ratio > 0 and m > _FEW_COLUMNS
         self.may_follow = self.patient and can_follow(problem)
         # For dense least squares, one float64 Gram matrix solves a whole window exactly.

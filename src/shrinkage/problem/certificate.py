@@ -18,13 +18,16 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.kernels import rowwise
-from shrinkage.problem.loss import Evaluation
+from shrinkage.kernels.lanes import WIDTH
+from shrinkage.problem.loss import Evaluation, total
 from shrinkage.problem.objective import Problem, hessian
 
 # Beyond this many free coefficients their Hessian is not formed, and only the bound 0 is known.
 MOST_FREE = 5000
 # A Cholesky factor with no smaller diagonal than this is far from singular.
 _SOUND_PIVOT = 1e-3
+# Bytes of η in a run of rows, and of residuals and curvatures kept between the passes over the runs.
+_CACHED, _KEPT = 1 << 20, 6e7
 
 
 @dataclass(frozen=True)
@@ -52,43 +55,97 @@ def solve_semidefinite(H: Array, g: Array) -> Array:
 
 def _project(problem: Problem, free: Array, found: Evaluation) -> Array | float:
     """Takes one Newton step in the free columns out of the residual."""
+    count, outputs, n = found.residual.shape
+    if np.count_nonzero(free) * outputs > MOST_FREE:
+        return 0.0
+    block = problem.design.take(np.flatnonzero(free), np.float64)
+    step, chosen = block.tdot(found.residual), np.ones((outputs, block.shape[1]), bool)
+    for group in threads.slices(count, count if problem.loss.family.quadratic else 1):
+        H = hessian(block, found.curvature.of(group.start), chosen, np.arange(n))
+        step[group] = solve_semidefinite(H, step[group].reshape(-1, len(H))).reshape(step[group].shape)
+    return problem.loss.remove(found, block.dot(step))
+
+
+def _intercept_sums(found: Evaluation) -> tuple[Array, Array, Array]:
+    """The loss, and minus its gradient and its Hessian in the intercepts; of separate ones, the diagonal."""
+    shares, H = found.curvature.shares, found.curvature_sum
+    if shares is not None:
+        H, outputs = -(shares * found.curvature.weights) @ shares.swapaxes(1, 2), np.arange(shares.shape[1])
+        H[:, outputs, outputs] = found.curvature_sum
+    return found.value, found.residual_sum, H
+
+
+def _remove_intercept_step(found: Evaluation, step: Array) -> None:
     u, curvature = found.residual, found.curvature
-    count, outputs, n = u.shape
-    if curvature.shares is None and not free[:-1].any():
-        step = problem.intercept * found.residual_sum / found.curvature_sum
-        for k in range(outputs if curvature.separable else 0):
+    if curvature.shares is not None:
+        u -= curvature.times(np.repeat(step[..., None], u.shape[2], 2))
+    elif curvature.separable:
+        for k in range(u.shape[1]):
             rowwise.add(u[:, k], -step[:, k], curvature.diagonal[:, k])
-    elif curvature.shares is not None and not free[:-1].any():
-        if problem.intercept:
-            H = -(curvature.shares * curvature.weights) @ curvature.shares.swapaxes(1, 2)
-            H[:, np.arange(outputs), np.arange(outputs)] = found.curvature_sum
-            step = np.array([solve_semidefinite(*pair) for pair in zip(H, found.residual_sum, strict=True)])
-            return problem.loss.remove(found, np.repeat(step[..., None], n, 2))
-    elif np.count_nonzero(free) * outputs <= MOST_FREE:
-        block = problem.design.take(np.flatnonzero(free), np.float64)
-        step, chosen = block.tdot(u), np.ones((outputs, block.shape[1]), bool)
-        for group in threads.slices(count, count if problem.loss.family.quadratic else 1):
-            H = hessian(block, curvature.of(group.start), chosen, np.arange(n))
-            step[group] = solve_semidefinite(H, step[group].reshape(-1, len(H))).reshape(step[group].shape)
-        return problem.loss.remove(found, block.dot(step))
-    return 0.0
+
+
+class _Rows:
+    """A run of rows, with its residual. One that is not kept is made again whenever it is wanted."""
+
+    def __init__(
+        self, problem: Problem, columns: Array, theta: Array, block: Block | None, kept: bool
+    ) -> None:
+        self.problem, self.columns, self.theta, self.block, self.kept = problem, columns, theta, block, kept
+        self._found: Evaluation | None = None
+        self._step: Array | None = None
+
+    def found(self) -> Evaluation:
+        if self._found is not None:
+            return self._found
+        eta = self.block.dot(self.theta) if self.block else self.problem.design.dot(self.theta, self.columns)
+        found = self.problem.loss.evaluate(eta)
+        if self._step is not None:
+            _remove_intercept_step(found, self._step)
+        self._found = found if self.kept else None
+        return found
+
+    def gradient(self, intercept_step: Array | None) -> Array:
+        """Once that step is out of the residual."""
+        self._step, design = intercept_step, self.problem.design
+        if self._found is not None and intercept_step is not None:
+            _remove_intercept_step(self._found, intercept_step)
+        whole = self.block and self.block.shape == design.shape
+        return (self.block if self.block and whole else design).tdot(self.found().residual)
+
+
+def _runs(problem: Problem, columns: Array, theta: Array, block: Block | None, split: bool) -> list[_Rows]:
+    """Short enough for η to stay in the cache, where that does not cost too many sums of gradients."""
+    (n, m), per_row = (
+        problem.design.shape,
+        8 * theta.shape[1] * (len(theta) if len(theta) == 1 else max(len(theta), WIDTH)),
+    )
+    length = max(_CACHED // per_row, 8 * m)
+    if not (split and problem.loss.family.rowwise and n > 2 * length):
+        return [_Rows(problem, columns, theta, block if block and block.dtype == np.float64 else None, True)]
+    return [
+        _Rows(part, columns, theta, None, 2 * per_row * run.stop <= _KEPT)
+        for run, part in problem.in_runs(length)
+    ]
 
 
 def certify(
     problem: Problem, columns: Array, theta: Array, lams: Array, block: Block | None = None
 ) -> Certificate:
     """`block` is those columns, if the caller has them at hand."""
-    block = block if block and block.dtype == np.float64 else None
-    free = problem.penalty.unheld(lams.max(), theta, columns)
-    found = problem.loss.evaluate(block.dot(theta) if block else problem.design.dot(theta, columns))
-    spent = _project(problem, free, found)
-    gradient = (block if block and block.shape == problem.design.shape else problem.design).tdot(
-        found.residual
-    )
+    free, spent, step = problem.penalty.unheld(lams.max(), theta, columns), np.zeros(1), None
+    runs = _runs(problem, columns, theta, block, not free[:-1].any())
+    if free[:-1].any():
+        loss, spent = runs[0].found().value, spent + _project(problem, free, runs[0].found())
+    else:
+        sums = threads.each(lambda run: _intercept_sums(run.found()), runs)
+        loss, g, H = map(total, zip(*sums, strict=True))
+        if problem.intercept:
+            step = g / H if H.ndim == 2 else np.array(list(map(solve_semidefinite, H, g)))
+    gradient = total(threads.each(lambda run: run.gradient(step), runs))
     shrink, conjugate = problem.penalty.dual(gradient, lams, free)
-    bound = np.fmax(problem.loss.dual(found, shrink, spent) - conjugate, 0)
-    bound *= np.count_nonzero(free) * theta.shape[1] <= MOST_FREE
-    primal = found.value + problem.penalty.take(columns).value(theta, lams)
-    return Certificate(
-        np.maximum(primal - bound, 0) / problem.null_loss, found.value / problem.null_loss, gradient
-    )
+    dual = total(threads.each(lambda run: run.problem.loss.dual(run.found(), shrink, spent), runs))
+    saturated = problem.loss.saturated * (len(runs) > 1)
+    bound = np.fmax(dual - saturated - conjugate, 0) * (np.count_nonzero(free) * theta.shape[1] <= MOST_FREE)
+    primal = loss - saturated + problem.penalty.take(columns).value(theta, lams)
+    gaps = np.maximum(primal - bound, 0) / problem.null_loss
+    return Certificate(gaps, (loss - saturated) / problem.null_loss, gradient)

@@ -100,8 +100,7 @@ class Data:
 
     @property
     def memory_budget(self) -> float:
-        """The bytes that a fit may use beside the data."""
-        return max(300e6, self.matrix.nbytes)
+        return self.matrix.memory_budget
 
     @cached_property
     def fills(self) -> Array:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block, Design, Matrix
 from shrinkage.design.tiles import gram_of_tiles
@@ -62,6 +63,20 @@ class Problem:
         return cls(
             matrix.design(rows, scaling.centre, scaling.scale), loss, scaling.penalty, data.fit_intercept
         )
+
+    def in_runs(self, length: int) -> list[tuple[slice, "Problem"]]:
+        """Its rows, at most `length` at a time. The parts' losses leave out `saturated`."""
+        if length not in self._runs:
+            self._runs.clear()
+            self._runs[length] = [
+                (run, Problem(self.design.on(run), self.loss.on(run), self.penalty, self.intercept))
+                for run in threads.slices(self.design.shape[0], length)
+            ]
+        return self._runs[length]
+
+    @cached_property
+    def _runs(self) -> dict[int, list[tuple[slice, "Problem"]]]:
+        return {}
 
     def unpenalised(self, columns: Array) -> "Problem":
         """On these columns alone, with any bounds but no penalty."""

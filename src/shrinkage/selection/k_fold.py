@@ -47,11 +47,13 @@ class Folds:
         self.work = 20 * (
             p * p if moments else len(data.y) * (matrix.entries * (1 if matrix.dense else 10) + 10 * n)
         )
-        walking = matrix.nbytes / 2 * (n > p) + 400 * len(data.y) * (n + p)
-        # As many fits at once as the memory budget holds, and two at the least.
+        walking = route is Route.WALK
+        copy = 4 * matrix.entries * (n > p and matrix.dense) + matrix.nbytes * (n > p and not matrix.dense)
+        each = copy + 400 * len(data.y) * (n + p) if walking else 32 * min(n, p) ** 2
+        # As many fits at once as the memory budget holds; two at the least, unless their copies would pass it.
         self.most = max(
-            2,
-            int(data.memory_budget / (walking if route is Route.WALK else 32 * min(n, p) ** 2)),
+            1 if walking and matrix.dense and 2 * copy > 1.1 * data.memory_budget else 2,
+            int(data.memory_budget / each),
         )
 
     def stage(self, lams: Array, tol: float) -> Stage:

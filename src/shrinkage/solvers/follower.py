@@ -13,7 +13,9 @@ from shrinkage.problem.objective import Problem
 from shrinkage.solvers.active_set import ActiveSet
 
 # The Hessian and its factor take 16 bytes times the square of this.
-MOST_MEMBERS = 1500
+_MOST_COLUMNS = 1500
+# A call takes no notice of Ctrl-C, and on this much lasts about a second.
+_MOST_BYTES = 5e8
 
 
 def can_follow(problem: Problem) -> bool:
@@ -31,13 +33,15 @@ def _times(design: Design, columns: Array) -> tuple[float, float]:
 def follows_quicker(problem: Problem, columns: Array, lams: int) -> bool:
     """Than the Newton loop, for a window of this many values."""
     design, n, m = problem.design, problem.design.shape[0], len(columns)
+    if m > _MOST_COLUMNS or 4 * design.entries(columns) > min(1.1 * design.matrix.memory_budget, _MOST_BYTES):
+        return False
     one_pass, pair = _times(design, columns)
     if problem.penalty.smooth:  # Every column is a member, and the factor changes with lam.
         return m**3 / 100 < (40 if design.dense else 3) * one_pass
     if design.dense:
-        return m <= MOST_MEMBERS
+        return True
     following = (4 + 2 * lams) * (one_pass + m * m) + (1 + lams / 2) * (m * m * pair + m**3 / 100)
-    return m <= MOST_MEMBERS and following < 150 * one_pass + 750 * n * (lams > 1) + 7e6
+    return following < 150 * one_pass + 750 * n * (lams > 1) + 7e6
 
 
 class Follower:
@@ -67,14 +71,13 @@ class Follower:
         state["pass_time"], state["pair_time"] = _times(design, columns)
         state["run"] = max(1, 128 // m) if dense else padded // TILE
         scratch, sums = (packing.rows_of_lanes(size, np.float32) for size in (TILE if dense else n, m))
-        size = min(m, MOST_MEMBERS)
-        cross = packing.rows_of_lanes(-(-size // WIDTH) * (size + 4), np.float32).reshape(-1, size + 4, WIDTH)
+        cross = packing.rows_of_lanes(-(-m // WIDTH) * (m + 4), np.float32).reshape(-1, m + 4, WIDTH)
         self.work = vectors, rows, np.empty(m, np.intp), states, scratch, sums, cross
         self.buffers = lanes, np.empty(m + 1, np.intp), np.empty(m, np.float32)
 
-        solver = ActiveSet(np.empty((size, size)), *np.zeros((3, size)))
-        quadratic = solver.G, np.zeros((1, size)), np.zeros(1), np.zeros(1), solver.l1, solver.l2
-        self.solver = quadratic, solver.factor, solver.theta, np.zeros((1, size))
+        solver = ActiveSet(np.empty((m, m)), *np.zeros((3, m)))
+        quadratic = solver.G, np.zeros((1, m)), np.zeros(1), np.zeros(1), solver.l1, solver.l2
+        self.solver = quadratic, solver.factor, solver.theta, np.zeros((1, m))
 
     @property
     def last_lam(self) -> float:

@@ -1,0 +1,97 @@
+"""The quick solvers are right on their own. A walk would repair their mistakes, and only be slow."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from reference import LOG_LINK, Objective, make
+
+import shrinkage as sh
+from shrinkage.api.inputs import prepare
+from shrinkage.api.options import Options
+from shrinkage.api.rows import Observations
+from shrinkage.path.grid import automatic_grid
+from shrinkage.path.interpolant import Interpolant, first_piece
+from shrinkage.path.position import start
+from shrinkage.path.route import Route
+from shrinkage.path.training import Training
+from shrinkage.path.walk import Walk
+from shrinkage.solvers.follower import Follower
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+
+LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse": sp.csc_array}
+
+
+def followed(X, y, lams=None, sample_weight=None, offset=None, **options):
+    """The values, coefficients and intercepts that the follower alone gives, in two calls."""
+    data = prepare(Observations(X, y, sample_weight, offset), Options(**options)).data
+    training = Training(data, lambda: data.everything, Route.WALK)
+    problem, columns = training.problem, np.arange(X.shape[1] + 1)
+    lams = automatic_grid(training, 1e-3)[1:] if lams is None else np.array(lams)
+    follower = Follower(problem, columns, start(problem).null.on(columns)[0, 0])
+    theta = np.concatenate(
+        [follower.solve(part, 1e-6 * problem.null_loss) for part in np.array_split(lams, 2)]
+    )
+    coefs, intercepts = training.scaling.to_user(columns, theta[:, None])
+    assert len(theta) == len(lams)
+    return lams, coefs, intercepts
+
+
+def assert_optimal(objective, lam, coef, intercept):
+    best = objective.value(*objective.optimum(lam), lam)
+    assert abs(objective.value(coef, intercept, lam) - best) <= 1e-6 * objective.null
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.4, 1.0])
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_the_follower_meets_an_independent_gap_at_every_value(family, l1_ratio, layout):
+    X, y = make(family, 333, 45, density=0.3)
+    X[:, 1] += 2  # A sparse column that skips no row.
+    weights = np.random.default_rng(1).uniform(0.2, 3, len(y))
+    path = followed(LAYOUTS[layout](X), y, sample_weight=weights, family=family, l1_ratio=l1_ratio)
+    objective = Objective(X, y, family, l1_ratio, weights)
+    assert max(objective.gap(coef, b, lam) for lam, coef, b in zip(*path, strict=True)) <= 1e-5
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("layout", ["rows", "sparse"])
+def test_the_follower_leaps_to_distant_values_with_offsets_and_free_features(layout, intercept):
+    X, y = make("binomial", 150, 10, density=0.5)
+    options = {"penalty_factor": np.array([0, 3, *[1] * 8], float), "fit_intercept": intercept}
+    offset = np.random.default_rng(2).normal(size=len(y)) / 2
+    path = followed(LAYOUTS[layout](X), y, [2e-2, 1e-4], offset=offset, family="binomial", **options)
+    for solution in zip(*path, strict=True):
+        assert_optimal(Objective(X, y, "binomial", 1.0, offset=offset, **options), *solution)
+
+
+@pytest.mark.parametrize("family", LOG_LINK)
+def test_the_follower_serves_every_family_of_counts_and_amounts(family):
+    X, y = make(family, 100, 6)
+    options = {"dispersion": 0.5} if family == "negative_binomial" else {}
+    lams, coefs, intercepts = followed(X, y, family=family, **options)
+    assert_optimal(Objective(X, y, family, 1.0, **options), lams[60], coefs[60], intercepts[60])
+
+
+def test_an_interpolant_gives_the_closed_form_of_ridge_between_its_points():
+    spectrum = np.geomspace(1e-5, 10, 30)
+    lams = first_piece(np.geomspace(1, 1e-6, 201))
+    curve = Interpolant(lams[0], lams[-1], lambda nodes: spectrum / (spectrum + nodes[:, None]))
+    assert 99 <= len(lams) <= 101
+    np.testing.assert_allclose(curve.at(lams), spectrum / (spectrum + lams[:, None]), atol=2e-5)
+    assert len(curve.at(lams[-1] * np.array([1.0, 0.9]))) == 1
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial"])
+def test_a_sparse_ridge_path_is_mostly_interpolated_and_still_certified(family, monkeypatch):
+    X, y = make(family, 1500, 1200, density=0.005)
+    solved, together = [], Walk._together
+    monkeypatch.setattr(
+        Walk, "_together", lambda walk, *given: solved.append(given[0]) or together(walk, *given)
+    )
+    path = sh.fit_path(sp.csr_array(X), y, family, 0.0, np.geomspace(1, 1e-2, 100))
+    assert 0 < sum(map(len, solved)) <= 32
+    objective = Objective(X, y, family, 0.0)
+    assert (
+        max(objective.gap(path.coef(i), path.intercepts[i], path.lams[i]) for i in range(0, 100, 7)) <= 1e-6
+    )
