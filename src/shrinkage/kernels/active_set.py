@@ -22,7 +22,7 @@ SAFE_PIVOT = 1e-5
 CHEAP_FACTOR = 150
 
 # The entries of `state`, which lets a call go on where the last one paused.
-SIZE, FACTORED_RIDGE, WORST_PIVOT, ROUNDS = range(4)
+SIZE, FACTORED_RIDGE, WORST_PIVOT, ROUNDS, REFINEMENTS = range(5)
 # The rows of `work` after the first four, which are scratch.
 # An active θ_j moves between FLOOR and CEILING: its bounds, and zero if its penalty has a kink there.
 GRADIENT, RESIDUAL, RIDGE, EXCESS, FLOOR, CEILING, LOWER, UPPER, ORIGIN = range(4, 13)
@@ -232,7 +232,9 @@ def walk(
     while lane < len(a) and budget > 0:
         c = C[min(lane, len(C) - 1)]
         stale = abs(r[lane] - state[FACTORED_RIDGE])
-        if k < 0 or stale > (0.0 if k <= CHEAP_FACTOR else 0.2 * state[FACTORED_RIDGE]):
+        # A factor for a larger r always converges, so it serves until refining has cost as much as a new one.
+        dear = r[lane] > state[FACTORED_RIDGE] or state[REFINEMENTS] > k / 30 or state[ROUNDS] > 12
+        if k < 0 or stale > (0.0 if k <= CHEAP_FACTOR else 0.2 * state[FACTORED_RIDGE] if dear else np.inf):
             if k < 0:
                 k = 0
                 for j in range(m):
@@ -243,7 +245,7 @@ def walk(
             for j in range(m):
                 ridge[j] = r[lane] * l2[j]
             k, state[WORST_PIVOT] = _append(G, ridge, U, active, k - k, k, k, work)
-            state[FACTORED_RIDGE], stale = r[lane], 0.0
+            state[FACTORED_RIDGE], state[REFINEMENTS], stale = r[lane], 0.0, 0.0
             budget -= k * k * k / 6
         if not known:
             _gradient(G, c, theta, known, work)
@@ -303,6 +305,7 @@ def walk(
             for i in range(k):
                 j = active[i]
                 gradient[j] = a[lane] * l1[j] * sign[j] + r[lane] * l2[j] * theta[j]
+        state[REFINEMENTS] += state[ROUNDS] > 0 and not entering
         state[ROUNDS] += 1
         known = True
         budget -= k * (m + k * (solves + entering / 4))

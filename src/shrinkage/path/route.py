@@ -24,8 +24,13 @@ def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
         return Route.WALK
     one_pass = matrix.entries * (0.5 if matrix.dense else 2) + 3 * min(lams, 16) * (n + p)
     decomposing = side**3 * (0.02 + 0.12 * min(lams / 10, 1))
-    passes = (100 if matrix.dense else 12) if ridge else (4 if matrix.dense else 20)
-    walking = windows * (passes * one_pass + 5e5)
+    if ridge:
+        passes = 100.0 if matrix.dense else 12.0
+    elif matrix.dense:
+        passes = 4 if lams <= 2 else 1.2
+    else:  # Sweeps slow down as the support nears the number of rows.
+        passes = 4 if n > 1.5 * p else 12
+    walking = windows * (passes * one_pass + 1e6)
     if ridge:  # An interpolant stands for about four windows.
         walking = (1 + lams / 50) * (1.5 * passes * one_pass + 1e6) + 2 * windows * one_pass
     if ridge and p > 1.5 * n:
@@ -36,7 +41,7 @@ def choose_route(data: Data, lams: int, samples: int = 1) -> Route:
     if 24 * p * p > data.memory_budget or (data.groups is not None and not ridge and p > n):
         return Route.WALK
     if matrix.dense and not ridge:  # Each window forms and factors the Gram matrix of its own columns.
-        used = min(p, 1.5 * n) * (0.3 if lams <= 2 else 0.6)
-        walking += windows * used**2 * (n + used) / 50
-    solving = decomposing if ridge else p * p * (4 + min(lams, 100) / 10)
+        used = (0.6 * p if n > p else 0.4 * n) * (0.8 if lams <= 2 else 1)
+        walking += windows * used**2 * (n + used) / 200
+    solving = decomposing if ridge else p * p * (6 + min(lams, 100) / 6)
     return Route.MOMENTS if matrix.cross_products_cost() / samples + solving < walking else Route.WALK

@@ -18,7 +18,7 @@ class ActiveSet:
     ) -> None:
         m = len(G)
         self.G, self.l1, self.l2, self.theta = G, l1, l2, start.copy()
-        state = np.zeros(4)
+        state = np.zeros(5)
         state[kernel.SIZE] = -1
         work = np.zeros((13, m))
         work[kernel.LOWER], work[kernel.UPPER] = box or (-np.inf, np.inf)

@@ -17,8 +17,8 @@ from shrinkage.solvers.steps import Stepper, Subproblem
 # Sweeps in one step. A model that needs more is ill-conditioned, and better left to exact steps.
 # Classes get a tenth: their sweeps cost more, have no momentum, and a fresh model helps them sooner.
 _MOST_SWEEPS = 600
-# Well-conditioned models finish within this many, sooner than momentum would get them there.
-_PLAIN_SWEEPS = 30
+# Momentum starts once this many sweeps have left this share of the error. Any sooner it only slows them.
+_WATCHED, _CRAWL = 20, 0.5
 # Far from the optimum, a row with the wrong class has a gradient but hardly any curvature, and a rare
 # word would leap to fix it. Its curvature is then held above this share of its residual.
 _WRONG_ROW_CURVATURE, _FAR = 0.3, 2e-3
@@ -90,12 +90,12 @@ class CoordinateSteps(Stepper):
         ]
         coupling = None if curvature.shares is None else _Coupling(curvature.shares, curvature.weights)
         reduction = np.maximum(reduction, 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR)
-        enough = None
-        momentum = [_Momentum(output) for output in outputs] if coupling is None else []
+        enough, earlier = None, np.inf
+        momentum: list[_Momentum] = []
         for number in range(_MOST_SWEEPS // (10 if coupling else 1)):
             threads.checkpoint()
             moved = 0.0
-            for each in momentum if number >= _PLAIN_SWEEPS else ():
+            for each in momentum:
                 each.advance()
             for k, output in enumerate(outputs):
                 if coupling:
@@ -116,6 +116,9 @@ class CoordinateSteps(Stepper):
                 )
             if (moved <= enough).all():
                 break
+            if number % _WATCHED == 0 and not (momentum or coupling):
+                left = (moved / enough).max()
+                momentum, earlier = [_Momentum(output) for output in outputs if left > _CRAWL * earlier], left
         else:
             self.gave_up = True
 

@@ -17,7 +17,8 @@ def least_squares_path(G: Array, C: Array, penalty: Penalty, lams: Array, tol: f
         return np.tile(solve_semidefinite(G, C), (len(lams), 1, 1))
     if not (isinstance(penalty, GroupPenalty) and lams[-1] > 0):
         solvers = (ActiveSet(G, penalty.l1 * (lams[0] > 0), penalty.l2, 0 * c, penalty.box) for c in C)
-        slack = max(tol / 100, 1e-10)
+        # With an L2 term the gap is quadratic in the gradient's error.
+        slack = max(tol * max(0.01, np.sqrt(1 - penalty.l1_ratio)), 1e-10)
         return np.stack(
             [solver.solve(c[None], lams, lams, slack) for solver, c in zip(solvers, C, strict=True)], 1
         )
