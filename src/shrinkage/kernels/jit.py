@@ -36,7 +36,7 @@ def inner(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """The same, for one with a single caller that calls much else, which Numba would compile at each level."""
+    """The same, copied into its one caller. Numba would otherwise compile all that it calls once more."""
     return _compile(inline="always", **_OPTIONS)(function)
 
 

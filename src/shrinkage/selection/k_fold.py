@@ -50,7 +50,7 @@ class Folds:
         walking = route is Route.WALK
         copy = 4 * matrix.entries * (n > p and matrix.dense) + matrix.nbytes * (n > p and not matrix.dense)
         each = copy + 400 * len(data.y) * (n + p) if walking else 32 * min(n, p) ** 2
-        # As many fits at once as the memory budget holds; two at the least, unless their copies would pass it.
+        # As many fits at once as the memory budget holds; two at least, if their copies of X fit.
         self.most = max(
             1 if walking and matrix.dense and 2 * copy > 1.1 * data.memory_budget else 2,
             int(data.memory_budget / each),
