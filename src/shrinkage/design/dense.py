@@ -202,7 +202,7 @@ class DenseDesign(Design):
 
     def tdot(self, R: Array) -> Array:
         flat = R.reshape(-1, self.shape[0])
-        out, totals = np.empty((len(flat), self.shape[1])), flat @ np.ones(self.shape[0])
+        out, totals = np.empty((len(flat), self.shape[1])), rowwise.totals(flat)
         out[:, -1] = totals * self.scale[-1]
         if self.in_place and (self.all_rows or self.shape[1] > len(flat)):
             if not self.all_rows:

@@ -181,10 +181,7 @@ class SparseBlock(Block):
 
     def tdot(self, R: Array, tile: slice = _ALL, scale: Array | None = None) -> Array:
         flat = R.reshape(-1, self.shape[0])
-        totals, out = (
-            flat @ np.ones(self.shape[0], self.dtype),
-            np.empty((len(flat), self.shape[1]), self.dtype),
-        )
+        totals, out = rowwise.totals(flat), np.empty((len(flat), self.shape[1]), self.dtype)
         scale = np.ones(self.shape[1], self.dtype) if scale is None else scale
         packing.standardise(self.product(flat, True), totals, self.centre, scale, out)
         return out.reshape(*R.shape[:-1], -1)

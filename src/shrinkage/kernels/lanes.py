@@ -18,6 +18,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from shrinkage import elementwise
 
 WIDTH = 16
+# Terms summed before their total joins the rest, which keeps a long float32 sum accurate.
+RUN = 256
 _INT32 = ir.IntType(32)
 intrinsic: Any = typed_intrinsic
 

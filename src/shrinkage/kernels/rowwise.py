@@ -4,17 +4,16 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.extending import register_jitable
 
 from shrinkage.arrays import Array
 from shrinkage.kernels import transcendental  # noqa: F401  Gives lanes their exp and log.
 from shrinkage.kernels.jit import any_array, kernel
-from shrinkage.kernels.lanes import WIDTH, load, store, zero
+from shrinkage.kernels.lanes import RUN, WIDTH, load, store, zero
 from shrinkage.kernels.packing import is_packed, zeros
 
-# Rows summed before their total joins the rest, which keeps a float32 sum accurate.
-_RUN = 256
 # Below this many entries NumPy is quick enough to spare a compilation.
 _FEW = 1 << 15
 
@@ -27,10 +26,10 @@ def evaluator(terms: Callable[..., Any], dtype: Any) -> Any:
     callable_in_kernels(terms)
 
     def evaluate(eta: Array, y: Array, weights: Array, shape: float, bend: Array, sums: Array) -> None:
-        for start in range(0, len(y), _RUN):
+        for start in range(0, len(y), RUN):
             for lane in range(0, len(eta), WIDTH):
                 losses = residuals = curvatures = zero(eta)
-                for i in range(start, min(start + _RUN, len(y))):
+                for i in range(start, min(start + RUN, len(y))):
                     loss, residual, curvature = terms(y[i], load(eta, i, lane), shape)
                     residual, curvature = residual * weights[i], (zero(eta) + curvature) * weights[i]
                     store(bend, i, lane, curvature)
@@ -68,6 +67,31 @@ def add(values: Array, factor: Array, other: Array | None = None) -> None:
     factors = zeros(len(values), 2, values.dtype)
     factors[:, int(other is None)] = factor
     _combiner(values.dtype)(values, values if other is None else other, factors)
+
+
+def _add_up(values: Array, out: Array) -> None:
+    for start in range(0, values.shape[1], RUN):
+        for lane in range(0, len(values), WIDTH):
+            part = zero(values)
+            for i in range(start, min(start + RUN, values.shape[1])):
+                part += load(values, i, lane)
+            store(out, 0, lane, load(out, 0, lane) + part)
+
+
+@cache
+def _adder(dtype: Any) -> Any:
+    return kernel(_add_up, types.void(*[any_array(dtype, 2)] * 2))
+
+
+def totals(values: Array) -> Array:
+    """The sum over rows, for each problem."""
+    if not is_packed(values):
+        return values.sum(1)
+    if values.size < _FEW:
+        return values @ np.ones(values.shape[1], values.dtype)
+    out = zeros(len(values), 1, values.dtype)
+    _adder(values.dtype)(values, out)
+    return out[:, 0].copy()
 
 
 @cache

@@ -7,7 +7,7 @@ from numba import from_dtype, types
 
 from shrinkage.arrays import Array
 from shrinkage.kernels.jit import any_array, index, kernel
-from shrinkage.kernels.lanes import any_nonzero, load, store, zero
+from shrinkage.kernels.lanes import RUN, any_nonzero, load, store, zero
 
 
 def _times(starts: Array, rows: Array, values: Array, B: Array, out: Array, lane: int) -> None:
@@ -23,8 +23,11 @@ def _transposed_times(starts: Array, rows: Array, values: Array, R: Array, out: 
     """out = R·X for the packed lanes from `lane` on."""
     for j in range(len(starts) - 1):
         total = zero(R)
-        for k in range(index(starts[j]), index(starts[j + 1])):
-            total += load(R, rows[k], lane) * values[k]
+        for start in range(starts[j], starts[j + 1], RUN):
+            part = zero(R)
+            for k in range(index(start), index(min(start + RUN, starts[j + 1]))):
+                part += load(R, rows[k], lane) * values[k]
+            total += part
         store(out, j, lane, total)
 
 

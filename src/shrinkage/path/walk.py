@@ -96,7 +96,9 @@ class Walk:
             passed = int(np.append(proof.gaps <= goal, False).argmin()) if goal else 0
             excess = screening.excess(self.penalty, proof.gradient[passed:], solved.lams[passed:], chosen)
             final, kept = retries.weigh(proof.gaps, passed, excess, not goal)
-            position.double |= retries.needs_double
+            position.double |= retries.needs_double or (
+                done + final < len(lams) and self._rounding(solved) > goal / 2
+            )
             position.advance(solved[:kept], proof, final, window[0])
             missed, stuck, done = excess.max(0, initial=0), None if final else chosen, done + final
             if final:
@@ -170,6 +172,20 @@ class Walk:
         # Cox's bound on the gap is linear in the gradient's error, so it needs more digits.
         limit = self.penalty.float32_limit * (1 if self.problem.loss.family.rowwise else 100)
         return not self.position.double and goal >= 1e-8 and lam >= limit
+
+    def _rounding(self, solved: Stretch) -> float:
+        """The lasso's gap if θ were off by float32's rounding, in the most lightly penalised column."""
+        sizes, l1 = np.abs(solved.theta[-1, :, :-1]), self.penalty.l1[solved.columns[:-1]]
+        if self.penalty.l1_ratio < 1 or not l1.any():
+            return 0.0
+        return (
+            6e-8
+            * self.penalty.unit
+            * sizes.max()
+            * (sizes @ l1).sum()
+            / l1[l1 > 0].min()
+            / self.problem.null_loss
+        )
 
     def _dtype(self, lam: float, goal: float, effort: int) -> Any:
         return (

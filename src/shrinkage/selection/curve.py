@@ -11,7 +11,7 @@ from shrinkage.path.training import Training
 
 # A stage of this many values fills the solvers' windows twice, and then once. A ridge stage is one
 # interpolant, whatever its length.
-_FIRST_STAGE, _STAGE, _RIDGE_STAGE = 33, 16, 34
+_FIRST_STAGE, _STAGE, _RIDGE_STAGE = 33, 16, 32
 # The error must fall by this share for each tenfold step to be worth following.
 _WORTH_FOLLOWING = 0.01
 # Nothing is left to gain once the error is this share of the null model's: for numbers because
@@ -40,7 +40,11 @@ def first_stage(whole: Training, grid: Array) -> Array:
     exact = data.family.quadratic and data.groups is None
     # With so many rows for each coefficient the error seldom rises, and stages would only cost time.
     tall = n > 50 * p * len(data.y)
-    return grid if decomposed or tall or p <= (500 if exact else 30) else grid[:_FIRST_STAGE]
+    return (
+        grid
+        if decomposed or tall or p <= (500 if exact else 30)
+        else grid[: _RIDGE_STAGE if data.smooth else _FIRST_STAGE]
+    )
 
 
 def _held_back(whole: Training, tried: Tried) -> bool:

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from shrinkage.arrays import Array
 from shrinkage.families import Curvature
-from shrinkage.solvers.steps import Stepper, Subproblem
+from shrinkage.solvers.steps import Stepper, Subproblem, mass
 
 _MOST_ITERATIONS = 500
 # Away from least squares the model is itself off by about this share, so no step aims lower.
@@ -61,7 +61,7 @@ class ConjugateSteps(Stepper):
         ridge = lams[:, None, None] * sub.penalty.l2
         residual = (gradient - ridge * theta).astype(block.dtype)
         ridge = ridge.astype(block.dtype)
-        scale = None if self.factored else 1 / (curvature.diagonal.sum(2, keepdims=True) + ridge)
+        scale = None if self.factored else 1 / (mass(curvature)[..., None] + ridge)
 
         def precondition(r: Array) -> Array:
             if scale is None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.kernels import packing
+from shrinkage.kernels import packing, rowwise
 from shrinkage.kernels import sweep as kernel
-from shrinkage.solvers.steps import Stepper, Subproblem
+from shrinkage.solvers.steps import Stepper, Subproblem, mass
 
 # Sweeps in one step. A model that needs more is ill-conditioned, and better left to exact steps.
 # Classes get a tenth: their sweeps cost more, have no momentum, and a fresh model helps them sooner.
@@ -62,7 +62,7 @@ class CoordinateSteps(Stepper):
     def _output(self, k: int, lams: Array, theta: Array, gradient: Array, v: Array) -> _Output:
         m, count, dtype = self.sub.block.shape[1], len(lams), self.dtype
         sums, squares, state = (_zeros(count, rows, dtype) for rows in (m, m, 4))
-        totals = v.sum(1)
+        totals = rowwise.totals(v)
         if count > 1:
             state[kernel.INVERSE_TOTAL, :count], state[kernel.LAM, :count] = self.sub.intercept / totals, lams
         else:
@@ -107,18 +107,16 @@ class CoordinateSteps(Stepper):
                     coupling.end(k, output)
                 moved = np.maximum(moved, np.atleast_1d(output.state[kernel.MOVED])[:count])
             if enough is None:
-                enough = np.maximum(
-                    moved * reduction,
-                    4
-                    * np.finfo(self.dtype).eps
-                    * curvature.diagonal.sum(2).max(1)
-                    * np.abs(theta).max((1, 2)),
-                )
+                rounding = 4 * np.finfo(self.dtype).eps * mass(curvature).max(1) * np.abs(theta).max((1, 2))
+                enough = np.maximum(moved * reduction, rounding)
             if (moved <= enough).all():
                 break
             if number % _WATCHED == 0 and not (momentum or coupling):
-                left = (moved / enough).max()
-                momentum, earlier = [_Momentum(output) for output in outputs if left > _CRAWL * earlier], left
+                left, before = (moved / enough).max(), earlier
+                if (earlier := left) > _CRAWL * before:
+                    if (moved <= np.maximum(enough, 100 * rounding)).all():  # Long sums round worse than θ.
+                        break
+                    momentum = [_Momentum(output) for output in outputs]
         else:
             self.gave_up = True
 

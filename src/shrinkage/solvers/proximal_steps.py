@@ -5,7 +5,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.penalty import GroupPenalty
-from shrinkage.solvers.steps import Stepper, Subproblem
+from shrinkage.solvers.steps import Stepper, Subproblem, mass
 
 _MOST_ITERATIONS = 400
 # Away from least squares the model is itself off by about this share, so no step aims lower.
@@ -20,7 +20,7 @@ class ProximalSteps(Stepper):
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
         sub, lams = self.sub, self.sub.lams[lanes]
         curvature = sub.curvature(theta)
-        stiffness = np.maximum(self.stiffness[lanes] / 2, curvature.diagonal.sum(2).max(1))
+        stiffness = np.maximum(self.stiffness[lanes] / 2, mass(curvature).max(1))
         reduction = np.maximum(reduction, 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR)
         # The model's gradient is linear in θ, so each point carries its own along.
         point, slope, ahead, ahead_slope = theta, gradient, theta, gradient

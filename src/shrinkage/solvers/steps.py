@@ -9,12 +9,18 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.families import Curvature
+from shrinkage.kernels import rowwise
 from shrinkage.penalty import Penalty
 from shrinkage.problem.loss import Loss, total
 from shrinkage.problem.objective import Problem
 
 # Rows for each column in a subsampled Hessian: its error is then about 2/√100 in the worst direction.
 _ROWS_PER_COLUMN = 100
+
+
+def mass(curvature: Curvature) -> Array:
+    """The total over rows, (problems, outputs)."""
+    return np.stack([rowwise.totals(curvature.diagonal[:, k]) for k in range(curvature.diagonal.shape[1])], 1)
 
 
 @dataclass(frozen=True)
