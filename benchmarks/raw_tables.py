@@ -1,8 +1,9 @@
 """`shrinkage fit` on the files in --data against scikit-learn's pipeline, and on two large files"""
 
 # Both sides start from the same CSV of three quarters of the rows, choose their penalty by 10-fold
-# cross-validation, and are scored on the other quarter. Our time includes the report. Both classifiers
-# are L2; each such table has a second row for our lasso. The ratio of errors has its standard error.
+# cross-validation, and are scored on the other quarter. Neither time includes a report. Both
+# classifiers are L2; each such table has a second row for our lasso.
+# The ratio of errors has its standard error.
 
 import gzip
 import io
