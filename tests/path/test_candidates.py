@@ -9,9 +9,11 @@ import shrinkage as sh
 from shrinkage.api.inputs import prepare
 from shrinkage.api.options import Options
 from shrinkage.api.rows import Observations
+from shrinkage.kernels.active_set import WORST_PIVOT
 from shrinkage.path.grid import automatic_grid
 from shrinkage.path.interpolant import Interpolant, first_piece
 from shrinkage.path.position import start
+from shrinkage.path.retries import Retries
 from shrinkage.path.route import Route
 from shrinkage.path.training import Training
 from shrinkage.path.walk import Walk
@@ -95,3 +97,22 @@ def test_a_sparse_ridge_path_is_mostly_interpolated_and_still_certified(family, 
     assert (
         max(objective.gap(path.coef(i), path.intercepts[i], path.lams[i]) for i in range(0, 100, 7)) <= 1e-6
     )
+
+
+def test_columns_that_join_a_kept_factor_get_its_ridge():
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(150, 200)), 2, axis=1)
+    data = prepare(Observations(X, X @ rng.normal(size=400)), Options(l1_ratio=0.05)).data
+    training = Training(data, lambda: data.everything, Route.WALK)
+    follower = Follower(training.problem, np.arange(401), np.zeros(401))
+    for lam in automatic_grid(training, 1e-2)[1:40]:
+        theta = follower.solve(np.array([lam]), 1e-7)[0]
+        # Equal columns have equal coefficients, and the ridge alone keeps their factor from being singular.
+        np.testing.assert_allclose(theta[:-1:2], theta[1::2], atol=1e-6)
+        assert follower.solver[1][3][WORST_PIVOT] > 0.01
+    assert np.count_nonzero(theta) > 200
+
+
+def test_a_value_whose_gradient_is_not_a_number_is_given_up_after_three_tries():
+    retries, lost = Retries(16, True, 16), np.full((1, 1, 5), np.nan)
+    assert [retries.weigh(np.array([np.nan]), 0, lost, False)[0] for _ in range(3)] == [0, 0, 1]

@@ -117,7 +117,8 @@ def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool
         origin[b], l1[b], l2[b] = vectors[POINT, j], vectors[L1, j], vectors[L2, j]
         C[0, b] = vectors[GRADIENT, j] / stretch - (a[0] - r[0]) * l2[b] * origin[b]
         if b >= before:
-            theta[b] = origin[b] * afresh
+            # A factor that is kept is extended with the ridge that it was made for.
+            theta[b], factor[4][active_set.RIDGE, b] = origin[b] * afresh, r[0] * l2[b]
     active_set.walk(model, factor, theta[:count], count - count, 1e-7, np.inf, solved)
     for j in range(m):
         vectors[SOLUTION, j] = 0.0

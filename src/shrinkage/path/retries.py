@@ -30,12 +30,13 @@ class Retries:
         `excess` is that of the values from the first that failed. An `exact` solve has no gap to meet.
         """
         final, kept = passed, len(gaps)
-        first_complete = excess[:1].max(initial=0) <= _NO_VIOLATION
+        missed = excess > _NO_VIOLATION  # Never for NaN, which more columns would not mend.
+        complete, first_complete = not missed.any(), not missed[:1].any()
         if exact:
             final = int(first_complete)
         elif passed == len(gaps):
             self.width = min(2 * self.width, self.widest)
-        elif (complete := excess.max() <= _NO_VIOLATION) or (passed == 0 and first_complete):
+        elif complete or (passed == 0 and first_complete):
             last_try = self.effort == CAREFUL or not self.patient
             if not gaps[passed] <= ASTRAY or (complete and not gaps.max() <= ASTRAY):
                 # The values differ too much to share a Hessian, and what they reached is no guide.
