@@ -6,9 +6,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from reference import Objective, make
+from reference import LOG_LINK, Objective, make
 
 import shrinkage as sh
+from shrinkage.families import FAMILIES
 
 REGRESSORS = [sh.Ridge, sh.Lasso, sh.ElasticNet]
 
@@ -180,3 +181,19 @@ def test_a_free_feature_is_centred_over_the_classes_like_the_intercept():
     path = sh.fit_path(X, y, "multinomial", 1.0, penalty_factor=[0, 1, 1, 1, 1])
     np.testing.assert_allclose(path.coefs[..., 0].sum(1), 0, atol=1e-12)
     assert np.abs(path.coefs[..., 0]).max() > 0.05
+
+
+@pytest.mark.parametrize("name", LOG_LINK)
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_loss_never_falls_again_where_the_mean_is_out_of_range(name, side):
+    family, eta = FAMILIES[name], side * np.geomspace(5, 1e40, 200)
+    assert (np.diff(family.terms(3.0, eta, family.shape)[0]) >= 0).all()
+
+
+@pytest.mark.parametrize("seed", [2, 9, 39])
+def test_a_leap_down_a_cox_path_with_more_levels_than_rows_converges(seed):
+    rng = np.random.default_rng(seed)
+    X = np.hstack([rng.zipf(1.3, (150, 1)) % count == np.arange(count) for count in (2, 5, 30, 200, 60)])
+    times = np.ceil(rng.exponential(12 / np.exp(X @ rng.normal(size=297) / 2)))
+    y, weights = np.column_stack([times, rng.random(150) < 0.7]), rng.choice([0.1, 1, 7], 150)
+    assert sh.fit_path(X, y, "cox", 1.0, [0.03, 0.003], sample_weight=weights, tol=1e-9).gaps.max() <= 1e-9

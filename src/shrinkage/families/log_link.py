@@ -1,4 +1,7 @@
-"""Counts and amounts with mean μ = e^η. Each loss is half the deviance, so zero where μ = y."""
+"""Counts and amounts with mean μ = e^η. Each loss is half the deviance, so zero where μ = y.
+
+Where e^η would overflow or vanish, a loss goes on along its tangent, and so never turns downward.
+"""
 
 from typing import Any
 
@@ -37,7 +40,7 @@ class Poisson(LogLink):
         capped = maximum(minimum(eta, LARGEST_EXPONENT), -LARGEST_EXPONENT)
         mean = exp(capped)
         residual = y - mean
-        return y * (log(maximum(y / mean, _SMALLEST_RATIO)) + (capped - eta)) - residual, residual, mean
+        return y * log(maximum(y / mean, _SMALLEST_RATIO)) + residual * (capped - eta - 1), residual, mean
 
     @staticmethod
     def dual(y: Any, u: Any, shape: float) -> Any:
@@ -63,8 +66,8 @@ class NegativeBinomial(LogLink):
         ratio, residual = damping * (1 + y * shape), (y - mean) * damping
         # Lanes have no log1p. The second term gives back what rounding took from 1 + residual·shape.
         log_ratio = log(ratio) + (residual * shape - (ratio - 1)) / maximum(ratio, 0.5)
-        loss = y * (log(maximum(y / mean, _SMALLEST_RATIO)) + (capped - eta)) - log_ratio * (y + 1 / shape)
-        return loss, residual, mean * damping * ratio
+        loss = y * log(maximum(y / mean, _SMALLEST_RATIO)) - log_ratio * (y + 1 / shape)
+        return loss + residual * (capped - eta), residual, mean * damping * ratio
 
     @staticmethod
     def dual(y: Any, u: Any, shape: float) -> Any:
@@ -85,7 +88,7 @@ class Gamma(LogLink):
     def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
         capped = maximum(minimum(eta, LARGEST_EXPONENT), -LARGEST_EXPONENT)
         ratio = y / exp(capped)
-        return ratio - 1 - log(maximum(ratio, _SMALLEST_RATIO)) + (eta - capped), ratio - 1, ratio
+        return (ratio - 1) * (capped - eta + 1) - log(maximum(ratio, _SMALLEST_RATIO)), ratio - 1, ratio
 
     @staticmethod
     def dual(y: Any, u: Any, shape: float) -> Any:

@@ -16,6 +16,9 @@ from shrinkage.solvers.steps import Stepper, Subproblem
 
 # Steps on one Hessian. By then the values still unfinished are far from the one it was made for.
 _STALE_AFTER = 4
+# A halved step's support can have dependent columns, or some with no curvature, and their factor would be
+# all rounding. So the diagonal gains these shares of itself and of its largest entry.
+_DEPENDENT, _FLAT = 1e-10, 1e-15
 
 
 class GramSteps(Stepper):
@@ -54,6 +57,9 @@ class GramSteps(Stepper):
         elif self.penalised and isinstance(penalty, GroupPenalty):
             self.solver = GroupDescent(self.H, penalty)
         else:
+            if not sub.loss.family.quadratic:
+                diagonal = self.H.diagonal()
+                np.fill_diagonal(self.H, diagonal * (1 + _DEPENDENT) + _FLAT * diagonal.max())
             self.solver = ActiveSet(self.H, penalty.l1 * self.penalised, penalty.l2, start, penalty.box)
             # The L2 term joins the smooth part, so that one factor serves every value.
             self.ridge = 0.0 if self.exact else lam
