@@ -146,3 +146,17 @@ def test_tall_data_in_fortran_order_gives_the_same_folds():
     X, y = make(n=150_000, p=60)
     by_rows, by_columns = (sh.cv_path(layout, y, lams=LAMS, cv=3) for layout in (X, np.asfortranarray(X)))
     np.testing.assert_allclose(by_columns.fold_errors, by_rows.fold_errors, rtol=1e-10)
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("count", [40, 70, 120])
+def test_a_row_held_out_twice_is_scored_twice(count, family, container):
+    X, y = make(family, 120, 30)
+    train, test = np.arange(60, 120), np.r_[0, 0, 2:count]
+    found = sh.cv_path(container(X), y, family, 1.0, [0.05, 0.01], [(train, test)] * 2, tol=1e-10)
+    alone = sh.fit_path(X[train], y[train], family, 1.0, [0.05, 0.01], tol=1e-10)
+    for i, error in enumerate(found.mean):
+        eta = X[test] @ np.ravel(alone.coef(i)) + alone.intercepts[i]
+        losses = (y[test] - eta) ** 2 if family == "gaussian" else np.logaddexp(0, eta) - y[test] * eta
+        assert error == pytest.approx(losses.mean(), rel=1e-4)

@@ -17,6 +17,11 @@ from shrinkage.kernels import packing
 from shrinkage.kernels.sweep import Columns
 
 
+def has_repeats(rows: Array) -> bool:
+    """Of sorted rows. A fold that the user lists may hold one out twice."""
+    return bool((rows[1:] == rows[:-1]).any())
+
+
 def has_outputs(values: Array) -> bool:
     """Whether each problem has several."""
     return values.ndim == 3 and values.shape[1] > 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block, Design, Matrix, by_output, has_outputs
+from shrinkage.design.base import Block, Design, Matrix, by_output, has_outputs, has_repeats
 from shrinkage.design.in_place import InPlaceBlock
 from shrinkage.design.tiles import add_tiles, gram_of_tiles
 from shrinkage.kernels import dense as kernels
@@ -138,7 +138,7 @@ class DenseDesign(Design):
         # The stretch of the matrix in which the rows lie.
         self.span = slice(rows[0], rows[-1] + 1) if len(rows) else slice(0, 0)
         self.spanned = self.span.stop - self.span.start
-        self.all_rows = len(rows) == self.spanned
+        self.all_rows = len(rows) == self.spanned and not has_repeats(rows)
         self.in_place = 2 * len(rows) > self.spanned and np.abs(centre * scale).max() < _LARGEST_LAZY_OFFSET
 
     def on(self, rows: slice | Array) -> Design:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from shrinkage import threads
 from shrinkage.arrays import Array, DenseOrSparse
-from shrinkage.design.base import Block, Design, Matrix, by_output
+from shrinkage.design.base import Block, Design, Matrix, by_output, has_repeats
 from shrinkage.design.tiles import gram_of_tiles
 from shrinkage.kernels import packing, rowwise
 from shrinkage.kernels import sparse as kernels
@@ -108,7 +108,7 @@ class SparseMatrix(Matrix):
         return moments[0, :-1] + self.offset, moments[1, :-1]
 
     def cross_products(self, rows: Array, weights: Array, origin: Array, extra: Array) -> Array:
-        X = self.by_rows if len(rows) == self.shape[0] else self.by_rows[rows]
+        X = self.by_rows if len(rows) == self.shape[0] and not has_repeats(rows) else self.by_rows[rows]
         weighted = extra * weights
         mixed = X.T @ weighted.T
         return np.block([[_gram(X, np.arange(len(rows)), weights), mixed], [mixed.T, weighted @ extra.T]])
@@ -121,7 +121,8 @@ class SparseMatrix(Matrix):
 
     def shifted_design(self, rows: Array, centre: Array, scale: Array) -> Design:
         """`centre` is that of the stored entries, which lack the `offset`."""
-        if 2 * len(rows) < self.shape[0]:  # Products would spend most of their time on the other rows.
+        # Products would spend most of their time on the other rows, and take each row only once.
+        if 2 * len(rows) < self.shape[0] or has_repeats(rows):
             return SparseDesign(
                 SparseMatrix(self.by_rows[rows], self.offset), np.arange(len(rows)), centre, scale
             )
