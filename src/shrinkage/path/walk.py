@@ -6,7 +6,6 @@ the columns that they missed.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from shrinkage.kernels.lanes import WIDTH
 from shrinkage.path import screening
 from shrinkage.path.interpolant import Interpolant, first_piece
 from shrinkage.path.position import Position
-from shrinkage.path.retries import ASTRAY, CAREFUL, QUICK, Retries
+from shrinkage.path.retries import ASTRAY, CAREFUL, DOUBLE, QUICK, Retries
 from shrinkage.path.stretch import Stretch
 from shrinkage.penalty import GroupPenalty, Penalty
 from shrinkage.problem.certificate import Certificate, certify
@@ -35,6 +34,8 @@ _STRIDE, _ROUGH = 2.5, 3e-2
 _FEW_COLUMNS = 40
 # Entries of η and of the gradient that one certificate can keep in the cache.
 _CACHED = 150_000
+# Half the spacing of float32 numbers near 1, and the least gap that passes in float32 can reach.
+_FLOAT32_ROUNDING, _FLOAT32_GAP = 6e-8, 1e-8
 
 
 def goal_for(penalty: Penalty, tol: float) -> float:
@@ -43,6 +44,8 @@ def goal_for(penalty: Penalty, tol: float) -> float:
 
 
 class Walk:
+    """A window's solutions come from an interpolant, the follower or the Newton loop, whichever serves."""
+
     def __init__(
         self, problem: Problem, position: Position, memory: float, max_rounds: int | None = None
     ) -> None:
@@ -76,7 +79,9 @@ class Walk:
         whole = self._follows_all(lams[done:], goal_for(self.penalty, tol))
         self.screened &= not whole
         widest = max(_CACHED // (n + m) // WIDTH * WIDTH, self.width) if whole else self.width
-        retries, missed, stuck = Retries(widest, self.patient, widest), np.zeros(1), None
+        retries = Retries(widest, self.patient, widest)
+        # By how much the last window missed each coefficient, and those that it chose if it finished nothing.
+        missed, stuck = np.zeros(1), None
         while done < len(lams):
             threads.checkpoint()
             goal = goal_for(self.penalty, tol) if lams[done] else 0.0
@@ -96,23 +101,21 @@ class Walk:
             passed = int(np.append(proof.gaps <= goal, False).argmin()) if goal else 0
             excess = screening.excess(self.penalty, proof.gradient[passed:], solved.lams[passed:], chosen)
             final, kept = retries.weigh(proof.gaps, passed, excess, not goal)
+            done += final
             position.double |= retries.needs_double or (
-                done + final < len(lams) and self._rounding(solved) > goal / 2
+                done < len(lams) and self._rounding(solved) > goal / 2
             )
             position.advance(solved[:kept], proof, final, window[0])
-            missed, stuck, done = excess.max(0, initial=0), None if final else chosen, done + final
+            missed, stuck = excess.max(0, initial=0), None if final else chosen
             if final:
                 yield solved[:final]
 
     def _follows_all(self, lams: Array, goal: float) -> bool:
         """Whether one copy of all the columns costs less than a copy of some for each window."""
         columns = np.arange(self.problem.design.shape[1])
-        if not (
-            self.may_follow
-            and len(lams)
-            and self._single_serves(lams[0], goal)
-            and follows_quicker(self.problem, columns, min(len(lams), WIDTH))
-        ):
+        if not (self.may_follow and len(lams) and self._single_serves(lams[0], goal)):
+            return False
+        if not follows_quicker(self.problem, columns, min(len(lams), WIDTH)):
             return False
         if len(lams) > 4 or not self.screened:
             return True
@@ -125,6 +128,7 @@ class Walk:
         return np.ones(self.position.null_gradient.shape, bool)
 
     def _neighbours(self, lams: Array) -> Array:
+        """The first values, as many as can share a Hessian."""
         lams = lams[: self.width]
         return lams[lams * _SPAN >= lams[0]]
 
@@ -156,11 +160,8 @@ class Walk:
         if not (self.penalty.smooth and self.patient and goal and self.width == WIDTH):
             return
         lams = first_piece(lams[lams > 0])
-        if (
-            lams[0] > lams[-1]
-            and len(lams) > len(self._neighbours(lams)) * 1.5
-            and len(self.penalty.runs(lams)) == 1
-        ):
+        spares_windows = lams[0] > lams[-1] and len(lams) > len(self._neighbours(lams)) * 1.5
+        if spares_windows and len(self.penalty.runs(lams)) == 1:
             self.columns, chosen = np.arange(self.problem.design.shape[1]), self._choose(0.0)
             goal /= 5  # Interpolation can multiply the errors of its points.
             self.interpolant = Interpolant(
@@ -171,28 +172,15 @@ class Walk:
         """Whether float32 passes are fine enough."""
         # Cox's bound on the gap is linear in the gradient's error, so it needs more digits.
         limit = self.penalty.float32_limit * (1 if self.problem.loss.family.rowwise else 100)
-        return not self.position.double and goal >= 1e-8 and lam >= limit
+        return not self.position.double and goal >= _FLOAT32_GAP and lam >= limit
 
     def _rounding(self, solved: Stretch) -> float:
         """The lasso's gap if θ were off by float32's rounding, in the most lightly penalised column."""
         sizes, l1 = np.abs(solved.theta[-1, :, :-1]), self.penalty.l1[solved.columns[:-1]]
         if self.penalty.l1_ratio < 1 or not l1.any():
             return 0.0
-        return (
-            6e-8
-            * self.penalty.unit
-            * sizes.max()
-            * (sizes @ l1).sum()
-            / l1[l1 > 0].min()
-            / self.problem.null_loss
-        )
-
-    def _dtype(self, lam: float, goal: float, effort: int) -> Any:
-        return (
-            np.float32
-            if effort == QUICK and self._single_serves(lam, goal) and not self.exact
-            else np.float64
-        )
+        gradient_error = _FLOAT32_ROUNDING * self.penalty.unit * sizes.max()
+        return gradient_error * (sizes @ l1).sum() / l1[l1 > 0].min() / self.problem.null_loss
 
     def _solve(self, window: Array, chosen: Array, goal: float, effort: int) -> tuple[Stretch, Certificate]:
         """Solutions for the first values of the window, or all of them."""
@@ -211,6 +199,7 @@ class Walk:
         return Stretch(window, columns, theta, proof.gaps, proof.losses), proof
 
     def _follow(self, window: Array, goal: float) -> Array:
+        """θ from the follower for as many values as it reaches; for none, where it would be slower."""
         problem, position = self.problem, self.position
         if self.follower is None or not self.follower.last_lam > window[0]:
             if not follows_quicker(problem, self.columns, min(len(window), WIDTH)):
@@ -222,8 +211,10 @@ class Walk:
         return theta[:, None]
 
     def _together(self, window: Array, chosen: Array, goal: float, effort: int) -> Array:
+        """θ from the Newton loop, whose passes over the rows all the values share."""
         problem, position, columns = self.problem, self.position, self.columns
-        dtype = self._dtype(window[-1], goal, effort)
+        single = effort == QUICK and not self.exact and self._single_serves(window[-1], goal)
+        dtype = np.float32 if single else np.float64
         if self.block is None or self.block.dtype != dtype:
             self.block = None
             self.block = problem.design.take(columns, dtype)
@@ -232,7 +223,7 @@ class Walk:
         if not problem.loss.family.quadratic:  # A line can lead to rows so wrong that they have no curvature.
             last = position.trail[-1:]
             known = last.on(columns) * sub.chosen, last.losses[0] * problem.null_loss
-        goal = (goal, goal / 30, 0.0)[effort]
+        goal = {QUICK: goal, DOUBLE: goal / 30, CAREFUL: 0.0}[effort]
         theta = minimise(sub, theta, goal, not goal, self.max_rounds, known)
         if window[0] == 0:
             check_not_separated(self.block, sub.loss, theta)

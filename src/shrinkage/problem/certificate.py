@@ -109,16 +109,14 @@ class _Rows:
         self._step, design = intercept_step, self.problem.design
         if self._found is not None and intercept_step is not None:
             _remove_intercept_step(self._found, intercept_step)
-        whole = self.block and self.block.shape == design.shape
-        return (self.block if self.block and whole else design).tdot(self.found().residual)
+        columns = self.block if self.block and self.block.shape == design.shape else design
+        return columns.tdot(self.found().residual)
 
 
 def _runs(problem: Problem, columns: Array, theta: Array, block: Block | None, split: bool) -> list[_Rows]:
     """Short enough for η to stay in the cache, where that does not cost too many sums of gradients."""
-    (n, m), per_row = (
-        problem.design.shape,
-        8 * theta.shape[1] * (len(theta) if len(theta) == 1 else max(len(theta), WIDTH)),
-    )
+    (n, m), (count, outputs, _) = problem.design.shape, theta.shape
+    per_row = 8 * outputs * (1 if count == 1 else max(count, WIDTH))
     length = max(_CACHED // per_row, 8 * m)
     if not (split and problem.loss.family.rowwise and n > 2 * length):
         return [_Rows(problem, columns, theta, block if block and block.dtype == np.float64 else None, True)]
@@ -128,24 +126,33 @@ def _runs(problem: Problem, columns: Array, theta: Array, block: Block | None, s
     ]
 
 
+def _intercept_step(runs: list[_Rows], wanted: bool) -> tuple[Array, Array | None]:
+    """The loss, and if it is `wanted` the Newton step in the intercepts alone."""
+    sums = threads.each(lambda run: _intercept_sums(run.found()), runs)
+    loss, g, H = map(total, zip(*sums, strict=True))
+    if not wanted:
+        return loss, None
+    return loss, g / H if H.ndim == 2 else np.array(list(map(solve_semidefinite, H, g)))
+
+
 def certify(
     problem: Problem, columns: Array, theta: Array, lams: Array, block: Block | None = None
 ) -> Certificate:
     """`block` is those columns, if the caller has them at hand."""
     free, spent, step = problem.penalty.unheld(lams.max(), theta, columns), np.zeros(1), None
-    runs = _runs(problem, columns, theta, block, not free[:-1].any())
-    if free[:-1].any():
-        loss, spent = runs[0].found().value, spent + _project(problem, free, runs[0].found())
+    free_features = bool(free[:-1].any())
+    runs = _runs(problem, columns, theta, block, split=not free_features)
+    if free_features:
+        found = runs[0].found()
+        loss, spent = found.value, spent + _project(problem, free, found)
     else:
-        sums = threads.each(lambda run: _intercept_sums(run.found()), runs)
-        loss, g, H = map(total, zip(*sums, strict=True))
-        if problem.intercept:
-            step = g / H if H.ndim == 2 else np.array(list(map(solve_semidefinite, H, g)))
+        loss, step = _intercept_step(runs, problem.intercept)
     gradient = total(threads.each(lambda run: run.gradient(step), runs))
     shrink, conjugate = problem.penalty.dual(gradient, lams, free)
     dual = total(threads.each(lambda run: run.problem.loss.dual(run.found(), shrink, spent), runs))
-    saturated = problem.loss.saturated * (len(runs) > 1)
-    bound = np.fmax(dual - saturated - conjugate, 0) * (np.count_nonzero(free) * theta.shape[1] <= MOST_FREE)
+    saturated = problem.loss.saturated * (len(runs) > 1)  # A whole problem's loss already allows for it.
+    projected = np.count_nonzero(free) * theta.shape[1] <= MOST_FREE
+    bound = np.fmax(dual - saturated - conjugate, 0) * projected
     primal = loss - saturated + problem.penalty.take(columns).value(theta, lams)
     gaps = np.maximum(primal - bound, 0) / problem.null_loss
     return Certificate(gaps, (loss - saturated) / problem.null_loss, gradient)
