@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.kernels import group_norms
 from shrinkage.penalty.elastic_net import Penalty, inverse
 
 
@@ -26,6 +27,9 @@ class Layout:
         if len(self.starts) > len(self.order):
             return values.take(self.order, -1)
         return np.add.reduceat(values.take(self.order, -1), self.starts[:-1], -1)
+
+    def norms(self, values: Array, weights: Array) -> Array:
+        return group_norms.norms(values, weights, self.order, self.starts)
 
     def spread(self, values: Array, shape: tuple[int, ...]) -> Array:
         """Each group's value, for each of its coefficients."""
@@ -56,21 +60,17 @@ class GroupPenalty(Penalty):
         return self.layout.sums(1.0 * ~super().negligible(lam)[None])[self.layout.number] == 0
 
     def _norm(self, theta: Array) -> Array:
-        return np.sqrt(self.layout.sums((theta * self.l1) ** 2)).sum(-1)
-
-    def _pull(self, gradient: Array, weights: Array) -> Array:
-        scaled = gradient * weights
-        return np.sqrt(self.layout.sums(np.square(scaled, out=scaled)))
+        return self.layout.norms(theta, self.l1).sum(-1)
 
     def dual(self, gradient: Array, lams: Array, unheld: Array) -> tuple[Array, Array]:
-        lams, pull = np.maximum(lams, 1e-300), self._pull(gradient, inverse(self.l1, unheld))
+        lams, pull = np.maximum(lams, 1e-300), self.layout.norms(gradient, inverse(self.l1, unheld))
         if self.l1_ratio == 1:
             return lams / np.maximum(pull.max(1), lams), np.zeros(len(lams))
         over = np.maximum(pull - lams[:, None], 0)
         return np.ones(len(lams)), over**2 @ inverse(self.ridge, self.ridge == 0) / (2 * lams)
 
     def entry(self, gradient: Array) -> Array:
-        return self.layout.spread(self._pull(gradient, self._inverse_l1), gradient.shape).copy()
+        return self.layout.spread(self.layout.norms(gradient, self._inverse_l1), gradient.shape).copy()
 
     def together(self, chosen: Array) -> Array:
         return self.layout.spread(self.layout.sums(chosen) > 0, chosen.shape).copy()
@@ -80,6 +80,6 @@ class GroupPenalty(Penalty):
 
     def prox(self, z: Array, steps: Array) -> Array:
         """The minimiser of penalty(θ) + Σ (l1·(θ − z))²/(2·steps), with a step for each problem and group."""
-        norms = np.sqrt(self.layout.sums((z * self.l1) ** 2))
+        norms = self.layout.norms(z, self.l1)
         kept = np.maximum(1 - steps / np.maximum(norms, 1e-300), 0) / (1 + steps * self.ridge)
         return z * np.where(self.free, 1, self.layout.spread(kept, z.shape))

@@ -42,7 +42,7 @@ def _stepper(sub: Subproblem, careful: bool) -> Stepper:
         # A sweep on the Gram matrix costs size², and ends in fewer iterations than a pass over the block.
         if size <= MOST_GRAM and (careful or size**2 < max(sub.block.entries / 2, 1e4)):
             return GramSteps(sub, careful)
-        by_rows = sub.loss.family.quadratic and n <= MOST_GRAM // 2 and sub.block.entries > n * m / 10
+        by_rows = n <= MOST_GRAM // 2 and sub.block.entries > n * m / 10
         return (SplittingSteps if by_rows else ProximalSteps)(sub, sub.penalty)
     # Nanoseconds, fitted to the benchmark's sweeps.
     hessian = sub.block.gram_cost(n) if not sub.loss.family.coupled else n * size**2 / 100

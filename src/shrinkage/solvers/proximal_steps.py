@@ -12,6 +12,11 @@ _MOST_ITERATIONS = 400
 _MODEL_ERROR = 0.05
 
 
+def attainable(sub: Subproblem, reduction: Array) -> Array:
+    """As much of a cut in the gradient's error as one step should aim for."""
+    return np.maximum(reduction, 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR)
+
+
 class ProximalSteps(Stepper):
     def __init__(self, sub: Subproblem, penalty: GroupPenalty) -> None:
         self.sub, self.penalty, (self.metric, self.least) = sub, penalty, penalty.metric
@@ -21,7 +26,7 @@ class ProximalSteps(Stepper):
         sub, lams = self.sub, self.sub.lams[lanes]
         curvature = sub.curvature(theta)
         stiffness = np.maximum(self.stiffness[lanes] / 2, mass(curvature).max(1))
-        reduction = np.maximum(reduction, 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR)
+        reduction = attainable(sub, reduction)
         # The model's gradient is linear in θ, so each point carries its own along.
         point, slope, ahead, ahead_slope = theta, gradient, theta, gradient
         run, enough = np.zeros((len(lanes), 1, 1)), None

@@ -1,65 +1,116 @@
-"""Steps for wide least squares with a group penalty, by the alternating direction method of multipliers.
+"""Newton steps for a group penalty on few rows, by the alternating direction method of multipliers.
 
-It alternates x = (H + ρ)⁻¹(…), the loss's part, with z = prox(…), the penalty's. The inverse comes
-from one matrix of rows × rows, and takes out the correlations that slow a gradient method.
+In units where ρ = 1 and each group's penalty is a plain norm, with Z's rows scaled by √W:
+
+    z = prox(v),   s = (I + ZZᵀ)⁻¹·(Z·(2z − v + gradient − θ) + e),   v ← z + gradient − Zᵀs.
+
+The inverse takes out the correlations that slow a gradient method. All problems share it, so W is
+the greatest curvature that a row has in any. Each makes up the difference from its own curvature H
+with e ← (H/W − I)·(s − e), which is zero for least squares.
 """
 
 import numpy as np
+from scipy.linalg import cholesky, get_lapack_funcs
 
 from shrinkage import threads
 from shrinkage.arrays import Array
+from shrinkage.families import Curvature
+from shrinkage.kernels import packing, products
 from shrinkage.penalty import GroupPenalty
+from shrinkage.solvers.anderson import Anderson
+from shrinkage.solvers.proximal_steps import attainable
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 _MOST_ITERATIONS = 300
-_OVERSHOOT = 1.8
-# ρ over the penalty's mean curvature, and its cap. Much below this, z is slow to settle its zeros.
+# The next three took the fewest iterations over wide problems of several families and correlations.
+_OVERSHOOT = 1.5
+# A group's ρ over its penalty's curvature. Much below this, z is slow to settle its zeros.
 _RHO = 1.5
+# That curvature is infinite at zero, so every group's size is taken to be greater by this share of the mean.
+_PADDING = 0.3
+# The inverse is made again once a row's curvature is this many times W, where e would stop settling.
+_OUTGROWN = 2.0
+
+
+def _times(left: Array, A: Array) -> Array:
+    """left·Aᵀ."""
+    return packing.unpack(products.product(left.reshape(-1, A.shape[1]), A)).reshape(*left.shape[:-1], -1)
+
+
+def _inverse_row_gram(Z: Array) -> Array:
+    """(I + ZZᵀ)⁻¹, in Z's type."""
+    gram = Z @ Z.T
+    gram.flat[:: len(gram) + 1] += max(1, np.finfo(Z.dtype).eps * gram.trace())  # No less than its rounding.
+    factor = cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
+    half = get_lapack_funcs("trtri", (factor,))(factor, lower=True, overwrite_c=True)[0]
+    return half.T @ half
 
 
 class SplittingSteps(Stepper):
-    """It works in root·θ, where each group's penalty is a plain norm."""
-
     def __init__(self, sub: Subproblem, penalty: GroupPenalty) -> None:
-        self.sub, self.penalty = sub, penalty
-        self.root, self.least = np.sqrt(penalty.metric[0]), penalty.metric[1]
-        self.Z = sub.block.rows(np.arange(sub.block.shape[0]))
-        self.Z *= np.sqrt(sub.loss.weights[:, None])
-        self.Z /= self.root.astype(self.Z.dtype)
-        self.rho = 0.0
+        self.sub, self.penalty, self.weights = sub, penalty, np.zeros(1)
 
-    def _invert(self, theta: Array, lam: float) -> None:
-        sizes = np.sqrt(self.penalty.layout.sums((theta * self.penalty.l1) ** 2))
-        bend = lam * np.median(self.least) / sizes[sizes > 0].mean() if sizes.any() else 1.0
-        self.rho = _RHO * float(np.clip(bend, 1e-4, 1))
-        kernel = self.Z @ self.Z.T + self.rho * np.eye(len(self.Z), dtype=self.Z.dtype)
-        self.solved = np.linalg.inv(kernel) @ self.Z
+    def _prepare(self, theta: Array, lam: float, weights: Array) -> None:
+        """Chooses W and ρ to suit this solution, and makes the inverse."""
+        block, layout, (metric, least) = self.sub.block, self.penalty.layout, self.penalty.metric
+        if not self.sub.loss.family.quadratic:  # A flat row is divided by its W, and may soon bend again.
+            weights = weights + 1e-3 * weights.mean()
+        sizes, mass = layout.norms(theta, self.penalty.l1), weights.sum()
+        rho = np.full(len(sizes), mass, float)
+        held = layout.sums(~self.penalty.free[None]) > 0
+        if sizes.any():
+            bend = lam * least / (sizes + _PADDING * sizes[sizes > 0].mean())
+            rho = np.clip(_RHO * np.where(held, bend, bend[held].min()), 1e-4 * mass, mass)
+        self.weights, self.root = weights, np.sqrt(metric * rho[layout.number])
+        self.bars, self.ridge = np.sqrt(least / rho) * held, self.penalty.ridge * least / rho
+        self.Z = block.rows(np.arange(block.shape[0]))
+        self.Z *= np.sqrt(weights[:, None])
+        self.Z /= self.root.astype(block.dtype)
+        self.inverse = _inverse_row_gram(self.Z)
 
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
-        lams, dtype, layout = self.sub.lams[lanes], self.Z.dtype, self.penalty.layout
-        if not self.rho:
-            self._invert(theta[len(lanes) // 2], lams[len(lanes) // 2])
-        starts, pulls = (theta * self.root).astype(dtype), (gradient / self.root / self.rho).astype(dtype)
-        steps = (lams / self.rho)[:, None] * self.least
-        bars = (steps / np.sqrt(self.least) * (layout.sums(~self.penalty.free[None]) > 0)).astype(dtype)
-        damping = (1 / (1 + steps * self.penalty.ridge)).astype(dtype)
+        sub, middle = self.sub, len(lanes) // 2
+        runs = threads.slices(len(lanes), 8 if theta.shape[1] > 1 else 16)
+        curvatures = [sub.curvature(theta[run]) for run in runs]
+        weights = np.max([curvature.diagonal.max((0, 1)) for curvature in curvatures], 0)
+        if (weights > _OUTGROWN * self.weights).any():
+            self._prepare(theta[middle], sub.lams[lanes[middle]], weights)
+            # Later steps go on from where v stands: θ's gradient would throw it far along stiff directions.
+            self.v = np.zeros((len(sub.lams), *theta.shape[1:]), self.Z.dtype)
+            self.v[lanes] = theta * self.root + gradient / self.root
+        starts, pulls = (theta * self.root).astype(self.Z.dtype), (gradient / self.root).astype(self.Z.dtype)
+        reduction = attainable(sub, reduction)
 
-        def iterate(run: slice) -> Array:
-            start, enough = starts[run], None
-            v, fixed = start + pulls[run], pulls[run] - start
-            for _ in range(_MOST_ITERATIONS):
-                threads.checkpoint()
-                kept = np.maximum(1 - bars[run] / np.maximum(np.sqrt(layout.sums(v * v)), 1e-30), 0)
-                z = v * layout.spread(kept * damping[run], v.shape)
-                right = (2 * z - v + fixed).reshape(-1, v.shape[2])
-                right -= (right @ self.Z.T) @ self.solved
-                move = right.reshape(v.shape) + (start - z)
-                v += _OVERSHOOT * move
-                moved = np.abs(move).max((1, 2))
-                enough = moved * np.maximum(reduction[run], 1e-4) if enough is None else enough
-                if (moved <= enough).all():
-                    break
-            return z
+        def part(pair: tuple[slice, Curvature]) -> Array:
+            run, curvature = pair
+            return self._iterate(lanes[run], starts[run], pulls[run], curvature, reduction[run])
 
-        halves = threads.slices(len(lanes), 8 if theta.shape[1] > 1 else 16)
-        return np.concatenate(threads.each(iterate, halves)) / self.root
+        return np.concatenate(threads.each(part, list(zip(runs, curvatures, strict=True)))) / self.root
+
+    def _iterate(
+        self, lanes: Array, start: Array, pull: Array, curvature: Curvature, reduction: Array
+    ) -> Array:
+        layout, lams, (n, m) = self.penalty.layout, self.sub.lams[lanes, None], self.Z.shape
+        bars, damping = lams * self.bars, 1 / (1 + lams * self.ridge)
+        state, moves = np.zeros((2, *start.shape[:2], m + n), start.dtype)  # v, then e.
+        state[..., :m] = self.v[lanes]
+        anderson, enough, ones, roots = Anderson(state), None, np.ones(m), np.sqrt(self.weights)
+        for _ in range(_MOST_ITERATIONS):
+            threads.checkpoint()
+            v, e = state[..., :m], state[..., m:]
+            kept = np.maximum(1 - bars / np.maximum(layout.norms(v, ones), 1e-300), 0) * damping
+            z = v * layout.spread(kept.astype(v.dtype), v.shape)
+            move = z - v + pull
+            s = _times(_times(move + z - start, self.Z) + e, self.inverse)
+            move -= _times(s, self.Z.T)
+            moves[..., :m] = move
+            v += _OVERSHOOT * move
+            if not self.sub.loss.family.quadratic:
+                moves[..., m:] = curvature.times((s - e) / roots) / roots - s
+                e += moves[..., m:]
+            state, moved = anderson.mix(state, moves)
+            enough = moved * reduction if enough is None else enough
+            if (moved <= enough).all():
+                break
+        self.v[lanes] = state[..., :m]
+        return z
