@@ -197,3 +197,20 @@ def test_a_leap_down_a_cox_path_with_more_levels_than_rows_converges(seed):
     times = np.ceil(rng.exponential(12 / np.exp(X @ rng.normal(size=297) / 2)))
     y, weights = np.column_stack([times, rng.random(150) < 0.7]), rng.choice([0.1, 1, 7], 150)
     assert sh.fit_path(X, y, "cox", 1.0, [0.03, 0.003], sample_weight=weights, tol=1e-9).gaps.max() <= 1e-9
+
+
+def test_wide_sparse_ridge_on_constant_columns_gives_what_dense_does():
+    X, y = np.full((17, 130), 3.0), np.arange(17) % 2
+    dense, sparse = (
+        sh.fit_path(given, y, "binomial", 0.0, [0.1] * 40, fit_intercept=False)
+        for given in (X, sp.csc_array(X))
+    )
+    np.testing.assert_allclose(sparse.training_error, dense.training_error)
+
+
+@pytest.mark.parametrize(("family", "options"), [("poisson", {}), ("negative_binomial", {"dispersion": 0.5})])
+def test_a_level_with_only_zeros_leaves_a_relaxed_path_certified(family, options):
+    rng = np.random.default_rng(0)
+    X = rng.zipf(1.3, (200, 1)) % 40 == np.arange(40)
+    y = rng.poisson(np.exp(X @ rng.normal(size=40) / 2))
+    assert sh.fit_path(X, y, family, 0.05, relax=True, **options).gaps.max() <= 1e-4

@@ -38,6 +38,8 @@ def _gram_costs(entries: int, n: int, m: int) -> tuple[float, float]:
 def _gram(by_rows: DenseOrSparse, rows: Array, weights: Array) -> Array:
     """Σ w·xxᵀ over some rows of a CSR matrix."""
     n, m = by_rows.shape
+    if not len(rows):
+        return np.zeros((m, m))
     from_entries, from_tiles = _gram_costs(by_rows.nnz, n, m)
     if from_tiles < from_entries:
 

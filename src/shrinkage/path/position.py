@@ -65,6 +65,26 @@ class Position:
         self.gradients = [*anchor, (solved.lams[-1], proof.gradient[kept - 1].copy())]
 
 
+def _fit_free(problem: Problem, columns: Array, theta: Array, tol: float) -> tuple[Array, Certificate]:
+    """The unpenalised fit on these columns: within `tol`, or exact where there may be separation."""
+    lams = np.array([_HUGE])
+    sub = Subproblem.of(problem, problem.design.take(columns, np.float64), columns, lams)
+    if tol:
+        theta = minimise(sub, theta, tol / 1e4, careful=True)
+        if np.abs(sub.block.dot(theta)).max() <= _SUSPECT:
+            proof = certify(problem, columns, theta, lams)
+            # A few separated rows can stop short of suspicion, but then they leave no proof.
+            if proof.gaps[0] <= tol:
+                return theta, proof
+    theta = minimise(sub, theta, 0.0, careful=True)
+    check_not_separated(sub.block, sub.loss, theta)
+    proof = certify(problem, columns, theta, lams)
+    unsolved = proof.gaps[0] > _UNSOLVED and not sub.loss.family.quadratic
+    if unsolved and np.abs(sub.block.dot(theta)).max() > _RUNAWAY:
+        raise separation_error()
+    return theta, proof
+
+
 def start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -> Position:
     """The model with only its free columns, which is the solution until the first other one enters."""
     columns = np.flatnonzero(problem.penalty.free)
@@ -72,18 +92,7 @@ def start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -> Pos
     theta[..., -1] = problem.null_intercepts
     theta = theta if guess is None or len(columns) == 1 else guess[None]
     if len(columns) > 1:
-        sub = Subproblem.of(problem, problem.design.take(columns, np.float64), columns, lams)
-        theta = minimise(sub, theta, tol / 1e4, careful=True)
-        if tol == 0 or np.abs(sub.block.dot(theta)).max() > _SUSPECT:
-            theta = minimise(sub, theta, 0.0, careful=True) if tol else theta
-            check_not_separated(sub.block, sub.loss, theta)
-        proof = certify(problem, columns, theta, lams)
-        if (
-            proof.gaps[0] > _UNSOLVED
-            and np.abs(sub.block.dot(theta)).max() > _RUNAWAY
-            and not sub.loss.family.quadratic
-        ):
-            raise separation_error()
+        theta, proof = _fit_free(problem, columns, theta, tol)
     else:  # The best intercept is known, and so is exact.
         found = problem.at_null
         proof = Certificate(np.zeros(1), found.value / problem.null_loss, problem.design.tdot(found.residual))
