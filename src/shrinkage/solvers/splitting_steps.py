@@ -28,8 +28,10 @@ _OVERSHOOT = 1.5
 _RHO = 1.5
 # That curvature is infinite at zero, so every group's size is taken to be greater by this share of the mean.
 _PADDING = 0.3
-# The inverse is made again once a row's curvature is this many times W, where e would stop settling.
-_OUTGROWN = 2.0
+# The inverse is made again once a row's curvature is this many times W. Less is left to the mixing.
+_OUTGROWN = 5.0
+# Added to W, as a share of its mean, since a flat row may soon bend again. Much more slows e.
+_CUSHION = 0.01
 
 
 def _times(left: Array, A: Array) -> Array:
@@ -53,8 +55,8 @@ class SplittingSteps(Stepper):
     def _prepare(self, theta: Array, lam: float, weights: Array) -> None:
         """Chooses W and ρ to suit this solution, and makes the inverse."""
         block, layout, (metric, least) = self.sub.block, self.penalty.layout, self.penalty.metric
-        if not self.sub.loss.family.quadratic:  # A flat row is divided by its W, and may soon bend again.
-            weights = weights + 1e-3 * weights.mean()
+        if not self.sub.loss.family.quadratic:
+            weights = weights + _CUSHION * weights.mean()
         sizes, mass = layout.norms(theta, self.penalty.l1), weights.sum()
         rho = np.full(len(sizes), mass, float)
         held = layout.sums(~self.penalty.free[None]) > 0
