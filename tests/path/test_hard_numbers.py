@@ -214,3 +214,11 @@ def test_a_level_with_only_zeros_leaves_a_relaxed_path_certified(family, options
     X = rng.zipf(1.3, (200, 1)) % 40 == np.arange(40)
     y = rng.poisson(np.exp(X @ rng.normal(size=40) / 2))
     assert sh.fit_path(X, y, family, 0.05, relax=True, **options).gaps.max() <= 1e-4
+
+
+@pytest.mark.parametrize("seed", [2, 4, 6])
+def test_the_rounding_of_many_like_rows_does_not_stall_a_tight_fit(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(40000, 5)) * (rng.random((40000, 5)) < 0.01)
+    y = rng.poisson(np.exp(2 * X[:, 0] - 3))
+    assert sh.fit_path(X, y, "poisson", 1.0, [1e-3, 1e-5], tol=1e-9).gaps.max() <= 1e-9

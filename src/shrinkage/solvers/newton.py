@@ -23,6 +23,8 @@ QUICK_ROUNDS = 30
 _PATIENCE = 5
 # With no gap to aim for, the loop stops at a step this small beside the largest coefficient.
 _SETTLED = 2e-10
+# A float64 sum's relative error for each row in it: four times what 40,000 nearly equal rows showed.
+_ROUNDING_PER_ROW = 1e-17
 
 
 def _gram_size(sub: Subproblem) -> int:
@@ -97,8 +99,9 @@ def minimise(
     # The gap is linear in a gradient's error for the lasso, and with an L2 term quadratic.
     stepper.slack = max(goal / 30, np.sqrt(goal * (1 - sub.penalty.l1_ratio)) / 20, stepper.slack)
     goal *= sub.null_loss
-    # A loss is a difference of terms as large as the gradients' unit.
-    noise, level = 10 * float(np.finfo(sub.block.dtype).eps), max(sub.null_loss, sub.penalty.unit / 2)
+    # A loss is a difference of terms as large as the gradients' unit. Like rows all round the same way.
+    noise = max(10 * float(np.finfo(sub.block.dtype).eps), _ROUNDING_PER_ROW * sub.block.shape[0])
+    level = max(sub.null_loss, sub.penalty.unit / 2)
     theta, trial, gradients = theta.copy(), theta.copy(), np.zeros_like(theta)
     best, least_gap, idle = np.full(count, np.inf), np.full(count, np.inf), np.zeros(count, int)
     live = np.ones(count, bool)
