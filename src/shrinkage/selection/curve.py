@@ -9,9 +9,8 @@ from shrinkage.path.route import Route
 from shrinkage.path.stretch import Stretch
 from shrinkage.path.training import Training
 
-# A stage of this many values fills the solvers' windows twice, and then once. A ridge stage is one
-# interpolant, whatever its length.
-_FIRST_STAGE, _STAGE, _RIDGE_STAGE = 33, 16, 32
+# A stage of this many values fills the solvers' windows twice, the null model apart, and then once.
+_FIRST_STAGE, _STAGE = 32, 16
 # The error must fall by this share for each tenfold step to be worth following.
 _WORTH_FOLLOWING = 0.01
 # Nothing is left to gain once the error is this share of the null model's: for numbers because
@@ -43,7 +42,7 @@ def first_stage(whole: Training, grid: Array) -> Array:
     return (
         grid
         if decomposed or tall or p <= (500 if exact else 30)
-        else grid[: _RIDGE_STAGE if data.smooth else _FIRST_STAGE]
+        else grid[: _FIRST_STAGE + (not data.smooth)]
     )
 
 
@@ -78,5 +77,6 @@ def next_stage(whole: Training, grid: Array, tried: Tried) -> Array:
         return grid[:0]
     if done >= len(grid):
         return tried.lams[-1] * step ** np.arange(1, _STAGE + 1)
-    size = _STAGE if not whole.data.smooth else _RIDGE_STAGE if falling else _STAGE // 2
+    # Ridge's deepest values are by far its dearest, so it looks less far past the best.
+    size = _STAGE // 2 if whole.data.smooth and not falling else _STAGE
     return grid[done:] if len(grid) - done <= size + size // 4 else grid[done : done + size]
