@@ -151,8 +151,9 @@ def test_tall_data_in_fortran_order_gives_the_same_folds():
 @pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sp.csr_array])
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 @pytest.mark.parametrize("count", [40, 70, 120])
-def test_a_row_held_out_twice_is_scored_twice(count, family, container):
-    X, y = make(family, 120, 30)
+@pytest.mark.parametrize("p", [2, 30])
+def test_a_row_held_out_twice_is_scored_twice(p, count, family, container):
+    X, y = make(family, 120, p)
     train, test = np.arange(60, 120), np.r_[0, 0, 2:count]
     found = sh.cv_path(container(X), y, family, 1.0, [0.05, 0.01], [(train, test)] * 2, tol=1e-10)
     alone = sh.fit_path(X[train], y[train], family, 1.0, [0.05, 0.01], tol=1e-10)

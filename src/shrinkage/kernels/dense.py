@@ -37,7 +37,9 @@ def _gather_flipped(
 ) -> None:
     """The same from the transpose of X, for which `outer` is the inner loop."""
     count, first = index(len(outer)), index(outer[0])
-    consecutive = outer[-1] - outer[0] == len(outer) - 1
+    consecutive = True
+    for a in range(len(outer)):  # Held-out rows can repeat, so the first and the last do not tell.
+        consecutive &= outer[a] == outer[0] + a
     for b in range(len(inner)):
         source, centre, factor = X[inner[b]], shift[b], scale[b]
         following = inner[min(b + 4, len(inner) - 1)] * X.strides[0]
@@ -54,7 +56,7 @@ def _gather_flipped(
 
 @cache
 def gatherer(stored: Any, wanted: Any, flip: bool) -> Any:
-    """For sorted, distinct rows and columns, of which there is at least one."""
+    """For sorted rows and sorted, distinct columns, with at least one of each."""
     indices, numbers = any_array(np.intp, 1).copy(layout="C"), any_array(float, 1).copy(layout="C")
     X, out = any_array(stored, 2).copy(layout="C"), any_array(wanted, 2).copy(readonly=False)
     return kernel(
