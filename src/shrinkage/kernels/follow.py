@@ -118,19 +118,19 @@ def _total(values: Array) -> float:
 
 
 @inlined
-def _review(work: tuple, lam: float, number: int, before: float) -> tuple:
+def _review(work: tuple, lam: float, passes: int, before: float) -> tuple:
     """Whether one more step will finish, whether it needs a fresh H, and the size of the error."""
     state = work[3][0]
     linear, quadratic = _distance(work[0], state, lam)
-    if not number:
-        state.linear, state.quadratic = linear, quadratic
     # `trust` is the most of its error that a step is thought to leave. It grows until it is measured again.
-    if number:
+    if not passes:
+        state.linear, state.quadratic = linear, quadratic
+    else:
         state.trust = max(2 * np.sqrt(quadratic / before), _BEST_TRUST)
         state.debt += state.pass_time / 2 + state.members**2 / 4
     trust = state.trust = min(state.trust * _AGEING, 1.0)
     renewal = state.members**2 * state.pair_time + model.factor_time(state.members)
-    afresh = state.debt >= renewal or (number > 2 and quadratic > before)
+    afresh = state.debt >= renewal or (passes > 2 and quadratic > before)
     return trust * (linear + trust * quadratic) <= state.goal, afresh, quadratic
 
 
@@ -149,10 +149,8 @@ def follower(terms: Callable[..., Any]) -> Any:
             stepping, finishing, afresh = state.last_lam > 0, False, False
             if stepping:
                 stride = np.log(state.last_lam / lam)
-                reach, best = (
-                    _extrapolate(vectors, state, stride),
-                    state.loss + _penalty(vectors, BEST * one, lam),
-                )
+                reach = _extrapolate(vectors, state, stride)
+                best = state.loss + _penalty(vectors, BEST * one, lam)
                 growth = reach / state.reach
                 expected = growth * (state.linear + growth * state.quadratic)
                 finishing = expected < _SURE * state.goal and stride < _LONGEST_GUESS
@@ -164,10 +162,8 @@ def follower(terms: Callable[..., Any]) -> Any:
                     last = min(first + state.run, length // 4)
                     add_times(Z, first, last, used[:count], theta, rows[model.ETA], lanes)
                     for t in range(4 * first, 4 * last):
-                        y, weight = (
-                            load(lanes, model.Y * length + t, 0),
-                            load(lanes, model.WEIGHT * length + t, 0),
-                        )
+                        y = load(lanes, model.Y * length + t, 0)
+                        weight = load(lanes, model.WEIGHT * length + t, 0)
                         loss, residual, curvature = terms(y, load(lanes, t, 0), state.shape)
                         store(lanes, t, 0, residual * weight)
                         store(lanes, model.LOSSES * length + t, 0, loss * weight)
@@ -175,7 +171,6 @@ def follower(terms: Callable[..., Any]) -> Any:
                     add_transposed(Z, first, last, rows[model.ETA], lanes, sums)
                     if last % _SUMMED_TILES < state.run or last == length // 4:
                         _add_up(sums, vectors[GRADIENT])
-                state.passes += 1
                 summed = _total(rows[model.LOSSES])
                 value = summed + _penalty(vectors, POINT * one, lam)
                 stepping = value <= best + state.noise

@@ -23,7 +23,7 @@ ETA, Y, WEIGHT, OFFSET, LOSSES, CURVATURE, HESSIAN_CURVATURE, ROWS = range(8)
 # Times are in nanoseconds, and a mass is a total curvature.
 STATE = np.dtype(
     [
-        *[(name, np.intp) for name in ("members", "run", "passes", "fresh")],
+        *[(name, np.intp) for name in ("members", "run")],
         *[(name, np.bool_) for name in ("lasso", "updated")],
         *[(name, np.float64) for name in ("goal", "noise", "shape", "pass_time", "pair_time")],
         *[(name, np.float64) for name in ("loss", "mass", "hessian_mass", "debt", "trust")],
@@ -95,7 +95,6 @@ def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool
             vectors[IS_MEMBER, j] = 0.0
         state.members, state.debt, state.hessian_mass, state.updated = 0, 0.0, state.mass, False
         factor[3][active_set.SIZE] = -1
-        state.fresh += 1
         needed, forced = _score(vectors, lam)
     # Far from the solution most violations are spurious, and vanish once the worst have entered.
     before = state.members

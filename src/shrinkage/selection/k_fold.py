@@ -18,6 +18,16 @@ from shrinkage.selection.judge import Stage, mean_and_se
 from shrinkage.selection.scoring import Scoring
 
 
+def _most_at_once(data: Data, route: Route) -> int:
+    """As many fits as the memory budget holds; two at least, if their copies of X fit."""
+    matrix, (n, p), budget = data.matrix, data.matrix.shape, data.memory_budget
+    if route is not Route.WALK:
+        return max(2, int(budget / (32 * min(n, p) ** 2)))
+    copy = (4 * matrix.entries if matrix.dense else matrix.nbytes) * (n > p)
+    least = 1 if matrix.dense and 2 * copy > 1.1 * budget else 2
+    return max(least, int(budget / (copy + 400 * len(data.y) * (n + p))))
+
+
 class Folds:
     def __init__(
         self,
@@ -44,17 +54,9 @@ class Folds:
         self.progress, self.fits_done, self.fits_planned = progress, 0, 0
 
         matrix, (n, p) = data.matrix, data.matrix.shape
-        self.work = 20 * (
-            p * p if moments else len(data.y) * (matrix.entries * (1 if matrix.dense else 10) + 10 * n)
-        )
-        walking = route is Route.WALK
-        copy = 4 * matrix.entries * (n > p and matrix.dense) + matrix.nbytes * (n > p and not matrix.dense)
-        each = copy + 400 * len(data.y) * (n + p) if walking else 32 * min(n, p) ** 2
-        # As many fits at once as the memory budget holds; two at least, if their copies of X fit.
-        self.most = max(
-            1 if walking and matrix.dense and 2 * copy > 1.1 * data.memory_budget else 2,
-            int(data.memory_budget / each),
-        )
+        one_pass = len(data.y) * (matrix.entries * (1 if matrix.dense else 10) + 10 * n)
+        self.work = 20 * (p * p if moments else one_pass)
+        self.most = _most_at_once(data, route)
 
     def stage(self, lams: Array, tol: float) -> Stage:
         whole = self.whole
