@@ -15,6 +15,7 @@ from shrinkage.path.training import Training
 from shrinkage.problem.data import Data, Sample
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
+from shrinkage.selection.predictions import linear_predictor
 from shrinkage.selection.scoring import Scoring
 
 # Under this share of y's variance, an error from the moments has too few digits left.
@@ -115,15 +116,7 @@ class FoldRun:
             coefs, _, level = self._on_shared_matrix(training, stretch)
             design = data.matrix.design(rows, scaling.centre, np.ones(len(scaling.centre)))
             return design.dot(np.concatenate([coefs, level[..., None]], 2), np.arange(len(scaling.centre)))
-        if len(stretch.columns) == 1:
-            eta = np.repeat(stretch.theta * scaling.scale[-1], len(rows), 2)
-        else:
-            design = training.matrix.design(rows, scaling.centre, scaling.scale)
-            eta = design.dot(stretch.theta, stretch.columns)
-        if data.family.quadratic:
-            eta *= scaling.y_scale
-            eta += scaling.y_centre[:, None]
-        return eta if data.offset is None else eta + data.offset.take(rows, 1)
+        return linear_predictor(training, training.matrix, rows, stretch.columns, stretch.theta)
 
     def _errors_by_rows(self, training: Training, stretch: Stretch, eta: Array | None) -> Array:
         """`eta` is that of all the held-out rows, if it is at hand. It is overwritten."""

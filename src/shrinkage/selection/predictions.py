@@ -1,5 +1,7 @@
 """A training set's solutions, applied to any rows."""
 
+import numpy as np
+
 from shrinkage.arrays import Array
 from shrinkage.design.base import Matrix
 from shrinkage.path.training import Training
@@ -8,6 +10,11 @@ from shrinkage.path.training import Training
 def linear_predictor(training: Training, matrix: Matrix, rows: Array, columns: Array, theta: Array) -> Array:
     """(problems, outputs, rows) in the user's units, the offset included."""
     scaling, offset = training.scaling, training.data.offset
-    eta = matrix.design(rows, scaling.centre, scaling.scale).dot(theta, columns)
-    eta = eta * scaling.y_scale + scaling.y_centre[:, None]
+    if len(columns) == 1:  # The intercept alone needs nothing from the matrix.
+        eta = np.repeat(theta * scaling.scale[-1], len(rows), 2)
+    else:
+        eta = matrix.design(rows, scaling.centre, scaling.scale).dot(theta, columns)
+    if training.data.family.quadratic:
+        eta *= scaling.y_scale
+        eta += scaling.y_centre[:, None]
     return eta if offset is None else eta + offset.take(rows, 1)
