@@ -22,7 +22,7 @@ from sklearn.base import clone
 from sklearn.preprocessing import PolynomialFeatures
 
 import shrinkage as sh
-from shrinkage.api.diagnosis import diagnose
+from shrinkage.analysis.diagnosis.diagnose import diagnose
 
 FRESH_ROWS = 4000
 GOOD_WITHIN, BAD_BEYOND = 0.05, 0.20

@@ -165,9 +165,9 @@ def peer_on_dask(penalty, solver, seconds):
 def traffic():
     """The size of each summary that leaves a partition, in a logistic cross-validation at 100 features."""
     from shrinkage.api import streamed
-    from shrinkage.api.options import Options
-    from shrinkage.api.rows import Observations
-    from shrinkage.streaming.backends import Backend
+    from shrinkage.io.backends import Backend
+    from shrinkage.spec.model_spec import ModelSpec
+    from shrinkage.targets.rows import Observations
 
     X, _, y = rows_of(20_000, FEATURES)
     run, sizes = Backend.run, []
@@ -178,7 +178,7 @@ def traffic():
         return summary
 
     Backend.run = measured
-    streamed.cv_path(Observations(X, y), Options("binomial"))
+    streamed.cv_path(Observations(X, y), ModelSpec("binomial"))
     sizes = np.array(sizes)
     return {
         "passes": len(sizes),
@@ -194,8 +194,8 @@ def on_gpu(family, n, p):
 
     import shrinkage as sh
     from shrinkage.api import streamed
-    from shrinkage.api.options import Options
-    from shrinkage.api.rows import Observations
+    from shrinkage.spec.model_spec import ModelSpec
+    from shrinkage.targets.rows import Observations
 
     X, number, label = rows_of(int(n), int(p))
     counts = np.random.default_rng(0).poisson(np.exp(number / 4))
@@ -204,7 +204,7 @@ def on_gpu(family, n, p):
     ways = {
         "in memory": lambda rows: sh.cv_path(X[rows], y[rows], family, groups=folds[rows]),
         "streamed": lambda rows: streamed.cv_path(
-            Observations(X[rows], y[rows], groups=folds[rows]), Options(family)
+            Observations(X[rows], y[rows], groups=folds[rows]), ModelSpec(family)
         ),
         "GPU from host": lambda rows: sh.cv_path(X[rows], y[rows], family, groups=folds[rows], device="cuda"),
         "GPU": lambda rows: sh.cv_path(there[rows], y[rows], family, groups=folds[rows]),

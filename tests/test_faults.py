@@ -18,9 +18,9 @@ from sklearn.base import is_classifier
 from sklearn.datasets import dump_svmlight_file
 
 import shrinkage as sh
-from shrinkage.api.model import HeldOutError
 from shrinkage.cli import main
-from shrinkage.tables import pieces
+from shrinkage.io import pieces
+from shrinkage.model.model import HeldOutError
 
 N = 200
 RNG = np.random.default_rng(0)
@@ -358,7 +358,7 @@ def test_no_call_pairs_a_target_in_another_order(call):
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("kind", [sh.Lasso, sh.LogisticRegression])
 def test_read_only_memory_maps_are_fitted(kind, streamed, tmp_path, monkeypatch):
-    monkeypatch.setattr("shrinkage.api.large.too_large", lambda size: streamed)
+    monkeypatch.setattr("shrinkage.io.large.too_large", lambda size: streamed)
     given = X.to_numpy(), 1.0 * (Y > 0), WEIGHTS
     for number, array in enumerate(given):
         np.save(tmp_path / f"{number}.npy", array)

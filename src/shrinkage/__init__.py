@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from shrinkage import plot
-    from shrinkage.api.bayes import lam_for_prior, prior_scale
+    from shrinkage.analysis.bayes.posterior import lam_for_prior, prior_scale
+    from shrinkage.analysis.diagnosis.diagnose import diagnose
+    from shrinkage.analysis.robustness.robustness import robustness
+    from shrinkage.analysis.subsets.select_features import select_features
     from shrinkage.api.cost import cost
-    from shrinkage.api.diagnosis import diagnose
     from shrinkage.api.paths import cv_path, fit_path
-    from shrinkage.api.robustness import robustness
-    from shrinkage.api.subsets import select_features
     from shrinkage.errors import ConvergenceWarning, DataWarning, InputError
     from shrinkage.estimators import (
         CoxRegression,
@@ -30,12 +30,12 @@ __version__ = "0.1.0"
 
 # Each name is imported when first used, so that `import shrinkage` loads nothing heavy.
 _HOMES = {
-    "api.bayes": ("lam_for_prior", "prior_scale"),
+    "analysis.bayes.posterior": ("lam_for_prior", "prior_scale"),
     "api.cost": ("cost",),
-    "api.diagnosis": ("diagnose",),
+    "analysis.diagnosis.diagnose": ("diagnose",),
     "api.paths": ("cv_path", "fit_path"),
-    "api.robustness": ("robustness",),
-    "api.subsets": ("select_features",),
+    "analysis.robustness.robustness": ("robustness",),
+    "analysis.subsets.select_features": ("select_features",),
     "errors": ("ConvergenceWarning", "DataWarning", "InputError"),
     "estimators": (
         "CoxRegression",

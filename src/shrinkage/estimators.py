@@ -12,14 +12,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from shrinkage.api.large import is_streamed
-from shrinkage.api.model import Model
-from shrinkage.api.options import LOGISTIC, Options
-from shrinkage.api.rows import Observations
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.storage.atomic import FileName, write_text
-from shrinkage.storage.settings import Unsaved
+from shrinkage.io.atomic import FileName, write_text
+from shrinkage.io.large import is_streamed
+from shrinkage.model.model import Model
+from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
+from shrinkage.spec.settings import Unsaved
+from shrinkage.targets.rows import Observations
 
 if TYPE_CHECKING:
     from shrinkage.report.summary import Summary
@@ -86,6 +86,7 @@ class Estimator(BaseEstimator):
     standardize: bool = True
     fit_intercept: bool = True
     categorical: Sequence[str] | None = None
+    missing: Sequence[Any] | None = None
     degree: int | str = 1
     interactions: Sequence[Any] | None = None
     splines: Sequence[Any] | Mapping[Any, int] | None = None
@@ -93,6 +94,7 @@ class Estimator(BaseEstimator):
     lower: Any = None
     upper: Any = None
     feature_groups: Any = None
+    within_groups: float = 0.0
     relax: bool | float = False
     adaptive: bool = False
     max_features: int | None = None
@@ -107,9 +109,9 @@ class Estimator(BaseEstimator):
     random_state: Any = 0
     device: str = "cpu"
 
-    def options(self) -> Options:
+    def options(self) -> ModelSpec:
         """This estimator's settings as one checked record."""
-        return Options.pick({**vars(self), **self._fixed})
+        return ModelSpec.pick({**vars(self), **self._fixed})
 
     def fit(
         self,
@@ -201,15 +203,15 @@ class Estimator(BaseEstimator):
             **options: `draws` (4,000) and `random_state` for the lasso's sampler, `noise_sd` if the
                 noise of least squares is known, and `n_jobs`.
         """
-        from shrinkage.api.bayes import posterior
-        from shrinkage.api.refitting import training_data
+        from shrinkage.analysis.bayes.posterior import posterior
+        from shrinkage.analysis.bayes.refitting import training_data
 
         model, prepared = self._model, getattr(self, "_prepared", None)
         if X is not None:
             # The choice of lam is not made again, so a splitter or scorer that was not saved is no loss.
-            unchosen = {name: getattr(Options, name) for name in ("cv", "scoring", "random_state")}
+            unchosen = {name: getattr(ModelSpec, name) for name in ("cv", "scoring", "random_state")}
             lost = {name: value for name, value in unchosen.items() if isinstance(vars(self)[name], Unsaved)}
-            settings = Options.pick(vars(self) | lost | dict(self._fixed))
+            settings = ModelSpec.pick(vars(self) | lost | dict(self._fixed))
             prepared = training_data(model, Observations(X, y, sample_weight, offset), settings)
         elif prepared is None:
             raise InputError("A pickled, loaded or streamed model holds no rows. Call posterior(X, y).")
@@ -223,7 +225,7 @@ class Estimator(BaseEstimator):
 
     def save(self, path: FileName) -> None:
         """Write the model as JSON, for `shrinkage.load` and `shrinkage predict`."""
-        from shrinkage.api.saving import save_model
+        from shrinkage.model.saving import save_model
 
         save_model(self._model, path)
 
@@ -437,7 +439,7 @@ def load(path: FileName) -> Any:
     Raises:
         InputError: If the file is damaged, is from a newer version, or is not a model.
     """
-    from shrinkage.api.saving import load_model, settings_of
+    from shrinkage.model.saving import load_model, settings_of
 
     model = load_model(path)
     family = model.family.replace("multigaussian", "gaussian") if model.classes is None else LOGISTIC

@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import shrinkage as sh
-from shrinkage.tables import matrix
+from shrinkage.terms import matrix
 
 UNSEEN = "ignore:Levels unseen in training"
 

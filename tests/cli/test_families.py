@@ -147,7 +147,7 @@ def test_a_score_is_better_when_higher(run, table, tmp_path):
     page = (tmp_path / "m/report.html").read_text(encoding="utf-8")
     assert "greatest held-out AUC" in said and "against 0.5 for" in said and "nested" in said
     assert "Higher is better" in page and "outer folds" in page
-    assert "no better" not in page and "Training against held-out" not in page
+    assert "no better" not in page and "InMemorySolver against held-out" not in page
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 import shrinkage as sh
-from shrinkage.api import large
 from shrinkage.cli import streamed
-from shrinkage.tables import pieces
+from shrinkage.io import large, pieces
 
 
 @pytest.fixture

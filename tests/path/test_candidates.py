@@ -7,17 +7,17 @@ from reference import LOG_LINK, Objective, make
 
 import shrinkage as sh
 from shrinkage.api.inputs import prepare
-from shrinkage.api.options import Options
-from shrinkage.api.rows import Observations
 from shrinkage.kernels.active_set import WORST_PIVOT
 from shrinkage.path.grid import automatic_grid
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.interpolant import Interpolant, first_piece
 from shrinkage.path.position import start
 from shrinkage.path.retries import Retries
 from shrinkage.path.route import Route
-from shrinkage.path.training import Training
 from shrinkage.path.walk import Walk
 from shrinkage.solvers.follower import Follower
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.rows import Observations
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
@@ -26,8 +26,8 @@ LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse":
 
 def followed(X, y, lams=None, sample_weight=None, offset=None, **options):
     """The values, coefficients and intercepts that the follower alone gives, in two calls."""
-    data = prepare(Observations(X, y, sample_weight, offset), Options(**options)).data
-    training = Training(data, lambda: data.everything, Route.WALK)
+    data = prepare(Observations(X, y, sample_weight, offset), ModelSpec(**options)).data
+    training = InMemorySolver(data, lambda: data.everything, Route.WALK)
     problem, columns = training.problem, np.arange(X.shape[1] + 1)
     lams = automatic_grid(training, 1e-3)[1:] if lams is None else np.array(lams)
     follower = Follower(problem, columns, start(problem).null.on(columns)[0, 0])
@@ -102,8 +102,8 @@ def test_a_sparse_ridge_path_is_mostly_interpolated_and_still_certified(family, 
 def test_columns_that_join_a_kept_factor_get_its_ridge():
     rng = np.random.default_rng(0)
     X = np.repeat(rng.normal(size=(150, 200)), 2, axis=1)
-    data = prepare(Observations(X, X @ rng.normal(size=400)), Options(l1_ratio=0.05)).data
-    training = Training(data, lambda: data.everything, Route.WALK)
+    data = prepare(Observations(X, X @ rng.normal(size=400)), ModelSpec(l1_ratio=0.05)).data
+    training = InMemorySolver(data, lambda: data.everything, Route.WALK)
     follower = Follower(training.problem, np.arange(401), np.zeros(401))
     for lam in automatic_grid(training, 1e-2)[1:40]:
         theta = follower.solve(np.array([lam]), 1e-7)[0]

@@ -6,9 +6,9 @@ from scipy.optimize import minimize_scalar
 import shrinkage as sh
 from shrinkage.api.criteria import choose_lam
 from shrinkage.api.inputs import prepare
-from shrinkage.api.options import Options
-from shrinkage.api.rows import Observations
 from shrinkage.errors import InputError
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.rows import Observations
 
 
 def problem(n=100, p=8, seed=0):
@@ -18,7 +18,7 @@ def problem(n=100, p=8, seed=0):
 
 
 def choose(X, y, weights=None, **settings):
-    options = Options(**settings)
+    options = ModelSpec(**settings)
     return choose_lam(prepare(Observations(X, y, weights), options), options)
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from shrinkage.streaming.backends import Backend
-from shrinkage.tables import pieces
+from shrinkage.io import pieces
+from shrinkage.io.backends import Backend
 
 
 @pytest.fixture(autouse=True)

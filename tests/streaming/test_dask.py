@@ -14,10 +14,10 @@ from reference import FAMILIES, fixed_folds, make
 
 import shrinkage as sh
 from shrinkage.api import fitting, streamed
-from shrinkage.api.options import Options
-from shrinkage.api.rows import Observations
 from shrinkage.cli import main
-from shrinkage.streaming.backends import Backend
+from shrinkage.io.backends import Backend
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.rows import Observations
 
 UNEVEN = (0, 3, 250, 0, 47, 100)
 
@@ -38,7 +38,7 @@ def sorted_rows(family):
 
 
 def assert_equal_to_memory(ours, X, y, options):
-    theirs = fitting.fit_model(Observations(X, y), Options(**vars(options) | {"cv": fixed_folds(400)}))
+    theirs = fitting.fit_model(Observations(X, y), ModelSpec(**vars(options) | {"cv": fixed_folds(400)}))
     assert ours.lam == theirs.lam
     np.testing.assert_allclose(ours.coef, theirs.coef, atol=1e-6)
     np.testing.assert_allclose(ours.intercept, theirs.intercept, atol=1e-6)
@@ -47,7 +47,7 @@ def assert_equal_to_memory(ours, X, y, options):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_uneven_and_empty_partitions_give_the_model_in_memory(client, family):
-    (X, y), options = sorted_rows(family), Options(family, 0.5, lams=[0.1, 0.01], tol=1e-7)
+    (X, y), options = sorted_rows(family), ModelSpec(family, 0.5, lams=[0.1, 0.01], tol=1e-7)
     rows = Observations(da.from_array(X, (UNEVEN, 3)), da.from_array(y, 90), groups=np.arange(400) % 4)
     assert_equal_to_memory(streamed.fit_model(rows, options), X, y, options)
 
@@ -57,12 +57,12 @@ def test_a_dataframe_has_the_same_folds_and_predictions_as_a_file(client, mixed,
     parts = [dask.delayed(table[start:stop]) for start, stop in pairwise(edges)]
     frame = dd.from_delayed(parts, meta=table[:0])
     table.to_parquet(tmp_path / "table.parquet")
-    theirs = streamed.fit_model(Observations(tmp_path / "table.parquet", "price", "weight"), Options())
+    theirs = streamed.fit_model(Observations(tmp_path / "table.parquet", "price", "weight"), ModelSpec())
     for rows in (
         Observations(frame, "price", "weight"),
         Observations(frame.drop(columns="price"), frame.price, "weight"),
     ):
-        ours = streamed.fit_model(rows, Options())
+        ours = streamed.fit_model(rows, ModelSpec())
         assert ours.feature_names == theirs.feature_names
         np.testing.assert_allclose(ours.cv.fold_errors, theirs.cv.fold_errors, rtol=1e-8)
     np.testing.assert_allclose(ours.linear_predictor(frame, None), theirs.linear_predictor(table), atol=1e-8)
@@ -80,7 +80,7 @@ def test_the_command_has_the_workers_read_its_files(client, mixed, tmp_path):
 
 
 def test_a_worker_that_ends_mid_fit_changes_nothing(client, monkeypatch):
-    (X, y), options = sorted_rows("binomial"), Options("binomial", lams=[0.1, 0.01], tol=1e-7)
+    (X, y), options = sorted_rows("binomial"), ModelSpec("binomial", lams=[0.1, 0.01], tol=1e-7)
     held = da.from_array(X, (50, 5)).map_blocks(np.copy).persist()
     run, ended = Backend.run, []
 

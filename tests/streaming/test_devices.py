@@ -10,11 +10,11 @@ from reference import FAMILIES, fixed_folds, make
 
 import shrinkage as sh
 from shrinkage.api import fitting, streamed, survey
-from shrinkage.api.options import Options
-from shrinkage.api.rows import Observations
-from shrinkage.api.sources import HeldPiece
-from shrinkage.streaming.devices import Device
-from shrinkage.tables import pieces
+from shrinkage.devices import Device
+from shrinkage.io import pieces
+from shrinkage.io.sources import HeldPiece
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.rows import Observations
 
 
 def elsewhere(array):
@@ -30,10 +30,10 @@ def test_another_array_library_gives_the_same_model(family, monkeypatch):
         np.arange(200) % 3,
         None if family == "multinomial" else X[:, 4] / 9,
     )
-    options = Options(family, 0.5, lams=[0.1, 0.01], cv=2, penalty_factor=[0, 1, 1, 1, 1])
+    options = ModelSpec(family, 0.5, lams=[0.1, 0.01], cv=2, penalty_factor=[0, 1, 1, 1, 1])
     ours = streamed.fit_model(Observations(elsewhere(X), elsewhere(y), elsewhere(weights), offset), options)
     theirs = fitting.fit_model(
-        Observations(X, y, weights, offset), Options(family, 0.5, ours.lam, penalty_factor=[0, 1, 1, 1, 1])
+        Observations(X, y, weights, offset), ModelSpec(family, 0.5, ours.lam, penalty_factor=[0, 1, 1, 1, 1])
     )
     np.testing.assert_allclose(ours.coef, theirs.coef, atol=1e-6)
     np.testing.assert_allclose(

@@ -9,12 +9,13 @@ import pytest
 from reference import make
 
 import shrinkage as sh
-from shrinkage.api import fitting, large, streamed
-from shrinkage.api.options import Options
-from shrinkage.api.rows import Observations
+from shrinkage.api import fitting, streamed
 from shrinkage.errors import DataWarning, InputError
-from shrinkage.tables import pieces, tallies
-from shrinkage.tables.files import read_table
+from shrinkage.io import large, pieces
+from shrinkage.io.files import read_table
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.rows import Observations
+from shrinkage.terms import tallies
 
 
 def written(table, form, folder):
@@ -62,7 +63,9 @@ def test_encoding_curve_and_model_equal_those_in_memory(mixed, tmp_path, form, t
     table = mixed.drop("sold" if target == "price" else "price")
     source = written(table, form, tmp_path)
     table = read_table(source) if "csv" in form else table
-    options = Options("gaussian" if target == "price" else "logistic", 0.5, lams=[0.1, 0.03, 0.003], tol=1e-7)
+    options = ModelSpec(
+        "gaussian" if target == "price" else "logistic", 0.5, lams=[0.1, 0.03, 0.003], tol=1e-7
+    )
     ours = streamed.fit_model(Observations(source, target, "weight"), replace(options, cv="fold"))
     X = table.drop(target, "weight", "fold")
     theirs = fitting.fit_model(Observations(X, table[target], table["weight"], groups=table["fold"]), options)
@@ -73,9 +76,9 @@ def test_encoding_curve_and_model_equal_those_in_memory(mixed, tmp_path, form, t
 
 
 def test_least_squares_reads_numbers_once_and_categories_twice(mixed, tmp_path, passes):
-    streamed.fit_model(Observations(written(numbers(), "parquet", tmp_path), "y"), Options())
+    streamed.fit_model(Observations(written(numbers(), "parquet", tmp_path), "y"), ModelSpec())
     assert len(passes) == 1
-    streamed.fit_model(Observations(written(mixed, "parquet", tmp_path), "price"), Options())
+    streamed.fit_model(Observations(written(mixed, "parquet", tmp_path), "price"), ModelSpec())
     assert len(passes) == 1 + 2
 
 
@@ -83,7 +86,7 @@ def test_least_squares_reads_numbers_once_and_categories_twice(mixed, tmp_path, 
 def test_what_only_the_last_rows_show_is_still_learnt(tmp_path, late):
     rooms = [str(i % 3) for i in range(860)] + [late] * 40
     path = written(numbers().with_columns(rooms=pl.Series(rooms)), "csv", tmp_path)
-    table, options = read_table(path), Options(lam=0.01, l1_ratio=0.5)
+    table, options = read_table(path), ModelSpec(lam=0.01, l1_ratio=0.5)
     ours = streamed.fit_model(Observations(path, "y"), options)
     assert_same(ours, fitting.fit_model(Observations(table.drop("y"), table["y"]), options))
     assert ours.feature_names[-1] == ("rooms=3+" if late else "rooms is missing")
@@ -92,7 +95,7 @@ def test_what_only_the_last_rows_show_is_still_learnt(tmp_path, late):
 def test_a_class_that_comes_last_is_found(tmp_path):
     table = numbers(600).with_columns(y=pl.Series([0, 1] * 280 + [2] * 40))
     model = streamed.fit_model(
-        Observations(written(table, "parquet", tmp_path), "y"), Options("logistic", lam=0.01)
+        Observations(written(table, "parquet", tmp_path), "y"), ModelSpec("logistic", lam=0.01)
     )
     assert model.family == "multinomial" and model.classes.tolist() == [0, 1, 2]
 
@@ -102,7 +105,7 @@ def test_a_row_of_totals_is_left_out(tmp_path):
     totals = table.drop("kind").sum().with_columns(kind=pl.lit("Total"))
     with pytest.warns(DataWarning, match="holds totals"):
         model = streamed.fit_model(
-            Observations(written(pl.concat([table, totals]), "csv", tmp_path), "y"), Options()
+            Observations(written(pl.concat([table, totals]), "csv", tmp_path), "y"), ModelSpec()
         )
     assert model.rows == 900
 
@@ -115,7 +118,7 @@ def test_many_groups_stay_together(monkeypatch, tmp_path):
         g=group, y=np.random.default_rng(0).normal(size=60)[group]
     )
     monkeypatch.setattr(pieces, "CHUNK_CELLS", 9000)
-    path, options = written(table, "parquet", tmp_path), Options(lams=[1e-3], l1_ratio=0.0)
+    path, options = written(table, "parquet", tmp_path), ModelSpec(lams=[1e-3], l1_ratio=0.0)
     cv = streamed.cv_path(Observations(path, "y", groups="g"), options)
     assert cv.mean[0] > 0.9 * cv.null_mean > 100 * streamed.cv_path(Observations(path, "y"), options).mean[0]
 
@@ -136,7 +139,7 @@ def test_a_changed_schema_names_the_file_and_the_column(tmp_path, change, messag
     numbers().write_parquet(tmp_path / "0.parquet")
     change(numbers()).write_parquet(tmp_path / "1.parquet")
     with pytest.raises(InputError, match=message):
-        streamed.fit_path(Observations(tmp_path, "y"), Options())
+        streamed.fit_path(Observations(tmp_path, "y"), ModelSpec())
 
 
 @pytest.mark.parametrize("form", ["parquet", "csv.gz"])
@@ -145,20 +148,20 @@ def test_a_damaged_file_is_named(tmp_path, form):
     data = path.read_bytes()
     path.write_bytes(data[: len(data) // 2] + bytes(3000) + data[len(data) // 2 + 3000 :])
     with pytest.raises(InputError, match=f"table.{form}"):
-        streamed.fit_path(Observations(path, "y"), Options())
+        streamed.fit_path(Observations(path, "y"), ModelSpec())
 
 
 def test_text_among_numbers_names_the_file_and_the_column(tmp_path):
     table = numbers().with_columns(pl.col("a").cast(pl.String))
     table[800, "a"] = "ask agent"
     with pytest.raises(InputError, match=r"'a' has text.*table.csv.*ask agent"):
-        streamed.fit_path(Observations(written(table, "csv", tmp_path), "y"), Options())
+        streamed.fit_path(Observations(written(table, "csv", tmp_path), "y"), ModelSpec())
 
 
 def test_too_many_features_are_refused_before_any_pass(monkeypatch, passes):
     monkeypatch.setattr(large, "free_memory", lambda: 16e9)
     with pytest.raises(InputError, match=r"50,000 features.*Drop columns"):
-        streamed.cv_path(Observations(np.zeros((3, 50_000)), np.arange(3.0)), Options())
+        streamed.cv_path(Observations(np.zeros((3, 50_000)), np.arange(3.0)), ModelSpec())
     assert not passes
 
 
@@ -179,19 +182,21 @@ def test_too_many_features_are_refused_before_any_pass(monkeypatch, passes):
 )
 def test_an_option_that_streaming_lacks_is_refused(option):
     with pytest.raises(InputError, match=rf"{next(iter(option))}.*into memory"):
-        streamed.fit_model(Observations(numbers().lazy(), "y"), Options(**option))
+        streamed.fit_model(Observations(numbers().lazy(), "y"), ModelSpec(**option))
 
 
 def test_a_memory_map_is_read_in_place(tmp_path):
     X, y = make(n=700)
     np.save(tmp_path / "X.npy", X.astype(np.float32))
-    ours = streamed.fit_model(Observations(tmp_path / "X.npy", y), Options(lam=0.1))
+    ours = streamed.fit_model(Observations(tmp_path / "X.npy", y), ModelSpec(lam=0.1))
     np.testing.assert_allclose(
-        ours.coef, fitting.fit_model(Observations(X.astype(np.float32), y), Options(lam=0.1)).coef, atol=1e-9
+        ours.coef,
+        fitting.fit_model(Observations(X.astype(np.float32), y), ModelSpec(lam=0.1)).coef,
+        atol=1e-9,
     )
     X[650, 2] = np.nan
     with pytest.raises(InputError, match=r"after its first 561 rows.*NaN in row 89, column 2"):
-        streamed.fit_model(Observations(X, y), Options(lam=0.1))
+        streamed.fit_model(Observations(X, y), ModelSpec(lam=0.1))
 
 
 def test_the_public_calls_take_a_file(tmp_path):

@@ -9,7 +9,7 @@ from reference import FAMILIES, LOG_LINK, Objective, fixed_folds, make
 import shrinkage as sh
 from shrinkage.api import survey
 from shrinkage.cli import main
-from shrinkage.streaming.devices import gpu
+from shrinkage.devices import gpu
 
 cupy = pytest.importorskip("cupy", reason="needs CuPy and an NVIDIA GPU")
 pytestmark = pytest.mark.skipif(not cupy.cuda.is_available(), reason="needs an NVIDIA GPU")
@@ -42,7 +42,7 @@ def test_curve_and_path_equal_those_in_memory(family, l1_ratio, held, monkeypatc
         given["device"] = "cuda"
     if held == "too large to keep":
         monkeypatch.setattr(survey, "gpu", lambda: replace(gpu(), room=1000))
-        monkeypatch.setattr("shrinkage.tables.pieces.CHUNK_CELLS", 8000)
+        monkeypatch.setattr("shrinkage.io.pieces.CHUNK_CELLS", 8000)
     ours = sh.cv_path(family=family, l1_ratio=l1_ratio, lams=LAMS, **given, **settings)
     assert max(ours.fold_gaps.max(), ours.path.gaps.max()) <= 1e-9
     np.testing.assert_allclose(ours.fold_errors, theirs.fold_errors, rtol=1e-5)

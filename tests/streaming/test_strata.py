@@ -6,8 +6,8 @@ import pytest
 from reference import fixed_folds, make
 
 import shrinkage as sh
+from shrinkage.io import pieces
 from shrinkage.streaming import strata
-from shrinkage.tables import pieces
 
 N = 300
 

@@ -10,23 +10,23 @@ from zlib import crc32
 import numpy as np
 
 from shrinkage import threads
-from shrinkage.api import arrays
-from shrinkage.api.rows import column_numbers, refuse
 from shrinkage.arrays import Array
+from shrinkage.columns import arrays
+from shrinkage.columns.cells import Cells
+from shrinkage.columns.frames import Frame, open_column, open_frame, take_rows
+from shrinkage.columns.levels import level_text
+from shrinkage.columns.target import read_target
+from shrinkage.devices import Device, on_device, to_host
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
+from shrinkage.io.pieces import Chunk, blaming, rows_in_a_chunk
 from shrinkage.streaming.block import Block
-from shrinkage.streaming.devices import Device, on_device, to_host
 from shrinkage.streaming.positions import random_folds, scramble
 from shrinkage.streaming.strata import Deal, Scarce
 from shrinkage.streaming.summary import Summary
-from shrinkage.tables.cells import Cells
-from shrinkage.tables.encoding import Encoding
-from shrinkage.tables.frames import Frame, open_column, open_frame, take_rows
-from shrinkage.tables.levels import level_text
-from shrinkage.tables.pieces import Chunk, blaming, rows_in_a_chunk
-from shrinkage.tables.tallies import Tally
-from shrinkage.tables.target import read_target
+from shrinkage.targets.rows import column_numbers, refuse
+from shrinkage.terms.encoding import Encoding
+from shrinkage.terms.tallies import Tally
 
 ABSENT = -1
 

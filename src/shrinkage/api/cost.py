@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.api import arrays
-from shrinkage.api.limits import ROWWISE
-from shrinkage.api.options import LOGISTIC, Options
-from shrinkage.api.rows import Observations, read_rows
-from shrinkage.api.targets import checked_amounts
 from shrinkage.arrays import Array
+from shrinkage.columns import arrays
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
-from shrinkage.penalty import Penalty
+from shrinkage.penalties import Penalty
+from shrinkage.problem.limits import ROWWISE
 from shrinkage.problem.loss import Loss
 from shrinkage.solvers.cost import penalised
+from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
+from shrinkage.targets.response import checked_amounts
+from shrinkage.targets.rows import Observations, read_rows
 
 
 def cost(
@@ -51,7 +51,7 @@ def cost(
     """
     if isinstance(lam, str):
         raise InputError(f"lam is {lam!r}, but a cost needs a number. Give one, such as a model's lam_.")
-    Options(family=family, lam=lam, l1_ratio=l1_ratio)
+    ModelSpec(family=family, lam=lam, l1_ratio=l1_ratio)
     if family not in (*ROWWISE, LOGISTIC) or family in ("negative_binomial", "tweedie"):
         raise InputError(f"cost does not work with the {family} family. A fitted model has cost_history_.")
     X, labelled = arrays.as_features(X), family == LOGISTIC or FAMILIES[family].has_classes

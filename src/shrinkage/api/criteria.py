@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from shrinkage.api.inputs import Prepared
-from shrinkage.api.options import Options
 from shrinkage.api.paths import finish
 from shrinkage.arrays import Array
 from shrinkage.path.collect import collect
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
+from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.path.segment import Segment
 from shrinkage.results import Path
 from shrinkage.selection.criteria import score_path
+from shrinkage.spec.model_spec import ModelSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +22,14 @@ class Chosen:
         df: For each, the effective degrees of freedom, the intercept included.
     """
 
-    training: Training
-    solution: Stretch
+    training: InMemorySolver
+    solution: Segment
     path: Path
     values: Array
     df: Array
 
 
-def choose_lam(prepared: Prepared, options: Options) -> Chosen:
+def choose_lam(prepared: Prepared, options: ModelSpec) -> Chosen:
     scored = score_path(prepared.data, str(options.lam), options.sorted_lams(), options.tol)
     path = finish(collect(scored.training, scored.solutions, len(scored.solutions)), prepared, options.tol)
     return Chosen(scored.training, scored.solutions[scored.values.argmin()], path, scored.values, scored.df)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shrinkage.api.inputs import Prepared, with_terms
-from shrinkage.api.options import Options
 from shrinkage.errors import InputError
 from shrinkage.results import CrossValidation
 from shrinkage.selection.cross_validation import Validated
+from shrinkage.spec.model_spec import ModelSpec
 
 HIGHEST = 10
 # An odd or even function gains nothing from every other degree, so one failure proves nothing.
@@ -31,7 +31,7 @@ class DegreeValidation(CrossValidation):
 
 
 def choose_degree(
-    prepared: Prepared, options: Options, validate: Callable[[Prepared], Validated]
+    prepared: Prepared, options: ModelSpec, validate: Callable[[Prepared], Validated]
 ) -> tuple[Prepared, Validated]:
     """The lowest degree that the best one does not clearly beat. `prepared` is of degree 1."""
     results = [validate(prepared)]

@@ -11,15 +11,11 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import gammaln
 
+from shrinkage.analysis.diagnosis.refit import TOL, Refit, training_on
 from shrinkage.api.degrees import choose_degree
 from shrinkage.api.inputs import Prepared
-from shrinkage.api.options import Options
 from shrinkage.api.splits import make_folds
-from shrinkage.arrays import Array
-from shrinkage.diagnosis.refit import TOL, Refit, training_on
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
 from shrinkage.path.grid import DEEP, SHALLOW, automatic_grid
@@ -27,13 +23,12 @@ from shrinkage.problem.data import Data, Sample
 from shrinkage.results import Path
 from shrinkage.selection.cross_validation import Plan, cross_validate
 from shrinkage.selection.folds import Fold
+from shrinkage.spec.model_spec import ModelSpec
 
 # The estimate is flat in lam near its best, so few folds and every eighth value are enough.
 _FOLDS, _STRIDE = 5, 8
 # With this many counts above zero for each feature, fitted means lower α by about 0.01 and need no folds.
 _PLENTY = 100
-# At the least, the variance is within 1% of Poisson's, which no data could tell from it.
-_LEAST, _MOST = 1e-2, 1e4
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -64,7 +59,7 @@ def _as(kind: type[Data], data: Data, **more: Any) -> Data:
     return kind(**{field.name: getattr(data, field.name) for field in fields(Data)}, **more)
 
 
-def with_dispersion(prepared: Prepared, options: Options) -> Prepared:
+def with_dispersion(prepared: Prepared, options: ModelSpec) -> Prepared:
     known: dict[tuple[int, int], float] = {}
 
     def estimate(data: Data, sample: Sample) -> float:
@@ -86,14 +81,16 @@ def _poisson(data: Data) -> Data:
     return replace(data, family=FAMILIES["poisson"], adapt=None, blends=(1.0,), max_rounds=None)
 
 
-def _estimate(poisson: Prepared, options: Options, sample: Sample) -> float:
+def _estimate(poisson: Prepared, options: ModelSpec, sample: Sample) -> float:
     data, rows = poisson.data, sample.rows
     positive = sample.weights[data.y[0, rows] > 0]
     training, p = training_on(data, sample, 1), data.matrix.shape[1]
     lams = automatic_grid(training, DEEP if len(rows) > 2 * p else SHALLOW)[::_STRIDE].copy()
     if poisson.given.groups is None and positive.sum() ** 2 > _PLENTY * (p + 1) * (positive @ positive):
         eta = Refit(training, lams[-1:], TOL).eta(rows)
-        return _likeliest(data.y[0, rows], data.family.mean(eta[0, 0]), sample.weights)
+        return FAMILIES["negative_binomial"].estimate_shape(
+            data.y[0, rows], data.family.mean(eta[0, 0]), sample.weights
+        )
     data = replace(data, weights=np.bincount(rows, data.weights[rows], len(data.weights)))
     try:
         folds = _folds(replace(poisson, data=data), options)
@@ -101,28 +98,15 @@ def _estimate(poisson: Prepared, options: Options, sample: Sample) -> float:
     except InputError as error:
         raise InputError(f"The dispersion could not be estimated; give it as a number. {error}") from None
     held = found.held_out
-    return _likeliest(held.y, held.predictions[found.index_min], held.weights / held.weights.sum())
+    return FAMILIES["negative_binomial"].estimate_shape(
+        held.y, held.predictions[found.index_min], held.weights / held.weights.sum()
+    )
 
 
-def _folds(prepared: Prepared, options: Options) -> list[Fold] | None:
+def _folds(prepared: Prepared, options: ModelSpec) -> list[Fold] | None:
     """The user's own, which may keep rows together or in order, as far as they hold out these rows."""
     cv = options.cv
     if not (cv is None or isinstance(cv, Integral) or (isinstance(cv, str) and cv == "loo")):
         with suppress(InputError):
             return (make_folds(prepared, options) or [])[-_FOLDS:]
     return make_folds(prepared, replace(options, cv=_FOLDS))
-
-
-def _likeliest(y: Array, mean: Array, shares: Array) -> float:
-    mean, (values, at) = mean.clip(1e-100, 1e100), np.unique(y, return_inverse=True)
-    totals = np.bincount(at, shares)
-
-    def surprise(log_alpha: float) -> float:
-        k, excess = np.exp(-log_alpha), np.exp(log_alpha) * mean
-        of_counts = totals @ (gammaln(values + k) - gammaln(k) + values * log_alpha)
-        return shares @ ((y + k) * np.log1p(excess)) - of_counts
-
-    limits = np.log([_LEAST / max(float(shares @ y), 1), _MOST])
-    alpha = np.exp(minimize_scalar(surprise, bounds=limits, method="bounded").x)
-    # The means are only as exact as tol, so further digits would be the solver's noise.
-    return float(f"{alpha:.3g}")

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.api import arrays
-from shrinkage.api.model import Model, likeliest
-from shrinkage.api.rows import Observations, Rows, name_of, read_rows, refuse_values
-from shrinkage.api.survival import read_survival
-from shrinkage.api.targets import checked_amounts
 from shrinkage.arrays import Array
+from shrinkage.columns import arrays
+from shrinkage.columns.levels import level_text, loose_key
+from shrinkage.columns.names import list_names
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family
+from shrinkage.model.model import Model, likeliest
 from shrinkage.plot.scores import area_under, roc_points
-from shrinkage.tables.levels import level_text, loose_key
-from shrinkage.tables.names import list_names
+from shrinkage.targets.response import checked_amounts
+from shrinkage.targets.rows import Observations, Rows, name_of, read_rows, refuse_values
+from shrinkage.targets.survival import read_survival
 
 # From Poisson's exact intercept, the other families' is reached to rounding in well under this many.
 _NEWTON_STEPS = 20

@@ -7,24 +7,24 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.api.degrees import DegreeValidation
-from shrinkage.api.giveaways import giveaways
 from shrinkage.api.inputs import Prepared, prepare
-from shrinkage.api.large import is_streamed
-from shrinkage.api.limits import ROWWISE, WITH_LIKELIHOOD, obstacle, require_plain
-from shrinkage.api.model import HeldOutError, Model
-from shrinkage.api.options import HELD_OUT_RULES, Options
+from shrinkage.api.leakage import giveaways
 from shrinkage.api.paths import finish, validate_degrees
-from shrinkage.api.rows import Observations, name_of, target_columns
-from shrinkage.api.survival import baselines
 from shrinkage.arrays import Array
 from shrinkage.errors import ConvergenceWarning, InputError
+from shrinkage.io.large import is_streamed
+from shrinkage.model.model import HeldOutError, Model
 from shrinkage.path import classic
 from shrinkage.path.classic import Solved
 from shrinkage.path.collect import collect
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route, choose_route
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
+from shrinkage.path.segment import Segment
+from shrinkage.problem.limits import ROWWISE, require_plain
 from shrinkage.results import CrossValidation, Path
+from shrinkage.spec.model_spec import HELD_OUT_RULES, ModelSpec
+from shrinkage.targets.rows import Observations, name_of, target_columns
+from shrinkage.targets.survival import baselines
 
 # About how many exact solves the search for a budget's multiplier takes.
 _BUDGET_SOLVES = 12
@@ -35,14 +35,14 @@ class Choice:
     """`lam`, and the evidence for it. `found` is the solution that choosing it gave, if it gave one."""
 
     lam: float
-    found: tuple[Training, Stretch] | None = None
+    found: tuple[InMemorySolver, Segment] | None = None
     path: Path | None = None
     cv: CrossValidation | None = None
     error: HeldOutError | None = None
     criterion: Array | None = None
 
 
-def fit_model(given: Observations, options: Options) -> Model:
+def fit_model(given: Observations, options: ModelSpec) -> Model:
     if is_streamed(given.X, options.device):
         from shrinkage.api import streamed
 
@@ -50,7 +50,7 @@ def fit_model(given: Observations, options: Options) -> Model:
     return fit_keeping_data(given, options)[0]
 
 
-def fit_keeping_data(given: Observations, options: Options) -> tuple[Model, Prepared]:
+def fit_keeping_data(given: Observations, options: ModelSpec) -> tuple[Model, Prepared]:
     with threads.budget(options.n_jobs):
         prepared = prepare(given, options)
         _check_methods(prepared, options)
@@ -67,23 +67,21 @@ def fit_keeping_data(given: Observations, options: Options) -> tuple[Model, Prep
 
             model = replace(model, nested_error=nested_error(prepared, options, choice.error, fit_model))
         # Class weights are no copies of rows, so they say nothing of the precision.
-        if model.lam == 0 and options.class_weight is None and not obstacle(prepared.data, WITH_LIKELIHOOD):
-            from shrinkage.api.bayes import standard_errors
+        if model.lam == 0 and options.class_weight is None:
+            from shrinkage.analysis.bayes.posterior import standard_errors
 
             model = replace(model, standard_errors=standard_errors(model, prepared))
     return replace(model, giveaways=giveaways(model, prepared), settings=options.remembered()), prepared
 
 
-def _check_methods(prepared: Prepared, options: Options) -> None:
+def _check_methods(prepared: Prepared, options: ModelSpec) -> None:
     if options.solver != "auto":
         require_plain(prepared.data, ROWWISE, f"solver={options.solver!r}", "Use solver='auto'.")
     if options.budget is not None:
         require_plain(prepared.data, ROWWISE, "budget", "Use lam.")
-    if isinstance(options.lam, str) and options.lam not in HELD_OUT_RULES:
-        require_plain(prepared.data, WITH_LIKELIHOOD, f"lam={options.lam!r}", "Use lam='cv'.")
 
 
-def _check_size(model: Model, options: Options) -> None:
+def _check_size(model: Model, options: ModelSpec) -> None:
     most, used = options.max_features, np.count_nonzero(model.coef.any(0))
     if most is not None and used > most and model.chosen_by is None:
         raise InputError(
@@ -99,13 +97,13 @@ def _with_baseline(model: Model, prepared: Prepared) -> Model:
     return replace(model, baseline=baselines(data, eta, prepared.strata))
 
 
-def _choose(prepared: Prepared, options: Options) -> tuple[Prepared, Choice]:
+def _choose(prepared: Prepared, options: ModelSpec) -> tuple[Prepared, Choice]:
     rule, cv = options.lam, None
     if options.budget is not None:
         from shrinkage.path.budget import BudgetSearch
 
         data = prepared.data
-        training = Training(data, lambda: data.everything, choose_route(data, _BUDGET_SOLVES))
+        training = InMemorySolver(data, lambda: data.everything, choose_route(data, _BUDGET_SOLVES))
         solution = BudgetSearch(training, float(options.budget)).solve()
         return prepared, Choice(float(solution.lams[0]), (training, solution))
     if rule in HELD_OUT_RULES or options.degree == "cv" or len(options.l1_ratios) > 1:
@@ -125,7 +123,7 @@ def _choose(prepared: Prepared, options: Options) -> tuple[Prepared, Choice]:
     return prepared, Choice(float(chosen.solution.lams[0]), found, chosen.path, cv, criterion=chosen.values)
 
 
-def _solve(prepared: Prepared, options: Options, choice: Choice) -> Solved:
+def _solve(prepared: Prepared, options: ModelSpec, choice: Choice) -> Solved:
     data, lams = prepared.data, np.array([choice.lam])
     if options.solver == "normal":
         return classic.by_normal_equation(data, choice.lam)
@@ -135,13 +133,13 @@ def _solve(prepared: Prepared, options: Options, choice: Choice) -> Solved:
         training, solution = choice.found
         exact = solution if options.budget is not None else training.polish(solution)
         return Solved.directly(training, exact, len(choice.path.lams) if choice.path else 1)
-    training = Training(data, lambda: data.everything, choose_route(data, 1))
+    training = InMemorySolver(data, lambda: data.everything, choose_route(data, 1))
     if training.route is Route.WALK and lams[0] > 0 and not data.max_rounds:
         next(training.solve(lams, 1e-4))  # Float32 gets near more cheaply.
     return Solved.directly(training, next(training.solve(lams, 0.0)))
 
 
-def _centred(solved: Solved) -> Stretch:
+def _centred(solved: Solved) -> Segment:
     """Adding one number to every class's coefficient changes no loss. With no L1 part, a sum of 0 is best."""
     one = solved.solution
     if not solved.training.data.family.coupled or solved.training.data.bounds is not None:
@@ -150,7 +148,7 @@ def _centred(solved: Solved) -> Stretch:
     return replace(one, theta=one.theta - smooth * one.theta.mean(1, keepdims=True))
 
 
-def _warn_if_cut_short(solved: Solved, options: Options) -> bool:
+def _warn_if_cut_short(solved: Solved, options: ModelSpec) -> bool:
     """A classic solver's gap is about the true distance, which the engine keeps within tol/100."""
     gap, costs = solved.solution.gaps[0], solved.costs
     if not solved.cut_short or gap <= options.tol / 100:
@@ -170,7 +168,7 @@ def _warn_if_cut_short(solved: Solved, options: Options) -> bool:
     return True
 
 
-def _record(prepared: Prepared, options: Options, choice: Choice, solved: Solved, point: Path) -> Model:
+def _record(prepared: Prepared, options: ModelSpec, choice: Choice, solved: Solved, point: Path) -> Model:
     data, given, budget = prepared.data, prepared.given, options.budget
     return Model(
         family="tweedie" if options.family == "tweedie" else data.family.name,

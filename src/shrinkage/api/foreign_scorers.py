@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from shrinkage.api.inputs import Prepared
-from shrinkage.api.model import class_probabilities, likeliest
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError, did_you_mean
 from shrinkage.families import Family
+from shrinkage.model.model import class_probabilities, likeliest
 from shrinkage.problem.data import Data
 from shrinkage.selection.scoring import Scoring
 

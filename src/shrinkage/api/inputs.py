@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shrinkage.api import arrays
-from shrinkage.api.expansion import Expander
-from shrinkage.api.features import Features
-from shrinkage.api.options import Options
-from shrinkage.api.penalties import read_bounds, read_groups
-from shrinkage.api.rows import Observations, Rows, read_rows
-from shrinkage.api.targets import has_labels, read_response
 from shrinkage.arrays import Array
+from shrinkage.columns import arrays
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.problem.data import Data
-from shrinkage.tables.terms import Terms
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.response import has_labels, read_response
+from shrinkage.targets.rows import Observations, Rows, read_rows
+from shrinkage.terms.constraints import read_bounds, read_groups
+from shrinkage.terms.expansion import Expander
+from shrinkage.terms.features import Features
+from shrinkage.terms.terms import Terms
 
 if TYPE_CHECKING:
     from shrinkage.design.base import Matrix
-    from shrinkage.tables.encoding import Encoded, Encoding
+    from shrinkage.terms.encoding import Encoded, Encoding
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Prepared:
         return self.features.terms
 
 
-def prepare(given: Observations, options: Options) -> Prepared:
+def prepare(given: Observations, options: ModelSpec) -> Prepared:
     """With `degree="cv"`, at degree 1; with a list for `l1_ratio`, at its first."""
     labelled = has_labels(given, options)
     table = arrays.is_table(given.X)
@@ -92,6 +92,8 @@ def prepare(given: Observations, options: Options) -> Prepared:
         max_rounds=options.max_iter if options.solver == "auto" else None,
         survival=response.survival,
         blends=(options.blend,),
+        within_groups=float(options.within_groups),
+        force=options.force,
     )
     if options.adaptive:
         from shrinkage.selection.adaptive import adaptive_factors
@@ -119,14 +121,14 @@ def prepare(given: Observations, options: Options) -> Prepared:
     return prepared
 
 
-def with_terms(prepared: Prepared, options: Options, degree: int) -> Prepared:
+def with_terms(prepared: Prepared, options: ModelSpec, degree: int) -> Prepared:
     """The same rows and features at another degree."""
     if degree == prepared.degree:
         return prepared
     return _completed(prepared, options, degree, arrays.as_matrix(prepared.expander.given))
 
 
-def _completed(prepared: Prepared, options: Options, degree: int, matrix: "Matrix") -> Prepared:
+def _completed(prepared: Prepared, options: ModelSpec, degree: int, matrix: "Matrix") -> Prepared:
     """Adds the terms to the features' `matrix`, and gives each its penalty factor, bounds and group."""
     expander, rules = prepared.expander, prepared.expander.rules
     if terms := expander.terms(options, degree):
@@ -170,9 +172,9 @@ def _completed(prepared: Prepared, options: Options, degree: int, matrix: "Matri
     return replace(prepared, data=data, features=features, degree=degree)
 
 
-def _encode(given: Observations, rows: Rows, options: Options, read_once: bool) -> "Encoded":
-    from shrinkage.tables.columns import CategoryColumn
-    from shrinkage.tables.encoding import learn_encoding
+def _encode(given: Observations, rows: Rows, options: ModelSpec, read_once: bool) -> "Encoded":
+    from shrinkage.terms.encoders import CategoryColumn
+    from shrinkage.terms.encoding import learn_encoding
 
     encoded = learn_encoding(
         given.X,
@@ -195,7 +197,7 @@ def _encode(given: Observations, rows: Rows, options: Options, read_once: bool) 
     return encoded
 
 
-def nothing_penalised(options: Options) -> bool:
+def nothing_penalised(options: ModelSpec) -> bool:
     lams, factors = options.sorted_lams(), options.penalty_factor
     all_free = factors is not None and not isinstance(factors, Mapping) and not np.any(factors)
     return all_free or (options.lam == 0 if lams is None else lams[0] == 0)

@@ -7,21 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.api import arrays
 from shrinkage.api.inputs import Prepared
-from shrinkage.api.model import HeldOutError, Model
-from shrinkage.api.options import Options
-from shrinkage.api.rows import Observations, read_rows
 from shrinkage.api.scorers import read_scoring
 from shrinkage.api.splits import make_folds
 from shrinkage.arrays import Array
+from shrinkage.columns import arrays
 from shrinkage.errors import DataWarning, InputError
+from shrinkage.model.model import HeldOutError, Model
 from shrinkage.problem.data import Data
-from shrinkage.selection.judge import mean_and_se
+from shrinkage.selection.validator import mean_and_se
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.rows import Observations, read_rows
 
 
 def nested_error(
-    prepared: Prepared, options: Options, plain: HeldOutError, fit: Callable[[Observations, Options], Model]
+    prepared: Prepared,
+    options: ModelSpec,
+    plain: HeldOutError,
+    fit: Callable[[Observations, ModelSpec], Model],
 ) -> HeldOutError:
     """Rows are left out by a weight of zero, which also keeps them out of a table's encoding."""
     data, given, rows = prepared.data, prepared.given, prepared.rows

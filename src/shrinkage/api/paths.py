@@ -10,20 +10,20 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.api.degrees import choose_degree, least_error
 from shrinkage.api.inputs import Prepared, prepare
-from shrinkage.api.large import is_streamed
-from shrinkage.api.options import BLENDS, Options
-from shrinkage.api.rows import Observations
 from shrinkage.api.scorers import read_scoring
 from shrinkage.api.splits import make_folds
 from shrinkage.arrays import Array
 from shrinkage.errors import ConvergenceWarning, InputError
+from shrinkage.io.large import is_streamed
 from shrinkage.path.collect import collect
 from shrinkage.path.grid import DEEP, LENGTH, SHALLOW, automatic_grid
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.limit import within_limit
 from shrinkage.path.route import choose_route
-from shrinkage.path.training import Training
 from shrinkage.results import CrossValidation, Path
 from shrinkage.selection.cross_validation import Plan, Validated, cross_validate
+from shrinkage.spec.model_spec import BLENDS, ModelSpec
+from shrinkage.targets.rows import Observations
 
 # A deviance is a difference of large terms. Under this share of the null's it is rounding, even negative,
 # and must not choose lam.
@@ -46,11 +46,13 @@ def fit_path(
     standardize: bool = True,
     fit_intercept: bool = True,
     categorical: Sequence[str] | None = None,
+    missing: Sequence[Any] | None = None,
     degree: int = 1,
     interactions: Sequence[Any] | None = None,
     splines: Sequence[Any] | Mapping[Any, int] | None = None,
     power: float = 1.5,
     dispersion: float | None = None,
+    threshold: float | None = None,
     ties: str = "efron",
     trials: Any = None,
     strata: Any = None,
@@ -59,6 +61,7 @@ def fit_path(
     lower: Any = None,
     upper: Any = None,
     feature_groups: Any = None,
+    within_groups: float = 0.0,
     relax: bool | float = False,
     adaptive: bool = False,
     max_features: int | None = None,
@@ -67,6 +70,7 @@ def fit_path(
     n_jobs: int | None = None,
     random_state: Any = 0,
     device: str = "cpu",
+    force: tuple[str, ...] = (),
 ) -> Path:
     """Fit a model at each value of `lam`, and prove each by its duality gap.
 
@@ -121,7 +125,7 @@ def fit_path(
         array([[0.],
                [2.]])
     """
-    options = Options.pick(locals())
+    options = ModelSpec.pick(locals())
     if options.degree == "cv":
         raise InputError("degree='cv' needs folds, which fit_path has not. Use cv_path, or give a number.")
     if len(options.l1_ratios) > 1:
@@ -135,13 +139,13 @@ def fit_path(
         prepared = prepare(observations, options)
         data, given = prepared.data, options.sorted_lams()
         route = choose_route(data, LENGTH if given is None else len(given))
-        training = Training(data, lambda: data.everything, route)
+        training = InMemorySolver(data, lambda: data.everything, route)
         tall = len(data.everything.rows) > data.matrix.shape[1]
         grid = automatic_grid(training, DEEP if tall else SHALLOW) if given is None else given
         if max_features is None:
             return finish(collect(training, training.solve(grid, tol), len(grid)), prepared, tol)
-        stretches = list(within_limit(training, grid, tol, max_features))
-        return finish(collect(training, stretches, sum(len(part.lams) for part in stretches)), prepared, tol)
+        segments = list(within_limit(training, grid, tol, max_features))
+        return finish(collect(training, segments, sum(len(part.lams) for part in segments)), prepared, tol)
 
 
 def cv_path(
@@ -159,11 +163,13 @@ def cv_path(
     standardize: bool = True,
     fit_intercept: bool = True,
     categorical: Sequence[str] | None = None,
+    missing: Sequence[Any] | None = None,
     degree: int | str = 1,
     interactions: Sequence[Any] | None = None,
     splines: Sequence[Any] | Mapping[Any, int] | None = None,
     power: float = 1.5,
     dispersion: float | None = None,
+    threshold: float | None = None,
     ties: str = "efron",
     trials: Any = None,
     strata: Any = None,
@@ -172,6 +178,7 @@ def cv_path(
     lower: Any = None,
     upper: Any = None,
     feature_groups: Any = None,
+    within_groups: float = 0.0,
     relax: bool | float = False,
     adaptive: bool = False,
     max_features: int | None = None,
@@ -182,6 +189,7 @@ def cv_path(
     n_jobs: int | None = None,
     random_state: Any = 0,
     device: str = "cpu",
+    force: tuple[str, ...] = (),
 ) -> CrossValidation:
     """Fit the path, and measure its held-out error. The other arguments are those of `fit_path`.
 
@@ -206,7 +214,7 @@ def cv_path(
         >>> bool(cv.mean.min() < cv.null_mean and cv.lam_1se >= cv.lam_min)
         True
     """
-    options = Options.pick(locals())
+    options = ModelSpec.pick(locals())
     observations = Observations(X, y, sample_weight, offset, groups, trials, strata)
     if is_streamed(X, device):
         from shrinkage.api import streamed
@@ -216,11 +224,11 @@ def cv_path(
         return validate(prepare(observations, options), options).result
 
 
-def validate(prepared: Prepared, options: Options) -> Validated:
+def validate(prepared: Prepared, options: ModelSpec) -> Validated:
     return validate_degrees(prepared, options)[1]
 
 
-def validate_degrees(prepared: Prepared, options: Options) -> tuple[Prepared, Validated]:
+def validate_degrees(prepared: Prepared, options: ModelSpec) -> tuple[Prepared, Validated]:
     """The data at the degree and `l1_ratio` given or chosen, and its cross-validation."""
     scoring, lams = read_scoring(prepared, options), options.sorted_lams()
     plan = Plan(lams, options.tol, options.keep_predictions, options.progress, scoring, options.max_features)

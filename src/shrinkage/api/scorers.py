@@ -1,12 +1,12 @@
 """From the `scoring` option to the engine's measure of held-out predictions."""
 
 from shrinkage.api.inputs import Prepared
-from shrinkage.api.options import Options
 from shrinkage.errors import InputError
 from shrinkage.selection.scoring import SCORINGS, Scoring
+from shrinkage.spec.model_spec import ModelSpec
 
 
-def read_scoring(prepared: Prepared, options: Options) -> Scoring | None:
+def read_scoring(prepared: Prepared, options: ModelSpec) -> Scoring | None:
     """None for the family's own loss."""
     given, family = options.scoring, prepared.data.family
     name = given if isinstance(given, str) else None

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.api import arrays
 from shrinkage.api.evaluation import deviance_scores
-from shrinkage.api.model import Model
-from shrinkage.api.rows import Observations, Rows, read_rows
-from shrinkage.api.survival import read_survival
-from shrinkage.api.targets import checked_amounts
 from shrinkage.arrays import Array
+from shrinkage.columns import arrays
 from shrinkage.families import FAMILIES
+from shrinkage.model.model import Model
+from shrinkage.targets.response import checked_amounts
+from shrinkage.targets.rows import Observations, Rows, read_rows
+from shrinkage.targets.survival import read_survival
 
 
 def _rows_and_eta(model: Model, given: Observations) -> tuple[Rows, Array]:

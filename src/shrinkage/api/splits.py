@@ -6,16 +6,17 @@ from numbers import Integral
 import numpy as np
 
 from shrinkage.api.inputs import Prepared
-from shrinkage.api.options import Options, one_of
-from shrinkage.api.rows import label_codes
 from shrinkage.arrays import Array
+from shrinkage.checks import one_of
 from shrinkage.errors import InputError
 from shrinkage.selection import folds
 from shrinkage.selection.approximate_loo import can_approximate
 from shrinkage.selection.folds import Fold
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.rows import label_codes
 
 
-def make_folds(prepared: Prepared, options: Options, approximate: bool = False) -> list[Fold] | None:
+def make_folds(prepared: Prepared, options: ModelSpec, approximate: bool = False) -> list[Fold] | None:
     """None where leave-one-out has a closed form, or may be and can be `approximate`."""
     cv, data, given = 10 if options.cv is None else options.cv, prepared.data, prepared.given
     rows = data.everything.rows

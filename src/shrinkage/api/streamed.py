@@ -11,20 +11,20 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.api.dispersion import DispersedPath
-from shrinkage.api.giveaways import giveaways
 from shrinkage.api.inputs import Prepared
-from shrinkage.api.model import HeldOutError, Model
-from shrinkage.api.options import HELD_OUT_RULES, Options
-from shrinkage.api.rows import Observations, name_of
+from shrinkage.api.leakage import giveaways
 from shrinkage.api.survey import Surveyed, survey
 from shrinkage.arrays import Array
 from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.families import FAMILIES
+from shrinkage.model.model import HeldOutError, Model
 from shrinkage.results import CrossValidation, Path
+from shrinkage.spec.model_spec import HELD_OUT_RULES, ModelSpec
 from shrinkage.streaming.fits import StreamedFit
 from shrinkage.streaming.samples import needed_folds
-from shrinkage.tables.encoding import Encoded
-from shrinkage.tables.tallies import with_means
+from shrinkage.targets.rows import Observations, name_of
+from shrinkage.terms.encoding import Encoded
+from shrinkage.terms.tallies import with_means
 
 # Any other option must be at its default, so that one added later is refused and not ignored.
 SUPPORTED = {"family", "l1_ratio", "lam", "lams", "cv", "standardize", "fit_intercept", "penalty_factor"}
@@ -33,7 +33,7 @@ SUPPORTED |= {"tol", "progress", "device", "power", "dispersion"}
 _IN_MEMORY = "or read the data (or a sample of it) into memory: pass a dataframe or an array, or --no-stream."
 
 
-def check_supported(given: Observations, options: Options) -> None:
+def check_supported(given: Observations, options: ModelSpec) -> None:
     unused = [field.name for field in fields(given)[5:] if getattr(given, field.name) is not None]
     for field in fields(options):
         value = getattr(options, field.name)
@@ -60,7 +60,7 @@ def check_supported(given: Observations, options: Options) -> None:
 
 @contextmanager
 def _fitting(
-    given: Observations, options: Options, folds: bool
+    given: Observations, options: ModelSpec, folds: bool
 ) -> Iterator[tuple[StreamedFit, Surveyed, Prepared]]:
     check_supported(given, options)
     options.sorted_lams()  # A mistake in them is refused before the first pass.
@@ -73,7 +73,7 @@ def _fitting(
         yield fit, found, _prepared(fit, found)
 
 
-def _held_out(found: Surveyed, options: Options) -> list[int]:
+def _held_out(found: Surveyed, options: ModelSpec) -> list[int]:
     """A column's folds are taken as given. Of our own, one that has all of a class stays in training."""
     folds, needed = sorted(found.summary.moments), needed_folds(found.data, found.summary.moments)
     spare = [fold for fold in folds if fold not in needed]
@@ -123,22 +123,22 @@ def _finish(path: Path, prepared: Prepared, tol: float, fold_gaps: Array | float
     return replace(path, feature_names=prepared.feature_names, classes=prepared.classes)
 
 
-def fit_path(given: Observations, options: Options) -> Path:
+def fit_path(given: Observations, options: ModelSpec) -> Path:
     with _fitting(given, options, folds=False) as (fit, _, prepared):
         return _finish(fit.path(options.sorted_lams(), options.tol), prepared, options.tol)
 
 
-def cv_path(given: Observations, options: Options) -> CrossValidation:
+def cv_path(given: Observations, options: ModelSpec) -> CrossValidation:
     with _fitting(given, options, folds=True) as (fit, _, prepared):
         return _validate(fit, prepared, options)
 
 
-def _validate(fit: StreamedFit, prepared: Prepared, options: Options) -> CrossValidation:
+def _validate(fit: StreamedFit, prepared: Prepared, options: ModelSpec) -> CrossValidation:
     cv = fit.cross_validation(options.sorted_lams(), options.tol)
     return replace(cv, path=_finish(cv.path, prepared, options.tol, cv.fold_gaps))
 
 
-def fit_model(given: Observations, options: Options) -> Model:
+def fit_model(given: Observations, options: ModelSpec) -> Model:
     lam, cv, error = options.lam, None, None
     with _fitting(given, options, folds=isinstance(lam, str)) as (fit, found, prepared):
         if isinstance(lam, str):

@@ -13,29 +13,31 @@ from typing import Any, cast
 
 import numpy as np
 
-from shrinkage.api import arrays, large
 from shrinkage.api.blocks import BlockReader, Layout, Surprise, Survey, hashed
-from shrinkage.api.features import Features
 from shrinkage.api.inputs import nothing_penalised
-from shrinkage.api.options import LOGISTIC, Options, is_whole
-from shrinkage.api.rows import Observations
-from shrinkage.api.sources import Files, keep_as_text, open_source
 from shrinkage.arrays import Array
+from shrinkage.checks import is_whole
+from shrinkage.columns import arrays
+from shrinkage.columns.frames import open_frame
+from shrinkage.columns.names import find_column
+from shrinkage.columns.target import read_target
 from shrinkage.design.rules import ColumnRules
+from shrinkage.devices import Device, gpu, on_device
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.families import FAMILIES, Family
-from shrinkage.streaming.backends import Backend
-from shrinkage.streaming.devices import Device, gpu, on_device
+from shrinkage.io import large
+from shrinkage.io.backends import Backend
+from shrinkage.io.pieces import Chunk
+from shrinkage.io.sources import Files, keep_as_text, open_source
+from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
 from shrinkage.streaming.fits import bytes_needed
 from shrinkage.streaming.samples import Outline
 from shrinkage.streaming.summary import Summary
-from shrinkage.tables.columns import CategoryColumn, DateColumn, Learner, NumberColumn
-from shrinkage.tables.encoding import Encoding
-from shrinkage.tables.frames import open_frame
-from shrinkage.tables.names import find_column
-from shrinkage.tables.pieces import Chunk
-from shrinkage.tables.tallies import MOST_VALUES, Tally, encoding_from
-from shrinkage.tables.target import read_target
+from shrinkage.targets.rows import Observations
+from shrinkage.terms.encoders import CategoryColumn, DateColumn, Learner, NumberColumn
+from shrinkage.terms.encoding import Encoding
+from shrinkage.terms.features import Features
+from shrinkage.terms.tallies import MOST_VALUES, Tally, encoding_from
 
 _ROLES = ("y", "sample_weight", "offset", "groups")
 
@@ -53,7 +55,7 @@ def shape_of(chunk: Chunk) -> tuple[tuple[str, ...] | None, int]:
     return open_frame(chunk.X).names if arrays.is_table(chunk.X) else None, chunk.X.shape[1]
 
 
-def survey(given: Observations, options: Options, folds: bool) -> Surveyed:
+def survey(given: Observations, options: ModelSpec, folds: bool) -> Surveyed:
     device = gpu() if options.device == "cuda" else Device.of(given.X) if on_device(given.X) else None
     beside, count = _beside(given, options, folds)
     categorical = [options.categorical] if isinstance(options.categorical, str) else options.categorical
@@ -92,7 +94,7 @@ def _mixed(found: Survey, layout: Layout) -> dict[str, Tally]:
     return {name: tally for name, tally in tallies.items() if len(tally.kinds) > 1}
 
 
-def _beside(given: Observations, options: Options, folds: bool) -> tuple[dict[str, Any], int | None]:
+def _beside(given: Observations, options: ModelSpec, folds: bool) -> tuple[dict[str, Any], int | None]:
     """What goes with the rows, and the number of folds: None for one for each label of `groups`."""
     beside = {role: values for role in _ROLES if (values := getattr(given, role)) is not None}
     if "y" not in beside:
@@ -122,7 +124,7 @@ def _layout(
     beside: Mapping[str, Any],
     categorical: list[str],
     drop: list[str],
-    options: Options,
+    options: ModelSpec,
 ) -> Layout:
     named = {role: name for role, name in beside.items() if isinstance(name, str)}
     labelled = options.family == LOGISTIC or FAMILIES[options.family].has_classes
@@ -144,7 +146,7 @@ def _layout(
     )
 
 
-def _numeric_family(options: Options) -> Family:
+def _numeric_family(options: ModelSpec) -> Family:
     family = FAMILIES[options.family]
     return family if options.shape is None else family.with_shape(options.shape)
 
@@ -164,7 +166,7 @@ def _check_memory(features: int, outputs: int, folds: int) -> None:
 class _Planner:
     layout: Layout
     width: int
-    options: Options
+    options: ModelSpec
     folds: int | None
     has_offset: bool
     device: Device | None
@@ -280,5 +282,5 @@ class _Planner:
             standardize=bool(options.standardize),
             fit_intercept=bool(options.fit_intercept),
             rules=encoding.rules() if encoding else ColumnRules(),
-            filled_with=np.array(filled),
+            fill_values=np.array(filled),
         )

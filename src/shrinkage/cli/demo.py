@@ -28,7 +28,7 @@ def demo(out: shared.OutFolder = None, json: shared.Json = False) -> None:
     import polars as pl
     from sklearn.datasets import load_diabetes
 
-    from shrinkage.api.rows import Observations
+    from shrinkage.targets.rows import Observations
 
     outputs.check_folder(out)
     if not json:

@@ -34,8 +34,8 @@ def evaluate(
     """Score a model on rows whose target is known."""
     given = dict(locals())
     from shrinkage.api import evaluation
-    from shrinkage.api.saving import load_model
     from shrinkage.cli.reading import check_strata, rows_for
+    from shrinkage.model.saving import load_model
 
     model = load_model(outputs.model_path(model_file))
     check_strata(model, given)

@@ -10,8 +10,8 @@ from shrinkage.cli import outputs, terminal
 from shrinkage.errors import InputError
 
 if TYPE_CHECKING:
-    from shrinkage.api.model import Model
-    from shrinkage.api.rows import Observations
+    from shrinkage.model.model import Model
+    from shrinkage.targets.rows import Observations
 
 
 def fit(
@@ -144,19 +144,19 @@ def fit(
     encoding: shared.TextEncoding = "utf-8",
 ) -> None:
     """Fit a model to a table and print its summary."""
-    # A parameter with the name of a field of `Options` reaches the fit as it is.
+    # A parameter with the name of a field of `ModelSpec` reaches the fit as it is.
     given = dict(locals())
-    from shrinkage.api.limits import BASIC
-    from shrinkage.api.options import Options
     from shrinkage.cli import streamed
     from shrinkage.cli.settings import for_streaming, implied_family, settings_of
     from shrinkage.cli.training import training_set
+    from shrinkage.problem.limits import BASIC
+    from shrinkage.spec.model_spec import ModelSpec
 
     outputs.check_folder(out, file)
     given["family"] = family = implied_family(given)
     settings = settings_of(given)
     # A mistyped option is refused before a large file is read.
-    Options.pick(settings | {"family": _likely_family(settings) if family == "auto" else family})
+    ModelSpec.pick(settings | {"family": _likely_family(settings) if family == "auto" else family})
     if diagnose and (trials or family not in ("auto", "logistic", *BASIC)):
         raise InputError("--diagnose is for least squares and for classes. Leave it out.")
     if streamed.is_wanted(given):
@@ -166,9 +166,9 @@ def fit(
     settings |= training.settings
     model, diagnosis = fit_showing_progress(training.observations, settings), None
     if diagnose:
-        from shrinkage.api.diagnosis import diagnose_with
+        from shrinkage.analysis.diagnosis.diagnose import diagnose_with
 
-        diagnosis = diagnose_with(training.observations, Options.pick(settings), model)
+        diagnosis = diagnose_with(training.observations, ModelSpec.pick(settings), model)
     outputs.deliver(replace(model, first_index=training.first_index), out, json, diagnosis)
 
 
@@ -184,7 +184,7 @@ def _likely_family(settings: dict[str, Any]) -> str:
 
 def fit_showing_progress(observations: "Observations", settings: dict[str, Any]) -> "Model":
     from shrinkage.api.fitting import fit_model
-    from shrinkage.api.options import Options
+    from shrinkage.spec.model_spec import ModelSpec
 
     with terminal.progress() as progress:
-        return fit_model(observations, Options.pick(settings | {"progress": progress}))
+        return fit_model(observations, ModelSpec.pick(settings | {"progress": progress}))

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from shrinkage.api.model import Model
-from shrinkage.api.rows import refuse
 from shrinkage.arrays import Array
+from shrinkage.columns.levels import level_text, loose_key
+from shrinkage.columns.names import find_column, list_names, match_names
+from shrinkage.columns.target import read_target
 from shrinkage.errors import DataWarning, InputError
-from shrinkage.tables.levels import level_text, loose_key
-from shrinkage.tables.names import find_column, list_names, match_names
-from shrinkage.tables.target import read_target
+from shrinkage.model.model import Model
+from shrinkage.targets.rows import refuse
 
 
 def _numbers(series: pl.Series, decimal: str | None) -> Array:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from shrinkage.cli import terminal
 from shrinkage.errors import InputError
-from shrinkage.storage.atomic import write_together
+from shrinkage.io.atomic import write_together
 
 if TYPE_CHECKING:
-    from shrinkage.api.model import Model
+    from shrinkage.model.model import Model
 
 MODEL, REPORT = "model.json", "report.html"
 
@@ -56,8 +56,8 @@ def deliver(model: "Model", out: Path | None, as_json: bool, diagnosis: Any = No
 
 
 def _write_folder(model: "Model", out: Path, diagnosis: Any) -> None:
+    from shrinkage.model.model_file import to_text
     from shrinkage.report.page import render
-    from shrinkage.storage.model_file import to_text
 
     texts = {out / REPORT: render(model, diagnosis), out / MODEL: to_text(model)}
     new_folders = [path for path in (out, *out.parents) if not path.exists()]

@@ -10,12 +10,12 @@ from typer import Option
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs
 from shrinkage.errors import InputError
-from shrinkage.storage.atomic import write_text
+from shrinkage.io.atomic import write_text
 from shrinkage.text import printable
 
 if TYPE_CHECKING:
-    from shrinkage.api.model import Model
     from shrinkage.arrays import Array
+    from shrinkage.model.model import Model
 
 # What a spreadsheet would run as a formula. A signed number and a bare sign are only values.
 _FORMULA = re.compile(r"\s*(?![-+][0-9.]*\Z)[-+=@]")
@@ -45,11 +45,11 @@ def predict(
 ) -> None:
     """Print a CSV with a prediction for each row, in order, and each class's probability."""
     given = dict(locals())
-    from shrinkage.api.saving import load_model
-    from shrinkage.api.survival import survival_curves
     from shrinkage.cli import streamed
     from shrinkage.cli.reading import check_strata, rows_for
     from shrinkage.cli.settings import number
+    from shrinkage.model.saving import load_model
+    from shrinkage.targets.survival import survival_curves
 
     model_file = outputs.model_path(model_file)
     if out is not None:
@@ -82,7 +82,7 @@ def predict(
 def _csv(model: "Model", eta: "Array", for_terminal: bool, **more: "Array") -> str:
     import polars as pl
 
-    from shrinkage.api.model import likeliest
+    from shrinkage.model.model import likeliest
     from shrinkage.report.words import labels
 
     columns: dict[str, Any]

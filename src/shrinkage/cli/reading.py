@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from shrinkage.api.model import Model
-from shrinkage.api.rows import Observations
 from shrinkage.cli import outcomes
 from shrinkage.errors import InputError
-from shrinkage.tables.files import SparseTable, find_column, read_table
+from shrinkage.io.files import SparseTable, find_column, read_table
+from shrinkage.model.model import Model
+from shrinkage.targets.rows import Observations
 
 _BESIDE = ("weight", "trials", "strata")
 

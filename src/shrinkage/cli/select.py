@@ -50,8 +50,8 @@ def select(
 ) -> None:
     """Choose a subset of the columns, and refit them without a penalty."""
     given = dict(locals())
-    from shrinkage.api.options import one_of
-    from shrinkage.api.subsets import METHODS, select_features
+    from shrinkage.analysis.subsets.select_features import METHODS, select_features
+    from shrinkage.checks import one_of
     from shrinkage.cli.training import training_set
 
     one_of("--method", method, METHODS)  # Before a large file is read.

@@ -1,14 +1,15 @@
-"""From the text of `fit`'s options to the values that `Options` takes."""
+"""From the text of `fit`'s options to the values that `ModelSpec` takes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shrinkage.api.options import USUAL_PENALTY, one_of
+from shrinkage.checks import one_of
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
+from shrinkage.spec.model_spec import USUAL_PENALTY
 
 PENALTIES = {"lasso": 1.0, "ridge": 0.0, "elastic-net": 0.5}
-# Options that only one family has.
+# ModelSpec that only one family has.
 _OWN_OPTIONS = {
     "event": "cox",
     "start": "cox",

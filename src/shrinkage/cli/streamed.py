@@ -12,16 +12,16 @@ from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from shrinkage.api.large import too_large
 from shrinkage.errors import DataWarning, InputError
-from shrinkage.tables.options import ReadOptions
-from shrinkage.tables.pieces import Chunk, blaming, find_files, kind_of, parquet_shape, pieces_of
+from shrinkage.io.large import too_large
+from shrinkage.io.options import ReadOptions
+from shrinkage.io.pieces import Chunk, blaming, find_files, kind_of, parquet_shape, pieces_of
 
 if TYPE_CHECKING:
-    from shrinkage.api.model import Model
-    from shrinkage.api.sources import Files
     from shrinkage.arrays import Array
-    from shrinkage.streaming.backends import Watch
+    from shrinkage.io.backends import Watch
+    from shrinkage.io.sources import Files
+    from shrinkage.model.model import Model
 
 # Reading CSV whole holds its text, its table and the features: this many times the file's size.
 # Gzip shrinks a table of numbers and words about fourfold.
@@ -106,14 +106,14 @@ def _connected(address: str | None) -> Iterator[None]:
 
 
 def fit(given: Mapping[str, Any], settings: dict[str, Any]) -> "Model":
-    """`given` is the command's arguments, and `settings` the fields of `Options` that they name."""
+    """`given` is the command's arguments, and `settings` the fields of `ModelSpec` that they name."""
     from shrinkage.api import streamed
-    from shrinkage.api.options import Options
-    from shrinkage.api.rows import Observations
-    from shrinkage.api.sources import Files, open_source
     from shrinkage.api.survey import shape_of
     from shrinkage.cli import training
-    from shrinkage.tables.names import find_column, list_names
+    from shrinkage.columns.names import find_column, list_names
+    from shrinkage.io.sources import Files, open_source
+    from shrinkage.spec.model_spec import ModelSpec
+    from shrinkage.targets.rows import Observations
 
     if given.get("diagnose"):
         raise InputError(
@@ -141,11 +141,11 @@ def fit(given: Mapping[str, Any], settings: dict[str, Any]) -> "Model":
         files = replace(files, drop=lists["drop"], on_cluster=given["scheduler"] is not None, watch=watch)
         rows = Observations(files, *map(roles.get, ("target", "weight", "offset", "group")))
         if given["family"] == "auto":
-            streamed.check_supported(rows, Options.pick(settings | {"family": "gaussian"}))
+            streamed.check_supported(rows, ModelSpec.pick(settings | {"family": "gaussian"}))
             settings["family"] = training._family(
                 given, _known_targets(files, roles["target"], given["decimal"])
             )
-        chosen = Options.pick(settings)
+        chosen = ModelSpec.pick(settings)
         return replace(streamed.fit_model(rows, chosen), settings=chosen.remembered())
 
 
@@ -153,8 +153,8 @@ def _known_targets(files: "Files", target: str, decimal: str | None) -> "Array":
     """Enough of the target's values to tell classes from numbers. Only two or fewer need a pass."""
     import numpy as np
 
-    from shrinkage.api.sources import open_source
-    from shrinkage.tables.target import read_target
+    from shrinkage.columns.target import read_target
+    from shrinkage.io.sources import open_source
 
     def few(chunk: Chunk, _: int = 0) -> list[Any]:
         if target not in chunk.X.columns:

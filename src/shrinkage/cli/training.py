@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from shrinkage.api.arrays import looks_like_classes
-from shrinkage.api.options import LOGISTIC
-from shrinkage.api.rows import Observations
 from shrinkage.arrays import Array
 from shrinkage.cli import outcomes
 from shrinkage.cli.reading import read_file, refuse_names
 from shrinkage.cli.settings import named_numbers
+from shrinkage.columns.arrays import looks_like_classes
+from shrinkage.columns.levels import level_text, loose_key
+from shrinkage.columns.names import list_names, match_names
+from shrinkage.columns.target import read_target
 from shrinkage.errors import InputError
-from shrinkage.tables.files import SparseTable, find_column
-from shrinkage.tables.levels import level_text, loose_key
-from shrinkage.tables.names import list_names, match_names
-from shrinkage.tables.target import read_target
+from shrinkage.io.files import SparseTable, find_column
+from shrinkage.spec.model_spec import LOGISTIC
+from shrinkage.targets.rows import Observations
 
 # The options that name one column, which is then no feature; and those that name several.
 ROLES = ("target", "weight", "offset", "group", "folds")

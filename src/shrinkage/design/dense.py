@@ -135,7 +135,7 @@ class DenseDesign(Design):
     def __init__(self, matrix: DenseMatrix, rows: Array, centre: Array, scale: Array) -> None:
         self.matrix, self.rows, self.centre, self.scale = matrix, rows, centre, scale
         self.shape = len(rows), len(centre)
-        # The stretch of the matrix in which the rows lie.
+        # The segment of the matrix in which the rows lie.
         self.span = slice(rows[0], rows[-1] + 1) if len(rows) else slice(0, 0)
         self.spanned = self.span.stop - self.span.start
         self.all_rows = len(rows) == self.spanned and not has_repeats(rows)

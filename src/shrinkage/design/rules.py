@@ -26,3 +26,5 @@ class ColumnRules:
     fills: tuple[tuple[int, int], ...] = ()
     scales: Callable[[Array], Array] | None = None
     rebuild: Callable[[Array, Array], "Matrix"] | None = None
+    # The (first, stop) columns of each category that has an indicator for every level.
+    categories: tuple[tuple[int, int], ...] = ()

@@ -7,6 +7,7 @@ in η. The dual of a residual u is min over η of loss(y, η) + u·η.
 from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any, ClassVar
 
 import numpy as np
@@ -50,6 +51,16 @@ class Curvature:
         return Curvature(self.diagonal[one], self.weights, None if self.shares is None else self.shares[one])
 
 
+class Target(Enum):
+    """What y may hold."""
+
+    REAL = "any number"
+    NON_NEGATIVE = "a count or an amount from 0"
+    POSITIVE = "an amount above 0"
+    CLASSES = "a class"
+    SURVIVAL = "a time and whether it ended in the event"
+
+
 class Family(ABC):
     """`terms` and `dual` use only arithmetic and `elementwise`, unless the outputs are `coupled`."""
 
@@ -57,15 +68,42 @@ class Family(ABC):
     # What cross-validation reports, and how many times the mean loss that is.
     error_name = "log-loss"
     error_scale = 1.0
+    target = Target.REAL
+    # Whether the loss's Hessian is the same at every η, so that the moments of X and y determine a fit.
     quadratic = False
-    has_classes = False
+    # Whether the solvers see y less its offset, centred and scaled. The loss must depend on y − η alone.
+    standardizes_y = False
+    # Whether the noise has a size of its own, which a likelihood must estimate.
+    free_scale = False
+    # Whether an exposure makes y a rate and weights it. Otherwise its logarithm is an offset.
+    exposure_is_weight = False
     coupled = False
     # Whether the loss is a sum over rows.
     rowwise = True
-    # What y must be.
-    non_negative = positive = False
     # The family's own parameter, which the formulas are given.
     shape = 0.0
+    # The option that gives it.
+    shape_name: str | None = None
+
+    @property
+    def has_classes(self) -> bool:
+        return self.target is Target.CLASSES
+
+    @property
+    def non_negative(self) -> bool:
+        return self.target in (Target.NON_NEGATIVE, Target.POSITIVE)
+
+    @property
+    def positive(self) -> bool:
+        return self.target is Target.POSITIVE
+
+    def pilot(self, y: Array, weights: Array) -> "Family":
+        """The family to fit first, where `shape` is not given and `estimate_shape` must find it."""
+        raise NotImplementedError
+
+    def estimate_shape(self, y: Array, mean: Array, weights: Array) -> float:
+        """`shape` from the pilot fit's held-out means. The weights sum to 1."""
+        raise NotImplementedError
 
     def with_shape(self, shape: float) -> "Family":
         other = copy(self)
@@ -75,6 +113,11 @@ class Family(ABC):
     def unit(self, mean: float) -> float:
         """The size of the curvature, and so of the gradients, where y has this mean."""
         return 1.0
+
+    def pearson(self, y: Any, eta: Any) -> Any:
+        """(y − μ)²/V(μ): the squared residual over the curvature that y = μ would give."""
+        residual = self.terms(y, eta, self.shape)[1]
+        return residual * residual / self.terms(self.mean(eta), eta, self.shape)[2]
 
     def saturated(self, y: Array, weights: Array) -> float:
         """The least that the mean loss can be."""

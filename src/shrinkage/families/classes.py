@@ -6,14 +6,14 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.elementwise import exp, log, maximum, minimum, namespace
-from shrinkage.families.base import FLATTEST, LARGEST_EXPONENT, PLUNGE, SLIP, TINY, Family
+from shrinkage.families.base import FLATTEST, LARGEST_EXPONENT, PLUNGE, SLIP, TINY, Family, Target
 
 
 class Binomial(Family):
     """log(1 + e^η) − yη."""
 
     name = "binomial"
-    has_classes = True
+    target = Target.CLASSES
 
     def mean(self, eta: Array) -> Array:
         return 1 / (1 + np.exp(np.minimum(-eta, 700.0)))
@@ -47,7 +47,7 @@ class Multinomial(Family):
     """log Σ_k e^η_k − y·η, for y one-hot."""
 
     name = "multinomial"
-    has_classes = True
+    target = Target.CLASSES
     coupled = True
 
     def mean(self, eta: Array) -> Array:

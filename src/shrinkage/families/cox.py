@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.families.base import Family
+from shrinkage.families.base import Family, Target
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Cox(Family):
     name = "cox"
     error_name = "partial-likelihood deviance"
     error_scale = 2.0
+    target = Target.SURVIVAL
     rowwise = False
 
     def mean(self, eta: Array) -> Array:

@@ -12,7 +12,7 @@ class Gaussian(Family):
     name = "gaussian"
     error_name = "mean squared error"
     error_scale = 2.0
-    quadratic = True
+    quadratic = standardizes_y = free_scale = True
 
     def mean(self, eta: Array) -> Array:
         return eta

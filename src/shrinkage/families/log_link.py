@@ -9,16 +9,18 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.elementwise import exp, log, maximum, minimum
-from shrinkage.families.base import LARGEST_EXPONENT, PLUNGE, SLIP, TINY, Family
+from shrinkage.families.base import LARGEST_EXPONENT, PLUNGE, SLIP, TINY, Family, Target
 
 # Keeps log(y/μ) finite at y = 0, in float32 too.
 _SMALLEST_RATIO = 1e-37
+# At the least, the variance is within 1% of Poisson's, which no data could tell from it.
+_LEAST_DISPERSION, _MOST_DISPERSION = 1e-2, 1e4
 
 
 class LogLink(Family):
     error_name = "mean deviance"
     error_scale = 2.0
-    non_negative = True
+    target = Target.NON_NEGATIVE
 
     def mean(self, eta: Array) -> Array:
         return np.exp(np.minimum(eta, 700.0))
@@ -53,7 +55,28 @@ class NegativeBinomial(LogLink):
     """y·log(y/μ) − (y + k)·log((y + k)/(μ + k)). The variance is μ + shape·μ², and k = 1/shape."""
 
     name = "negative_binomial"
-    shape = 1.0
+    shape, shape_name = 1.0, "dispersion"
+
+    def pilot(self, y: Array, weights: Array) -> Family:
+        return Poisson()
+
+    def estimate_shape(self, y: Array, mean: Array, weights: Array) -> float:
+        """The likeliest α = 1/k, from log Γ(y + k) − log Γ(k) + y·log(αμ) − (y + k)·log(1 + αμ)."""
+        from scipy.optimize import minimize_scalar
+        from scipy.special import gammaln
+
+        mean, (values, at) = mean.clip(1e-100, 1e100), np.unique(y, return_inverse=True)
+        totals = np.bincount(at, weights)
+
+        def negative_log_likelihood(log_alpha: float) -> float:
+            k, excess = np.exp(-log_alpha), np.exp(log_alpha) * mean
+            of_counts = totals @ (gammaln(values + k) - gammaln(k) + values * log_alpha)
+            return weights @ ((y + k) * np.log1p(excess)) - of_counts
+
+        limits = np.log([_LEAST_DISPERSION / max(float(weights @ y), 1), _MOST_DISPERSION])
+        alpha = np.exp(minimize_scalar(negative_log_likelihood, bounds=limits, method="bounded").x)
+        # The means are only as exact as tol, so further digits would be the solver's noise.
+        return float(f"{alpha:.3g}")
 
     def unit(self, mean: float) -> float:
         return mean / (1 + self.shape * mean)
@@ -82,7 +105,8 @@ class Gamma(LogLink):
     """y/μ − log(y/μ) − 1."""
 
     name = "gamma"
-    positive = True
+    target = Target.POSITIVE
+    free_scale = exposure_is_weight = True
 
     @staticmethod
     def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
@@ -102,7 +126,8 @@ class Tweedie(LogLink):
     """y·μ^(−a)/a + μ^b/b − y^b/(a·b), for the power `shape` = 1 + a = 2 − b, between 1 and 2."""
 
     name = "tweedie"
-    shape = 1.5
+    shape, shape_name = 1.5, "power"
+    free_scale = exposure_is_weight = True
 
     def with_shape(self, shape: float) -> Family:
         return Poisson() if shape == 1 else Gamma() if shape == 2 else super().with_shape(shape)

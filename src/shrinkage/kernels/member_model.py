@@ -104,8 +104,8 @@ def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool
     if most:
         state.members = _admit(Z, work, H, before, most)
 
-    count, stretch, origin = state.members, state.mass / state.hessian_mass, factor[4][active_set.ORIGIN]
-    a[0] = lam / stretch
+    count, segment, origin = state.members, state.mass / state.hessian_mass, factor[4][active_set.ORIGIN]
+    a[0] = lam / segment
     if not state.lasso and (
         afresh or factor_time(count) < state.pass_time or abs(a[0] - r[0]) > _STALE_RIDGE * r[0]
     ):
@@ -114,7 +114,7 @@ def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool
     for b in range(count):
         j = members[b]
         origin[b], l1[b], l2[b] = vectors[POINT, j], vectors[L1, j], vectors[L2, j]
-        C[0, b] = vectors[GRADIENT, j] / stretch - (a[0] - r[0]) * l2[b] * origin[b]
+        C[0, b] = vectors[GRADIENT, j] / segment - (a[0] - r[0]) * l2[b] * origin[b]
         if b >= before:
             # A factor that is kept is extended with the ridge that it was made for.
             theta[b], factor[4][active_set.RIDGE, b] = origin[b] * afresh, r[0] * l2[b]

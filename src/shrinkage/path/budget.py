@@ -13,8 +13,8 @@ from scipy.optimize import brentq
 
 from shrinkage.errors import InputError
 from shrinkage.path.grid import DEEP, automatic_grid
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
+from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.path.segment import Segment
 
 # The ratio between values of `lam` on the way to the root: near enough for a good warm start.
 _STRIDE = 4.0
@@ -27,16 +27,16 @@ _PRECISION = 1e-11
 
 
 class BudgetSearch:
-    def __init__(self, training: Training, budget: float) -> None:
+    def __init__(self, training: InMemorySolver, budget: float) -> None:
         self.training, self.budget = training, budget
-        self.solved: dict[float, Stretch] = {}
+        self.solved: dict[float, Segment] = {}
 
-    def size(self, one: Stretch) -> float:
+    def size(self, one: Segment) -> float:
         scaling = self.training.scaling
         value = scaling.penalty.take(one.columns).value(one.theta, np.ones(1))[0] * scaling.y_scale**2
         return float(value) * (2 if scaling.penalty.l1_ratio == 0 else 1)
 
-    def at(self, log_lam: float) -> Stretch:
+    def at(self, log_lam: float) -> Segment:
         """The exact solution, starting from the nearest one known."""
         if log_lam not in self.solved:
             lams = np.exp([log_lam])
@@ -53,7 +53,7 @@ class BudgetSearch:
         size = self.size(self.at(log_lam))
         return 2 * size / (size + self.budget) - 1
 
-    def solve(self) -> Stretch:
+    def solve(self) -> Segment:
         """The solution, whose `lam` is the multiplier."""
         stride, high = np.log(_STRIDE), float(np.log(automatic_grid(self.training, DEEP)[0]))
         if self.budget == 0:
@@ -79,10 +79,10 @@ class BudgetSearch:
             high = low
         return self.at(brentq(self._excess, low, high, xtol=_PRECISION))
 
-    def _unpenalised(self) -> Stretch | None:
+    def _unpenalised(self) -> Segment | None:
         """None if the classes are separated."""
         training = self.training
-        fresh = Training(training.data, lambda: training.sample, training.route, training.quadratic)
+        fresh = InMemorySolver(training.data, lambda: training.sample, training.route, training.quadratic)
         try:
             return next(fresh.solve(np.zeros(1), 0.0))
         except InputError:

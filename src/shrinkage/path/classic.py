@@ -6,10 +6,10 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
-from shrinkage.penalty import Penalty
+from shrinkage.path.segment import Segment
+from shrinkage.penalties import Penalty
 from shrinkage.problem.data import Data
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.scaling import Scaling
@@ -26,14 +26,14 @@ _MOST_NORMAL = 10_000
 class Solved:
     """One exact solution, with the cost (in the user's units) at the start and after each iteration."""
 
-    training: Training
-    solution: Stretch
+    training: InMemorySolver
+    solution: Segment
     costs: Array
     iterations: int
     cut_short: bool = False
 
     @classmethod
-    def directly(cls, training: Training, solution: Stretch, iterations: int = 1) -> "Solved":
+    def directly(cls, training: InMemorySolver, solution: Segment, iterations: int = 1) -> "Solved":
         """From a solver that keeps no history, so there is only the final cost."""
         scaling = training.scaling
         penalty = scaling.penalty.take(solution.columns).value(solution.theta, solution.lams)
@@ -50,14 +50,14 @@ def by_normal_equation(data: Data, lam: float) -> Solved:
             f"solver='normal' would need a {side:,} by {side:,} matrix (the limit is {_MOST_NORMAL:,}). "
             "Use solver='auto', 'lbfgs' or 'cg'."
         )
-    training = Training(data, lambda: data.everything, route)
+    training = InMemorySolver(data, lambda: data.everything, route)
     return Solved.directly(training, next(training.solve(np.array([lam]), 0.0)))
 
 
 def by_iteration(
     data: Data, lam: float, solver: str, learning_rate: float | None, max_iter: int | None
 ) -> Solved:
-    training = Training(data, lambda: data.everything, Route.WALK)
+    training = InMemorySolver(data, lambda: data.everything, Route.WALK)
     if not data.family.quadratic:
         # Both refuse separated classes, along which these solvers would creep on with no sign of it.
         training.null_gradient()
@@ -79,7 +79,7 @@ def by_iteration(
             descent = minimise_with_scipy(cost, solver, limit)
         theta, costs = descent.theta, descent.costs * scaling.y_scale**2
     proof = cost.proof(theta)
-    solution = Stretch(np.array([lam]), cost.columns, theta[None], proof.gaps, proof.losses)
+    solution = Segment(np.array([lam]), cost.columns, theta[None], proof.gaps, proof.losses)
     return Solved(training, solution, costs, len(costs) - 1, descent.cut_short)
 
 

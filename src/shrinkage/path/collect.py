@@ -1,35 +1,36 @@
-"""From the solvers' stretches to a `Path` in the user's units."""
+"""From the solvers' segments to a `Path` in the user's units."""
 
 from collections.abc import Iterable
 
 import numpy as np
 import scipy.sparse as sp
 
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
+from shrinkage.families import Target
+from shrinkage.path.path_solver import PathSolver
+from shrinkage.path.segment import Segment
 from shrinkage.results import Path
 
 # Up to this many coefficients (64 MB) a path is dense, however few are in use.
 _MOST_DENSE = 8_000_000
 
 
-def collect(training: Training, stretches: Iterable[Stretch], length: int) -> Path:
-    """Takes each stretch as it comes, so that the path is never held twice."""
-    data, scaling = training.data, training.scaling
-    outputs, p = len(data.y), data.n_features
+def collect(solver: PathSolver, segments: Iterable[Segment], length: int) -> Path:
+    """Takes each segment as it comes, so that the path is never held twice."""
+    data, scaling = solver.data, solver.scaling
+    outputs, p = data.outputs, data.n_features
     dense = length * outputs * p <= _MOST_DENSE or (data.l1_ratio == 0 and data.kept is None)
     coefs, blocks = np.zeros((length * dense, outputs, p)), []
     intercepts, (lams, gaps, losses), done = np.empty((length, outputs)), np.empty((3, length)), 0
-    for stretch in stretches:
-        run = slice(done, done := done + len(stretch.lams))
-        values, intercepts[run] = scaling.to_user(stretch.columns, stretch.theta)
+    for segment in segments:
+        run = slice(done, done := done + len(segment.lams))
+        values, intercepts[run] = scaling.to_user(segment.columns, segment.theta)
         if data.family.coupled and data.bounds is None:  # Only their differences mean anything.
-            free = scaling.penalty.free[stretch.columns[:-1]]
+            free = scaling.penalty.free[segment.columns[:-1]]
             values[..., free] -= values[..., free].mean(1, keepdims=True)
         if data.bounds is not None:  # A change of units can round a coefficient past its bound.
-            values = np.clip(values, *data.bounds[:, stretch.columns[:-1]])
-        lams[run], gaps[run], losses[run] = stretch.lams, stretch.gaps, stretch.losses
-        columns = stretch.columns[:-1] if data.kept is None else data.kept[stretch.columns[:-1]]
+            values = np.clip(values, *data.bounds[:, segment.columns[:-1]])
+        lams[run], gaps[run], losses[run] = segment.lams, segment.gaps, segment.losses
+        columns = segment.columns[:-1] if data.kept is None else data.kept[segment.columns[:-1]]
         if dense:
             coefs[run, :, slice(None) if len(columns) == p else columns] = values
         else:
@@ -40,9 +41,9 @@ def collect(training: Training, stretches: Iterable[Stretch], length: int) -> Pa
     sds = scaling.sd if data.kept is None else np.bincount(data.kept, scaling.sd, p)
     if outputs > 1 and not data.family.quadratic:  # Only their differences mean anything.
         intercepts -= intercepts.mean(1, keepdims=True)
-    if data.survival:
+    if data.family.target is Target.SURVIVAL:
         intercepts[:] = 0
-    null_error = data.family.error_scale * training.null_loss * scaling.y_scale**2
+    null_error = data.family.error_scale * solver.null_loss * scaling.y_scale**2
     return Path(
         family=data.family.name,
         l1_ratio=data.l1_ratio,
@@ -53,5 +54,5 @@ def collect(training: Training, stretches: Iterable[Stretch], length: int) -> Pa
         training_error=losses * null_error,
         null_error=null_error,
         sds=sds,
-        blend=getattr(training, "blends", (1.0,))[0],
+        blend=solver.blends[0],
     )

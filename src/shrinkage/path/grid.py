@@ -3,7 +3,7 @@
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.path.training import Training
+from shrinkage.path.path_solver import PathSolver
 
 LENGTH = 100
 DEEP, SHALLOW = 1e-4, 1e-2
@@ -12,10 +12,10 @@ _RIDGE_START = 1e-3
 _STEPS = np.linspace(0, 1, LENGTH)
 
 
-def automatic_grid(training: Training, depth: float) -> Array:
+def automatic_grid(solver: PathSolver, depth: float) -> Array:
     """`depth` is the last value over the first, for the lasso on standardised columns."""
-    data, penalty, gradient = training.data, training.scaling.penalty, training.null_gradient()
-    held = ~penalty.free & (training.scaling.scale > 0)
+    data, penalty, gradient = solver.data, solver.scaling.penalty, solver.null_gradient()
+    held = ~penalty.free & (solver.scaling.scale > 0)
     if not held.any():
         return depth**_STEPS
     if data.l1_ratio > 0:
@@ -24,12 +24,12 @@ def automatic_grid(training: Training, depth: float) -> Array:
         top = max(top, 1e-12 * penalty.unit / penalty.l1[held].min())
         bottom = top * depth * data.l1_ratio
         if not data.standardize:  # The column in the smallest units enters last.
-            weights = training.scaling.scale[held]
+            weights = solver.scaling.scale[held]
             bottom *= weights.min() / weights.max()
     else:
         # Ridge shrinks a direction by curvature/(curvature + lam·l2), and the loss by Σ g²/(lam·l2).
-        curvature, l2 = training.null_loss / 3 if data.family.has_classes else penalty.unit, penalty.l2[held]
-        gain = ((gradient[:, held] ** 2).sum(0) / l2).sum() / (_RIDGE_START * training.null_loss)
+        curvature, l2 = solver.null_loss / 3 if data.family.has_classes else penalty.unit, penalty.l2[held]
+        gain = ((gradient[:, held] ** 2).sum(0) / l2).sum() / (_RIDGE_START * solver.null_loss)
         top = max(gain, 100 * curvature / l2.min())
         bottom = curvature * depth / (np.median(l2) if data.standardize else l2.max())
     return top * (bottom / top) ** _STEPS

@@ -8,18 +8,18 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.kernels.lanes import WIDTH
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
+from shrinkage.path.path_solver import PathSolver
+from shrinkage.path.segment import Segment
 
 
-def within_limit(training: Training, lams: Array, tol: float, most: int) -> Iterator[Stretch]:
+def within_limit(solver: PathSolver, lams: Array, tol: float, most: int) -> Iterator[Segment]:
     """The solutions before the first one with more than `most` features. Later values are not solved."""
     for run in threads.slices(len(lams), WIDTH):
-        for number, stretch in enumerate(training.solve(lams[run], tol)):
-            used = stretch.theta[..., :-1].any(1).sum(1)
+        for number, segment in enumerate(solver.solve(lams[run], tol)):
+            used = segment.theta[..., :-1].any(1).sum(1)
             count = len(used) if used.max() <= most else int(np.argmax(used > most))
             if count:
-                yield stretch[:count]
+                yield segment[:count]
             elif run.start == number == 0:
                 raise InputError(
                     f"max_features is {most}, but the model has {used[0]:,} features already at "

@@ -6,8 +6,8 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.kernels.lanes import WIDTH
-from shrinkage.path.stretch import Stretch, join
-from shrinkage.penalty import Penalty
+from shrinkage.path.segment import Segment, join
+from shrinkage.penalties import Penalty
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.separation import check_not_separated, separation_error
@@ -26,9 +26,9 @@ _RUNAWAY, _UNSOLVED = 100.0, 1e-6
 class Position:
     """The latest solutions, and two of their gradients to extrapolate from."""
 
-    null: Stretch
+    null: Segment
     null_gradient: Array
-    trail: Stretch
+    trail: Segment
     gradients: list[tuple[float, Array]]
     # Whether float32 has reached its limit.
     double: bool = False
@@ -48,7 +48,7 @@ class Position:
             theta[beyond] = penalty.stopped(line, known[-1])
         return theta
 
-    def advance(self, solved: Stretch, proof: Certificate, count: int, lam: float) -> None:
+    def advance(self, solved: Segment, proof: Certificate, count: int, lam: float) -> None:
         """The trail keeps the last two proved solutions, and after them the unproved ones from `lam` on."""
         kept = len(solved.lams)
         if count >= 2:
@@ -98,5 +98,5 @@ def start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -> Pos
         proof = Certificate(np.zeros(1), found.value / problem.null_loss, problem.design.tdot(found.residual))
     if problem.penalty.l1_ratio > 0:
         lams = np.array([problem.penalty.entry(proof.gradient).max()])
-    null = Stretch(lams, columns, theta, proof.gaps, proof.losses)
+    null = Segment(lams, columns, theta, proof.gaps, proof.losses)
     return Position(null, proof.gradient[0], null, [(lams[0], proof.gradient[0])])

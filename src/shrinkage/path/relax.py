@@ -13,7 +13,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.path.position import start
-from shrinkage.path.stretch import Stretch
+from shrinkage.path.segment import Segment
 from shrinkage.problem.moments import Quadratic
 from shrinkage.problem.objective import Problem
 from shrinkage.solvers.newton import MOST_GRAM
@@ -32,36 +32,36 @@ class Relaxer:
         self.last: tuple[Array, Refit | None] = np.zeros(0), None
         self.separated = False
 
-    def blend(self, stretch: Stretch, blends: tuple[float, ...], tol: float) -> Stretch:
+    def blend(self, segment: Segment, blends: tuple[float, ...], tol: float) -> Segment:
         """Each solution once for each blend, in that order. A gap is the larger of the two fits'."""
-        stretch = replace(stretch, columns=stretch.support(), theta=stretch.on(stretch.support()))
-        refits, gaps, losses = stretch.theta.copy(), stretch.gaps.copy(), stretch.losses.copy()
-        squares = self._squares(stretch.columns)
-        for i, theta in enumerate(stretch.theta):
+        segment = replace(segment, columns=segment.support(), theta=segment.on(segment.support()))
+        refits, gaps, losses = segment.theta.copy(), segment.gaps.copy(), segment.losses.copy()
+        squares = self._squares(segment.columns)
+        for i, theta in enumerate(segment.theta):
             threads.checkpoint()
             at = np.append(np.flatnonzero(theta[:, :-1].any(0)), theta.shape[1] - 1)
-            columns = stretch.columns[at]
+            columns = segment.columns[at]
             if not np.array_equal(columns, self.last[0]):
                 self.last = columns, self._refit(columns, at, theta[:, at], squares, tol)
             if refit := self.last[1]:
                 refits[i][:, at], gaps[i], losses[i] = refit[0], max(gaps[i], refit[1]), refit[2]
 
         shares = np.array(blends)[:, None, None]
-        theta = (shares * stretch.theta[:, None] + (1 - shares) * refits[:, None]).reshape(
+        theta = (shares * segment.theta[:, None] + (1 - shares) * refits[:, None]).reshape(
             -1, *refits.shape[1:]
         )
         if squares:  # The loss is quadratic along the line, and least at the refit.
-            losses = (losses[:, None] + np.outer(stretch.losses - losses, np.square(blends))).ravel()
+            losses = (losses[:, None] + np.outer(segment.losses - losses, np.square(blends))).ravel()
         else:
             problem = self.problem()
             parts = (
-                problem.design.dot(theta[run], stretch.columns) for run in threads.slices(len(theta), 16)
+                problem.design.dot(theta[run], segment.columns) for run in threads.slices(len(theta), 16)
             )
             losses = (
                 np.concatenate([problem.loss.evaluate(eta, False).value for eta in parts]) / problem.null_loss
             )
-        return Stretch(
-            stretch.lams.repeat(len(blends)), stretch.columns, theta, gaps.repeat(len(blends)), losses
+        return Segment(
+            segment.lams.repeat(len(blends)), segment.columns, theta, gaps.repeat(len(blends)), losses
         )
 
     def _squares(self, columns: Array) -> tuple[Array, Array] | None:

@@ -5,7 +5,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.path.position import Position
-from shrinkage.penalty import Penalty
+from shrinkage.penalties import Penalty
 from shrinkage.problem.objective import Problem
 
 # A column is a candidate if its predicted gradient falls short of its penalty by less than this

@@ -17,8 +17,8 @@ from shrinkage.path import screening
 from shrinkage.path.interpolant import Interpolant, first_piece
 from shrinkage.path.position import Position
 from shrinkage.path.retries import ASTRAY, CAREFUL, DOUBLE, QUICK, Retries
-from shrinkage.path.stretch import Stretch
-from shrinkage.penalty import GroupPenalty, Penalty
+from shrinkage.path.segment import Segment
+from shrinkage.penalties import GroupPenalty, Penalty
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.separation import check_not_separated
@@ -66,13 +66,13 @@ class Walk:
         self.follower: Follower | None = None
         self.interpolant: Interpolant | None = None
 
-    def run(self, lams: Array, tol: float) -> Iterator[Stretch]:
+    def run(self, lams: Array, tol: float) -> Iterator[Segment]:
         """Solutions for decreasing `lams`, each with a gap within `tol` if possible; exact ones for 0."""
         position, (n, m) = self.position, self.problem.design.shape
         done = int(np.sum(lams >= position.null.lams[0] * (1 - 1e-12)))
         if done:
             copies = position.null[np.zeros(done, int)]
-            yield Stretch(lams[:done], copies.columns, copies.theta, copies.gaps, copies.losses)
+            yield Segment(lams[:done], copies.columns, copies.theta, copies.gaps, copies.losses)
 
         # The follower does its own screening, and values need share nothing but their certificate.
         self.may_follow &= not self.exact or len(lams) <= 2
@@ -174,7 +174,7 @@ class Walk:
         limit = self.penalty.float32_limit * (1 if self.problem.loss.family.rowwise else 100)
         return not self.position.double and goal >= _FLOAT32_GAP and lam >= limit
 
-    def _rounding(self, solved: Stretch) -> float:
+    def _rounding(self, solved: Segment) -> float:
         """The lasso's gap if θ were off by float32's rounding, in the most lightly penalised column."""
         sizes, l1 = np.abs(solved.theta[-1, :, :-1]), self.penalty.l1[solved.columns[:-1]]
         if self.penalty.l1_ratio < 1 or not l1.any():
@@ -182,7 +182,7 @@ class Walk:
         gradient_error = _FLOAT32_ROUNDING * self.penalty.unit * sizes.max()
         return gradient_error * (sizes @ l1).sum() / l1[l1 > 0].min() / self.problem.null_loss
 
-    def _solve(self, window: Array, chosen: Array, goal: float, effort: int) -> tuple[Stretch, Certificate]:
+    def _solve(self, window: Array, chosen: Array, goal: float, effort: int) -> tuple[Segment, Certificate]:
         """Solutions for the first values of the window, or all of them."""
         columns, theta = np.flatnonzero(chosen.any(0)), np.zeros(0)
         if not np.array_equal(columns, self.columns):
@@ -196,7 +196,7 @@ class Walk:
             theta = self._together(window, chosen, goal, effort)
         window = window[: len(theta)]
         proof = certify(self.problem, columns, theta, window, self.block)
-        return Stretch(window, columns, theta, proof.gaps, proof.losses), proof
+        return Segment(window, columns, theta, proof.gaps, proof.losses), proof
 
     def _follow(self, window: Array, goal: float) -> Array:
         """θ from the follower for as many values as it reaches; for none, where it would be slower."""

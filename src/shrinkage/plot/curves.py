@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.diagnosis.findings import Curve, Findings
+from shrinkage.analysis.diagnosis.findings import Curve, Findings
 from shrinkage.errors import InputError
 from shrinkage.plot.along_path import LAM_LABEL, error_axis, error_marks
 from shrinkage.plot.chart import BLUE, FAINT, INK, ORANGE, Axis, Chart, Mark, Points, Rule

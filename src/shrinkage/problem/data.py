@@ -1,7 +1,7 @@
-"""Checked data and the shape of the penalty: all that defines a path except its rows and `lam`."""
+"""A formulation with its rows in memory, and the samples of them that are fitted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.design.base import Matrix
 from shrinkage.design.rules import ColumnRules
-from shrinkage.families import Family
 from shrinkage.families.cox import Survival
 from shrinkage.problem.cox import CoxLoss
+from shrinkage.problem.formulation import Formulation
 from shrinkage.problem.loss import Loss
 
 
@@ -23,37 +23,21 @@ class Sample:
     weights: Array
 
 
-@dataclass(frozen=True)
-class Data:
-    """`y` and `offset` are (outputs, rows); the weights are as the user gave them.
-
-    Where most of the user's `n_features` columns are empty, the matrix has only those in `kept`.
-    """
+@dataclass(frozen=True, kw_only=True)
+class Data(Formulation):
+    """`y` and `offset` are (outputs, rows); the weights are as the user gave them."""
 
     matrix: Matrix
     y: Array
     weights: Array
-    family: Family
-    factors: Array
-    n_features: int
-    kept: Array | None = None
-    l1_ratio: float = 1.0
-    standardize: bool = True
-    fit_intercept: bool = True
     offset: Array | None = None
-    rules: ColumnRules = field(default_factory=ColumnRules)
-    # A limit on the Newton rounds for each `lam`. A tight one rules out the routes that have none.
-    max_rounds: int | None = None
     # For the Cox family, whose y is 1 where a row ends in an event.
     survival: Survival | None = None
-    # (2, columns) least and greatest coefficients in the user's units, which must allow zero.
-    bounds: Array | None = None
-    # A code from 0 for each column. A group has one penalty factor, and spans all the outputs.
-    groups: Array | None = None
     # From this data, with only a sample's rows weighted, to its `factors`.
     adapt: Callable[["Data"], Array] | None = None
-    # Each solution is given as these shares of itself, the rest being its unpenalised refit.
-    blends: tuple[float, ...] = (1.0,)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "outputs", len(self.y))
 
     @cached_property
     def everything(self) -> Sample:
@@ -88,11 +72,6 @@ class Data:
             data = replace(data, factors=self.adapt(replace(data, weights=weights)))
         return data
 
-    @property
-    def smooth(self) -> bool:
-        """Whether the penalty is a plain quadratic."""
-        return self.l1_ratio == 0 and self.bounds is None
-
     @staticmethod
     def weighted(weights: Array) -> Sample:
         rows = np.arange(len(weights)) if weights.all() else np.flatnonzero(weights)
@@ -103,15 +82,6 @@ class Data:
         return self.matrix.memory_budget
 
     @cached_property
-    def fills(self) -> Array:
-        return np.array(self.rules.fills, np.intp).reshape(-1, 2)
-
-    @cached_property
-    def _filled_with(self) -> Array:
+    def filled_with(self) -> Array:
         column = self.matrix.column
         return np.array([column(j)[column(indicator).argmax()] for j, indicator in self.fills])
-
-    def fill_moves(self, means: Array) -> Array:
-        """How far each filled-in value is from the observed mean, given some rows' column means."""
-        observed = 1 - means[self.fills[:, 1]]
-        return (means[self.fills[:, 0]] - self._filled_with) / np.where(observed > 1e-12, observed, np.inf)

@@ -12,6 +12,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.problem.data import Data, Sample
+from shrinkage.problem.formulation import Formulation
 from shrinkage.problem.scaling import Scaling, spread
 
 # A variance under this share of the squares it was subtracted from has lost too many digits.
@@ -104,6 +105,15 @@ class Quadratic:
             if subtracted_from is not None and (doubtful[p:].any() or spread(mean, variance)[columns].any()):
                 return None
 
+        quadratic, before = cls.from_moments(data, moments, mean, variance), variance[data.fills[:, 0]]
+        refilled = quadratic.scaling.sd[data.fills[:, 0]] ** 2
+        return None if subtracted_from is not None and (refilled < _CANCELLED * before).any() else quadratic
+
+    @classmethod
+    def from_moments(cls, data: Formulation, moments: Moments, mean: Array, variance: Array) -> "Quadratic":
+        """`mean` and `variance` are those of the moments, or more exact ones."""
+        p, mean, variance = moments.one, mean.copy(), variance.copy()
+        weight = moments.products[p, p]
         shifted = moments.products[p] / weight
         covariance = moments.products / weight
         covariance -= shifted[:, None] * shifted
@@ -114,8 +124,6 @@ class Quadratic:
             covariance[:, filled] += moves * covariance[:, indicators]
             mean[filled] += moves * mean[indicators]
             refilled = covariance.diagonal()[filled]
-            if subtracted_from is not None and (refilled < _CANCELLED * variance[filled]).any():
-                return None
             variance[filled] = np.where(refilled > 1e-14 * variance[filled], refilled, 0)
         if not data.fit_intercept:
             covariance += mean[:, None] * mean
@@ -126,6 +134,12 @@ class Quadratic:
         G *= scale[:, None]
         c = covariance[p + 1 :, : p + 1] * scale / (scaling.y_scale or np.inf)
         return cls(G, c if moments.outputs > 1 else c[0], scaling, moves)
+
+    def hessian(self, chosen: Array) -> Array:
+        """In the coefficients marked by `chosen`, (outputs, columns), with the intercepts' own entries."""
+        outputs, at = np.nonzero(chosen)
+        H = self.G[np.ix_(at, at)] + np.diag(at == len(self.G) - 1)
+        return H * (outputs[:, None] == outputs)
 
     def null_gradient(self) -> Array:
         """c − Gθ where only the free columns are fitted."""

@@ -11,7 +11,7 @@ from shrinkage.arrays import Array
 from shrinkage.design.base import Block, Design, Matrix
 from shrinkage.design.tiles import gram_of_tiles
 from shrinkage.families import Curvature
-from shrinkage.penalty import Penalty
+from shrinkage.penalties import Penalty
 from shrinkage.problem.cox import CoxCurvature
 from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.loss import Evaluation, Loss

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.penalty import BoundedPenalty, GroupPenalty, Penalty
-from shrinkage.problem.data import Data
+from shrinkage.penalties import BoundedPenalty, GroupPenalty, Penalty
+from shrinkage.problem.formulation import Formulation
 
 # A spread this small beside the mean is the rounding of a constant, such as 0.1 + 0.2 against 0.3.
 _ROUNDING = 4 * np.finfo(float).eps
@@ -34,7 +34,9 @@ class Scaling:
     penalty: Penalty
 
     @classmethod
-    def learn(cls, data: Data, mean: Array, variance: Array, y_mean: Array, y_variance: Array) -> "Scaling":
+    def learn(
+        cls, data: Formulation, mean: Array, variance: Array, y_mean: Array, y_variance: Array
+    ) -> "Scaling":
         sd, p, mix = spread(mean, variance), len(mean), data.l1_ratio
         size = sd if data.fit_intercept else np.hypot(mean, sd)
         usable = (size > 0) & (data.factors < np.inf)
@@ -69,7 +71,7 @@ class Scaling:
         return cls(centre, scale, sd, y_centre, y_scale, penalty)
 
     def target(self, y: Array) -> Array:
-        """Training y in the solvers' units. A constant y becomes exactly 0."""
+        """InMemorySolver y in the solvers' units. A constant y becomes exactly 0."""
         return (y - self.y_centre[:, None]) / (self.y_scale or np.inf)
 
     def to_user(self, columns: Array, theta: Array) -> tuple[Array, Array]:

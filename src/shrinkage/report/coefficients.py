@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinkage.api.model import Model
 from shrinkage.arrays import Array
+from shrinkage.model.model import Model
 from shrinkage.plot.terms import RATIOS, Ranking, ratios
 from shrinkage.report.words import CLASSES_NAMED, labels, output_kind
 from shrinkage.text import NAME_LENGTH, counted, number, with_se

@@ -8,15 +8,15 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from shrinkage.api.limits import BASIC
-from shrinkage.api.model import Model
-from shrinkage.diagnosis import account
-from shrinkage.diagnosis.findings import Findings
+from shrinkage.analysis.diagnosis import account
+from shrinkage.analysis.diagnosis.findings import Findings
 from shrinkage.families import FAMILIES
+from shrinkage.model.model import Model
 from shrinkage.plot import along_path, curves, held_out, svg
 from shrinkage.plot.chart import Chart
 from shrinkage.plot.evidence import Evidence
 from shrinkage.plot.terms import RATIOS
+from shrinkage.problem.limits import BASIC
 from shrinkage.report import words
 from shrinkage.report.slider import Slider, build_slider
 from shrinkage.text import NAME_LENGTH, counted, number, printable, with_se

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
-from shrinkage.api.model import Model
 from shrinkage.arrays import Array
+from shrinkage.model.model import Model
 from shrinkage.plot.along_path import drawable, lam_axis
 from shrinkage.plot.evidence import Evidence
 from shrinkage.report import words

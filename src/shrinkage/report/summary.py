@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from shrinkage.api.model import Model
 from shrinkage.arrays import Array
 from shrinkage.families import FAMILIES
 from shrinkage.jsonable import jsonable
+from shrinkage.model.model import Model
 from shrinkage.report import words
 from shrinkage.report.coefficients import CoefficientTable
 from shrinkage.text import number, with_se
@@ -110,7 +110,7 @@ def _errors(model: Model) -> list[str]:
         heading = f"Cross-validated {words.error_name(model)} (± standard error{direction}):"
         ours, null = with_se(error.mean, error.se), with_se(error.null_mean, error.null_se)
     else:
-        heading = f"Training {words.error_name(model)}:"
+        heading = f"InMemorySolver {words.error_name(model)}:"
         ours, null = number(model.training_error), number(model.null_error)
     rows = [("this model", ours), (words.baseline(model), null)]
     if nested := model.nested_error:

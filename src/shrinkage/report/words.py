@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from shrinkage.api.model import HeldOutError, Model
 from shrinkage.arrays import Array
 from shrinkage.families import FAMILIES
+from shrinkage.model.model import HeldOutError, Model
 from shrinkage.plot.evidence import compares_with_training, has_intercept
 from shrinkage.plot.terms import output_labels
 from shrinkage.text import NAME_LENGTH, counted, number, percent, printable, with_se

@@ -12,12 +12,12 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.errors import InputError
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import choose_route
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
+from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
-from shrinkage.selection.judge import Stage, mean_and_se
 from shrinkage.selection.scoring import Scoring
+from shrinkage.selection.validator import Stage, mean_and_se
 from shrinkage.solvers.newton import MOST_GRAM
 from shrinkage.solvers.row_space import RowSpace
 
@@ -36,7 +36,7 @@ def can_approximate(data: Data) -> bool:
 
 class ApproximateLeaveOneOut:
     def __init__(self, data: Data, lams: int, keep: Array, scoring: Scoring | None) -> None:
-        self.whole = Training(data, lambda: data.everything, choose_route(data, lams))
+        self.whole = InMemorySolver(data, lambda: data.everything, choose_route(data, lams))
         self.data, self.scoring, rows = data, scoring, data.everything.rows
         self.keep, self.kept = keep[rows], rows[keep[rows]]
         problem = self.whole.problem
@@ -56,7 +56,7 @@ class ApproximateLeaveOneOut:
         spread = np.concatenate([np.vecdot(part, part) for part in parts])
         return eta - found.residual[0, 0] * spread / np.maximum(1 - bend * spread, _ALONE)
 
-    def _predict(self, one: Stretch, basis: bool = True) -> Array:
+    def _predict(self, one: Segment, basis: bool = True) -> Array:
         """Held-out η, (1, 1, rows), in the user's units."""
         whole, smooth = self.whole, self.data.smooth and basis
         problem, columns = (
@@ -86,15 +86,15 @@ class ApproximateLeaveOneOut:
         return self.scoring.measure(data, rows, eta)[0], float(mean_and_se(values, np.ones(len(values)))[1])
 
     def stage(self, lams: Array, tol: float) -> Stage:
-        def judged(one: Stretch) -> tuple[float, float, Array]:
+        def judged(one: Segment) -> tuple[float, float, Array]:
             eta = self._predict(one)
             return *self._score(eta), self.data.family.mean(eta[0][:, self.keep])
 
-        stretches = list(self.whole.solve(lams, tol))
-        points = [stretch[i : i + 1] for stretch in stretches for i in range(len(stretch.lams))]
+        segments = list(self.whole.solve(lams, tol))
+        points = [segment[i : i + 1] for segment in segments for i in range(len(segment.lams))]
         mean, se, predictions = map(np.array, zip(*threads.each(judged, points, most=2), strict=True))
-        gaps = np.concatenate([stretch.gaps for stretch in stretches])
-        return Stage(stretches, mean, se, np.zeros((0, len(lams))), gaps, predictions)
+        gaps = np.concatenate([segment.gaps for segment in segments])
+        return Stage(segments, mean, se, np.zeros((0, len(lams))), gaps, predictions)
 
     def null_error(self) -> tuple[float, float]:
         return self._score(self._predict(self.whole.intercept_only(), basis=False))

@@ -15,10 +15,11 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route, choose_route
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
+from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
+from shrinkage.problem.limits import WITH_LIKELIHOOD, require_plain
 from shrinkage.selection.information import Information, in_use, information
 
 # A share of the null loss under this is rounding, and its logarithm would reward noise.
@@ -44,7 +45,7 @@ class Criterion:
     noise_unit: float | None
 
     @classmethod
-    def of(cls, name: str, training: Training, rescale: bool = False) -> "Criterion":
+    def of(cls, name: str, training: InMemorySolver, rescale: bool = False) -> "Criterion":
         """With `rescale` each row counts once, whatever the scale of the weights."""
         data, scaling = training.data, training.scaling
         count = float(len(data.everything.rows)) if rescale else row_count(data)
@@ -86,11 +87,11 @@ def row_count(data: Data) -> float:
 
 
 class _Scorer:
-    def __init__(self, name: str, training: Training) -> None:
+    def __init__(self, name: str, training: InMemorySolver) -> None:
         self.training, self.criterion = training, Criterion.of(name, training)
         self._last: tuple[Information, Array] | None = None
 
-    def _curvature(self, one: Stretch, chosen: Array) -> tuple[Information, Array]:
+    def _curvature(self, one: Segment, chosen: Array) -> tuple[Information, Array]:
         training, penalty = self.training, self.training.scaling.penalty
         if not (
             training.data.family.quadratic and self._last and np.array_equal(self._last[0].chosen, chosen)
@@ -99,7 +100,7 @@ class _Scorer:
             self._last = local, local.spectrum(penalty.l2)
         return self._last
 
-    def score(self, one: Stretch) -> tuple[float, float]:
+    def score(self, one: Segment) -> tuple[float, float]:
         """The criterion, and the effective degrees of freedom."""
         training, criterion, lam = self.training, self.criterion, one.lams[0]
         penalty, outputs = training.scaling.penalty, one.theta.shape[1]
@@ -124,31 +125,32 @@ class _Scorer:
 class Scored:
     """Solutions one by one, largest `lam` first, each with its criterion and degrees of freedom."""
 
-    training: Training
-    solutions: list[Stretch]
+    training: InMemorySolver
+    solutions: list[Segment]
     values: Array
     df: Array
 
 
 def score_path(data: Data, name: str, lams: Array | None, tol: float) -> Scored:
     """On the given values; or on a grid that passes the best, with ridge's exact minimiser added."""
+    require_plain(data, WITH_LIKELIHOOD, f"lam={name!r}", "Use lam='cv'.")
     if name == "evidence" and data.l1_ratio > 0:
         raise InputError(
             "lam='evidence' needs a Gaussian prior, l1_ratio=0: with an L1 penalty the marginal likelihood "
             "has no closed form. Use lam='bic', its large-sample approximation, or ridge."
         )
     route = choose_route(data, LENGTH if lams is None else len(lams))
-    training = Training(data, lambda: data.everything, route)
+    training = InMemorySolver(data, lambda: data.everything, route)
     scorer, ridge = _Scorer(name, training), data.l1_ratio == 0
     # The criterion multiplies an error in the loss by the number of rows.
     tol = min(tol, max(1 / scorer.criterion.count, 1e-8))
-    found: list[tuple[Stretch, float, float]] = []
+    found: list[tuple[Segment, float, float]] = []
 
     def follow(values: Array) -> bool:
         """Whether it came to their end."""
-        for stretch in training.solve(values, tol):
-            for i in range(len(stretch.lams)):
-                found.append((stretch[i : i + 1], *scorer.score(stretch[i : i + 1])))
+        for segment in training.solve(values, tol):
+            for i in range(len(segment.lams)):
+                found.append((segment[i : i + 1], *scorer.score(segment[i : i + 1])))
             if lams is None and _passed(found, scorer, route):
                 return False
         return True
@@ -168,7 +170,7 @@ def score_path(data: Data, name: str, lams: Array | None, tol: float) -> Scored:
     return Scored(training, list(solutions), np.array(values), np.array(df))
 
 
-def _passed(found: list[tuple[Stretch, float, float]], scorer: _Scorer, route: Route) -> bool:
+def _passed(found: list[tuple[Segment, float, float]], scorer: _Scorer, route: Route) -> bool:
     """Whether smaller values of `lam` are not worth their cost."""
     (last, value, df), criterion = found[-1], scorer.criterion
     best, least, _ = min(found, key=lambda entry: entry[1])
@@ -180,8 +182,8 @@ def _passed(found: list[tuple[Stretch, float, float]], scorer: _Scorer, route: R
 
 
 def _refined(
-    found: list[tuple[Stretch, float, float]], scorer: _Scorer
-) -> list[tuple[Stretch, float, float]]:
+    found: list[tuple[Segment, float, float]], scorer: _Scorer
+) -> list[tuple[Segment, float, float]]:
     from scipy.optimize import minimize_scalar
 
     at = int(np.argmin([value for _, value, _ in found]))
@@ -192,7 +194,7 @@ def _refined(
     def value_at(log_lam: float) -> float:
         rough = found[at][0]
         one = scorer.training.polish(
-            Stretch(np.exp([log_lam]), rough.columns, rough.theta, rough.gaps, rough.losses)
+            Segment(np.exp([log_lam]), rough.columns, rough.theta, rough.gaps, rough.losses)
         )
         tried.append((one, *scorer.score(one)))
         return tried[-1][1]

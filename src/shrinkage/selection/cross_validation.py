@@ -9,18 +9,18 @@ from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.path.collect import collect
 from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.limit import within_limit
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
+from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.results import CrossValidation, HeldOut
 from shrinkage.selection import curve
 from shrinkage.selection.approximate_loo import ApproximateLeaveOneOut
 from shrinkage.selection.folds import Fold
-from shrinkage.selection.judge import Judge, Stage
 from shrinkage.selection.k_fold import Folds
 from shrinkage.selection.leave_one_out import LeaveOneOut
 from shrinkage.selection.scoring import Scoring
+from shrinkage.selection.validator import Stage, Validator
 
 # Enough held-out predictions to draw residuals, a ROC curve and calibration.
 KEPT_ROWS = 5000
@@ -45,15 +45,15 @@ class Validated:
     """The result, and what polishing one of its solutions needs."""
 
     result: CrossValidation
-    training: Training
-    stretches: list[Stretch]
+    training: InMemorySolver
+    segments: list[Segment]
 
-    def solution(self, index: int) -> Stretch:
-        for stretch in self.stretches:
-            if index < len(stretch.lams):
+    def solution(self, index: int) -> Segment:
+        for segment in self.segments:
+            if index < len(segment.lams):
                 break
-            index -= len(stretch.lams)
-        return stretch[index : index + 1]
+            index -= len(segment.lams)
+        return segment[index : index + 1]
 
 
 def rows_to_keep(data: Data, plan: Plan) -> Array:
@@ -73,7 +73,7 @@ def held_out(data: Data, rows: Array, predictions: Array) -> HeldOut:
     return HeldOut(rows, y, data.weights[rows], predictions.transpose(0, 2, 1))
 
 
-def _judge(data: Data, folds: list[Fold] | None, plan: Plan) -> Judge:
+def _judge(data: Data, folds: list[Fold] | None, plan: Plan) -> Validator:
     count, keep = LENGTH if plan.lams is None else len(plan.lams), rows_to_keep(data, plan)
     if folds is not None:
         return Folds(data, folds, count, keep, plan.progress, plan.scoring)
@@ -82,7 +82,7 @@ def _judge(data: Data, folds: list[Fold] | None, plan: Plan) -> Judge:
     return ApproximateLeaveOneOut(data, count, keep, plan.scoring)
 
 
-def _follow(judge: Judge, plan: Plan) -> list[Stage]:
+def _follow(judge: Validator, plan: Plan) -> list[Stage]:
     """Goes down the grid in stages, as far as the curve of held-out error calls for."""
     whole, data, blends = judge.whole, judge.whole.data, len(judge.whole.blends)
     grid = automatic_grid(whole, DEEP)[:: plan.stride] if plan.lams is None else plan.lams
@@ -101,8 +101,8 @@ def _follow(judge: Judge, plan: Plan) -> list[Stage]:
         stages.append(judge.stage(lams, tol))
         mean, se = (np.concatenate([getattr(stage, name) for stage in stages]) for name in ("mean", "se"))
         best = blends * np.arange(len(mean) // blends) + (sign * mean).reshape(-1, blends).argmin(1)
-        tried = np.concatenate([stretch.lams for stage in stages for stretch in stage.stretches])[best]
-        null, last = judge.null_error()[0], stages[-1].stretches[-1][-blends:][:1]
+        tried = np.concatenate([segment.lams for stage in stages for segment in stage.segments])[best]
+        null, last = judge.null_error()[0], stages[-1].segments[-1][-blends:][:1]
         so_far = curve.Tried(tried, sign * mean[best], se[best], null, last, len(data.everything.rows))
         lams = curve.next_stage(whole, grid, so_far)
         # The tolerance is a share of the null loss, and must stay small beside what is left.
@@ -121,15 +121,15 @@ def cross_validate(data: Data, folds: list[Fold] | None, plan: Plan) -> Validate
     )
     if scoring and np.isnan(mean).any():
         raise InputError(f"The {scoring.name} is undefined on every fold's held-out rows. Use fewer folds.")
-    higher, stretches = (
+    higher, segments = (
         bool(scoring and scoring.higher_is_better),
-        [part for stage in stages for part in stage.stretches],
+        [part for stage in stages for part in stage.segments],
     )
 
     by_blend = mean.reshape(-1, len(whole.blends))
     at = int(by_blend.max(0).argmax() if higher else by_blend.min(0).argmin())
     chosen, curves = slice(at, None, len(whole.blends)), dict(zip(whole.blends, by_blend.T, strict=True))
-    stretches, whole.blends = [stretch[chosen] for stretch in stretches], (whole.blends[at],)
+    segments, whole.blends = [segment[chosen] for segment in segments], (whole.blends[at],)
     null_mean, null_se = judge.null_error()
     result = CrossValidation(
         mean=mean[chosen],
@@ -140,9 +140,9 @@ def cross_validate(data: Data, folds: list[Fold] | None, plan: Plan) -> Validate
         n_folds=len(data.everything.rows if folds is None else folds),
         fold_errors=None if folds is None else np.hstack([stage.fold_errors for stage in stages])[:, chosen],
         fold_gaps=gaps[chosen],
-        path=collect(whole, stretches, len(by_blend)),
+        path=collect(whole, segments, len(by_blend)),
         held_out=held_out(data, judge.kept, predictions[chosen]),
         higher_is_better=higher,
         by_blend=curves if len(curves) > 1 else None,
     )
-    return Validated(result, whole, stretches)
+    return Validated(result, whole, segments)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
+from shrinkage.path.segment import Segment
 
 # A stage of this many values fills the solvers' windows twice, the null model apart, and then once.
 _FIRST_STAGE, _STAGE = 32, 16
@@ -28,11 +28,11 @@ class Tried(NamedTuple):
     mean: Array
     se: Array
     null: float
-    last: Stretch
+    last: Segment
     rows: int
 
 
-def first_stage(whole: Training, grid: Array) -> Array:
+def first_stage(whole: InMemorySolver, grid: Array) -> Array:
     """All of the grid where that is cheap, since the error can fall again after it has risen."""
     data, n, p = whole.data, len(whole.data.everything.rows), whole.data.matrix.shape[1]
     decomposed = data.smooth and whole.route in (Route.MOMENTS, Route.ROW_SPACE)
@@ -46,7 +46,7 @@ def first_stage(whole: Training, grid: Array) -> Array:
     )
 
 
-def _held_back(whole: Training, tried: Tried) -> bool:
+def _held_back(whole: InMemorySolver, tried: Tried) -> bool:
     """Whether heavily penalised columns, such as a category's rare levels, could still cut the loss."""
     penalty, last = whole.scaling.penalty, tried.last
     held = (penalty.l1 > 0) & (whole.scaling.scale > 0)
@@ -57,7 +57,7 @@ def _held_back(whole: Training, tried: Tried) -> bool:
     return bool(2 * len(support) < tried.rows and most > _WORTH_FOLLOWING * last.losses[0] * whole.null_loss)
 
 
-def next_stage(whole: Training, grid: Array, tried: Tried) -> Array:
+def next_stage(whole: InMemorySolver, grid: Array, tried: Tried) -> Array:
     """The values to try next; none if the best has been passed."""
     mean, done, step = tried.mean, len(tried.lams), grid[1] / grid[0]
     best, decade = int(mean.argmin()), max(1, round(-1 / np.log10(step)))

@@ -9,9 +9,9 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route
-from shrinkage.path.stretch import Stretch, batches
-from shrinkage.path.training import Training
+from shrinkage.path.segment import Segment, batches
 from shrinkage.problem.data import Data, Sample
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
@@ -40,7 +40,7 @@ class FoldRun:
         self.fold = folds[number]
         self.kept = self.fold.test[keep[self.fold.test]]
         self.null_error = np.nan
-        self._resting: Training | None = None
+        self._resting: InMemorySolver | None = None
 
     def score(self, lams: Array, tol: float, predictions: Array, places: Array) -> tuple[Array, Array]:
         """Goes on down the path, and returns the held-out errors and the gaps.
@@ -55,26 +55,26 @@ class FoldRun:
             quadratic = self.moments.training(self.number, sample) if self.moments else None
             if quadratic and self.moments and self.moments.stored and not self.scoring:
                 own = self.moments.own(self.number)
-            training = Training(
+            training = InMemorySolver(
                 data.learnt_on(sample()) if data.relearnt else data, sample, self.route, quadratic
             )
 
-        def errors(stretch: Stretch, eta: Array | None = None) -> Array:
+        def errors(segment: Segment, eta: Array | None = None) -> Array:
             if own is not None:
-                coefs, centre, level = self._on_shared_matrix(training, stretch)
+                coefs, centre, level = self._on_shared_matrix(training, segment)
                 quick = own.squared_error(coefs, centre, level)
                 if quick.min() > _TINY_ERROR * training.scaling.y_scale**2:
                     return quick
-            return self._errors_by_rows(training, stretch, eta)
+            return self._errors_by_rows(training, segment, eta)
 
         if np.isnan(self.null_error):
             self.null_error = errors(training.intercept_only())[0]
         found, gaps, done = np.empty(predictions.shape[1]), np.empty(predictions.shape[1]), 0
-        for stretch in batches(training.solve(lams, tol), _TILE):
-            run, eta = slice(done, done := done + len(stretch.lams)), self._eta(training, stretch, self.kept)
+        for segment in batches(training.solve(lams, tol), _TILE):
+            run, eta = slice(done, done := done + len(segment.lams)), self._eta(training, segment, self.kept)
             predictions[places, run] = data.family.mean(eta).transpose(2, 0, 1)
-            found[run] = errors(stretch, eta if len(self.kept) == len(self.fold.test) else None)
-            gaps[run] = stretch.gaps
+            found[run] = errors(segment, eta if len(self.kept) == len(self.fold.test) else None)
+            gaps[run] = segment.gaps
         if self.route is Route.WALK and not data.relearnt:
             training.rest()
             sample.cache_clear()
@@ -95,11 +95,11 @@ class FoldRun:
                 "Use folds that spread the rare rows, as a plain count of folds does."
             )
 
-    def _on_shared_matrix(self, training: Training, stretch: Stretch) -> tuple[Array, Array, Array]:
+    def _on_shared_matrix(self, training: InMemorySolver, segment: Segment) -> tuple[Array, Array, Array]:
         """The fold's models as level + coefs·(x − centre), for x with the whole data's filled-in values."""
-        scaling, columns = training.scaling, stretch.columns
-        raw = np.zeros((*stretch.theta.shape[:2], len(scaling.scale)))
-        raw[..., columns] = stretch.theta * (scaling.scale[columns] * scaling.y_scale)
+        scaling, columns = training.scaling, segment.columns
+        raw = np.zeros((*segment.theta.shape[:2], len(scaling.scale)))
+        raw[..., columns] = segment.theta * (scaling.scale[columns] * scaling.y_scale)
         level = scaling.y_centre + raw[..., -1]
         if len(training.moves):
             filled, indicators = self.data.fills.T
@@ -108,30 +108,30 @@ class FoldRun:
             level += extra @ scaling.centre[indicators]
         return raw[..., :-1], scaling.centre[:-1], level
 
-    def _eta(self, training: Training, stretch: Stretch, rows: Array) -> Array:
+    def _eta(self, training: InMemorySolver, segment: Segment, rows: Array) -> Array:
         scaling, data = training.scaling, self.data
         if not len(rows):
-            return np.zeros((*stretch.theta.shape[:2], 0))
+            return np.zeros((*segment.theta.shape[:2], 0))
         if training.quadratic and len(training.moves):  # Spares a refilled copy of X.
-            coefs, _, level = self._on_shared_matrix(training, stretch)
+            coefs, _, level = self._on_shared_matrix(training, segment)
             design = data.matrix.design(rows, scaling.centre, np.ones(len(scaling.centre)))
             return design.dot(np.concatenate([coefs, level[..., None]], 2), np.arange(len(scaling.centre)))
-        return linear_predictor(training, training.matrix, rows, stretch.columns, stretch.theta)
+        return linear_predictor(training, training.matrix, rows, segment.columns, segment.theta)
 
-    def _errors_by_rows(self, training: Training, stretch: Stretch, eta: Array | None) -> Array:
+    def _errors_by_rows(self, training: InMemorySolver, segment: Segment, eta: Array | None) -> Array:
         """`eta` is that of all the held-out rows, if it is at hand. It is overwritten."""
         data, test = self.data, self.fold.test
         if self.scoring:
             return self.scoring.measure(
-                data, test, self._eta(training, stretch, test) if eta is None else eta
+                data, test, self._eta(training, segment, test) if eta is None else eta
             )
 
         def loss(rows: Array, eta: Array | None = None) -> Array:
-            eta = self._eta(training, stretch, rows) if eta is None else eta
+            eta = self._eta(training, segment, rows) if eta is None else eta
             return replace(data.loss(rows, data.weights[rows]), offset=None).evaluate(eta, False).value
 
         if data.family.rowwise:
-            runs = threads.slices(len(test), _TILE // stretch.theta[..., 0].size)
+            runs = threads.slices(len(test), _TILE // segment.theta[..., 0].size)
             total = sum(loss(test[run]) for run in runs) if eta is None else loss(test, eta)
         else:  # What the held-out rows add to the partial likelihood, so that their risk sets are whole.
             total = loss(np.union1d(training.sample.rows, test)) - loss(training.sample.rows)

@@ -13,7 +13,7 @@ from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.errors import InputError
 from shrinkage.families import Curvature
-from shrinkage.path.training import Training
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.problem.objective import hessian
 
 # A matrix of this side takes about ten seconds to decompose, and a root of this size 800 MB.
@@ -69,7 +69,7 @@ class Information:
         return np.concatenate([np.zeros(len(root) - len(values)), values])
 
 
-def in_use(training: Training, columns: Array, theta: Array) -> Array:
+def in_use(training: InMemorySolver, columns: Array, theta: Array) -> Array:
     """(outputs, all columns): the coefficients that an L1 penalty does not hold at zero."""
     scaling = training.scaling
     chosen = np.tile(scaling.penalty.l1 == 0, (len(theta), 1))
@@ -77,7 +77,9 @@ def in_use(training: Training, columns: Array, theta: Array) -> Array:
     return chosen & (scaling.scale > 0)
 
 
-def information(training: Training, columns: Array, theta: Array, chosen: Array, free: Array) -> Information:
+def information(
+    training: InMemorySolver, columns: Array, theta: Array, chosen: Array, free: Array
+) -> Information:
     """At θ, (outputs, `columns`). `free` marks the unpenalised among all columns."""
     outputs, at = np.nonzero(chosen)
     held, loose = np.flatnonzero(~free[at]), np.flatnonzero(free[at])

@@ -7,15 +7,15 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route, choose_route
-from shrinkage.path.training import Training
 from shrinkage.problem.data import Data
 from shrinkage.problem.moments import Quadratic
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
 from shrinkage.selection.held_out import FoldRun
-from shrinkage.selection.judge import Stage, mean_and_se
 from shrinkage.selection.scoring import Scoring
+from shrinkage.selection.validator import Stage, mean_and_se
 
 
 def _most_at_once(data: Data, route: Route) -> int:
@@ -41,7 +41,7 @@ class Folds:
         route = choose_route(data, lams, len(folds) + 1)
         moments = FoldMoments(data, folds) if route is Route.MOMENTS and not data.relearnt else None
         quadratic = Quadratic.of(data, moments.total, lambda: data.everything) if moments else None
-        self.whole = Training(data, lambda: data.everything, route, quadratic)
+        self.whole = InMemorySolver(data, lambda: data.everything, route, quadratic)
         self.runs = [
             FoldRun(data, folds, number, route, moments, keep, scoring) for number in range(len(folds))
         ]
@@ -74,10 +74,10 @@ class Folds:
             return result
 
         self.fits_planned += len(self.runs) + 1
-        stretches, *scores = threads.each(fit, [None, *self.runs], self.work * len(lams), self.most)
+        segments, *scores = threads.each(fit, [None, *self.runs], self.work * len(lams), self.most)
         errors, gaps = np.array(scores).swapaxes(0, 1)
         mean, se = mean_and_se(errors, self.weights)
-        return Stage(stretches, mean, se, errors, gaps.max(0), predictions.transpose(1, 2, 0))
+        return Stage(segments, mean, se, errors, gaps.max(0), predictions.transpose(1, 2, 0))
 
     def null_error(self) -> tuple[float, float]:
         mean, se = mean_and_se(np.array([run.null_error for run in self.runs]), self.weights)

@@ -13,11 +13,11 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.kernels.leverage import uneven_sums
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route
-from shrinkage.path.training import Training
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.problem.data import Data
-from shrinkage.selection.judge import Stage
+from shrinkage.selection.validator import Stage
 
 _ROWS_AT_ONCE = 1024
 # A row with 1 − h below this is the only one that some free column has, and cannot be predicted.
@@ -32,7 +32,7 @@ class LeaveOneOut:
                 f"Leave-one-out on {len(rows):,} rows and {p:,} features needs a matrix too large "
                 "to decompose. Use cv=10."
             )
-        self.whole = Training(
+        self.whole = InMemorySolver(
             data, lambda: data.everything, Route.ROW_SPACE if p > 1.5 * len(rows) else Route.MOMENTS
         )
         self.data, self.keep, self.kept = data, keep[rows], rows[keep[rows]]
@@ -67,7 +67,7 @@ class LeaveOneOut:
         return np.divide(np.subtract(target, fitted, out=fitted), spread, out=fitted)
 
     def stage(self, lams: Array, tol: float) -> Stage:
-        stretches = list(self.whole.solve(lams, tol))
+        segments = list(self.whole.solve(lams, tol))
         sample, scale = self.data.everything, self.whole.scaling.y_scale
         _ = self.whole.ridge[0].spectrum, self.whole.decomposed  # Made once, before the threads want them.
 
@@ -91,8 +91,8 @@ class LeaveOneOut:
         mean = first / counted
         se = np.sqrt(np.maximum(second / counted - mean**2, 0) / (len(sample.rows) - 1))
         predictions = (self.data.y[0, self.kept] - scale * np.hstack(kept))[:, None]
-        gaps = np.concatenate([stretch.gaps for stretch in stretches])
-        return Stage(stretches, mean * scale**2, se * scale**2, np.zeros((0, len(lams))), gaps, predictions)
+        gaps = np.concatenate([segment.gaps for segment in segments])
+        return Stage(segments, mean * scale**2, se * scale**2, np.zeros((0, len(lams))), gaps, predictions)
 
     def null_error(self) -> tuple[float, float]:
         loss = self.whole.problem.loss

@@ -4,10 +4,12 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.design.base import Matrix
-from shrinkage.path.training import Training
+from shrinkage.path.in_memory import InMemorySolver
 
 
-def linear_predictor(training: Training, matrix: Matrix, rows: Array, columns: Array, theta: Array) -> Array:
+def linear_predictor(
+    training: InMemorySolver, matrix: Matrix, rows: Array, columns: Array, theta: Array
+) -> Array:
     """(problems, outputs, rows) in the user's units, the offset included."""
     scaling, offset = training.scaling, training.data.offset
     if len(columns) == 1:  # The intercept alone needs nothing from the matrix.

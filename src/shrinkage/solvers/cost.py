@@ -8,7 +8,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block
-from shrinkage.penalty import Penalty
+from shrinkage.penalties import Penalty
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
 

@@ -8,7 +8,7 @@ from shrinkage.kernels import follow, packing
 from shrinkage.kernels import member_model as model
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.kernels.one_problem import TILE
-from shrinkage.penalty import Penalty
+from shrinkage.penalties import Penalty
 from shrinkage.problem.objective import Problem
 from shrinkage.solvers.active_set import ActiveSet
 

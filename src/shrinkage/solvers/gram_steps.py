@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.kernels.member_model import DAMPING
-from shrinkage.penalty import BoundedPenalty, GroupPenalty
+from shrinkage.penalties import BoundedPenalty, GroupPenalty
 from shrinkage.problem.objective import hessian
 from shrinkage.solvers.active_set import ActiveSet
 from shrinkage.solvers.group_descent import GroupDescent
@@ -34,7 +34,7 @@ class GramSteps(Stepper):
         self.penalised = sub.lams[-1] > 0 and not self.penalty.free.all()
         self.exact = sub.loss.family.quadratic and sub.block.dtype == np.float64 and not careful
         self.misled = False
-        self.stretch = np.ones(len(sub.lams))
+        self.segment = np.ones(len(sub.lams))
         self.solver: ActiveSet | GroupDescent | RidgeSolver
 
     def _inside(self, values: Array) -> Array:
@@ -51,7 +51,7 @@ class GramSteps(Stepper):
         self.H = hessian(sub.block, curvature, sub.chosen, rows, counts)
         if sub.block.dtype == np.float32:
             self.H.flat[:: len(self.H) + 1] *= 1 + DAMPING
-        self.ridge, self.stretch[:], self.downward = 0.0, 1, True
+        self.ridge, self.segment[:], self.downward = 0.0, 1, True
         if penalty.smooth or not (self.penalised or isinstance(penalty, BoundedPenalty)):
             self.solver = RidgeSolver(self.H, penalty.l2 * self.penalised)
         elif self.penalised and isinstance(penalty, GroupPenalty):
@@ -73,10 +73,10 @@ class GramSteps(Stepper):
             self._refresh(theta[middle], lams[middle], inside[0, 0])
         self.steps += 1
 
-        stretch, gradient, shape = self.stretch[lanes], self._inside(gradient), inside.shape
+        segment, gradient, shape = self.segment[lanes], self._inside(gradient), inside.shape
         if self.ridge:
-            gradient -= (lams - self.ridge * stretch)[:, None, None] * self.penalty.l2 * inside
-        C, a = gradient / stretch[:, None, None] + self._times(inside), lams / stretch
+            gradient -= (lams - self.ridge * segment)[:, None, None] * self.penalty.l2 * inside
+        C, a = gradient / segment[:, None, None] + self._times(inside), lams / segment
         if isinstance(self.solver, GroupDescent):
             solved = self.solver.solve(C, a, a, inside, self.slack)
         elif isinstance(self.solver, RidgeSolver):
@@ -101,4 +101,4 @@ class GramSteps(Stepper):
         usable = (met > 0) & (modelled > 1e-24 * self.penalty.unit)
         # A sample of rows that missed a direction shows as a step far too long.
         self.misled |= bool((met > 10 * modelled)[usable].any())
-        self.stretch[lanes[usable]] = np.clip(met[usable] / modelled[usable], 0.05, 20)
+        self.segment[lanes[usable]] = np.clip(met[usable] / modelled[usable], 0.05, 20)

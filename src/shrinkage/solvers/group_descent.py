@@ -10,7 +10,7 @@ from shrinkage.arrays import Array
 from shrinkage.kernels import group_sweep as kernel
 from shrinkage.kernels import packing
 from shrinkage.kernels.lanes import WIDTH
-from shrinkage.penalty import GroupPenalty
+from shrinkage.penalties import GroupPenalty
 
 # Each step goes this much further than its safe length, which halves the sweeps on correlated columns.
 _OVERSHOOT = 1.5

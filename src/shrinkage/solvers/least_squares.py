@@ -5,7 +5,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.kernels.lanes import WIDTH
-from shrinkage.penalty import BoundedPenalty, GroupPenalty, Penalty
+from shrinkage.penalties import BoundedPenalty, GroupPenalty, Penalty
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.solvers.active_set import ActiveSet
 from shrinkage.solvers.group_descent import GroupDescent

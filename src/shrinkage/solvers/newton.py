@@ -7,7 +7,7 @@ The loop stops on an estimate of the gap; the caller proves the result.
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.penalty import GroupPenalty
+from shrinkage.penalties import GroupPenalty
 from shrinkage.solvers.conjugate_steps import ConjugateSteps
 from shrinkage.solvers.coordinate_steps import CoordinateSteps
 from shrinkage.solvers.gram_steps import GramSteps

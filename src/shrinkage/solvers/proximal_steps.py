@@ -4,7 +4,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.penalty import GroupPenalty
+from shrinkage.penalties import GroupPenalty
 from shrinkage.solvers.steps import Stepper, Subproblem, mass
 
 _MOST_ITERATIONS = 400

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.base import Block
-from shrinkage.penalty import Penalty
+from shrinkage.penalties import Penalty
 from shrinkage.problem.loss import Loss
 
 # Solving with a Gram matrix of this condition number leaves about seven digits.

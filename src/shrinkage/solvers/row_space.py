@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.dense import DenseMatrix
-from shrinkage.penalty import Penalty
+from shrinkage.penalties import Penalty
 from shrinkage.problem.objective import Problem
 
 

@@ -16,7 +16,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.families import Curvature
 from shrinkage.kernels import packing, products
-from shrinkage.penalty import GroupPenalty
+from shrinkage.penalties import GroupPenalty
 from shrinkage.solvers.anderson import Anderson
 from shrinkage.solvers.proximal_steps import attainable
 from shrinkage.solvers.steps import Stepper, Subproblem

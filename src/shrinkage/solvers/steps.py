@@ -10,7 +10,7 @@ from shrinkage.arrays import Array
 from shrinkage.design.base import Block
 from shrinkage.families import Curvature
 from shrinkage.kernels import rowwise
-from shrinkage.penalty import Penalty
+from shrinkage.penalties import Penalty
 from shrinkage.problem.loss import Loss, total
 from shrinkage.problem.objective import Problem
 

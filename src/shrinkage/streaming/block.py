@@ -16,8 +16,8 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
+from shrinkage.devices import Device, to_host
 from shrinkage.families import Family
-from shrinkage.streaming.devices import Device, to_host
 
 # Rows in a tile at the least, or the products would be bound by reading B and not by arithmetic.
 _FEWEST_ROWS = 256

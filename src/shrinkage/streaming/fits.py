@@ -7,18 +7,18 @@ from typing import Any, cast
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.devices import Device
 from shrinkage.errors import InputError
 from shrinkage.families import Family
+from shrinkage.io.backends import AT_ONCE, Backend, Cluster
 from shrinkage.path.collect import collect
 from shrinkage.path.grid import DEEP, SHALLOW, automatic_grid
-from shrinkage.path.stretch import Stretch
-from shrinkage.path.training import Training
+from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.path.segment import Segment
 from shrinkage.results import CrossValidation, HeldOut, Path
 from shrinkage.selection import curve
 from shrinkage.selection.k_fold import mean_and_se
-from shrinkage.streaming.backends import AT_ONCE, Backend, Cluster
 from shrinkage.streaming.block import Request, Sums, evaluate
-from shrinkage.streaming.devices import Device
 from shrinkage.streaming.glm import FromPasses
 from shrinkage.streaming.least_squares import FromMoments
 from shrinkage.streaming.newton import Newton
@@ -82,8 +82,8 @@ class StreamedFit:
         self.centre = centre = common_centre(moments, data.n_features)
         self.shares = shares_of(data, moments, centre, folds)
         self.weights = {fold: weight_of(moments[fold]) for fold in folds}
-        # The grid and the path ask nothing of a `Training` that a `Share` lacks.
-        self.whole = cast(Training, self.shares[0])
+        # The grid and the path ask nothing of a `InMemorySolver` that a `Share` lacks.
+        self.whole = cast(InMemorySolver, self.shares[0])
 
         def read(requests: list[Request]) -> list[Sums]:
             return backend.run(_Evaluation(reader, data.family, centre, requests), _added) or []
@@ -122,20 +122,20 @@ class StreamedFit:
         weights = np.array(list(self.weights.values()))
         null_mean, null_se = map(float, mean_and_se(self.solver.null_errors()[1:], weights))
         lams = grid = automatic_grid(self.whole, DEEP) if given is None else given
-        stretches, errors, gaps, predictions, wanted = [], np.zeros((len(weights), 0)), [], [], tol
+        segments, errors, gaps, predictions, wanted = [], np.zeros((len(weights), 0)), [], [], tol
         while len(lams):
             (whole, _), *folds = self.solver.solve(lams, wanted)
-            stretches.append(whole)
+            segments.append(whole)
             errors = np.hstack([errors, [own for _, own in folds]])
             gaps.append(np.max([path.gaps for path, _ in folds], axis=0))
             predictions.append(self._predictions([path for path, _ in folds]))
             mean, se = mean_and_se(errors, weights)
-            tried = np.concatenate([stretch.lams for stretch in stretches])
+            tried = np.concatenate([segment.lams for segment in segments])
             so_far = curve.Tried(tried, mean, se, null_mean, whole[-1:], self.rows)
             lams = curve.next_stage(self.whole, grid, so_far) if given is None else lams[:0]
             wanted = tol * np.clip(10 * mean.min() / max(null_mean, 1e-300), 1e-7, 1)
         path, held_out = (
-            collect(self.whole, stretches, len(mean)),
+            collect(self.whole, segments, len(mean)),
             self._held_out(np.concatenate(predictions)),
         )
         name = self.data.family.error_name
@@ -143,7 +143,7 @@ class StreamedFit:
             mean, se, name, null_mean, null_se, len(weights), errors, np.concatenate(gaps), path, held_out
         )
 
-    def _predictions(self, paths: list[Stretch]) -> Array:
+    def _predictions(self, paths: list[Segment]) -> Array:
         """(lams, outputs, kept rows), each by the fold that held it out."""
         eta = np.zeros((*paths[0].theta.shape[:2], len(self.kept.folds)))
         for share, path in zip(self.shares[1:], paths, strict=True):

@@ -11,7 +11,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.path.stretch import Stretch
+from shrinkage.path.segment import Segment
 from shrinkage.streaming.lanes import Lane
 from shrinkage.streaming.newton import ANCHORS, Newton, nearest
 from shrinkage.streaming.samples import Share
@@ -50,7 +50,7 @@ class FromPasses:
     def null_errors(self) -> Array:
         return np.array([self._error(lane.share, lane.held_out_loss) for lane in self.intercept_only])
 
-    def solve(self, lams: Array, tol: float) -> list[tuple[Stretch, Array]]:
+    def solve(self, lams: Array, tol: float) -> list[tuple[Segment, Array]]:
         """For each share, its solutions and their held-out errors."""
         values = np.unique(lams)[::-1]
         if len(values) * len(self.shares) > ANCHORS:
@@ -62,9 +62,9 @@ class FromPasses:
             if values[-1] == 0:
                 self._check_not_separated(path[-1])
         order = np.searchsorted(-values, -lams)
-        return [(stretch[order], errors[order]) for stretch, errors in map(self._answers, paths)]
+        return [(segment[order], errors[order]) for segment, errors in map(self._answers, paths)]
 
-    def polish(self, lams: Array) -> Stretch:
+    def polish(self, lams: Array) -> Segment:
         lanes = self._started(0, lams)
         self.newton.run(lanes, 0.0)
         if lams[0] == 0:
@@ -88,15 +88,15 @@ class FromPasses:
         self.newton.step(lanes, 0.0, judge=False)
         return lanes
 
-    def _answers(self, lanes: list[Lane]) -> tuple[Stretch, Array]:
+    def _answers(self, lanes: list[Lane]) -> tuple[Segment, Array]:
         share, lams = lanes[0].share, np.array([lane.lam for lane in lanes])
         theta, losses, held_out, gaps = map(
             np.array, zip(*(lane.answer or () for lane in lanes), strict=True)
         )
         if share.data.family.coupled:  # Only the differences between classes of a free feature mean anything.
             theta -= theta.mean(1, keepdims=True) * np.array([lane.free for lane in lanes])[:, None]
-        stretch = Stretch(lams, np.arange(theta.shape[2]), theta, gaps, losses / share.null_loss)
-        return stretch, self._error(share, held_out)
+        segment = Segment(lams, np.arange(theta.shape[2]), theta, gaps, losses / share.null_loss)
+        return segment, self._error(share, held_out)
 
     def _error(self, share: Share, held_out_loss: Any) -> Any:
         return share.data.family.error_scale * held_out_loss / self.weights.get(share.held_out, np.inf)

@@ -6,7 +6,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.path.stretch import Stretch, join
+from shrinkage.path.segment import Segment, join
 from shrinkage.problem.moments import Moments
 from shrinkage.solvers.least_squares import least_squares_path
 from shrinkage.solvers.ridge import RidgeSolver
@@ -23,7 +23,7 @@ class FromMoments:
         theta = np.zeros((1, 1, len(self.centre) + 1))
         return np.array([self._errors(share, theta)[0] for share in self.shares])
 
-    def solve(self, lams: Array, tol: float) -> list[tuple[Stretch, Array]]:
+    def solve(self, lams: Array, tol: float) -> list[tuple[Segment, Array]]:
         """For each share, its solutions and their held-out errors. They are exact whatever `tol` is."""
         work = 20 * len(lams) * len(self.centre) ** 2
         paths = threads.each(lambda share: _path(share, lams), self.shares, work)
@@ -31,7 +31,7 @@ class FromMoments:
             (path, self._errors(share, path.theta)) for share, path in zip(self.shares, paths, strict=True)
         ]
 
-    def polish(self, lams: Array) -> Stretch:
+    def polish(self, lams: Array) -> Segment:
         return _path(self.shares[0], lams)
 
     def _errors(self, share: Share, theta: Array) -> Array:
@@ -42,7 +42,7 @@ class FromMoments:
         return np.maximum(self.moments[share.held_out].squared_error(B[:, :-1], self.centre, level), 0)
 
 
-def _path(share: Share, lams: Array) -> Stretch:
+def _path(share: Share, lams: Array) -> Segment:
     quadratic, penalty = share.quadratic, share.scaling.penalty
     assert quadratic is not None
     G, C, columns, parts = quadratic.G, quadratic.c[None], np.arange(len(quadratic.c)), []
@@ -52,6 +52,6 @@ def _path(share: Share, lams: Array) -> Stretch:
         else:
             theta = least_squares_path(G, C, penalty, run, 0.0)
         for at in penalty.runs(run):
-            parts.append(Stretch(run[at], columns, theta[at], *quadratic.certify(theta[at], run[at])))
+            parts.append(Segment(run[at], columns, theta[at], *quadratic.certify(theta[at], run[at])))
     whole = join(parts)
-    return Stretch(lams, columns, whole.on(columns), whole.gaps, whole.losses)
+    return Segment(lams, columns, whole.on(columns), whole.gaps, whole.losses)

@@ -8,10 +8,10 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.dense import DenseMatrix
 from shrinkage.design.tiles import add_tiles
+from shrinkage.devices import to_host
 from shrinkage.kernels.products import Gram
 from shrinkage.problem.moments import Moments
 from shrinkage.streaming.block import Block
-from shrinkage.streaming.devices import to_host
 
 
 @dataclass(frozen=True)

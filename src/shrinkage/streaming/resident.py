@@ -8,9 +8,9 @@ from typing import Any
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.streaming.backends import Backend
+from shrinkage.devices import Device
+from shrinkage.io.backends import Backend
 from shrinkage.streaming.block import Block, Tile
-from shrinkage.streaming.devices import Device
 
 # From a chunk and its first row's position to its blocks.
 Reader = Callable[[Any, int], Iterable[Block]]

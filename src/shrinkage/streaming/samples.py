@@ -16,20 +16,20 @@ from shrinkage.problem.scaling import Scaling
 from shrinkage.streaming.summary import merge_moments, weight_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Outline(Data):
     """`Data` with no rows and no matrix. `filled_with` is the value that stands for each of `fills`."""
 
-    filled_with: Array = field(default_factory=lambda: np.zeros(0))
+    fill_values: Array = field(default_factory=lambda: np.zeros(0))
 
     @property
-    def _filled_with(self) -> Array:
-        return self.filled_with
+    def filled_with(self) -> Array:
+        return self.fill_values
 
 
 @dataclass
 class Share:
-    """One set of training rows. It stands for a `Training` where a grid is made or a path collected.
+    """One set of training rows. It stands for a `InMemorySolver` where a grid is made or a path collected.
 
     Attributes:
         held_out: The fold that it leaves out, or −1.
@@ -51,6 +51,8 @@ class Share:
     gradient: Array = field(default_factory=lambda: np.zeros(0))
     null_loss: float = 0.5
     _parts: dict[tuple[bytes, bytes], Array] = field(default_factory=dict)
+
+    blends = (1.0,)
 
     def null_gradient(self) -> Array:
         return self.quadratic.null_gradient()[None] if self.quadratic else self.gradient

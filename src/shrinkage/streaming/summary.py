@@ -13,10 +13,10 @@ from operator import iadd
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.devices import to_host
 from shrinkage.problem.moments import Moments
 from shrinkage.selection.cross_validation import KEPT_ROWS
 from shrinkage.streaming.block import Block
-from shrinkage.streaming.devices import to_host
 from shrinkage.streaming.moments import moments_by_fold
 from shrinkage.streaming.positions import lottery
 from shrinkage.streaming.strata import Scarce

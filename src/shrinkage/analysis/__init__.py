@@ -1,0 +1,1 @@
+"""Questions about a fit: diagnosis, subsets, posteriors and robustness."""

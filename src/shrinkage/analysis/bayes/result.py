@@ -1,0 +1,123 @@
+"""What `posterior` returns: its intervals, and how it is shown."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.analysis.bayes.convergence import Convergence
+from shrinkage.analysis.bayes.spread import Spread
+from shrinkage.arrays import Array
+from shrinkage.checks import is_number
+from shrinkage.errors import InputError
+from shrinkage.model.model import Model
+from shrinkage.text import NAME_LENGTH, printable
+
+_LINES_SHOWN = 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Posterior:
+    """What the data and the prior together say of the coefficients, in the user's units.
+
+    Attributes:
+        mean: Shaped like `coef_`. For the lasso it has no zeros: those belong to the mode.
+        sd: The same shape. 0 for a feature that is constant or dropped, NaN for an aliased one.
+        mode: The fitted coefficients.
+        intercept_mean: Shaped like `intercept_`.
+        intercept_sd: The same shape.
+        method: "exact", "laplace" (the approximation) or "gibbs".
+        prior: "gaussian", "laplace", or "flat" at `lam=0`.
+        prior_scale: Each feature's prior scale, as `prior_scale` defines it but in the feature's own
+            units; inf where it is free.
+        noise_sd: The noise's standard deviation, given or estimated; None for classes.
+        draws: The sampler's draws of the coefficients, (draws, *mean.shape); None if it was not needed.
+        convergence: The sampler's check; None if it was not needed.
+    """
+
+    mean: Array
+    sd: Array
+    mode: Array
+    intercept_mean: Any
+    intercept_sd: Any
+    feature_names: tuple[str, ...]
+    method: str
+    prior: str
+    prior_scale: Array
+    noise_sd: float | None
+    draws: Array | None
+    convergence: Convergence | None
+    _model: Model = field(kw_only=True)
+    _spread: Spread = field(kw_only=True)
+
+    @property
+    def converged(self) -> bool:
+        """False only if the sampler failed its check."""
+        return self.convergence is None or self.convergence.converged
+
+    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """The lower and upper ends of each coefficient's central credible interval."""
+        low, high = shaped(self._model, self._spread.bounds(_tail(level)))[1]
+        return low, high
+
+    def intercept_interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """The same for the intercept."""
+        low, high = shaped(self._model, self._spread.bounds(_tail(level)))[0]
+        return low, high
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, noise: bool = True, offset: Any = None
+    ) -> tuple[Array, Array]:
+        """The lower and upper ends of each row's predictive interval.
+
+        For two classes it is of the second one's probability; for more, of each, (rows, classes).
+
+        Args:
+            X: New rows, as `predict` takes them.
+            level: The probability inside the interval.
+            noise: For least squares, whether it is of a new observation, or only of its expected value.
+            offset: As for `predict`.
+        """
+        model, tail = self._model, _tail(level)
+        eta, features = model.linear_predictor(X, offset), model.features(X)
+        shift = np.zeros((len(eta), 1))
+        if offset is not None:
+            shift = (eta - features @ model.coef.T - model.intercept)[:, :1]
+        with threads.budget(None):
+            bounds = self._spread.predictive(features, shift, tail, noise)
+        bounds = np.exp(bounds) if model.log_target else bounds
+        low, high = bounds[..., 0] if bounds.shape[2] == 1 else bounds
+        return low, high
+
+    def __repr__(self) -> str:
+        spread, classes, names = self._spread, self._model.classes, ("(intercept)", *self.feature_names)
+        if len(spread.mean) > 1 and classes is not None:
+            names = tuple(f"{label}: {name}" for label in classes for name in names)
+        table = np.stack([spread.mean, spread.sd, *spread.bounds(0.025)]).reshape(4, -1).T
+        shown = [printable(name, NAME_LENGTH) for name in names[:_LINES_SHOWN]]
+        width = max(map(len, shown))
+        lines = [f"Posterior ({self.method}) under a {self.prior} prior"]
+        lines.append(" " * width + "".join(f"{head:>12}" for head in ("mean", "sd", "2.5%", "97.5%")))
+        for name, row in zip(shown, table, strict=False):
+            lines.append(f"{name:<{width}}" + "".join(f"{value:>12.4g}" for value in row))
+        if len(names) > _LINES_SHOWN:
+            lines.append(f"and {len(names) - _LINES_SHOWN:,} more")
+        return "\n".join([*lines, *([describe(self.convergence)] if self.convergence else [])])
+
+
+def describe(found: Convergence) -> str:
+    verdict = "converged" if found.converged else "has not converged"
+    return f"The sampler {verdict}: R-hat {found.r_hat:.3f}, {found.effective_draws:,.0f} effective draws."
+
+
+def _tail(level: float) -> float:
+    if not (is_number(level) and 0 < level < 1):
+        raise InputError(f"level is {level!r}. Give a number between 0 and 1, such as 0.95.")
+    return (1 - level) / 2
+
+
+def shaped(model: Model, table: Array) -> tuple[Any, Array]:
+    """Intercepts and coefficients as scikit-learn has them: a regression has no axis for outputs."""
+    table = table[..., 0, :] if model.classes is None else table
+    return table[..., 0][()], table[..., 1:]

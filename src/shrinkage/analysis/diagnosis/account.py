@@ -1,0 +1,72 @@
+"""A diagnosis in sentences, for its printed form and for the page. Every name in them is printable."""
+
+from shrinkage.analysis.diagnosis.findings import Findings, Remedy
+from shrinkage.text import NAME_LENGTH, number, percent, printable, with_se
+
+_MEANINGS = {
+    "underfit": "Underfit: the model is too stiff, and misses a pattern that the data has.",
+    "good": "Good: neither a freer nor a stiffer model is clearly better on held-out rows.",
+    "overfit": "Overfit: the model follows the noise in its training rows, and a stiffer one does better.",
+}
+# A smaller gain is not worth a line.
+_WORTH_SAYING = 0.01
+
+
+def meaning(found: Findings) -> str:
+    return _MEANINGS[found.verdict]
+
+
+def remedy(tried: Remedy) -> str:
+    gain = f"{percent(tried.gain)} (± {number(100 * tried.se, 2)})"
+    if tried.action == "more rows":
+        return f"More rows: the last doubling lowered the held-out error by {gain}."
+    if tried.lam is not None:
+        return f"{tried.action.capitalize()} to {number(tried.lam, 3)}: the held-out error falls by {gain}."
+    if tried.action == "higher degree":
+        change = _more_terms(tried)
+    else:
+        means = f"degree={tried.degree}" if tried.degree else "the lasso (l1_ratio=1)"
+        change = f"Use fewer features, with {means}"
+    return f"{change}: the least held-out error falls by {gain}."
+
+
+def _more_terms(tried: Remedy) -> str:
+    terms, curved = (
+        ", ".join(printable(name, NAME_LENGTH) for name in names) for names in (tried.terms, tried.splines)
+    )
+    if not curved:
+        return f"Raise the degree to {tried.degree}, for terms such as {terms}"
+    products = f", and interactions such as {terms}" if terms else ""
+    return f"Add splines for {curved}, whose values are too extreme for a higher degree{products}"
+
+
+def other_remedies(found: Findings) -> list[str]:
+    return [
+        remedy(tried) for tried in found.remedies if tried != found.remedy and tried.gain >= _WORTH_SAYING
+    ]
+
+
+def evidence(found: Findings) -> list[str]:
+    curve, learning = found.validation_curve, found.learning_curve
+    best = curve.held_out.argmin()
+    steps = zip(learning.x.tolist(), learning.held_out.tolist(), strict=True)
+    by_rows = ", ".join(f"{number(error, 3)} with {rows:,.0f}" for rows, error in steps)
+    gains = (f"gain {percent(tried.gain)}" for tried in found.remedies if tried.action == "higher degree")
+    curvature = next(gains, "were searched, and none was found to help")
+    return [
+        f"At lam = {number(found.lam)} the {found.error_name} is {number(found.training_error)} on the "
+        f"training rows and {with_se(found.held_out_error, found.held_out_se)} on held-out rows.",
+        f"With no features the held-out error is {number(found.null_error)}.",
+        f"Over lam, its least is {number(curve.held_out[best])}, at {number(curve.x[best], 3)}.",
+        f"Over the number of training rows, it is {by_rows}.",
+        f"Variance across bootstrap refits is {number(found.variance, 2)}, in the units of the error.",
+        f"Powers and products up to degree {found.probed_degree} {curvature}.",
+    ]
+
+
+def describe(found: Findings) -> str:
+    paragraphs = [[meaning(found), *([f"Remedy: {remedy(found.remedy)}"] if found.remedy else [])]]
+    for heading, lines in {"Evidence:": evidence(found), "Also measured:": other_remedies(found)}.items():
+        if lines:
+            paragraphs.append([heading, *(f"  {line}" for line in lines)])
+    return "\n\n".join("\n".join(lines) for lines in paragraphs)

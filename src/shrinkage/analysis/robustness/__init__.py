@@ -1,0 +1,1 @@
+"""How far a model moves when its data are perturbed."""

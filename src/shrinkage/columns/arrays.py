@@ -1,0 +1,187 @@
+"""Checks on the arrays that users pass. Some phrases are those that scikit-learn's own checks look for."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.design.split import Split
+from shrinkage.errors import InputError
+from shrinkage.families import FAMILIES, Family
+
+if TYPE_CHECKING:
+    from shrinkage.design.base import Matrix
+
+# More than this many classes is nearly always an identifier or a measurement, not a target.
+MOST_CLASSES = 1000
+
+
+def is_sparse(X: object) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def is_table(X: object) -> bool:
+    if isinstance(X, np.ndarray) or not any(name in sys.modules for name in ("pandas", "polars", "pyarrow")):
+        return False
+    import narwhals as nw
+
+    # Wrapping a pandas table would go through all its names: 15 ms for 40,000.
+    if nw.dependencies.is_pandas_dataframe(X):
+        return True
+    return isinstance(nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame)
+
+
+def as_features(X: Any) -> DenseOrSparse:
+    """A 2-D array of a type that the kernels read, or a sparse one; without a copy if it already is."""
+    if not is_sparse(X):
+        X = as_numbers(X, "X")
+    elif X.dtype.kind == "c":
+        raise InputError("Complex data not supported: X must be real. Pass its real and imaginary parts.")
+    if X.ndim != 2:
+        raise InputError(
+            f"X must have rows and columns, but its shape is {X.shape}. Reshape your data: "
+            "X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+        )
+    if X.shape[0] == 0:
+        raise InputError(f"X has no rows (shape={X.shape}). Check the step that selected them.")
+    if X.shape[1] == 0:
+        raise InputError(
+            f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required. Add a column."
+        )
+    return X
+
+
+def as_matrix(X: DenseOrSparse | Split) -> "Matrix":
+    """Imported late, so that predicting does not load Numba."""
+    if isinstance(X, np.ndarray):
+        from shrinkage.design.dense import DenseMatrix
+
+        return DenseMatrix(X)
+    if isinstance(X, Split):
+        from shrinkage.design.split_matrix import SplitMatrix
+
+        return SplitMatrix(X)
+    from shrinkage.design.sparse import SparseMatrix
+
+    return SparseMatrix(X)
+
+
+def as_numbers(values: Any, name: str) -> Array:
+    try:
+        array = np.asarray(values)
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            array = np.ma.filled(values.astype(np.float64), np.nan)
+        if array.dtype.kind in "OUS":
+            array = array.astype(np.float64)
+    except ValueError as error:
+        raise InputError(
+            f"{name} is not an array of numbers: {error}. Text and categories need a dataframe as X, "
+            "and LogisticRegression or family='binomial' as y."
+        ) from None
+    if array.dtype.kind == "c":
+        raise InputError(
+            f"Complex data not supported: {name} must be real. Pass its real and imaginary parts."
+        )
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{name} holds {array.dtype} values. Convert them to numbers, or pass a dataframe.")
+    readable = array.dtype.isnative and (array.dtype.kind != "f" or array.itemsize in (4, 8))
+    return array if readable else array.astype(np.float64)
+
+
+def one_per_row(values: Array, name: str, n: int) -> Array:
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise InputError(
+            f"{name} should be a 1d array with one value for each row, but its shape is {values.shape}."
+        )
+    if len(values) != n:
+        raise InputError(f"X has {n:,} rows but {name} has {len(values):,}. They must be the same length.")
+    return values
+
+
+def finite_numbers(values: Any, name: str, n: int) -> Array:
+    """Float64, one for each row."""
+    numbers = one_per_row(as_numbers(values, name), name, n).astype(np.float64, copy=False)
+    if not (finite := np.isfinite(numbers)).all():
+        row = finite.argmin()
+        raise InputError(
+            f"{name} contains {'NaN' if np.isnan(numbers[row]) else 'infinity'} in row {row} "
+            "(counting from 0). Fix or drop that row."
+        )
+    return numbers
+
+
+def checked_weights(values: Any, n: int) -> Array:
+    if values is None:
+        return np.ones(n)
+    weights = finite_numbers(np.full(n, values) if np.isscalar(values) else values, "sample_weight", n)
+    if weights.min() < 0:
+        row = (weights < 0).argmax()
+        raise InputError(
+            f"sample_weight is negative in row {row} (counting from 0): {weights[row]:g}. "
+            "A weight counts copies of its row; use 0 to leave a row out."
+        )
+    return weights
+
+
+def distinct(labels: Array) -> tuple[Array, Array]:
+    """The sorted distinct labels, and each row's position among them."""
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    # Sorting only the distinct objects is ten times faster than NumPy's sort of them all.
+    positions = {label: position for position, label in enumerate(sorted(set(labels)))}
+    return np.fromiter(positions, object), np.fromiter(map(positions.__getitem__, labels), np.intp)
+
+
+def looks_like_classes(known: Array) -> bool:
+    """Whether a target with no family given is classes: text, true or false, or just two values."""
+    return known.dtype.kind not in "iuf" or len(np.unique(known)) == 2
+
+
+def class_codes(labels: Array, counted: Array, name: str) -> tuple[Array, Array]:
+    """The sorted classes of the rows that count, and each row's position among them."""
+    if labels.dtype.kind in "fc":
+        whole = finite_numbers(labels, name, len(labels)) % 1 == 0
+        if not whole.all() and len(np.unique(labels)) > 2:
+            raise InputError(
+                f"Unknown label type: {name} is continuous (it holds {labels[whole.argmin()]}), not classes. "
+                "Fit a regression, or give the classes as text or whole numbers. Proportions need trials=."
+            )
+    elif labels.dtype == object and any(map(_is_missing, set(labels))):
+        row = next(row for row, label in enumerate(labels) if _is_missing(label))
+        raise InputError(f"{name} has no label in row {row} (counting from 0). Fix or drop that row.")
+    codes = np.zeros(len(labels), np.intp)
+    try:
+        classes, codes[counted] = distinct(labels[counted])
+    except TypeError:
+        raise InputError(f"Unknown label type: {name} mixes kinds of label. Use one kind.") from None
+    if len(classes) < 2:
+        raise InputError(
+            f"{name} has only one class ({classes.tolist()[0]!r}) among the rows that count. "
+            "A classifier needs two or more."
+        )
+    return classes, codes
+
+
+def class_targets(family: str, count: int, codes: Array, name: str) -> tuple[Family, Array]:
+    """The family for this many classes, and its (outputs, rows) target."""
+    if count > 2 and family == "binomial":
+        raise InputError(
+            f"{name} has {count:,} classes, but the binomial family takes two. Use the multinomial family."
+        )
+    if count > MOST_CLASSES:
+        raise InputError(
+            f"{name} has {count:,} classes, more than the limit of {MOST_CLASSES:,}. "
+            "If it is a measurement, fit a regression; otherwise merge the rare classes."
+        )
+    if count == 2 and family != "multinomial":
+        return FAMILIES["binomial"], codes[None].astype(np.float64)
+    return FAMILIES["multinomial"], (codes == np.arange(count)[:, None]).astype(np.float64)
+
+
+def _is_missing(label: object) -> bool:
+    """None, NaN, or pandas' NA, which is neither equal nor unequal to itself."""
+    same = label == label
+    return label is None or not (same is True or same is np.True_)

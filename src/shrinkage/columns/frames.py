@@ -1,0 +1,192 @@
+"""One way into pandas, Polars and Arrow tables: blocks of numbers, or one column's cells."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from shrinkage.arrays import Array
+from shrinkage.columns.cells import Cells
+from shrinkage.columns.names import list_names
+from shrinkage.errors import InputError
+
+_ONE_VALUE_A_CELL = "Give each cell one number, text or date, or drop the column."
+_POLARS_NUMBERS = frozenset(
+    [pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8]
+)
+
+
+class Frame(ABC):
+    """A table's columns by position.
+
+    Attributes:
+        numeric: For each column, whether its type lets `numbers` read it.
+        rows: Where each row stands in the user's table, if some were left out.
+    """
+
+    def __init__(self, native: Any, numeric: list[bool], names: list[str], rows: Array | None) -> None:
+        if len(set(names)) < len(names):
+            repeated = [name for name, count in Counter(names).items() if count > 1]
+            raise InputError(f"More than one column is named {list_names(repeated)}. Rename or drop one.")
+        self.native = native
+        self.numeric = np.array(numeric, dtype=bool)
+        self.names = tuple(names)
+        self.n_rows: int = native.shape[0]
+        self.rows = rows
+
+    def numbers(self, positions: Array) -> Array:
+        """Numeric columns as floats, NaN where missing; a view where the table allows one."""
+        everything = np.array_equal(positions, np.arange(len(self.names)))
+        block = self._to_numpy(None if everything else positions)
+        return block if block.dtype in (np.float32, np.float64) else block.astype(np.float64)
+
+    @abstractmethod
+    def _to_numpy(self, positions: Array | None) -> Array: ...
+
+    @abstractmethod
+    def cells(self, position: int) -> Cells: ...
+
+
+class _PolarsFrame(Frame):
+    def __init__(self, native: pl.DataFrame, rows: Array | None) -> None:
+        super().__init__(native, [type(t) in _POLARS_NUMBERS for t in native.dtypes], native.columns, rows)
+
+    def _to_numpy(self, positions: Array | None) -> Array:
+        if positions is not None and len(positions) == 1:
+            return self.native.to_series(int(positions[0])).to_numpy()[:, None]
+        return (self.native if positions is None else self.native[:, positions.tolist()]).to_numpy()
+
+    def cells(self, position: int) -> Cells:
+        return _polars_cells(self.native.to_series(position), self.names[position], self.rows)
+
+
+class _PandasFrame(Frame):
+    # Read through pandas' own methods: narwhals' schema costs 3 µs a column, and its Polars export
+    # needs pyarrow.
+    def __init__(self, native: Any, rows: Array | None) -> None:
+        dtypes = native.dtypes.tolist()
+        self._all_numpy = all(isinstance(dtype, np.dtype) for dtype in set(dtypes))
+        names = [str(name) for name in native.columns.tolist()]
+        super().__init__(native, [dtype.kind in "iuf" for dtype in dtypes], names, rows)
+
+    def _to_numpy(self, positions: Array | None) -> Array:
+        chosen = self.native if positions is None else self.native.iloc[:, positions]
+        return chosen.to_numpy() if self._all_numpy else chosen.to_numpy(np.float64, na_value=np.nan)
+
+    def cells(self, position: int) -> Cells:
+        return _pandas_cells(self.native[self.native.columns[position]], self.names[position], self.rows)
+
+
+def _polars_cells(series: pl.Series, name: str, rows: Array | None) -> Cells:
+    dtype = series.dtype
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+        raise InputError(f"Column {name!r} has the type {dtype}. {_ONE_VALUE_A_CELL}")
+    declared = dtype in (pl.Categorical, pl.Enum)
+    if declared or dtype in (pl.Null, pl.Decimal):
+        series = series.cast(pl.String)
+    return Cells(name, series.alias(""), rows=rows, declared_category=declared)
+
+
+def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
+    dtype = series.dtype
+    if dtype.kind == "c":
+        raise InputError(
+            f"Column {name!r} holds complex numbers. Split it into its real and imaginary parts."
+        )
+    if isinstance(dtype, np.dtype) and dtype.kind in "iufb":
+        return Cells(name, pl.Series(series.to_numpy()), rows=rows)
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _polars_cells(nw.from_native(series, series_only=True).to_polars(), name, rows)
+    if dtype.kind in "Mm":
+        return Cells(name, pl.Series(series.to_numpy(f"{dtype.kind}8[us]")), rows=rows)
+    try:
+        codes, found = series.factorize()
+    except (TypeError, NotImplementedError) as error:
+        raise InputError(f"Column {name!r} holds lists or other containers. {_ONE_VALUE_A_CELL}") from error
+    values = found.tolist()
+    if set(map(type, values)) not in ({str}, {bool}, {int}, {float}):
+        values = [str(value) for value in values]
+    if (codes < 0).any():
+        codes = np.where(codes < 0, len(values), codes)
+        values.append(None)
+    distinct = pl.Series(values, dtype=None if len(found) else pl.String)
+    return Cells(name, distinct, codes, rows, declared_category=dtype.name == "category")
+
+
+def is_table(data: Any) -> bool:
+    return nw.dependencies.is_into_dataframe(data)
+
+
+def is_series(data: Any) -> bool:
+    return nw.dependencies.is_into_series(data)
+
+
+def open_frame(table: Any, rows: Array | None = None) -> Frame:
+    """Any eager table, or the rows of it that a mask or indices choose."""
+    if rows is not None:
+        rows = _indices(rows)
+        table = take_rows(table, rows)
+    if nw.dependencies.is_pandas_dataframe(table):
+        return _PandasFrame(table, rows)
+    if isinstance(table, pl.DataFrame):
+        return _PolarsFrame(table, rows)
+    if not is_table(table):
+        raise InputError(
+            f"Expected a pandas, Polars or Arrow table with named columns, not {type(table).__name__}. "
+            "Collect a lazy table first; give an array its column names."
+        )
+    try:
+        return _PolarsFrame(nw.from_native(table, eager_only=True).to_polars(), rows)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"Some columns share a name. Rename or drop them. {error}") from error
+
+
+def open_column(values: Any, name: str) -> Cells:
+    """A series, a table of one column, a one-dimensional array or a list."""
+    if is_table(values):
+        frame = open_frame(values)
+        if len(frame.names) != 1:
+            raise InputError(f"{name!r} must be one column, not {len(frame.names)}. Select one.")
+        cells = frame.cells(0)
+        return Cells(name, cells.values, cells.codes, declared_category=cells.declared_category)
+    if nw.dependencies.is_pandas_series(values):
+        return _pandas_cells(values, name, None)
+    if is_series(values):
+        return _polars_cells(nw.from_native(values, series_only=True).to_polars(), name, None)
+    if hasattr(values, "__arrow_c_array__"):
+        return _polars_cells(pl.Series(values), name, None)
+    array = np.asarray(values)
+    if array.ndim == 0 or array.size != len(array):
+        raise InputError(f"{name!r} must be one column, not an array of shape {array.shape}. Select one.")
+    array = array.reshape(-1)
+    if array.dtype.kind != "O":
+        return _polars_cells(pl.Series(array), name, None)
+    present = [None if isinstance(value, float) and np.isnan(value) else value for value in array]
+    return _polars_cells(pl.Series(present, strict=False), name, None)
+
+
+def split_columns(table: Any) -> dict[str, Any]:
+    """Each column by name, as its own library's series."""
+    names = open_frame(table).names
+    if nw.dependencies.is_pandas_dataframe(table):
+        return {name: table.iloc[:, at] for at, name in enumerate(names)}
+    return {name: table[name] for name in names}
+
+
+def take_rows(table: Any, rows: Array) -> Any:
+    """The rows of a table or series that a mask or indices choose, in the same kind of container."""
+    indices = _indices(rows)
+    if isinstance(table, pl.DataFrame | pl.Series):
+        return table[indices]
+    if is_table(table) or is_series(table):
+        # pandas and Arrow both have `take`, and it keeps names that are not text.
+        return table.take(indices)
+    return np.asarray(table)[indices]
+
+
+def _indices(rows: Array) -> Array:
+    rows = np.asarray(rows)
+    return np.flatnonzero(rows) if rows.dtype == bool else rows

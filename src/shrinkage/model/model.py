@@ -1,0 +1,276 @@
+"""A fitted model: all that is needed to predict with it and to explain it."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.checks import is_number
+from shrinkage.columns import arrays
+from shrinkage.errors import InputError
+from shrinkage.families import FAMILIES, Family
+from shrinkage.io.large import is_streamed
+from shrinkage.model.marks import NOT_SAVED, Labels, WithGaps
+from shrinkage.results import CrossValidation, Path
+from shrinkage.spec.settings import Settings
+from shrinkage.targets.rows import column_numbers
+from shrinkage.targets.survival import Baseline, survival_curves
+from shrinkage.terms.features import Features
+from shrinkage.terms.terms import Terms
+
+if TYPE_CHECKING:
+    from shrinkage.terms.encoding import Encoding
+
+# As a share of the chosen model's gain. A fold's first model may have a feature or two.
+_NEAR_NULL = 0.1
+
+
+@dataclass(frozen=True)
+class HeldOutError:
+    """The cross-validated error at the model's `lam`, beside the intercept-only model's.
+
+    `gain_se` is the standard error of their difference, fold by fold, where the folds give one.
+    """
+
+    name: str
+    mean: float
+    se: float
+    null_mean: float
+    null_se: float
+    n_folds: int
+    higher_is_better: bool = False
+    gain_se: float | None = None
+
+    @classmethod
+    def of(cls, cv: CrossValidation, at: int) -> "HeldOutError":
+        mean, se, gain_se = float(cv.mean[at]), float(cv.se[at]), None
+        # The path's first model stands for the intercept-only one, unless it has free features.
+        starts_at_null = abs(cv.mean[0] - cv.null_mean) < _NEAR_NULL * abs(mean - cv.null_mean)
+        if starts_at_null and cv.fold_errors is not None and cv.n_folds > 1:
+            gains = (cv.fold_errors[:, 0] - cv.fold_errors[:, at]) / (mean - cv.null_mean)
+            gain_se = float(gains.std(ddof=1) / np.sqrt(cv.n_folds) * abs(mean - cv.null_mean))
+        return cls(
+            cv.error_name, mean, se, cv.null_mean, cv.null_se, cv.n_folds, cv.higher_is_better, gain_se
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """The estimators and the command line both wrap this record. Each field is a key of the model file.
+
+    Attributes:
+        coef: (outputs, features), in the user's units.
+        intercept: (outputs,).
+        sds: Each feature's standard deviation on the training rows.
+        chosen_by: The rule that chose `lam`; None if it was given.
+        rows: The rows that were fitted: those with a target and a positive weight.
+        target: The target column's name, if it had one.
+        log_target: Whether the model is of the target's logarithm. Errors and coefficients are then on
+            that scale, and `predict` gives e^η: the typical (geometric mean) target, not the mean.
+        offset_column: The offset's name, if it had one.
+        first_index: The index of the first feature, if the training file was svmlight.
+        estimator: The class that fitted it, if one did.
+        giveaways: A sentence for each sign that a feature gives the target away.
+        held_out_error: None if nothing was cross-validated.
+        degree_errors: The least held-out error of degree 1, 2, ..., if `degree` was chosen.
+        terms: The products and splines that follow the features.
+        budget: The limit on the coefficients' size, if `lam` is its multiplier.
+        n_iter: The solver's iterations; for "auto", the values of `lam` on the path.
+        standard_errors: (outputs, 1 + features), the intercept's first. NaN for a coefficient that the
+            data do not determine. Only where `lam` is 0.
+        shape: The Tweedie power, or the negative binomial's dispersion.
+        targets: The names of y's columns, if it has several.
+        blend: The penalised fit's share beside its unpenalised refit; below 1 for the relaxed lasso.
+        adaptive: Whether the penalty factors were learnt from a ridge fit.
+        bounded: Whether any coefficient had a bound.
+        grouped: Whether the penalty was on groups of coefficients.
+        nested_error: The error of the whole choice, on rows that had no part in it.
+        ties: Cox's rule for tied times.
+        baseline: Cox's cumulative baseline hazard, for each stratum.
+        settings: The options that a refit needs and that no other field tells.
+        criterion: AIC, BIC or the evidence along `path`, if one of them chose `lam`.
+        cost_history: The objective at the start and after each iteration; a direct solver's last only.
+        path: The whole path if `lam` was chosen, else its one point. None in a loaded model, as `cv` is.
+    """
+
+    family: str
+    l1_ratio: float
+    lam: float
+    chosen_by: str | None
+    coef: Array
+    intercept: Array
+    sds: Array
+    gap: float
+    tol: float
+    standardize: bool
+    fit_intercept: bool
+    has_offset: bool
+    rows: int
+    rows_without_target: int
+    training_error: float
+    null_error: float
+    classes: Labels | None
+    encoding: "Encoding | None"
+    target: str | None = None
+    log_target: bool = False
+    offset_column: str | None = None
+    first_index: int | None = None
+    estimator: str | None = None
+    giveaways: tuple[str, ...] = ()
+    held_out_error: HeldOutError | None = None
+    degree: int = 1
+    degree_errors: tuple[float, ...] = ()
+    terms: Terms | None = None
+    budget: float | None = None
+    solver: str = "auto"
+    n_iter: int = 1
+    standard_errors: WithGaps | None = None
+    shape: float | None = None
+    targets: tuple[str, ...] = ()
+    blend: float = 1.0
+    adaptive: bool = False
+    bounded: bool = False
+    grouped: bool = False
+    nested_error: HeldOutError | None = None
+    ties: str | None = None
+    baseline: tuple[Baseline, ...] = ()
+    settings: Settings = field(default_factory=dict)
+    criterion: Array | None = field(default=None, metadata=NOT_SAVED)
+    cost_history: Array | None = field(default=None, metadata=NOT_SAVED)
+    path: Path | None = field(default=None, metadata=NOT_SAVED)
+    cv: CrossValidation | None = field(default=None, metadata=NOT_SAVED)
+
+    @property
+    def n_inputs(self) -> int:
+        """The features before any term is added."""
+        return self.terms.inputs if self.terms else len(self.sds)
+
+    @cached_property
+    def given_names(self) -> tuple[str, ...] | None:
+        """Each coefficient's name; None for a plain array, which may have millions."""
+        return Features(self.n_inputs, self.encoding, self.terms).names
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.given_names or tuple(f"x{j}" for j in range(len(self.sds)))
+
+    def at(self, lam: float | None) -> "Model":
+        """For predicting at another `lam` of the path; between two of its values, linear in `lam`."""
+        if lam is not None and not is_number(lam):
+            raise InputError(f"lam is {lam!r}. Give a number on the fitted path, such as cv_.lam_1se.")
+        if lam is None or lam == self.lam:
+            return self
+        if (path := self.path) is None or len(path.lams) == 1:
+            raise InputError(
+                f"This model has only lam={self.lam:g}: it was loaded, or lam was not chosen along "
+                "a path. Fit with lam='cv' to predict along one."
+            )
+        if not path.lams[-1] <= lam <= path.lams[0]:
+            raise InputError(
+                f"lam is {lam:g}, outside the fitted path ({path.lams[-1]:g} to {path.lams[0]:g}). "
+                "Give a value within it, or fit again with that lam."
+            )
+        below = max(int(np.argmax(path.lams <= lam)), 1)
+        share = (lam - path.lams[below]) / ((path.lams[below - 1] - path.lams[below]) or 1.0)
+        coef = share * path.coef(below - 1) + (1 - share) * path.coef(below)
+        intercept = share * path.intercepts[below - 1] + (1 - share) * path.intercepts[below]
+        return replace(self, lam=float(lam), coef=coef, intercept=np.atleast_1d(intercept), baseline=())
+
+    def survival(self, X: Any, times: Any, strata: Any = None, offset: Any = None) -> Array:
+        """(rows, times): a Cox model's chance of no event up to and including each time."""
+        if not self.baseline:
+            raise InputError(f"Survival curves need a Cox model, and this one is {self.family}.")
+        return survival_curves(self.baseline, self.linear_predictor(X, offset)[:, 0], times, X, strata)
+
+    def features(self, X: Any) -> DenseOrSparse:
+        """The matrix that the coefficients multiply."""
+        X = self._inputs(X)
+        if self.terms is None:
+            return X
+        _check_finite(X)
+        expanded = self.terms.expand(X)
+        with np.errstate(all="ignore"):
+            overflowing = np.flatnonzero(~np.isfinite(expanded.sum(1)))
+        if len(overflowing):
+            raise InputError(
+                f"Row {overflowing[0]} (counting from 0) has values so large that their products overflow. "
+                "Check its units."
+            )
+        return expanded
+
+    def _inputs(self, X: Any) -> DenseOrSparse:
+        encoding = self.encoding
+        if arrays.is_table(X):
+            if encoding:
+                return encoding.transform(X)
+        elif encoding and encoding.special:
+            raise InputError(
+                "This model was fitted on a table with encoded columns, so X must be a table too."
+            )
+        X = arrays.as_features(X)
+        if X.shape[1] != self.n_inputs:
+            raise InputError(
+                f"X has {X.shape[1]} features, but {self.estimator or 'the model'} is expecting "
+                f"{self.n_inputs} features as input. Pass the columns that it was fitted on, in that order."
+            )
+        return X
+
+    def linear_predictor(self, X: Any, offset: Any = None) -> Array:
+        """(rows, outputs)."""
+        if is_streamed(X):
+            from shrinkage.model.chunks import by_chunks
+
+            light = replace(self, path=None, cv=None)  # It may be sent to a cluster.
+            return by_chunks(
+                light.linear_predictor, X, offset, self.encoding.categories if self.encoding else ()
+            )
+        given, X = X, self.features(X)
+        with np.errstate(all="ignore"):
+            eta = X @ self.coef.T + self.intercept
+        _check_finite(X)
+        if offset is not None and arrays.is_table(given):
+            return eta + column_numbers(given, offset, "offset", np.ones(len(eta), bool))[:, None]
+        if offset is not None:
+            return eta + arrays.finite_numbers(offset, "offset", len(eta))[:, None]
+        if self.has_offset:
+            raise InputError(
+                "This model was fitted with an offset. Pass offset= to predict too; zeros if it has none."
+            )
+        return eta
+
+    def probabilities(self, X: Any, offset: Any = None) -> Array:
+        """(rows, classes)."""
+        return self.to_probabilities(self.linear_predictor(X, offset))
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The expected target, or the likeliest class."""
+        return self.to_predictions(self.linear_predictor(X, offset))
+
+    def to_probabilities(self, eta: Array) -> Array:
+        return class_probabilities(FAMILIES[self.family], eta)
+
+    def to_predictions(self, eta: Array) -> Array:
+        if self.classes is not None:
+            return self.classes[likeliest(eta)]
+        eta = eta[:, 0] if eta.shape[1] == 1 else eta
+        return np.exp(eta) if self.log_target else FAMILIES[self.family].mean(eta)
+
+
+def _check_finite(X: DenseOrSparse) -> None:
+    """The sum comes first, so that predicting from sound data does not load Numba."""
+    # A sparse matrix's own sum would sort and merge the caller's entries in place.
+    entries = X if isinstance(X, np.ndarray) else (X if X.format == "csc" else X.tocsr()).data
+    with np.errstate(all="ignore"):
+        if not np.isfinite(entries.sum(dtype=np.float64)):
+            arrays.as_matrix(X).check_finite()
+
+
+def class_probabilities(family: Family, eta: Array) -> Array:
+    return family.mean(np.hstack([-eta, eta]) if eta.shape[1] == 1 else eta)
+
+
+def likeliest(eta: Array) -> Array:
+    """For each row, the position of its likeliest class."""
+    return (eta[:, 0] > 0).astype(np.intp) if eta.shape[1] == 1 else eta.argmax(1)

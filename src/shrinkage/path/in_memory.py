@@ -1,0 +1,242 @@
+"""One set of training rows and its path. A solution from a shortcut that fails its certificate walks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.design.base import Matrix
+from shrinkage.path import walk
+from shrinkage.path.position import Position, start
+from shrinkage.path.relax import Relaxer
+from shrinkage.path.route import Route
+from shrinkage.path.segment import Segment, join
+from shrinkage.penalties import Penalty
+from shrinkage.problem.certificate import certify
+from shrinkage.problem.data import Data, Sample
+from shrinkage.problem.moments import Moments, Quadratic
+from shrinkage.problem.objective import Problem, hessian
+from shrinkage.problem.scaling import Scaling
+from shrinkage.solvers import qr
+from shrinkage.solvers.least_squares import least_squares_path
+from shrinkage.solvers.newton import MOST_GRAM
+from shrinkage.solvers.ridge import RidgeSolver
+from shrinkage.solvers.row_space import RowSpace
+
+
+class InMemorySolver:
+    """`sample` is a function because least squares can do without the rows, which cost time to list."""
+
+    def __init__(
+        self, data: Data, sample: Callable[[], Sample], route: Route, quadratic: Quadratic | None = None
+    ) -> None:
+        if data.adapt:
+            data, quadratic = replace(data, rules=replace(data.rules, rebuild=None)).learnt_on(sample()), None
+        self.data, self._sample, self.route, self.blends = data, sample, route, data.blends
+        self.position: Position | None = None
+        if route is Route.MOMENTS:
+            self.quadratic = quadratic or Quadratic.of(data, Moments.of_sample(data, sample()), sample)
+            assert self.quadratic is not None
+            self.scaling, self.moves = self.quadratic.scaling, self.quadratic.moves
+            return
+        self.quadratic, rows, weights = None, self.sample.rows, self.sample.weights
+        with np.errstate(all="ignore"):
+            mean, variance = data.matrix.column_moments(rows, weights)
+            y = data.y.take(rows, 1)
+            y_mean = y[:, 0] + (y - y[:, :1]) @ weights
+            y_variance = (y - y_mean[:, None]) ** 2 @ weights
+        data.matrix.check_finite(np.append(variance, y_variance))
+        self.moves = data.fill_moves(mean)
+        if self.matrix is not data.matrix:
+            mean, variance = self.matrix.column_moments(rows, weights)
+        self.scaling = Scaling.learn(data, mean, variance, y_mean, y_variance)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self._sample()
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        """With missing values filled from these rows alone."""
+        data = self.data
+        whole = len(self.moves) == 0 or np.array_equal(self.sample.weights, data.everything.weights)
+        return data.matrix if whole else data.matrix.refilled(data.fills, self.moves)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem.on(self.data, self.matrix, self.sample, self.scaling)
+
+    def rest(self) -> None:
+        """Frees all that is as long as the rows. The next solve goes on from the same position."""
+        for name in ("sample", "matrix", "problem", "_row_space", "ridge"):
+            self.__dict__.pop(name, None)
+
+    def _walk(self) -> walk.Walk:
+        self.position = self.position or start(self.problem)
+        return walk.Walk(self.problem, self.position, self.data.memory_budget / 3, self.data.max_rounds)
+
+    def null_gradient(self) -> Array:
+        """Minus the gradient, (outputs, columns), where only the free columns are fitted."""
+        if self.quadratic and (self.data.bounds is None or not self.scaling.penalty.free[:-1].any()):
+            return np.atleast_2d(self.quadratic.null_gradient())
+        return self._walk().position.null_gradient
+
+    @property
+    def null_loss(self) -> float:
+        """In the solvers' units."""
+        return 0.5 if self.quadratic else self.problem.null_loss
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.sample.rows)
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.data.weights.sum())
+
+    def hessian(self, columns: Array, theta: Array, chosen: Array) -> Array:
+        if self.quadratic:
+            return self.quadratic.hessian(chosen)
+        problem = self.problem
+        used = np.append(np.flatnonzero(chosen[:, :-1].any(0)), chosen.shape[1] - 1)
+        block = problem.design.take(used, np.float64)
+        curvature = problem.loss.evaluate(problem.design.dot(theta[None], columns)).curvature
+        if len(theta) == 1 or self.data.family.coupled:
+            return hessian(block, curvature, chosen[:, used], np.arange(self.n_rows))
+        rows = np.arange(self.n_rows)
+        return block_diag(*(hessian(block, curvature, own[None, used], rows) for own in chosen))
+
+    def pearson(self, columns: Array, theta: Array) -> float:
+        loss, eta = self.problem.loss, self.problem.design.dot(theta[None], columns)
+        eta = eta if loss.offset is None else eta + loss.offset
+        return float((loss.family.pearson(loss.y, eta)[0] @ loss.weights).sum())
+
+    def intercept_only(self) -> Segment:
+        theta = np.zeros((1, len(self.data.y), 1))
+        theta[0, :, 0] = 0 if self.data.family.quadratic else self.problem.null_intercepts
+        return Segment(np.zeros(1), np.array([self.data.matrix.shape[1]]), theta, np.zeros(1), np.ones(1))
+
+    def solve(self, lams: Array, tol: float) -> Iterator[Segment]:
+        """Solutions for decreasing `lams`, each once for each blend. A `tol` of 0 asks for exact ones."""
+        if self.blends == (1.0,):
+            return self._penalised(lams, tol)
+        relaxer = Relaxer(
+            lambda: self.problem, self.quadratic, len(self.sample.rows), self.data.bounds is not None
+        )
+        return (relaxer.blend(segment, self.blends, tol) for segment in self._penalised(lams, tol))
+
+    def _penalised(self, lams: Array, tol: float) -> Iterator[Segment]:
+        unpenalised = int((lams == 0).sum())
+        if penalised := len(lams) - unpenalised:
+            yield from self._certified(lams[:penalised], tol)
+        if unpenalised:
+            yield next(self._certified(lams[-1:], 0.0))[np.zeros(unpenalised, int)]
+
+    def polish(self, rough: Segment) -> Segment:
+        """The exact solution at one `lam`, from a certified one."""
+        if self.route is Route.WALK:
+            self._resume_from(rough)
+        return next(self.solve(rough.lams, 0.0))
+
+    def _resume_from(self, rough: Segment) -> None:
+        position = self._walk().position
+        gradient = certify(self.problem, rough.columns, rough.theta, rough.lams).gradient[0]
+        position.trail, position.gradients = rough, [(rough.lams[0], gradient)]
+
+    def _certified(self, lams: Array, tol: float) -> Iterator[Segment]:
+        if self.quadratic:
+            shortcut = self._by_moments(self.quadratic, lams, tol)
+        elif self.route is Route.ROW_SPACE and lams[-1] > 0:
+            shortcut = self._by_row_space(lams, tol)
+        else:
+            for segment in self._walk().run(lams, tol):
+                yield segment if tol else self._by_rows_if_needed(segment)
+            return
+        goal = max(walk.goal_for(self.scaling.penalty, tol), 1e-11)
+        for segment in shortcut:
+            if tol and (segment.gaps <= goal).all():
+                yield segment
+                continue
+            parts = [segment[i : i + 1] for i in range(len(segment.lams))]
+            for i in np.flatnonzero(~(segment.gaps <= goal)):
+                self._resume_from(parts[i])
+                parts[i] = next(self._walk().run(parts[i].lams, tol))
+            yield join(parts) if tol else self._by_rows_if_needed(parts[0])
+
+    @property
+    def decomposed(self) -> Problem:
+        """The problem that `ridge` solves."""
+        return self.problem if self.quadratic else self._row_space.reduced
+
+    @cached_property
+    def ridge(self) -> tuple[RidgeSolver, Array]:
+        """The solver, and the one row of C to give it."""
+        if self.quadratic:
+            return RidgeSolver(self.quadratic.G, self.scaling.penalty.l2), np.atleast_2d(self.quadratic.c)
+        reduced = self.decomposed
+        (n, m), weights = reduced.design.shape, reduced.loss.weights
+        block = reduced.design.take(np.arange(m), np.float64)
+        return RidgeSolver(block.gram(weights, np.arange(n)), reduced.penalty.l2), block.tdot(
+            reduced.loss.y * weights
+        )
+
+    def _by_moments(self, quadratic: Quadratic, lams: Array, tol: float) -> Iterator[Segment]:
+        penalty, columns = self.scaling.penalty, np.arange(len(quadratic.G))
+        if penalty.smooth and lams[-1] > 0:
+            theta = RidgeSolver.solve_each(*self.ridge, lams)
+        else:
+            theta = least_squares_path(quadratic.G, np.atleast_2d(quadratic.c), penalty, lams, tol)
+        for run in penalty.runs(lams):
+            yield Segment(lams[run], columns, theta[run], *quadratic.certify(theta[run], lams[run]))
+
+    @cached_property
+    def _row_space(self) -> RowSpace:
+        return RowSpace(self.problem)
+
+    def _by_row_space(self, lams: Array, tol: float) -> Iterator[Segment]:
+        space, problem = self._row_space, self.problem
+        reduced, m = space.reduced, problem.design.shape[1]
+        if problem.loss.family.quadratic:
+            solutions = RidgeSolver.solve_each(*self.ridge, lams)
+        else:
+            segments = walk.Walk(reduced, start(reduced), np.inf).run(lams, tol / 2)
+            solutions = np.concatenate([segment.theta for segment in segments])
+        columns = np.arange(m)
+        for run in threads.slices(len(lams), int(self.data.memory_budget / (250 * m * solutions.shape[1]))):
+            theta = space.expand(solutions[run])
+            if lams[run][-1] > space.least_lam:
+                proof = certify(reduced, np.arange(solutions.shape[2]), solutions[run], lams[run])
+            else:
+                proof = certify(problem, columns, theta, lams[run])
+            yield Segment(lams[run], columns, theta, proof.gaps, proof.losses)
+
+    def _by_rows_if_needed(self, one: Segment) -> Segment:
+        """An exact least-squares solution again, by QR, if its Gram matrix is too ill-conditioned."""
+        lam, penalty = one.lams[0], self.scaling.penalty
+        if not self.data.family.quadratic or len(self.data.y) > 1 or type(penalty) is not Penalty:
+            return one
+        unheld = (lam * penalty.l1 == 0) & (self.scaling.scale > 0)
+        unheld[one.support()] = True
+        columns = np.flatnonzero(unheld)
+        features = columns[:-1]
+        if len(columns) > MOST_GRAM or (self.route is Route.ROW_SPACE and lam > 0):
+            return one
+        if self.quadratic:
+            G = self.quadratic.G[np.ix_(features, features)]
+        else:
+            rows = np.arange(len(self.sample.rows))
+            G = self.problem.design.take(columns, np.float64).gram(self.sample.weights, rows)[:-1, :-1]
+        if not qr.ill_conditioned(G + np.diag(lam * penalty.l2[features])):
+            return one
+        problem, signs = self.problem, np.sign(one.on(columns)[0, 0])
+        block = problem.design.take(columns, np.float64)
+        theta = qr.solve_by_rows(block, problem.loss, penalty.take(columns), lam, signs)
+        if (theta * signs * lam * penalty.l1[columns] < 0).any():
+            return one
+        proof = certify(problem, columns, theta[None, None], one.lams)
+        better = Segment(one.lams, columns, theta[None, None], proof.gaps, proof.losses)
+        return better if better.gaps[0] <= max(one.gaps[0], 1e-7) else one

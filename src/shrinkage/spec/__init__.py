@@ -1,0 +1,1 @@
+"""What a user asks of a fit, as one checked record."""

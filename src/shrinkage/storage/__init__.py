@@ -1,1 +1,0 @@
-"""Files that outlive a process: the model file, and writing that is all or nothing."""

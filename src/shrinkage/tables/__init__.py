@@ -1,1 +1,0 @@
-"""From files and dataframes to the matrix that a model is fitted on."""

@@ -1,0 +1,1 @@
+"""The target, and the weights, offset and exposure that go with it."""

@@ -1,0 +1,337 @@
+"""From a table to a matrix of features: learnt on training rows, then applied to any table."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from shrinkage import threads
+from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.columns.frames import Frame, open_frame
+from shrinkage.columns.levels import level_text
+from shrinkage.columns.names import NAMES_SHOWN, UNNAMED, find_position, list_names, make_unique, match_names
+from shrinkage.columns.numbers import check_decimal
+from shrinkage.design.rules import ColumnRules
+from shrinkage.design.split import Split, whole
+from shrinkage.errors import DataWarning, InputError, did_you_mean
+from shrinkage.terms.encoders import (
+    REFERENCE,
+    UNSEEN,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    Learner,
+    LeftOutColumn,
+    NumberColumn,
+)
+from shrinkage.terms.matrix import writer_for
+from shrinkage.terms.records import Damage, from_record, to_record
+from shrinkage.terms.scales import IndicatorScales
+
+BLOCK_CELLS = 1_000_000  # Numeric columns are copied 8 MB at a time, which bounds the extra memory.
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """What was learnt about each column of a table.
+
+    A complete column of numbers needs only its name and mean, so a wide table makes no object for each.
+
+    Attributes:
+        names: The input columns.
+        means: For each, its training mean if it is a plain number, else NaN.
+        special: The other columns, by position.
+    """
+
+    names: tuple[str, ...]
+    means: Array
+    special: dict[int, Column]
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """A record for each input column, with `.name`, `.kind` and `.describe()`."""
+        return tuple(self.column(position) for position in range(len(self.names)))
+
+    def column(self, position: int) -> Column:
+        return self.special.get(position) or NumberColumn(self.names[position], float(self.means[position]))
+
+    @cached_property
+    def starts(self) -> Array:
+        """Input column j gives the features from `starts[j]` up to `starts[j + 1]`."""
+        widths = np.ones(len(self.names), dtype=np.intp)
+        for position, column in self.special.items():
+            widths[position] = len(column.feature_names)
+        return np.concatenate([[0], np.cumsum(widths)])
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        if not self.special:
+            return self.names
+        return tuple(make_unique(name for column in self.columns for name in column.feature_names))
+
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        """The columns that `transform` reads: all but those left out."""
+        return tuple(self.names[position] for position in self._used.tolist())
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The columns that are read as categories."""
+        return tuple(column.name for column in self.special.values() if isinstance(column, CategoryColumn))
+
+    @cached_property
+    def _used(self) -> Array:
+        return np.flatnonzero(np.diff(self.starts))
+
+    @cached_property
+    def _spans(self) -> dict[str, range]:
+        starts = self.starts.tolist()
+        features = {name: range(j, j + 1) for j, name in enumerate(self.feature_names)}
+        return features | {name: range(starts[j], starts[j + 1]) for j, name in enumerate(self.names)}
+
+    def features_of(self, name: Any) -> Array:
+        """The indices of an input column's features (none if it was left out), or of one feature."""
+        name = str(name)
+        if name not in self._spans:
+            known = list(self._spans)
+            name = known[find_position(known, name)]
+        return np.array(self._spans[name], dtype=np.intp)
+
+    def transform(self, table: Any) -> DenseOrSparse:
+        """The features of a table that has the training columns, in any order and among any others."""
+        frame = open_frame(table)
+        sources = self._locate(frame)
+        # A typed column of numbers needs no reading, unless it stands for dates or levels.
+        as_block = (sources >= 0) & frame.numeric[sources]
+        as_block[list(self.special)] = False
+        read, unseen = {}, []
+        for position in self._used[~as_block[self._used]].tolist():
+            column, cells = self.column(position), frame.cells(int(sources[position]))
+            if isinstance(column, CategoryColumn):
+                cells = cells.distinct()
+                features = column.features([level_text(value) for value in cells.values.to_list()])
+                if (features == UNSEEN).any():
+                    unseen.append(f"{column.name!r} in {cells.place(features == UNSEEN)}")
+                read[position] = cells.spread(features)
+            elif not isinstance(column, LeftOutColumn):
+                read[position] = column.read(cells)
+        matrix = self._assemble(frame, sources, read, may_split=False)
+        if unseen:
+            matrix = self._unseen_at_means(matrix, read)
+            more = f"; and {len(unseen) - NAMES_SHOWN} more columns" if len(unseen) > NAMES_SHOWN else ""
+            places = "; ".join(unseen[:NAMES_SHOWN]) + more
+            warnings.warn(
+                f"Levels unseen in training contribute nothing: {places}.", DataWarning, stacklevel=2
+            )
+        return matrix
+
+    def _unseen_at_means(self, matrix: Any, read: dict[int, Array]) -> DenseOrSparse:
+        """With no indicator set, an unseen level would be predicted as the reference level."""
+        for position, features in read.items():
+            if isinstance(column := self.column(position), CategoryColumn) and column.shares:
+                shares = np.zeros(matrix.shape[1])
+                shares[self.starts[position] : self.starts[position + 1]] = column.shares
+                if isinstance(matrix, np.ndarray):
+                    matrix[features == UNSEEN] += shares
+                else:
+                    matrix = matrix + sparse.csc_array(
+                        1.0 * (features == UNSEEN)[:, None]
+                    ) @ sparse.csc_array(shares[None])
+        return matrix
+
+    def _locate(self, frame: Frame) -> Array:
+        """For each input column, its position in the frame; -1 if it was left out."""
+        sources = np.full(len(self.names), -1)
+        if frame.names == self.names:
+            sources[self._used] = self._used
+            return sources
+        found = match_names(self.needed, frame.names)
+        absent = [name for name, position in zip(self.needed, found, strict=True) if position is None]
+        if absent:
+            hint = did_you_mean(absent[0], set(frame.names) - set(self.names))
+            raise InputError(
+                f"The table lacks {len(absent):,} of the model's columns: {list_names(absent)}.{hint} "
+                "Add or rename them; an empty column counts as missing values."
+            )
+        sources[self._used] = found
+        return sources
+
+    def _assemble(self, frame: Frame, sources: Array, read: dict[int, Array], may_split: bool) -> Any:
+        """The matrix, from the columns already read and the frame's typed numbers for the rest."""
+        if not self.special and not read:
+            return self._filled(frame, sources, self._used)
+        entries = np.full(self.starts[-1], frame.n_rows)
+        indicators = {}
+        for position, values in read.items():
+            column, first, stop = self.column(position), self.starts[position], self.starts[position + 1]
+            if isinstance(column, CategoryColumn):
+                indicators[first] = values
+                entries[first:stop] = np.bincount(values[values >= 0], minlength=stop - first)
+            elif stop - first == 2:
+                missing = np.isnan(values)
+                indicators[first + 1] = missing.astype(np.int8) + REFERENCE
+                entries[first + 1] = np.count_nonzero(missing)
+
+        writer = writer_for(frame.n_rows, entries, self._is_indicator & may_split)
+        for first, chosen in indicators.items():
+            writer.indicators(first, chosen)
+        for position, values in read.items():
+            if isinstance(column := self.column(position), NumberColumn | DateColumn):
+                filled = np.where(np.isnan(values), column.mean, values)
+                writer.numbers(self.starts[[position]], filled[:, None])
+        threads.each(
+            lambda block: writer.numbers(self.starts[block], self._filled(frame, sources, block)),
+            list(_blocks(np.setdiff1d(self._used, list(read)), frame.n_rows)),
+        )
+        return writer.finish()
+
+    def _filled(self, frame: Frame, sources: Array, positions: Array) -> Array:
+        block = frame.numbers(sources[positions])
+        if np.isfinite(block).all():
+            return block
+        for position in positions[np.isinf(block).any(axis=0)].tolist():
+            # Reading the column names the row.
+            NumberColumn(self.names[position], 0.0).read(frame.cells(int(sources[position])))
+        return np.where(np.isnan(block), self.means[positions], block)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The encoding as plain JSON values."""
+        return {"columns": [to_record(column) for column in self.columns]}
+
+    @classmethod
+    def from_dict(cls, saved: Any) -> "Encoding":
+        """The encoding that `to_dict` gave; an InputError for anything else."""
+        if not isinstance(saved, dict) or not isinstance(saved.get("columns"), list):
+            raise Damage("the encoding has no list of 'columns'")
+        columns = [from_record(record, position) for position, record in enumerate(saved["columns"])]
+        names = tuple(column.name for column in columns)
+        if len(set(names)) < len(names):
+            raise Damage("two columns have the same name")
+        if all(isinstance(column, LeftOutColumn) for column in columns):
+            raise Damage("the encoding has no features")
+        means = np.full(len(names), np.nan)
+        special = {}
+        for position, column in enumerate(columns):
+            if isinstance(column, NumberColumn) and column == NumberColumn(column.name, column.mean):
+                means[position] = column.mean
+            else:
+                special[position] = column
+        return cls(names, means, special)
+
+    @cached_property
+    def _is_indicator(self) -> Array:
+        """For each feature. A number's second feature marks its missing values."""
+        indicators = np.zeros(self.starts[-1], dtype=bool)
+        for position, column in self.special.items():
+            first, stop = self.starts[position : position + 2].tolist()
+            indicators[first + (not isinstance(column, CategoryColumn)) : stop] = True
+        return indicators
+
+    def rules(self) -> ColumnRules:
+        """What each fold must learn again about these features."""
+        indicators = self._is_indicator
+        firsts = (
+            int(self.starts[position])
+            for position, column in self.special.items()
+            if isinstance(column, NumberColumn | DateColumn) and column.n_missing
+        )
+        fills = tuple((first, first + 1) for first in firsts)
+        categories = tuple(
+            (int(self.starts[position]), int(self.starts[position + 1]))
+            for position, column in self.special.items()
+            if isinstance(column, CategoryColumn) and not column.has_reference
+        )
+        scales = IndicatorScales(indicators) if indicators.any() else None
+        return ColumnRules(fills, scales, categories=categories)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A training table's encoding, and its features. The matrix may be a read-only view of the table."""
+
+    encoding: Encoding
+    stored: DenseOrSparse | Split
+    rules: ColumnRules
+
+    @property
+    def matrix(self) -> DenseOrSparse:
+        return whole(self.stored)
+
+
+def learn_encoding(
+    table: Any,
+    *,
+    weights: Array | None = None,
+    categorical: Sequence[str] = (),
+    drop_reference: bool = False,
+    rows: Array | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    may_split: bool = False,
+) -> Encoded:
+    """Learn how to encode a pandas, Polars or Arrow table, and encode it.
+
+    Args:
+        weights: A positive weight for each training row, for the means.
+        categorical: Columns to treat as categories, whatever they hold.
+        drop_reference: Give the first level of each category no indicator, as an unpenalised fit needs.
+        rows: A mask or indices of the training rows. Errors still count rows in the whole table.
+        decimal: The decimal mark, for text columns whose own cells do not settle it.
+        day_first: The order of day and month, likewise.
+        may_split: A tall table's indicators may be stored as bytes, beside its numbers.
+    """
+    check_decimal(decimal)
+    frame = open_frame(table, rows)
+    if not frame.n_rows or not frame.names:
+        raise InputError(f"The table has {frame.n_rows} rows and {len(frame.names)} columns. It needs both.")
+    categorical = [categorical] if isinstance(categorical, str) else categorical
+    marked = {find_position(frame.names, str(name)) for name in categorical}
+    plain = frame.numeric.copy()
+    plain[list(marked)] = False
+    plain[[j for j, name in enumerate(frame.names) if name[:1] in " U_" and UNNAMED.fullmatch(name)]] = False
+
+    means = np.full(len(frame.names), np.nan)
+    everything = np.arange(len(frame.names))
+    for block in [everything] if plain.all() else _blocks(everything[plain], frame.n_rows):
+        numbers = frame.numbers(block)
+        means[block] = _column_means(numbers, weights)
+    # A mean is finite only if every value is, so the one pass also finds the incomplete columns.
+    others = np.flatnonzero(~np.isfinite(means)).tolist()
+    if not others:
+        return Encoded(Encoding(frame.names, means, {}), numbers, ColumnRules())
+    numbers = np.empty(0)  # Frees the copy of an all-numeric table before the matrix is made.
+
+    learner = Learner(weights, drop_reference, decimal, day_first)
+    learnt = {position: learner.learn(frame.cells(position), position in marked) for position in others}
+    means[others] = np.nan
+    encoding = Encoding(frame.names, means, {position: column for position, (column, _) in learnt.items()})
+    if not encoding.needed:
+        first = encoding.column(0)
+        raise InputError(
+            f"No column can be a feature. Add one that varies. {first.name!r}: {first.describe()}"
+        )
+    read = {position: values for position, (_, values) in learnt.items() if values is not None}
+    return Encoded(encoding, encoding._assemble(frame, everything, read, may_split), encoding.rules())
+
+
+def _blocks(positions: Array, n_rows: int) -> Iterator[Array]:
+    step = max(1, BLOCK_CELLS // max(1, n_rows))
+    return (positions[start : start + step] for start in range(0, len(positions), step))
+
+
+def _column_means(block: Array, weights: Array | None) -> Array:
+    shares = None if weights is None else weights / weights.sum()
+
+    def means(columns: slice) -> Array:
+        if shares is None:
+            return block[:, columns].mean(axis=0, dtype=np.float64)
+        return np.einsum("i,ij->j", shares, block[:, columns], dtype=np.float64)
+
+    width = block.shape[1]
+    runs = threads.slices(width, max(width // 8, 1) if block.flags.f_contiguous else width)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.concatenate(threads.each(means, runs, 10 * block.size))
