@@ -7,15 +7,15 @@ from reference import LOG_LINK, Objective, make
 
 import shrinkage as sh
 from shrinkage.api.inputs import prepare
-from shrinkage.kernels.active_set import WORST_PIVOT
+from shrinkage.kernels.active_set_loop import WORST_PIVOT
 from shrinkage.path.grid import automatic_grid
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.interpolant import Interpolant, first_piece
-from shrinkage.path.position import start
 from shrinkage.path.retries import Retries
 from shrinkage.path.route import Route
-from shrinkage.path.walk import Walk
-from shrinkage.solvers.follower import Follower
+from shrinkage.path.warm_start import null_start
+from shrinkage.path.working_set import WorkingSetSolver
+from shrinkage.solvers.predictor_corrector import PredictorCorrector
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.rows import Observations
 
@@ -27,10 +27,10 @@ LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse":
 def followed(X, y, lams=None, sample_weight=None, offset=None, **options):
     """The values, coefficients and intercepts that the follower alone gives, in two calls."""
     data = prepare(Observations(X, y, sample_weight, offset), ModelSpec(**options)).data
-    training = InMemorySolver(data, lambda: data.everything, Route.WALK)
+    training = InMemorySolver(data, lambda: data.everything, Route.WORKING_SET)
     problem, columns = training.problem, np.arange(X.shape[1] + 1)
     lams = automatic_grid(training, 1e-3)[1:] if lams is None else np.array(lams)
-    follower = Follower(problem, columns, start(problem).null.on(columns)[0, 0])
+    follower = PredictorCorrector(problem, columns, null_start(problem).null.on(columns)[0, 0])
     theta = np.concatenate(
         [follower.solve(part, 1e-6 * problem.null_loss) for part in np.array_split(lams, 2)]
     )
@@ -87,9 +87,9 @@ def test_an_interpolant_gives_the_closed_form_of_ridge_between_its_points():
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial"])
 def test_a_sparse_ridge_path_is_mostly_interpolated_and_still_certified(family, monkeypatch):
     X, y = make(family, 1500, 1200, density=0.005)
-    solved, together = [], Walk._together
+    solved, together = [], WorkingSetSolver._by_newton
     monkeypatch.setattr(
-        Walk, "_together", lambda walk, *given: solved.append(given[0]) or together(walk, *given)
+        WorkingSetSolver, "_by_newton", lambda walk, *given: solved.append(given[0]) or together(walk, *given)
     )
     path = sh.fit_path(sp.csr_array(X), y, family, 0.0, np.geomspace(1, 1e-2, 100))
     assert 0 < sum(map(len, solved)) <= 32
@@ -103,8 +103,8 @@ def test_columns_that_join_a_kept_factor_get_its_ridge():
     rng = np.random.default_rng(0)
     X = np.repeat(rng.normal(size=(150, 200)), 2, axis=1)
     data = prepare(Observations(X, X @ rng.normal(size=400)), ModelSpec(l1_ratio=0.05)).data
-    training = InMemorySolver(data, lambda: data.everything, Route.WALK)
-    follower = Follower(training.problem, np.arange(401), np.zeros(401))
+    training = InMemorySolver(data, lambda: data.everything, Route.WORKING_SET)
+    follower = PredictorCorrector(training.problem, np.arange(401), np.zeros(401))
     for lam in automatic_grid(training, 1e-2)[1:40]:
         theta = follower.solve(np.array([lam]), 1e-7)[0]
         # Equal columns have equal coefficients, and the ridge alone keeps their factor from being singular.

@@ -48,7 +48,7 @@ def test_every_gap_is_within_tol_and_as_reported(family, l1_ratio, shape):
 def test_coordinate_descent_alone_reaches_the_optimum(family, count, container, monkeypatch):
     monkeypatch.setattr(newton, "_stepper", lambda sub, careful: CoordinateSteps(sub))
     monkeypatch.setattr(newton, "MOST_GRAM", 0)
-    monkeypatch.setattr("shrinkage.api.paths.choose_route", lambda *_: Route.WALK)
+    monkeypatch.setattr("shrinkage.api.paths.choose_route", lambda *_: Route.WORKING_SET)
     X, y = make(family, 150, 60, density=0.4)
     path = sh.fit_path(container(X), y, family, 0.8, np.geomspace(0.02, 0.2, count))
     assert_certified(path, Objective(X, y, family, 0.8))
@@ -133,7 +133,7 @@ def test_a_tolerance_beyond_float64_is_reported():
 
 def test_coordinate_descent_crosses_the_valleys_between_nearly_equal_columns(monkeypatch):
     monkeypatch.setattr(newton, "MOST_GRAM", 0)
-    monkeypatch.setattr("shrinkage.api.paths.choose_route", lambda *_: Route.WALK)
+    monkeypatch.setattr("shrinkage.api.paths.choose_route", lambda *_: Route.WORKING_SET)
     X, y = make("gaussian", 600, 150, density=0.03)
     X = sp.csc_array(np.hstack([X, X * (1 + 0.01 * np.random.default_rng(0).normal(size=X.shape))]))
     assert_certified(sh.fit_path(X, y, lams=[0.01], tol=1e-6), Objective(X, y), 1e-6)

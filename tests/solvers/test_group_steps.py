@@ -14,10 +14,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
 @pytest.mark.parametrize("l1_ratio", [0.5, 1])
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "multinomial", "multigaussian", "cox"])
-@pytest.mark.parametrize("steps", [newton.SplittingSteps, newton.ProximalSteps])
+@pytest.mark.parametrize("steps", [newton.AdmmSteps, newton.FistaSteps])
 def test_group_steps_alone_reach_the_optimum(steps, family, l1_ratio, monkeypatch):
     monkeypatch.setattr(newton, "_stepper", lambda sub, careful: steps(sub, sub.penalty))
-    monkeypatch.setattr("shrinkage.api.paths.choose_route", lambda *_: Route.WALK)
+    monkeypatch.setattr("shrinkage.api.paths.choose_route", lambda *_: Route.WORKING_SET)
     X, y = make(family, 40, 60)
     rng = np.random.default_rng(3)
     groups = rng.integers(0, 20, 60)

@@ -12,7 +12,7 @@ from shrinkage.families import FAMILIES
 from shrinkage.penalties import Penalty
 from shrinkage.problem.limits import ROWWISE
 from shrinkage.problem.loss import Loss
-from shrinkage.solvers.cost import penalised
+from shrinkage.solvers.cost_function import penalised
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
 from shrinkage.targets.response import checked_amounts
 from shrinkage.targets.rows import Observations, read_rows

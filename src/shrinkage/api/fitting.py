@@ -56,7 +56,7 @@ def fit_keeping_data(given: Observations, options: ModelSpec) -> tuple[Model, Pr
         _check_methods(prepared, options)
         prepared, choice = _choose(prepared, options)
         solved = _solve(prepared, options, choice)
-        point = collect(solved.training, [_centred(solved)], 1)
+        point = collect(solved.solver, [_centred(solved)], 1)
         point = finish(point, prepared, np.inf if _warn_if_cut_short(solved, options) else options.tol)
         model = _record(prepared, options, choice, solved, point)
         _check_size(model, options)
@@ -134,7 +134,7 @@ def _solve(prepared: Prepared, options: ModelSpec, choice: Choice) -> Solved:
         exact = solution if options.budget is not None else training.polish(solution)
         return Solved.directly(training, exact, len(choice.path.lams) if choice.path else 1)
     training = InMemorySolver(data, lambda: data.everything, choose_route(data, 1))
-    if training.route is Route.WALK and lams[0] > 0 and not data.max_rounds:
+    if training.route is Route.WORKING_SET and lams[0] > 0 and not data.max_rounds:
         next(training.solve(lams, 1e-4))  # Float32 gets near more cheaply.
     return Solved.directly(training, next(training.solve(lams, 0.0)))
 
@@ -142,9 +142,9 @@ def _solve(prepared: Prepared, options: ModelSpec, choice: Choice) -> Solved:
 def _centred(solved: Solved) -> Segment:
     """Adding one number to every class's coefficient changes no loss. With no L1 part, a sum of 0 is best."""
     one = solved.solution
-    if not solved.training.data.family.coupled or solved.training.data.bounds is not None:
+    if not solved.solver.data.family.coupled or solved.solver.data.bounds is not None:
         return one
-    smooth = one.lams[0] * solved.training.scaling.penalty.l1[one.columns] == 0
+    smooth = one.lams[0] * solved.solver.scaling.penalty.l1[one.columns] == 0
     return replace(one, theta=one.theta - smooth * one.theta.mean(1, keepdims=True))
 
 

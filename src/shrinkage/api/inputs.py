@@ -21,7 +21,7 @@ from shrinkage.terms.features import Features
 from shrinkage.terms.terms import Terms
 
 if TYPE_CHECKING:
-    from shrinkage.design.base import Matrix
+    from shrinkage.design.interfaces import Matrix
     from shrinkage.terms.encoding import Encoded, Encoding
 
 

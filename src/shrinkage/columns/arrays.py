@@ -11,7 +11,7 @@ from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family
 
 if TYPE_CHECKING:
-    from shrinkage.design.base import Matrix
+    from shrinkage.design.interfaces import Matrix
 
 # More than this many classes is nearly always an identifier or a measurement, not a target.
 MOST_CLASSES = 1000

@@ -8,11 +8,11 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block, Design, Matrix, by_output, has_outputs, has_repeats
 from shrinkage.design.in_place import InPlaceBlock
+from shrinkage.design.interfaces import ColumnBlock, Design, Matrix, by_output, has_outputs, has_repeats
 from shrinkage.design.tiles import add_tiles, gram_of_tiles
-from shrinkage.kernels import dense as kernels
-from shrinkage.kernels import one_problem, packing, products, rowwise
+from shrinkage.kernels import dense_loops as kernels
+from shrinkage.kernels import dense_products, one_problem, packing, rowwise
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.kernels.sweep import Columns
 
@@ -93,7 +93,7 @@ class DenseMatrix(Matrix):
         def share(rows: slice) -> list[Array]:
             edges = np.append(np.arange(rows.start, rows.stop, band), rows.stop)
             cuts = np.array([np.searchsorted(part[0], edges) for part in parts])
-            grams = [products.Gram(width, int(cut[-1] - cut[0]), np.float64, "F") for cut in cuts]
+            grams = [dense_products.Gram(width, int(cut[-1] - cut[0]), np.float64, "F") for cut in cuts]
             for at in range(len(edges) - 1):
                 for gram, fill, cut in zip(grams, fills, cuts, strict=True):
                     add_tiles(gram, fill, slice(cut[at], cut[at + 1]))
@@ -153,12 +153,12 @@ class DenseDesign(Design):
     def _product(self, left: Array, columns: Array | None, transposed: bool) -> Array:
         """left·Xᵀ or left·X: of the raw matrix, or of standardised copies of the given columns."""
         n, p = (self.spanned, self.shape[1] - 1) if columns is None else (len(self.rows), len(columns))
-        left, by_rows = products.prepare(left, np.float64), n >= p
+        left, by_rows = dense_products.prepare(left, np.float64), n >= p
         length, summed = n if transposed else p, by_rows != transposed
-        out = products.zeros(len(left), length, np.float64)
+        out = dense_products.zeros(len(left), length, np.float64)
 
         def part(share: slice) -> Array:
-            into = products.zeros(len(left), length, np.float64) if summed and share.start else out
+            into = dense_products.zeros(len(left), length, np.float64) if summed and share.start else out
             for run in runs[share]:
                 down, across = (run, _ALL) if by_rows else (_ALL, run)
                 tile = (
@@ -167,9 +167,9 @@ class DenseDesign(Design):
                     else self._copy(down, columns[across])
                 )
                 if transposed:
-                    products.add_product(left[:, across], tile, into[:, down])
+                    dense_products.add_product(left[:, across], tile, into[:, down])
                 else:
-                    products.add_product(left[:, down], tile.T, into[:, across])
+                    dense_products.add_product(left[:, down], tile.T, into[:, across])
             return into
 
         direct = columns is None and self.matrix.X.dtype == np.float64
@@ -212,7 +212,7 @@ class DenseDesign(Design):
             out[:, :-1] = packing.unpack(self._product(flat, np.arange(self.shape[1] - 1), False))
         return out.reshape(*R.shape[:-1], -1)
 
-    def take(self, columns: Array, dtype: Any) -> Block:
+    def take(self, columns: Array, dtype: Any) -> ColumnBlock:
         n, m = len(self.rows), len(columns)
         # A float32 copy is read many times, and so is worth more of the memory.
         if n * m * (4 if dtype == np.float32 else 16) > self.matrix.memory_budget * 1.1 and n > m:
@@ -267,7 +267,7 @@ class DenseDesign(Design):
         return gram_of_tiles(fill, len(columns), len(self.rows), order="C" if self.matrix.flip else "F")
 
 
-class DenseBlock(Block):
+class DenseBlock(ColumnBlock):
     def __init__(self, Z: Array) -> None:
         self.Z, self.dtype = Z, Z.dtype
         self.shape, self.entries = (Z.shape[0], Z.shape[1]), Z.size
@@ -280,13 +280,13 @@ class DenseBlock(Block):
         flat = B.reshape(-1, self.shape[1])
         if has_outputs(B):  # Enough rows for BLAS, and they are not wanted packed.
             return by_output(flat.astype(self.dtype, copy=False) @ self.Z[tile].T, B)
-        return by_output(products.product(flat, self.Z[tile]), B)
+        return by_output(dense_products.product(flat, self.Z[tile]), B)
 
     def tdot(self, R: Array, tile: slice = _ALL) -> Array:
         flat = R.reshape(-1, R.shape[-1])
         if has_outputs(R):
             return (flat.astype(self.dtype, copy=False) @ self.Z[tile]).reshape(*R.shape[:-1], -1)
-        out = products.product(flat, self.Z[tile].T)
+        out = dense_products.product(flat, self.Z[tile].T)
         return packing.unpack(out).reshape(*R.shape[:-1], -1)
 
     def gram(self, weights: Array, rows: Array) -> Array:
@@ -306,10 +306,10 @@ class DenseBlock(Block):
     def rows(self, rows: Array) -> Array:
         return self.Z[rows]
 
-    def columns(self, columns: Array) -> Block:
+    def columns(self, columns: Array) -> ColumnBlock:
         return self if len(columns) == self.shape[1] else DenseBlock(self.Z.take(columns, 1))
 
-    def of_rows(self, rows: Array) -> Block:
+    def of_rows(self, rows: Array) -> ColumnBlock:
         return DenseBlock(self.Z[rows])
 
     def stored_columns(self) -> tuple[Columns, Array]:

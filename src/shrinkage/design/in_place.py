@@ -6,7 +6,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block, Design
+from shrinkage.design.interfaces import ColumnBlock, Design
 from shrinkage.design.tiles import gram_of_tiles
 from shrinkage.kernels.sweep import Columns
 
@@ -15,7 +15,7 @@ _ALL = slice(None)
 _TILE = 1 << 20
 
 
-class InPlaceBlock(Block):
+class InPlaceBlock(ColumnBlock):
     """Some columns of a dense design, read where they lie, in float64."""
 
     def __init__(self, design: Design, columns: Array) -> None:
@@ -44,10 +44,10 @@ class InPlaceBlock(Block):
         every = self.design.on(rows).rows_in(_ALL)
         return every if len(self.chosen) == every.shape[1] else every.take(self.chosen, 1)
 
-    def columns(self, columns: Array) -> Block:
+    def columns(self, columns: Array) -> ColumnBlock:
         return InPlaceBlock(self.design, self.chosen[columns])
 
-    def of_rows(self, rows: Array) -> Block:
+    def of_rows(self, rows: Array) -> ColumnBlock:
         return InPlaceBlock(self.design.on(rows), self.chosen)
 
     def stored_columns(self) -> tuple[Columns, Array]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from shrinkage.arrays import Array
 
 if TYPE_CHECKING:
-    from shrinkage.design.base import Matrix
+    from shrinkage.design.interfaces import Matrix
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import scipy.sparse as sp
 
 from shrinkage import threads
 from shrinkage.arrays import Array, DenseOrSparse
-from shrinkage.design.base import Block, Design, Matrix, by_output, has_repeats
+from shrinkage.design.interfaces import ColumnBlock, Design, Matrix, by_output, has_repeats
 from shrinkage.design.tiles import gram_of_tiles
 from shrinkage.kernels import packing, rowwise
-from shrinkage.kernels import sparse as kernels
+from shrinkage.kernels import sparse_loops as kernels
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.kernels.sweep import Columns
 
@@ -148,7 +148,7 @@ class SparseMatrix(Matrix):
         return X.row[at], X.col[at], X.data[at]
 
 
-class SparseBlock(Block):
+class SparseBlock(ColumnBlock):
     """The columns are stored scaled; `centre` is still to be subtracted."""
 
     def __init__(
@@ -211,7 +211,7 @@ class SparseBlock(Block):
     def rows(self, rows: Array) -> Array:
         return self._by_rows[rows].toarray() - self.centre
 
-    def columns(self, columns: Array) -> Block:
+    def columns(self, columns: Array) -> ColumnBlock:
         return SparseBlock(_arrays(self._by_columns[:, columns]), self.shape[0], self.centre[columns])
 
     def stored_columns(self) -> tuple[Columns, Array]:

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.design.base import Design, Matrix
 from shrinkage.design.dense import DenseDesign, DenseMatrix
+from shrinkage.design.interfaces import Design, Matrix
 from shrinkage.design.split import Split
 
 

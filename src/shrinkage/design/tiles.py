@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.kernels.products import Gram
+from shrinkage.kernels.dense_products import Gram
 
 
 def add_tiles(gram: Gram, fill: Callable[[slice, Array], Any], rows: slice) -> None:

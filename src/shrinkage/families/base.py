@@ -19,7 +19,7 @@ LARGEST_EXPONENT = 80.0
 # Curvature is kept above this, so that a saturated row cannot make a Newton step infinite.
 FLATTEST = 1e-14
 # Rounding may take a dual point this far outside its domain. Any further, its value plunges.
-SLIP, PLUNGE = 1e-13, 1e30
+DOMAIN_SLACK, INFEASIBLE = 1e-13, 1e30
 TINY = 1e-300
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.elementwise import exp, log, maximum, minimum, namespace
-from shrinkage.families.base import FLATTEST, LARGEST_EXPONENT, PLUNGE, SLIP, TINY, Family, Target
+from shrinkage.families.base import DOMAIN_SLACK, FLATTEST, INFEASIBLE, LARGEST_EXPONENT, TINY, Family, Target
 
 
 class Binomial(Family):
@@ -39,8 +39,8 @@ class Binomial(Family):
     @staticmethod
     def dual(y: Any, u: Any, shape: float) -> Any:
         first, second = y - u, (1 - y) + u
-        outside = minimum(minimum(first, second) + SLIP, 0.0)
-        return PLUNGE * outside - first * log(maximum(first, TINY)) - second * log(maximum(second, TINY))
+        outside = minimum(minimum(first, second) + DOMAIN_SLACK, 0.0)
+        return INFEASIBLE * outside - first * log(maximum(first, TINY)) - second * log(maximum(second, TINY))
 
 
 class Multinomial(Family):
@@ -74,4 +74,4 @@ class Multinomial(Family):
     @staticmethod
     def dual(y: Any, u: Any, shape: float) -> Any:
         share = y - u
-        return PLUNGE * minimum(share + SLIP, 0.0) - share * log(maximum(share, TINY))
+        return INFEASIBLE * minimum(share + DOMAIN_SLACK, 0.0) - share * log(maximum(share, TINY))

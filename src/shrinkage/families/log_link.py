@@ -9,7 +9,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.elementwise import exp, log, maximum, minimum
-from shrinkage.families.base import LARGEST_EXPONENT, PLUNGE, SLIP, TINY, Family, Target
+from shrinkage.families.base import DOMAIN_SLACK, INFEASIBLE, LARGEST_EXPONENT, TINY, Family, Target
 
 # Keeps log(y/μ) finite at y = 0, in float32 too.
 _SMALLEST_RATIO = 1e-37
@@ -47,8 +47,8 @@ class Poisson(LogLink):
     @staticmethod
     def dual(y: Any, u: Any, shape: float) -> Any:
         mean = y - u
-        outside = minimum(mean + SLIP * y, 0.0)
-        return PLUNGE * outside + y * log(maximum(y + 0 * u, TINY)) - mean * log(maximum(mean, TINY)) - u
+        outside = minimum(mean + DOMAIN_SLACK * y, 0.0)
+        return INFEASIBLE * outside + y * log(maximum(y + 0 * u, TINY)) - mean * log(maximum(mean, TINY)) - u
 
 
 class NegativeBinomial(LogLink):
@@ -95,10 +95,12 @@ class NegativeBinomial(LogLink):
     @staticmethod
     def dual(y: Any, u: Any, shape: float) -> Any:
         first, second = y - u, 1 + u * shape
-        outside = minimum(minimum(first + SLIP * y, second + SLIP), 0.0)
+        outside = minimum(minimum(first + DOMAIN_SLACK * y, second + DOMAIN_SLACK), 0.0)
         saturated = y * log(maximum(y + 0 * u, TINY))
         log_second = log(maximum(second, TINY)) + (u * shape - (second - 1)) / maximum(second, 0.5)
-        return PLUNGE * outside + saturated - first * log(maximum(first, TINY)) - second * log_second / shape
+        return (
+            INFEASIBLE * outside + saturated - first * log(maximum(first, TINY)) - second * log_second / shape
+        )
 
 
 class Gamma(LogLink):
@@ -118,7 +120,9 @@ class Gamma(LogLink):
     def dual(y: Any, u: Any, shape: float) -> Any:
         ratio = 1 + u
         return (
-            PLUNGE * minimum(ratio + SLIP, 0.0) + u * (1 + log(y + 0 * u)) - ratio * log(maximum(ratio, TINY))
+            INFEASIBLE * minimum(ratio + DOMAIN_SLACK, 0.0)
+            + u * (1 + log(y + 0 * u))
+            - ratio * log(maximum(ratio, TINY))
         )
 
 

@@ -19,17 +19,17 @@ _PATROL = 8
 @kernel
 def sweeps(G: Array, C: Array, groups: tuple, phi: Array, state: Array, work: tuple, most: int) -> bool:
     """Whether all problems finished within `most` sweeps. C and φ are (outputs·columns, 16)."""
-    starts, curvature, bar, ridge = groups
+    starts, curvature, threshold, ridge = groups
     used, active, proposed = work
     m, nothing = len(G), zero(phi)
     outputs, a, r, settled = len(phi) // m, load(state, A, 0), load(state, R, 0), False
     for sweep in range(most):
         patrol, moved, count = settled or sweep % _PATROL == 0, nothing, 0
-        for g in range(len(bar)):
+        for g in range(len(threshold)):
             for j in range(starts[g], starts[g + 1]):
                 active[count] = j
                 count += used[g]
-        for g in range(len(bar)):
+        for g in range(len(threshold)):
             if not (patrol or used[g]):
                 continue
             squares, at = nothing, 0
@@ -57,7 +57,7 @@ def sweeps(G: Array, C: Array, groups: tuple, phi: Array, state: Array, work: tu
                     z = load(C, base + j, 0) - (s0 + s1 + s2 + s3) + load(phi, base + j, 0) * curvature[g]
                     store(proposed, at, 0, z)
                     squares, at = squares + z * z, at + 1
-            kept = maximum(1.0 - a * bar[g] / maximum(sqrt(squares), 1e-300), 0.0) / (
+            kept = maximum(1.0 - a * threshold[g] / maximum(sqrt(squares), 1e-300), 0.0) / (
                 curvature[g] + r * ridge[g]
             )
             squares, at, entering = nothing, 0, not used[g] and any_nonzero(kept)

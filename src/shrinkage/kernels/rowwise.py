@@ -22,17 +22,17 @@ callable_in_kernels = cache(register_jitable)
 
 @cache
 def evaluator(terms: Callable[..., Any], dtype: Any) -> Any:
-    """Turns η into w·residual and fills `bend` with w·curvature; `sums` gets Σ w·loss and their sums."""
+    """Turns η into w·residual and fills `second` with w·curvature; `sums` gets Σ w·loss and their sums."""
     callable_in_kernels(terms)
 
-    def evaluate(eta: Array, y: Array, weights: Array, shape: float, bend: Array, sums: Array) -> None:
+    def evaluate(eta: Array, y: Array, weights: Array, shape: float, second: Array, sums: Array) -> None:
         for start in range(0, len(y), RUN):
             for lane in range(0, len(eta), WIDTH):
                 losses = residuals = curvatures = zero(eta)
                 for i in range(start, min(start + RUN, len(y))):
                     loss, residual, curvature = terms(y[i], load(eta, i, lane), shape)
                     residual, curvature = residual * weights[i], (zero(eta) + curvature) * weights[i]
-                    store(bend, i, lane, curvature)
+                    store(second, i, lane, curvature)
                     store(eta, i, lane, residual)
                     losses, residuals, curvatures = (
                         losses + loss * weights[i],

@@ -67,9 +67,9 @@ def sweep(columns: tuple, visit: Array, model: tuple, theta: Array, u: Array, st
             odd += load(u, rows[row_at + k + index(1)], 0) * values[at + k + index(1)]
         if count & index(1):
             even += load(u, rows[row_at + count - index(1)], 0) * values[at + count - index(1)]
-        old, q, bar = load(theta, j, 0), load(curvature, j, 0), lam * l1[j]
+        old, q, threshold = load(theta, j, 0), load(curvature, j, 0), lam * l1[j]
         z = old * q + load(gradient, j, 0) - (even + odd)
-        new = (z - maximum(minimum(z, bar), nothing - bar)) / (q + lam * l2[j])
+        new = (z - maximum(minimum(z, threshold), nothing - threshold)) / (q + lam * l2[j])
         new = maximum(minimum(new, upper[j]), lower[j])
         step = new - old
         if any_nonzero(step):

@@ -27,12 +27,12 @@ _PRECISION = 1e-11
 
 
 class BudgetSearch:
-    def __init__(self, training: InMemorySolver, budget: float) -> None:
-        self.training, self.budget = training, budget
+    def __init__(self, solver: InMemorySolver, budget: float) -> None:
+        self.solver, self.budget = solver, budget
         self.solved: dict[float, Segment] = {}
 
     def size(self, one: Segment) -> float:
-        scaling = self.training.scaling
+        scaling = self.solver.scaling
         value = scaling.penalty.take(one.columns).value(one.theta, np.ones(1))[0] * scaling.y_scale**2
         return float(value) * (2 if scaling.penalty.l1_ratio == 0 else 1)
 
@@ -42,9 +42,9 @@ class BudgetSearch:
             lams = np.exp([log_lam])
             nearest = min(self.solved, key=lambda known: abs(known - log_lam), default=None)
             self.solved[log_lam] = (
-                next(self.training.solve(lams, 0.0))
+                next(self.solver.solve(lams, 0.0))
                 if nearest is None
-                else self.training.polish(replace(self.solved[nearest], lams=lams))
+                else self.solver.polish(replace(self.solved[nearest], lams=lams))
             )
         return self.solved[log_lam]
 
@@ -55,7 +55,7 @@ class BudgetSearch:
 
     def solve(self) -> Segment:
         """The solution, whose `lam` is the multiplier."""
-        stride, high = np.log(_STRIDE), float(np.log(automatic_grid(self.training, DEEP)[0]))
+        stride, high = np.log(_STRIDE), float(np.log(automatic_grid(self.solver, DEEP)[0]))
         if self.budget == 0:
             return self.at(high)
         while self._excess(high) > 0:
@@ -81,8 +81,8 @@ class BudgetSearch:
 
     def _unpenalised(self) -> Segment | None:
         """None if the classes are separated."""
-        training = self.training
-        fresh = InMemorySolver(training.data, lambda: training.sample, training.route, training.quadratic)
+        solver = self.solver
+        fresh = InMemorySolver(solver.data, lambda: solver.sample, solver.route, solver.quadratic)
         try:
             return next(fresh.solve(np.zeros(1), 0.0))
         except InputError:

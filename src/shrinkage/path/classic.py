@@ -13,7 +13,7 @@ from shrinkage.penalties import Penalty
 from shrinkage.problem.data import Data
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.scaling import Scaling
-from shrinkage.solvers.cost import Cost
+from shrinkage.solvers.cost_function import Cost
 from shrinkage.solvers.gradient_descent import descend
 
 # Some seconds on a small problem. A well-conditioned one needs under a hundred.
@@ -26,19 +26,19 @@ _MOST_NORMAL = 10_000
 class Solved:
     """One exact solution, with the cost (in the user's units) at the start and after each iteration."""
 
-    training: InMemorySolver
+    solver: InMemorySolver
     solution: Segment
     costs: Array
     iterations: int
     cut_short: bool = False
 
     @classmethod
-    def directly(cls, training: InMemorySolver, solution: Segment, iterations: int = 1) -> "Solved":
+    def directly(cls, solver: InMemorySolver, solution: Segment, iterations: int = 1) -> "Solved":
         """From a solver that keeps no history, so there is only the final cost."""
-        scaling = training.scaling
+        scaling = solver.scaling
         penalty = scaling.penalty.take(solution.columns).value(solution.theta, solution.lams)
-        costs = (solution.losses * training.null_loss + penalty) * scaling.y_scale**2
-        return cls(training, solution, costs, iterations)
+        costs = (solution.losses * solver.null_loss + penalty) * scaling.y_scale**2
+        return cls(solver, solution, costs, iterations)
 
 
 def by_normal_equation(data: Data, lam: float) -> Solved:
@@ -50,37 +50,37 @@ def by_normal_equation(data: Data, lam: float) -> Solved:
             f"solver='normal' would need a {side:,} by {side:,} matrix (the limit is {_MOST_NORMAL:,}). "
             "Use solver='auto', 'lbfgs' or 'cg'."
         )
-    training = InMemorySolver(data, lambda: data.everything, route)
-    return Solved.directly(training, next(training.solve(np.array([lam]), 0.0)))
+    solver = InMemorySolver(data, lambda: data.everything, route)
+    return Solved.directly(solver, next(solver.solve(np.array([lam]), 0.0)))
 
 
 def by_iteration(
-    data: Data, lam: float, solver: str, learning_rate: float | None, max_iter: int | None
+    data: Data, lam: float, method: str, learning_rate: float | None, max_iter: int | None
 ) -> Solved:
-    training = InMemorySolver(data, lambda: data.everything, Route.WALK)
+    solver = InMemorySolver(data, lambda: data.everything, Route.WORKING_SET)
     if not data.family.quadratic:
         # Both refuse separated classes, along which these solvers would creep on with no sign of it.
-        training.null_gradient()
+        solver.null_gradient()
         if lam == 0:
-            next(training.solve(np.zeros(1), 0.0))
-    scaling, cost, limit = training.scaling, Cost(training.problem, lam), max_iter or MAX_ITER
+            next(solver.solve(np.zeros(1), 0.0))
+    scaling, cost, limit = solver.scaling, Cost(solver.problem, lam), max_iter or MAX_ITER
     if learning_rate:
         units = _textbook_units(data, scaling)
-        problem = Problem.on(data, training.matrix, training.sample, units)
+        problem = Problem.on(data, solver.matrix, solver.sample, units)
         with np.errstate(over="ignore", invalid="ignore"):
             descent = descend(Cost(problem, lam), float(learning_rate), limit)
         theta, costs = _from_user(scaling, *units.to_user(cost.columns, descent.theta)), descent.costs
     else:
-        if solver == "gd":
+        if method == "gd":
             descent = descend(cost, None, limit)
         else:
             from shrinkage.solvers.scipy_minimisers import minimise_with_scipy
 
-            descent = minimise_with_scipy(cost, solver, limit)
+            descent = minimise_with_scipy(cost, method, limit)
         theta, costs = descent.theta, descent.costs * scaling.y_scale**2
     proof = cost.proof(theta)
     solution = Segment(np.array([lam]), cost.columns, theta[None], proof.gaps, proof.losses)
-    return Solved(training, solution, costs, len(costs) - 1, descent.cut_short)
+    return Solved(solver, solution, costs, len(costs) - 1, descent.cut_short)
 
 
 def _textbook_units(data: Data, scaling: Scaling) -> Scaling:

@@ -15,7 +15,7 @@ _MOST_DENSE = 8_000_000
 
 
 def collect(solver: PathSolver, segments: Iterable[Segment], length: int) -> Path:
-    """Takes each segment as it comes, so that the path is never held twice."""
+    """Takes each segment as it comes, so that the path is never penalised twice."""
     data, scaling = solver.data, solver.scaling
     outputs, p = data.outputs, data.n_features
     dense = length * outputs * p <= _MOST_DENSE or (data.l1_ratio == 0 and data.kept is None)

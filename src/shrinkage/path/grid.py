@@ -15,21 +15,24 @@ _STEPS = np.linspace(0, 1, LENGTH)
 def automatic_grid(solver: PathSolver, depth: float) -> Array:
     """`depth` is the last value over the first, for the lasso on standardised columns."""
     data, penalty, gradient = solver.data, solver.scaling.penalty, solver.null_gradient()
-    held = ~penalty.free & (solver.scaling.scale > 0)
-    if not held.any():
+    penalised = ~penalty.free & (solver.scaling.scale > 0)
+    if not penalised.any():
         return depth**_STEPS
     if data.l1_ratio > 0:
-        top = penalty.entry(gradient).max()
+        top = penalty.entry_lam(gradient).max()
         # A gradient that is only rounding would give a grid of rounding.
-        top = max(top, 1e-12 * penalty.unit / penalty.l1[held].min())
+        top = max(top, 1e-12 * penalty.unit / penalty.l1[penalised].min())
         bottom = top * depth * data.l1_ratio
         if not data.standardize:  # The column in the smallest units enters last.
-            weights = solver.scaling.scale[held]
+            weights = solver.scaling.scale[penalised]
             bottom *= weights.min() / weights.max()
     else:
         # Ridge shrinks a direction by curvature/(curvature + lam·l2), and the loss by Σ g²/(lam·l2).
-        curvature, l2 = solver.null_loss / 3 if data.family.has_classes else penalty.unit, penalty.l2[held]
-        gain = ((gradient[:, held] ** 2).sum(0) / l2).sum() / (_RIDGE_START * solver.null_loss)
+        curvature, l2 = (
+            solver.null_loss / 3 if data.family.has_classes else penalty.unit,
+            penalty.l2[penalised],
+        )
+        gain = ((gradient[:, penalised] ** 2).sum(0) / l2).sum() / (_RIDGE_START * solver.null_loss)
         top = max(gain, 100 * curvature / l2.min())
         bottom = curvature * depth / (np.median(l2) if data.standardize else l2.max())
     return top * (bottom / top) ** _STEPS

@@ -9,12 +9,12 @@ from scipy.linalg import block_diag
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Matrix
-from shrinkage.path import walk
-from shrinkage.path.position import Position, start
+from shrinkage.design.interfaces import Matrix
 from shrinkage.path.relax import Relaxer
 from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment, join
+from shrinkage.path.warm_start import WarmStart, null_start
+from shrinkage.path.working_set import WorkingSetSolver, target_gap
 from shrinkage.penalties import Penalty
 from shrinkage.problem.certificate import certify
 from shrinkage.problem.data import Data, Sample
@@ -37,7 +37,7 @@ class InMemorySolver:
         if data.adapt:
             data, quadratic = replace(data, rules=replace(data.rules, rebuild=None)).learnt_on(sample()), None
         self.data, self._sample, self.route, self.blends = data, sample, route, data.blends
-        self.position: Position | None = None
+        self.warm_start: WarmStart | None = None
         if route is Route.MOMENTS:
             self.quadratic = quadratic or Quadratic.of(data, Moments.of_sample(data, sample()), sample)
             assert self.quadratic is not None
@@ -70,20 +70,22 @@ class InMemorySolver:
     def problem(self) -> Problem:
         return Problem.on(self.data, self.matrix, self.sample, self.scaling)
 
-    def rest(self) -> None:
-        """Frees all that is as long as the rows. The next solve goes on from the same position."""
+    def release_rows(self) -> None:
+        """Frees all that is as long as the rows. The next solve goes on from the same warm_start."""
         for name in ("sample", "matrix", "problem", "_row_space", "ridge"):
             self.__dict__.pop(name, None)
 
-    def _walk(self) -> walk.Walk:
-        self.position = self.position or start(self.problem)
-        return walk.Walk(self.problem, self.position, self.data.memory_budget / 3, self.data.max_rounds)
+    def _working_set_solver(self) -> WorkingSetSolver:
+        self.warm_start = self.warm_start or null_start(self.problem)
+        return WorkingSetSolver(
+            self.problem, self.warm_start, self.data.memory_budget / 3, self.data.max_rounds
+        )
 
     def null_gradient(self) -> Array:
         """Minus the gradient, (outputs, columns), where only the free columns are fitted."""
         if self.quadratic and (self.data.bounds is None or not self.scaling.penalty.free[:-1].any()):
             return np.atleast_2d(self.quadratic.null_gradient())
-        return self._walk().position.null_gradient
+        return self._working_set_solver().warm_start.null_gradient
 
     @property
     def null_loss(self) -> float:
@@ -98,17 +100,17 @@ class InMemorySolver:
     def total_weight(self) -> float:
         return float(self.data.weights.sum())
 
-    def hessian(self, columns: Array, theta: Array, chosen: Array) -> Array:
+    def hessian(self, columns: Array, theta: Array, active: Array) -> Array:
         if self.quadratic:
-            return self.quadratic.hessian(chosen)
+            return self.quadratic.hessian(active)
         problem = self.problem
-        used = np.append(np.flatnonzero(chosen[:, :-1].any(0)), chosen.shape[1] - 1)
+        used = np.append(np.flatnonzero(active[:, :-1].any(0)), active.shape[1] - 1)
         block = problem.design.take(used, np.float64)
         curvature = problem.loss.evaluate(problem.design.dot(theta[None], columns)).curvature
         if len(theta) == 1 or self.data.family.coupled:
-            return hessian(block, curvature, chosen[:, used], np.arange(self.n_rows))
+            return hessian(block, curvature, active[:, used], np.arange(self.n_rows))
         rows = np.arange(self.n_rows)
-        return block_diag(*(hessian(block, curvature, own[None, used], rows) for own in chosen))
+        return block_diag(*(hessian(block, curvature, own[None, used], rows) for own in active))
 
     def pearson(self, columns: Array, theta: Array) -> float:
         loss, eta = self.problem.loss, self.problem.design.dot(theta[None], columns)
@@ -138,14 +140,14 @@ class InMemorySolver:
 
     def polish(self, rough: Segment) -> Segment:
         """The exact solution at one `lam`, from a certified one."""
-        if self.route is Route.WALK:
+        if self.route is Route.WORKING_SET:
             self._resume_from(rough)
         return next(self.solve(rough.lams, 0.0))
 
     def _resume_from(self, rough: Segment) -> None:
-        position = self._walk().position
+        warm_start = self._working_set_solver().warm_start
         gradient = certify(self.problem, rough.columns, rough.theta, rough.lams).gradient[0]
-        position.trail, position.gradients = rough, [(rough.lams[0], gradient)]
+        warm_start.latest, warm_start.gradients = rough, [(rough.lams[0], gradient)]
 
     def _certified(self, lams: Array, tol: float) -> Iterator[Segment]:
         if self.quadratic:
@@ -153,10 +155,10 @@ class InMemorySolver:
         elif self.route is Route.ROW_SPACE and lams[-1] > 0:
             shortcut = self._by_row_space(lams, tol)
         else:
-            for segment in self._walk().run(lams, tol):
+            for segment in self._working_set_solver().run(lams, tol):
                 yield segment if tol else self._by_rows_if_needed(segment)
             return
-        goal = max(walk.goal_for(self.scaling.penalty, tol), 1e-11)
+        goal = max(target_gap(self.scaling.penalty, tol), 1e-11)
         for segment in shortcut:
             if tol and (segment.gaps <= goal).all():
                 yield segment
@@ -164,7 +166,7 @@ class InMemorySolver:
             parts = [segment[i : i + 1] for i in range(len(segment.lams))]
             for i in np.flatnonzero(~(segment.gaps <= goal)):
                 self._resume_from(parts[i])
-                parts[i] = next(self._walk().run(parts[i].lams, tol))
+                parts[i] = next(self._working_set_solver().run(parts[i].lams, tol))
             yield join(parts) if tol else self._by_rows_if_needed(parts[0])
 
     @property
@@ -203,7 +205,7 @@ class InMemorySolver:
         if problem.loss.family.quadratic:
             solutions = RidgeSolver.solve_each(*self.ridge, lams)
         else:
-            segments = walk.Walk(reduced, start(reduced), np.inf).run(lams, tol / 2)
+            segments = WorkingSetSolver(reduced, null_start(reduced), np.inf).run(lams, tol / 2)
             solutions = np.concatenate([segment.theta for segment in segments])
         columns = np.arange(m)
         for run in threads.slices(len(lams), int(self.data.memory_budget / (250 * m * solutions.shape[1]))):
@@ -219,9 +221,9 @@ class InMemorySolver:
         lam, penalty = one.lams[0], self.scaling.penalty
         if not self.data.family.quadratic or len(self.data.y) > 1 or type(penalty) is not Penalty:
             return one
-        unheld = (lam * penalty.l1 == 0) & (self.scaling.scale > 0)
-        unheld[one.support()] = True
-        columns = np.flatnonzero(unheld)
+        unpenalised = (lam * penalty.l1 == 0) & (self.scaling.scale > 0)
+        unpenalised[one.support()] = True
+        columns = np.flatnonzero(unpenalised)
         features = columns[:-1]
         if len(columns) > MOST_GRAM or (self.route is Route.ROW_SPACE and lam > 0):
             return one

@@ -42,10 +42,10 @@ class PathSolver(Protocol):
     def polish(self, rough: Segment) -> Segment:
         """The exact solution at one `lam`, from a certified one."""
 
-    def hessian(self, columns: Array, theta: Array, chosen: Array) -> Array:
-        """The mean loss's Hessian at θ, (outputs, `columns`), in the coefficients of `np.nonzero(chosen)`.
+    def hessian(self, columns: Array, theta: Array, active: Array) -> Array:
+        """The mean loss's Hessian at θ, (outputs, `columns`), in the coefficients of `np.nonzero(active)`.
 
-        `chosen` is (outputs, all columns), the intercept's last.
+        `active` is (outputs, all columns), the intercept's last.
         """
 
     def pearson(self, columns: Array, theta: Array) -> float:

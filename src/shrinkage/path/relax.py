@@ -12,8 +12,8 @@ from scipy.linalg import cho_solve
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.path.position import start
 from shrinkage.path.segment import Segment
+from shrinkage.path.warm_start import null_start
 from shrinkage.problem.moments import Quadratic
 from shrinkage.problem.objective import Problem
 from shrinkage.solvers.newton import MOST_GRAM
@@ -91,7 +91,7 @@ class Relaxer:
                 theta += step
             return theta, abs(float((step * gradient).sum())), max(1 - float((theta * C).sum()), 0)
         try:
-            refit = start(self.problem().unpenalised(columns), theta, tol).null
+            refit = null_start(self.problem().unpenalised(columns), theta, tol).null
         except InputError:
             self.separated = True  # More features can only separate the classes further.
             return None

@@ -24,13 +24,13 @@ class Retries:
     # Whether two values in a row have. Once may be chance; twice, float32 has reached its limit.
     needs_double: bool = False
 
-    def weigh(self, gaps: Array, passed: int, excess: Array, exact: bool) -> tuple[int, int]:
+    def weigh(self, gaps: Array, passed: int, violation: Array, exact: bool) -> tuple[int, int]:
         """How many of a window's solutions are final, and how many are worth keeping as starts.
 
-        `excess` is that of the values from the first that failed. An `exact` solve has no gap to meet.
+        `violation` is that of the values from the first that failed. An `exact` solve has no gap to meet.
         """
         final, kept = passed, len(gaps)
-        missed = excess > _NO_VIOLATION  # Never for NaN, which more columns would not mend.
+        missed = violation > _NO_VIOLATION  # Never for NaN, which more columns would not mend.
         complete, first_complete = not missed.any(), not missed[:1].any()
         if exact:
             final = int(first_complete)

@@ -25,7 +25,7 @@ class BoundedPenalty(Penalty):
     def box(self) -> tuple[Array, Array]:
         return self.lower, self.upper
 
-    def unheld(self, lam: float, theta: Array, columns: Array | slice = slice(None)) -> Array:
+    def unpenalised(self, lam: float, theta: Array, columns: Array | slice = slice(None)) -> Array:
         inside = (self.lower < 0) & (self.upper > 0)
         inside[columns] = ((self.lower[columns] < theta) & (theta < self.upper[columns])).all((0, 1))
         return self.negligible(lam) & inside
@@ -35,9 +35,9 @@ class BoundedPenalty(Penalty):
             return [slice(i, i + 1) for i in range(len(lams))]
         return super().runs(lams)
 
-    def dual(self, gradient: Array, lams: Array, unheld: Array) -> tuple[Array, Array]:
+    def dual(self, gradient: Array, lams: Array, unpenalised: Array) -> tuple[Array, Array]:
         a, r = lams[:, None, None] * self.l1, lams[:, None, None] * self.l2
-        reach, size = np.where(gradient > 0, self.upper, -self.lower), np.abs(gradient) * ~unheld
+        reach, size = np.where(gradient > 0, self.upper, -self.lower), np.abs(gradient) * ~unpenalised
         # A free coefficient that rests on its bound may have a gradient of zero, give or take rounding.
         size *= (size > NEGLIGIBLE * self.unit) | ~self.negligible(lams[0])
         endless = np.isinf(reach) & (r == 0)
@@ -47,8 +47,8 @@ class BoundedPenalty(Penalty):
             distance = np.where(over > 0, np.minimum(over / r, reach), 0)
         return shrink, (distance * (over - r * distance / 2)).sum((1, 2))
 
-    def entry(self, gradient: Array) -> Array:
-        return super().entry(gradient) * np.where(gradient > 0, self.upper > 0, self.lower < 0)
+    def entry_lam(self, gradient: Array) -> Array:
+        return super().entry_lam(gradient) * np.where(gradient > 0, self.upper > 0, self.lower < 0)
 
-    def stopped(self, line: Array, start: Array) -> Array:
-        return np.clip(super().stopped(line, start), self.lower, self.upper)
+    def clip_to_kinks(self, line: Array, start: Array) -> Array:
+        return np.clip(super().clip_to_kinks(line, start), self.lower, self.upper)

@@ -54,12 +54,12 @@ class Penalty:
             return self.free
         return (lam * self.l1 < NEGLIGIBLE * self.unit) & (lam * self.l2 < NEGLIGIBLE**2 * self.unit)
 
-    def unheld(self, lam: float, theta: Array, columns: Array | slice = slice(None)) -> Array:
+    def unpenalised(self, lam: float, theta: Array, columns: Array | slice = slice(None)) -> Array:
         """The columns that nothing holds, whose gradient is zero in the dual set. θ is in `columns`."""
         return self.negligible(lam)
 
     def runs(self, lams: Array) -> list[slice]:
-        """Decreasing values, cut into runs in each of which the same columns are unheld."""
+        """Decreasing values, cut into runs in each of which the same columns are unpenalised."""
         if np.count_nonzero(self.negligible(lams[-1])) == np.count_nonzero(self.negligible(lams[0])):
             return [slice(0, len(lams))]
         return [slice(i, i + 1) for i in range(len(lams))]
@@ -85,23 +85,23 @@ class Penalty:
     def _norm(self, theta: Array) -> Array:
         return np.abs(theta).sum(1) @ self.l1
 
-    def dual(self, gradient: Array, lams: Array, unheld: Array) -> tuple[Array, Array]:
+    def dual(self, gradient: Array, lams: Array, unpenalised: Array) -> tuple[Array, Array]:
         """The factor that scales a residual into the dual set, and the penalty's conjugate there.
 
-        The gradient of `unheld` columns is taken to be zero.
+        The gradient of `unpenalised` columns is taken to be zero.
         """
         lams = np.maximum(lams, 1e-300)
         size = np.abs(gradient)
         if self.l1_ratio == 1:
-            size *= inverse(self.l1, unheld)
+            size *= inverse(self.l1, unpenalised)
             return lams / np.maximum(size.max((1, 2)), lams), np.zeros(len(lams))
         if self.l1_ratio > 0:
             size -= lams[:, None, None] * self.l1
             np.maximum(size, 0, out=size)
         size *= size
-        return np.ones(len(lams)), (size @ inverse(self.l2, unheld)).sum(1) / (2 * lams)
+        return np.ones(len(lams)), (size @ inverse(self.l2, unpenalised)).sum(1) / (2 * lams)
 
-    def entry(self, gradient: Array) -> Array:
+    def entry_lam(self, gradient: Array) -> Array:
         """The `lam` below which each coefficient would leave zero at this gradient; 0 for a free one."""
         return np.abs(gradient) * self._inverse_l1
 
@@ -109,12 +109,12 @@ class Penalty:
     def _inverse_l1(self) -> Array:
         return inverse(self.l1, self.l1 == 0)
 
-    def together(self, chosen: Array) -> Array:
+    def whole_groups(self, working_set: Array) -> Array:
         """These (outputs, columns) coefficients, and all that enter or leave with them."""
-        return chosen
+        return working_set
 
-    def stopped(self, line: Array, start: Array) -> Array:
-        """Points on a line from `start`, held where the penalty has a kink or a wall."""
+    def clip_to_kinks(self, line: Array, start: Array) -> Array:
+        """Points on a line from `start`, penalised where the penalty has a kink or a wall."""
         return line if self.l1_ratio == 0 else line * ((line * start > 0) | self.free)
 
 

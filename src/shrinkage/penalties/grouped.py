@@ -62,20 +62,20 @@ class GroupPenalty(Penalty):
     def _norm(self, theta: Array) -> Array:
         return self.layout.norms(theta, self.l1).sum(-1)
 
-    def dual(self, gradient: Array, lams: Array, unheld: Array) -> tuple[Array, Array]:
-        lams, pull = np.maximum(lams, 1e-300), self.layout.norms(gradient, inverse(self.l1, unheld))
+    def dual(self, gradient: Array, lams: Array, unpenalised: Array) -> tuple[Array, Array]:
+        lams, pull = np.maximum(lams, 1e-300), self.layout.norms(gradient, inverse(self.l1, unpenalised))
         if self.l1_ratio == 1:
             return lams / np.maximum(pull.max(1), lams), np.zeros(len(lams))
         over = np.maximum(pull - lams[:, None], 0)
         return np.ones(len(lams)), over**2 @ inverse(self.ridge, self.ridge == 0) / (2 * lams)
 
-    def entry(self, gradient: Array) -> Array:
+    def entry_lam(self, gradient: Array) -> Array:
         return self.layout.spread(self.layout.norms(gradient, self._inverse_l1), gradient.shape).copy()
 
-    def together(self, chosen: Array) -> Array:
-        return self.layout.spread(self.layout.sums(chosen) > 0, chosen.shape).copy()
+    def whole_groups(self, working_set: Array) -> Array:
+        return self.layout.spread(self.layout.sums(working_set) > 0, working_set.shape).copy()
 
-    def stopped(self, line: Array, start: Array) -> Array:
+    def clip_to_kinks(self, line: Array, start: Array) -> Array:
         return line * (self.layout.spread(self.layout.sums(line * start) > 0, line.shape) | self.free)
 
     def prox(self, z: Array, steps: Array) -> Array:

@@ -16,7 +16,7 @@ from scipy.linalg import cho_solve
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.kernels import rowwise
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.problem.loss import Evaluation, total
@@ -59,9 +59,9 @@ def _project(problem: Problem, free: Array, found: Evaluation) -> Array | float:
     if np.count_nonzero(free) * outputs > MOST_FREE:
         return 0.0
     block = problem.design.take(np.flatnonzero(free), np.float64)
-    step, chosen = block.tdot(found.residual), np.ones((outputs, block.shape[1]), bool)
+    step, active = block.tdot(found.residual), np.ones((outputs, block.shape[1]), bool)
     for group in threads.slices(count, count if problem.loss.family.quadratic else 1):
-        H = hessian(block, found.curvature.of(group.start), chosen, np.arange(n))
+        H = hessian(block, found.curvature.of(group.start), active, np.arange(n))
         step[group] = solve_semidefinite(H, step[group].reshape(-1, len(H))).reshape(step[group].shape)
     return problem.loss.remove(found, block.dot(step))
 
@@ -88,7 +88,7 @@ class _Rows:
     """A run of rows, with its residual. One that is not kept is made again whenever it is wanted."""
 
     def __init__(
-        self, problem: Problem, columns: Array, theta: Array, block: Block | None, kept: bool
+        self, problem: Problem, columns: Array, theta: Array, block: ColumnBlock | None, kept: bool
     ) -> None:
         self.problem, self.columns, self.theta, self.block, self.kept = problem, columns, theta, block, kept
         self._found: Evaluation | None = None
@@ -113,7 +113,9 @@ class _Rows:
         return columns.tdot(self.found().residual)
 
 
-def _runs(problem: Problem, columns: Array, theta: Array, block: Block | None, split: bool) -> list[_Rows]:
+def _runs(
+    problem: Problem, columns: Array, theta: Array, block: ColumnBlock | None, split: bool
+) -> list[_Rows]:
     """Short enough for η to stay in the cache, where that does not cost too many sums of gradients."""
     (n, m), (count, outputs, _) = problem.design.shape, theta.shape
     per_row = 8 * outputs * (1 if count == 1 else max(count, WIDTH))
@@ -136,10 +138,10 @@ def _intercept_step(runs: list[_Rows], wanted: bool) -> tuple[Array, Array | Non
 
 
 def certify(
-    problem: Problem, columns: Array, theta: Array, lams: Array, block: Block | None = None
+    problem: Problem, columns: Array, theta: Array, lams: Array, block: ColumnBlock | None = None
 ) -> Certificate:
     """`block` is those columns, if the caller has them at hand."""
-    free, spent, step = problem.penalty.unheld(lams.max(), theta, columns), np.zeros(1), None
+    free, spent, step = problem.penalty.unpenalised(lams.max(), theta, columns), np.zeros(1), None
     free_features = bool(free[:-1].any())
     runs = _runs(problem, columns, theta, block, split=not free_features)
     if free_features:

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.design.base import Matrix
+from shrinkage.design.interfaces import Matrix
 from shrinkage.design.rules import ColumnRules
 from shrinkage.families.cox import Survival
-from shrinkage.problem.cox import CoxLoss
+from shrinkage.problem.cox_loss import CoxLoss
 from shrinkage.problem.formulation import Formulation
 from shrinkage.problem.loss import Loss
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.families import Curvature, Family
 from shrinkage.kernels import packing, rowwise
 
@@ -62,22 +62,22 @@ class Loss:
         count, outputs, n = eta.shape
         if self.offset is not None:
             eta += self.offset
-        compiled, family, bend = self._compiled(eta), self.family, eta
+        compiled, family, second = self._compiled(eta), self.family, eta
         if keep_curvature:
-            bend = packing.zeros(count, n, eta.dtype)[:, None] if compiled else np.empty_like(eta)
+            second = packing.zeros(count, n, eta.dtype)[:, None] if compiled else np.empty_like(eta)
 
         def part(tile: slice) -> Array:
             y, weights = self.y[:, tile], self.weights[tile]
             if compiled:
                 sums = packing.zeros(count, 3, eta.dtype)
                 evaluate = rowwise.evaluator(family.terms, eta.dtype)
-                evaluate(eta[:, 0, tile], y[0], weights, family.shape, bend[:, 0, tile], sums)
+                evaluate(eta[:, 0, tile], y[0], weights, family.shape, second[:, 0, tile], sums)
                 return sums.T[..., None]
             losses, residual, curvature = family.terms(y, eta[..., tile], family.shape)
             sums = np.zeros((3, count, outputs))
             sums[0, :, 0] = (losses @ weights).sum(1)
             if keep_curvature:
-                sums[2] = np.multiply(curvature, weights, out=bend[..., tile]).sum(2)
+                sums[2] = np.multiply(curvature, weights, out=second[..., tile]).sum(2)
                 sums[1] = residual @ weights
             np.multiply(residual, weights, out=eta[..., tile])
             return sums
@@ -85,7 +85,7 @@ class Loss:
         sums = total(threads.each(part, self._tiles(eta), 60 * eta.size))
         shares = self.y - eta / self.weights if family.coupled and keep_curvature else None
         return Evaluation(
-            sums[0, :, 0] - self.saturated, eta, Curvature(bend, self.weights, shares), sums[1], sums[2]
+            sums[0, :, 0] - self.saturated, eta, Curvature(second, self.weights, shares), sums[1], sums[2]
         )
 
     def remove(self, found: Evaluation, step: Array) -> Array | float:
@@ -111,10 +111,10 @@ class Loss:
         values = total(threads.each(part, self._tiles(u), 60 * u.size)) - self.saturated
         return values if self.offset is None else values - shrink * np.einsum("lkn,kn->l", u, self.offset)
 
-    def tiles(self, block: Block, problems: int) -> list[slice]:
+    def tiles(self, block: ColumnBlock, problems: int) -> list[slice]:
         return block.tiles(problems)
 
-    def with_gradient(self, block: Block, theta: Array) -> tuple[Array, Array]:
+    def with_gradient(self, block: ColumnBlock, theta: Array) -> tuple[Array, Array]:
         """The loss, and minus its gradient in θ, from one read of the block."""
         problems = theta.shape[0] * theta.shape[1]
         tiles = self.tiles(block, problems)

@@ -135,9 +135,9 @@ class Quadratic:
         c = covariance[p + 1 :, : p + 1] * scale / (scaling.y_scale or np.inf)
         return cls(G, c if moments.outputs > 1 else c[0], scaling, moves)
 
-    def hessian(self, chosen: Array) -> Array:
-        """In the coefficients marked by `chosen`, (outputs, columns), with the intercepts' own entries."""
-        outputs, at = np.nonzero(chosen)
+    def hessian(self, active: Array) -> Array:
+        """In the coefficients marked by `active`, (outputs, columns), with the intercepts' own entries."""
+        outputs, at = np.nonzero(active)
         H = self.G[np.ix_(at, at)] + np.diag(at == len(self.G) - 1)
         return H * (outputs[:, None] == outputs)
 
@@ -154,16 +154,16 @@ class Quadratic:
         if not self.scaling.y_scale:
             return np.zeros(len(lams)), np.zeros(len(lams))
         theta = theta.reshape(len(lams), *C.shape)
-        free = penalty.unheld(lams.max(), theta)
+        free = penalty.unpenalised(lams.max(), theta)
         gradient = C - (theta.reshape(-1, len(self.G)) @ self.G).reshape(theta.shape)
         with_y = 1 - theta.reshape(len(lams), -1) @ C.ravel()
         squares = with_y - (theta * gradient).sum((1, 2))
         losses = np.maximum(squares, 0)
-        if len(chosen := np.flatnonzero(free[:-1])):
-            step = solve_semidefinite(self.G[np.ix_(chosen, chosen)], gradient[..., chosen])
-            with_y -= (step * C[:, chosen]).sum((1, 2))
-            squares -= (step * gradient[..., chosen]).sum((1, 2))
-            gradient -= step @ self.G[chosen]
+        if len(active := np.flatnonzero(free[:-1])):
+            step = solve_semidefinite(self.G[np.ix_(active, active)], gradient[..., active])
+            with_y -= (step * C[:, active]).sum((1, 2))
+            squares -= (step * gradient[..., active]).sum((1, 2))
+            gradient -= step @ self.G[active]
         shrink, conjugate = penalty.dual(gradient, lams, free)
         bound = np.maximum(shrink * with_y - shrink**2 * squares / 2 - conjugate, 0)
         return np.maximum(losses + 2 * (penalty.value(theta, lams) - bound), 0), losses

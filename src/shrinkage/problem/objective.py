@@ -8,20 +8,20 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block, Design, Matrix
+from shrinkage.design.interfaces import ColumnBlock, Design, Matrix
 from shrinkage.design.tiles import gram_of_tiles
 from shrinkage.families import Curvature
 from shrinkage.penalties import Penalty
-from shrinkage.problem.cox import CoxCurvature
+from shrinkage.problem.cox_loss import CoxCurvature
 from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.loss import Evaluation, Loss
 from shrinkage.problem.scaling import Scaling
 
 
 def hessian(
-    block: Block, curvature: Curvature, chosen: Array, rows: Array, counts: Array | float = 1.0
+    block: ColumnBlock, curvature: Curvature, active: Array, rows: Array, counts: Array | float = 1.0
 ) -> Array:
-    """One problem's Hessian in the coefficients marked by `chosen`, (outputs, columns), from some rows."""
+    """One problem's Hessian in the coefficients marked by `active`, (outputs, columns), from some rows."""
     diagonal = curvature.diagonal[0][:, rows] * counts
     if curvature.shares is None:
         gram = (
@@ -29,10 +29,10 @@ def hessian(
             if isinstance(curvature, CoxCurvature)
             else block.gram(diagonal[0], rows)
         )
-        return gram if chosen.all() else gram[np.ix_(chosen[0], chosen[0])]
-    outputs, columns = np.nonzero(chosen)
+        return gram if active.all() else gram[np.ix_(active[0], active[0])]
+    outputs, columns = np.nonzero(active)
     roots = (curvature.shares[0][:, rows] * np.sqrt(curvature.weights[rows] * counts)).astype(block.dtype)
-    edges = np.searchsorted(outputs, np.arange(len(chosen) + 1))
+    edges = np.searchsorted(outputs, np.arange(len(active) + 1))
 
     def fill(run: slice, tile: Array) -> None:
         by_column = np.ascontiguousarray(block.rows(rows[run]).T)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.errors import InputError
 from shrinkage.problem.certificate import MOST_FREE
 from shrinkage.problem.loss import Loss
@@ -13,13 +13,13 @@ from shrinkage.problem.objective import hessian
 _FLAT = 1e-9
 
 
-def check_not_separated(block: Block, loss: Loss, theta: Array) -> None:
+def check_not_separated(block: ColumnBlock, loss: Loss, theta: Array) -> None:
     """Raises if, at this converged θ, the loss is flat along a direction that changes the predictions."""
     if loss.family.quadratic or theta.size > MOST_FREE:
         return
-    chosen, rows = np.ones(theta.shape[1:], bool), np.arange(block.shape[0])
+    active, rows = np.ones(theta.shape[1:], bool), np.arange(block.shape[0])
     at_end, at_zero = (
-        hessian(block, loss.evaluate(block.dot(at)).curvature, chosen, rows) for at in (theta, 0 * theta)
+        hessian(block, loss.evaluate(block.dot(at)).curvature, active, rows) for at in (theta, 0 * theta)
     )
     values, vectors = np.linalg.eigh(at_zero)
     visible = values > 1e-7 * values[-1]

@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.errors import InputError
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import choose_route
@@ -44,7 +44,7 @@ class ApproximateLeaveOneOut:
         wide = data.smooth and len(rows) < min(data.matrix.shape[1], MOST_GRAM)
         self.basis = RowSpace(problem).reduced if wide else problem
 
-    def _left_out(self, block: Block, ridge: Array, eta: Array) -> Array:
+    def _left_out(self, block: ColumnBlock, ridge: Array, eta: Array) -> Array:
         found, n = self.whole.problem.loss.evaluate(eta.copy()[None, None]), len(eta)
         bend = found.curvature.diagonal[0, 0]
         H = block.gram(bend, np.arange(n))

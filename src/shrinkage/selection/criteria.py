@@ -178,7 +178,7 @@ def _passed(found: list[tuple[Segment, float, float]], scorer: _Scorer, route: R
         return True
     if criterion.noise_unit is None and criterion.name != "evidence" and criterion.value(0, df) > least:
         return True  # Not even a perfect fit could pay for these coefficients.
-    return route is Route.WALK and value > least + _RISEN and last.lams[0] < best.lams[0] / 5
+    return route is Route.WORKING_SET and value > least + _RISEN and last.lams[0] < best.lams[0] / 5
 
 
 def _refined(

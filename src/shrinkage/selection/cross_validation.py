@@ -90,7 +90,7 @@ def _follow(judge: Validator, plan: Plan) -> list[Stage]:
         grid = grid[
             : sum(len(part.lams) for part in within_limit(whole, grid, plan.tol, plan.max_features)) // blends
         ]
-        whole.position = None
+        whole.warm_start = None
     if plan.lams is not None or plan.max_features is not None:
         return [judge.stage(grid, plan.tol)]
 

@@ -75,8 +75,8 @@ class FoldRun:
             predictions[places, run] = data.family.mean(eta).transpose(2, 0, 1)
             found[run] = errors(segment, eta if len(self.kept) == len(self.fold.test) else None)
             gaps[run] = segment.gaps
-        if self.route is Route.WALK and not data.relearnt:
-            training.rest()
+        if self.route is Route.WORKING_SET and not data.relearnt:
+            training.release_rows()
             sample.cache_clear()
             self._resting = training
         return found, gaps

@@ -10,7 +10,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.errors import InputError
 from shrinkage.families import Curvature
 from shrinkage.path.in_memory import InMemorySolver
@@ -125,7 +125,7 @@ def _centred(directions: Array, classes: int) -> Array:
     return (by_class - by_class.mean(0)).reshape(directions.shape)
 
 
-def _root(block: Block, curvature: Curvature, outputs: Array, columns: Array) -> Array:
+def _root(block: ColumnBlock, curvature: Curvature, outputs: Array, columns: Array) -> Array:
     """B with BᵀB = H. For classes, diag(p) − ppᵀ has the root diag(√p) − √p·pᵀ."""
     Z = block.rows(np.arange(block.shape[0])).take(columns, 1)
     if curvature.shares is None:
@@ -137,7 +137,7 @@ def _root(block: Block, curvature: Curvature, outputs: Array, columns: Array) ->
     )
 
 
-def _by_rows(block: Block, weights: Array, columns: Array) -> tuple[Array, Array]:
+def _by_rows(block: ColumnBlock, weights: Array, columns: Array) -> tuple[Array, Array]:
     """H's eigensystem by QR, which keeps the digits that forming H loses."""
     R = np.zeros((len(columns), len(columns)))
     for run in threads.slices(len(weights), _ROWS_AT_ONCE):

@@ -21,7 +21,7 @@ from shrinkage.selection.validator import Stage, mean_and_se
 def _most_at_once(data: Data, route: Route) -> int:
     """As many fits as the memory budget holds; two at least, if their copies of X fit."""
     matrix, (n, p), budget = data.matrix, data.matrix.shape, data.memory_budget
-    if route is not Route.WALK:
+    if route is not Route.WORKING_SET:
         return max(2, int(budget / (32 * min(n, p) ** 2)))
     copy = (4 * matrix.entries if matrix.dense else matrix.nbytes) * (n > p)
     least = 1 if matrix.dense and 2 * copy > 1.1 * budget else 2

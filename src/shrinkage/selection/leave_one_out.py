@@ -43,14 +43,14 @@ class LeaveOneOut:
         (right,), (base,) = ridge.split(C)
         (values, vectors), weights = ridge.spectrum, problem.loss.weights[run]
         Z = problem.design.rows_in(run)
-        held, free = Z.take(ridge.held, 1), Z.take(ridge.free, 1)
+        held, free = Z.take(ridge.penalised, 1), Z.take(ridge.free, 1)
         # Centring has already solved for the intercept, which adds 1 to each zᵀG⁻¹z.
         target, quadratic = (
             problem.loss.y[0, run],
             float(problem.intercept and self.whole.quadratic is not None),
         )
         if len(ridge.free):
-            held -= free @ ridge.follow.T
+            held -= free @ ridge.regression.T
             target = target - free @ base
             quadratic += (solve_semidefinite(ridge.free_gram, free) * free).sum(1)
         rotated, along = held @ (vectors * ridge.root[:, None]), right @ vectors

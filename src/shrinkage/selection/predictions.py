@@ -3,7 +3,7 @@
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.design.base import Matrix
+from shrinkage.design.interfaces import Matrix
 from shrinkage.path.in_memory import InMemorySolver
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.kernels import active_set as kernel
+from shrinkage.kernels import active_set_loop as kernel
 
 # Operations between two looks for Ctrl-C: about a tenth of a second.
 _BUDGET = 3e8
@@ -31,6 +31,6 @@ class ActiveSet:
         model = self.G, np.ascontiguousarray(C), np.ascontiguousarray(a), r, self.l1, self.l2
         while done < len(a):
             threads.checkpoint()
-            done = kernel.walk(model, self.factor, self.theta, done, slack, _BUDGET, out)
+            done = kernel.solve(model, self.factor, self.theta, done, slack, _BUDGET, out)
         # Rounding can make it diverge on a singular G. The certificate will then ask for better.
         return out if np.isfinite(out).all() else np.zeros_like(out)

@@ -20,12 +20,12 @@ class Anderson:
 
     def mix(self, point: Array, move: Array) -> tuple[Array, Array]:
         """The next x and the length of `move`, given f(x) and the move from x that led to it."""
-        count, slot, held = len(point), self.count % _DEPTH, min(self.count + 1, _DEPTH)
+        count, slot, stored = len(point), self.count % _DEPTH, min(self.count + 1, _DEPTH)
         self.count += 1
         self.points[:, slot], self.moves[:, slot] = point.reshape(count, -1), move.reshape(count, -1)
-        inner, eye = self.inner[:, :held, :held], np.eye(held)
-        inner[:, slot] = inner[:, :, slot] = (self.moves[:, :held] @ self.moves[:, slot, :, None])[..., 0]
-        shares = np.linalg.solve(inner + eye * (_JITTER * inner + 1e-200), np.ones((count, held, 1)))
+        inner, eye = self.inner[:, :stored, :stored], np.eye(stored)
+        inner[:, slot] = inner[:, :, slot] = (self.moves[:, :stored] @ self.moves[:, slot, :, None])[..., 0]
+        shares = np.linalg.solve(inner + eye * (_JITTER * inner + 1e-200), np.ones((count, stored, 1)))
         shares = (shares / shares.sum(1, keepdims=True)).astype(point.dtype)
-        mixed = shares.swapaxes(1, 2) @ self.points[:, :held]
+        mixed = shares.swapaxes(1, 2) @ self.points[:, :stored]
         return mixed.reshape(point.shape), np.sqrt(inner[:, slot, slot])

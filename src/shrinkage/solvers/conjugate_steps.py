@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from shrinkage.arrays import Array
 from shrinkage.families import Curvature
-from shrinkage.solvers.steps import Stepper, Subproblem, mass
+from shrinkage.solvers.steps import Stepper, Subproblem, total_curvature
 
 _MOST_ITERATIONS = 500
 # Away from least squares the model is itself off by about this share, so no step aims lower.
@@ -37,7 +37,7 @@ def _inverse(H: Array) -> Array:
 class ConjugateSteps(Stepper):
     def __init__(self, sub: Subproblem, careful: bool) -> None:
         self.sub, self.steps = sub, 0
-        (n, m), outputs = sub.block.shape, len(sub.chosen)
+        (n, m), outputs = sub.block.shape, len(sub.working_set)
         iteration = sub.block.entries * (0.3 + len(sub.lams) / 16) + 2 * len(sub.lams) * (n + m)
         inverse = sub.block.gram_cost(min(n, 100 * m)) + m**3 / 15
         self.factored = outputs * m * m <= _MOST_COLUMNS**2 and (careful or inverse < 40 * iteration)
@@ -61,7 +61,7 @@ class ConjugateSteps(Stepper):
         ridge = lams[:, None, None] * sub.penalty.l2
         residual = (gradient - ridge * theta).astype(block.dtype)
         ridge = ridge.astype(block.dtype)
-        scale = None if self.factored else 1 / (mass(curvature)[..., None] + ridge)
+        scale = None if self.factored else 1 / (total_curvature(curvature)[..., None] + ridge)
 
         def precondition(r: Array) -> Array:
             if scale is None:
@@ -79,8 +79,8 @@ class ConjugateSteps(Stepper):
         enough = size * np.maximum(reduction, floor)[:, None, None] ** 2
         for _ in range(_MOST_ITERATIONS):
             product = sub.hessian_times(curvature, direction) + ridge * direction
-            bend = _inner(direction, product)
-            length = size / np.where(bend > 0, bend, np.inf)
+            curved = _inner(direction, product)
+            length = size / np.where(curved > 0, curved, np.inf)
             step += length * direction
             product *= length
             residual -= product

@@ -12,7 +12,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.kernels import packing, rowwise
 from shrinkage.kernels import sweep as kernel
-from shrinkage.solvers.steps import Stepper, Subproblem, mass
+from shrinkage.solvers.steps import Stepper, Subproblem, total_curvature
 
 # Sweeps in one step. A model that needs more is ill-conditioned, and better left to exact steps.
 # Classes get a tenth: their sweeps cost more, have no momentum, and a fresh model helps them sooner.
@@ -20,7 +20,7 @@ _MOST_SWEEPS = 600
 # Momentum starts once this many sweeps have left this share of the error. Any sooner it only slows them.
 _WATCHED, _CRAWL = 20, 0.5
 # Far from the optimum, a row with the wrong class has a gradient but hardly any curvature, and a rare
-# word would leap to fix it. Its curvature is then held above this share of its residual.
+# word would leap to fix it. Its curvature is then penalised above this share of its residual.
 _WRONG_ROW_CURVATURE, _FAR = 0.3, 2e-3
 # Away from least squares the model is itself off by about this share, so no step aims lower.
 _MODEL_ERROR = 0.05
@@ -72,7 +72,7 @@ class CoordinateSteps(Stepper):
         kernel.weighted_sums(tuple(self.columns), v, state, sums, squares)
         raw_gradient = gradient + gradient[:, -1:] * self.centre
         model = v, _storage(raw_gradient, dtype), sums, squares, *self.penalty
-        visit = np.flatnonzero(self.sub.chosen[k, :-1])
+        visit = np.flatnonzero(self.sub.working_set[k, :-1])
         intercept_gradient = _storage(gradient[:, -1:], dtype)[0]
         state[kernel.SHIFT] = intercept_gradient * state[kernel.INVERSE_TOTAL]
         u = _zeros(count, len(v), dtype)
@@ -107,7 +107,12 @@ class CoordinateSteps(Stepper):
                     coupling.end(k, output)
                 moved = np.maximum(moved, np.atleast_1d(output.state[kernel.MOVED])[:count])
             if enough is None:
-                rounding = 4 * np.finfo(self.dtype).eps * mass(curvature).max(1) * np.abs(theta).max((1, 2))
+                rounding = (
+                    4
+                    * np.finfo(self.dtype).eps
+                    * total_curvature(curvature).max(1)
+                    * np.abs(theta).max((1, 2))
+                )
                 enough = np.maximum(moved * reduction, rounding)
             if (moved <= enough).all():
                 break

@@ -11,7 +11,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.solvers.cost import EXACT, Cost, Descent
+from shrinkage.solvers.cost_function import EXACT, Cost, Descent
 
 # A certificate costs a few iterations, so it is asked for at this interval, or every 5% of a long run.
 _BETWEEN_PROOFS = 10
@@ -42,12 +42,12 @@ def descend(cost: Cost, learning_rate: float | None, max_iter: int) -> Descent:
                     f"below about {np.linalg.norm(move) / np.linalg.norm(turn):.2g}, or None for a safe one."
                 )
         elif not still:
-            promised, bend = (move * move * stiffness).sum() / rate, (move * turn).sum()
+            promised, curved = (move * move * stiffness).sum() / rate, (move * turn).sum()
             # By convexity the second test also proves a fall, and it works below the cost's rounding.
-            if not (new_value < value - max(_ENOUGH * promised, 1e-14 * value) or bend <= promised):
+            if not (new_value < value - max(_ENOUGH * promised, 1e-14 * value) or curved <= promised):
                 rate /= 2
                 continue
-            rate = bend / (turn * turn / stiffness).sum() if bend > 0 else 2 * rate
+            rate = curved / (turn * turn / stiffness).sum() if curved > 0 else 2 * rate
         theta, value, gradient = moved, new_value, new_gradient
         costs.append(value)
         if still:

@@ -6,7 +6,7 @@ Each value scales the shared Hessian by the curvature that its last step really 
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.kernels.member_model import DAMPING
+from shrinkage.kernels.quadratic_model import DAMPING
 from shrinkage.penalties import BoundedPenalty, GroupPenalty
 from shrinkage.problem.objective import hessian
 from shrinkage.solvers.active_set import ActiveSet
@@ -28,13 +28,13 @@ class GramSteps(Stepper):
 
     def __init__(self, sub: Subproblem, careful: bool) -> None:
         self.sub, self.careful, self.steps = sub, careful, 0
-        self.parts = 1 if sub.loss.family.coupled else len(sub.chosen)
-        self.at = np.flatnonzero(sub.chosen[0] if self.parts > 1 else sub.chosen)
+        self.parts = 1 if sub.loss.family.coupled else len(sub.working_set)
+        self.at = np.flatnonzero(sub.working_set[0] if self.parts > 1 else sub.working_set)
         self.penalty = sub.penalty.take(self.at % sub.block.shape[1])
         self.penalised = sub.lams[-1] > 0 and not self.penalty.free.all()
         self.exact = sub.loss.family.quadratic and sub.block.dtype == np.float64 and not careful
         self.misled = False
-        self.segment = np.ones(len(sub.lams))
+        self.rescale = np.ones(len(sub.lams))
         self.solver: ActiveSet | GroupDescent | RidgeSolver
 
     def _inside(self, values: Array) -> Array:
@@ -48,10 +48,10 @@ class GramSteps(Stepper):
         curvature = sub.curvature(theta[None])
         every_row = self.exact or self.misled or self.steps >= (1 if self.careful else 3) * _STALE_AFTER
         rows, counts = sub.hessian_rows(curvature, sub.block.shape[0] if every_row else len(self.at))
-        self.H = hessian(sub.block, curvature, sub.chosen, rows, counts)
+        self.H = hessian(sub.block, curvature, sub.working_set, rows, counts)
         if sub.block.dtype == np.float32:
             self.H.flat[:: len(self.H) + 1] *= 1 + DAMPING
-        self.ridge, self.segment[:], self.downward = 0.0, 1, True
+        self.ridge, self.rescale[:], self.downward = 0.0, 1, True
         if penalty.smooth or not (self.penalised or isinstance(penalty, BoundedPenalty)):
             self.solver = RidgeSolver(self.H, penalty.l2 * self.penalised)
         elif self.penalised and isinstance(penalty, GroupPenalty):
@@ -73,10 +73,10 @@ class GramSteps(Stepper):
             self._refresh(theta[middle], lams[middle], inside[0, 0])
         self.steps += 1
 
-        segment, gradient, shape = self.segment[lanes], self._inside(gradient), inside.shape
+        rescale, gradient, shape = self.rescale[lanes], self._inside(gradient), inside.shape
         if self.ridge:
-            gradient -= (lams - self.ridge * segment)[:, None, None] * self.penalty.l2 * inside
-        C, a = gradient / segment[:, None, None] + self._times(inside), lams / segment
+            gradient -= (lams - self.ridge * rescale)[:, None, None] * self.penalty.l2 * inside
+        C, a = gradient / rescale[:, None, None] + self._times(inside), lams / rescale
         if isinstance(self.solver, GroupDescent):
             solved = self.solver.solve(C, a, a, inside, self.slack)
         elif isinstance(self.solver, RidgeSolver):
@@ -101,4 +101,4 @@ class GramSteps(Stepper):
         usable = (met > 0) & (modelled > 1e-24 * self.penalty.unit)
         # A sample of rows that missed a direction shows as a step far too long.
         self.misled |= bool((met > 10 * modelled)[usable].any())
-        self.segment[lanes[usable]] = np.clip(met[usable] / modelled[usable], 0.05, 20)
+        self.rescale[lanes[usable]] = np.clip(met[usable] / modelled[usable], 0.05, 20)

@@ -27,7 +27,7 @@ class GroupDescent:
         self.sizes, l1 = np.diff(self.starts), penalty.l1[self.order]
         typical = np.median(l1[l1 > 0]) if l1.any() else 1.0
         self.unit = np.where(l1 > 0, l1 / typical, 1)
-        self.bar, self.ridge = typical * (l1[self.starts[:-1]] > 0), penalty.ridge * typical**2
+        self.threshold, self.ridge = typical * (l1[self.starts[:-1]] > 0), penalty.ridge * typical**2
         self.G = G.take(self.order, 0).take(self.order, 1)
         self.G /= self.unit
         self.G /= self.unit[:, None]
@@ -43,14 +43,14 @@ class GroupDescent:
         count, outputs, m = start.shape
         C, state = np.broadcast_to(C, start.shape).take(self.order, -1) / self.unit, np.zeros((4, WIDTH))
         state[kernel.A, :count], state[kernel.R, :count] = a, r
-        state[kernel.ENOUGH, :count] = slack * a * self.bar.max() + 1e-14 * np.abs(C).max()
+        state[kernel.ENOUGH, :count] = slack * a * self.threshold.max() + 1e-14 * np.abs(C).max()
         packed_C, packed, proposed = (
             packing.zeros(WIDTH, outputs * size, float) for size in (m, m, self.sizes.max())
         )
         packed_C[:count] = C.reshape(count, -1)
         packed[:count] = (start.take(self.order, -1) * self.unit).reshape(count, -1)
 
-        groups = self.starts, self.curvature, self.bar, self.ridge
+        groups = self.starts, self.curvature, self.threshold, self.ridge
         # As many sweeps as cost about the same as a Newton step for each problem.
         most = int(np.clip(count * outputs**2 * m / 10, 200, 5e8 / (outputs * m * m) + 10))
         affordable = most >= count * outputs**2 * m / 10
@@ -76,33 +76,37 @@ class GroupDescent:
             columns = np.flatnonzero((np.bincount(group, (phi * phi).sum(0)) > 0)[group])
             if not 0 < len(columns) * len(phi) <= _MOST_NEWTON:
                 break
-            G, member = (
+            G, group_of = (
                 np.kron(np.eye(len(phi)), self.G[np.ix_(columns, columns)]),
                 np.tile(group[columns], len(phi)),
             )
             x, linear = phi[:, columns].ravel(), c[:, columns].ravel()
-            moved = _newton_step(G, linear, x, member, a * self.bar, r * self.ridge)
+            moved = _newton_step(G, linear, x, group_of, a * self.threshold, r * self.ridge)
             phi[:, columns] = moved.reshape(len(phi), -1)
             if np.abs(moved - x).max() <= 1e-13 * np.abs(x).max():
                 break
         return phi
 
 
-def _newton_step(G: Array, c: Array, x: Array, member: Array, bar: Array, ridge: Array) -> Array:
+def _newton_step(G: Array, c: Array, x: Array, group_of: Array, threshold: Array, ridge: Array) -> Array:
     def sums(values: Array) -> Array:
-        return np.bincount(member, values, len(bar))
+        return np.bincount(group_of, values, len(threshold))
 
     norms = np.sqrt(sums(x * x))
-    pull, direction, slope = bar[member] / norms[member], x / norms[member], c - G @ x - ridge[member] * x
-    H = G - (member[:, None] == member) * np.outer(pull * direction, direction)
-    H.flat[:: len(H) + 1] += pull + ridge[member] + 1e-14 * G.diagonal() + 1e-300
-    step = np.linalg.solve(H, slope - pull * x)
+    norm_curvature, direction, slope = (
+        threshold[group_of] / norms[group_of],
+        x / norms[group_of],
+        c - G @ x - ridge[group_of] * x,
+    )
+    H = G - (group_of[:, None] == group_of) * np.outer(norm_curvature * direction, direction)
+    H.flat[:: len(H) + 1] += norm_curvature + ridge[group_of] + 1e-14 * G.diagonal() + 1e-300
+    step = np.linalg.solve(H, slope - norm_curvature * x)
     # A group that the step would turn around goes to zero instead.
     for length in 0.5 ** np.arange(30):
         trial = x + length * step
-        trial *= ((sums(trial * x) > 0) | (bar == 0))[member]
+        trial *= ((sums(trial * x) > 0) | (threshold == 0))[group_of]
         change = trial - x
         growth = sums(change * (trial + x)) / (np.sqrt(sums(trial * trial)) + norms + 1e-300)
-        if change @ (G @ change + ridge[member] * change) / 2 + bar @ growth <= slope @ change:
+        if change @ (G @ change + ridge[group_of] * change) / 2 + threshold @ growth <= slope @ change:
             return trial
     return x

@@ -28,6 +28,6 @@ def least_squares_path(G: Array, C: Array, penalty: Penalty, lams: Array, tol: f
         if run.start > 1 and lams[run.start - 2] > lams[run.start - 1]:
             (before, last), (far, near) = theta[run.start - 2 : run.start], lams[run.start - 2 : run.start]
             ahead = np.minimum((near - lams[run]) / (far - near), 2 * WIDTH)
-            theta[run] = penalty.stopped(last + ahead[:, None, None] * (last - before), last)
+            theta[run] = penalty.clip_to_kinks(last + ahead[:, None, None] * (last - before), last)
         theta[run] = solver.solve(C, lams[run], lams[run], theta[run], max(tol / 30, 1e-11))
     return theta

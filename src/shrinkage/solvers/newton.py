@@ -8,11 +8,11 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.penalties import GroupPenalty
+from shrinkage.solvers.admm_steps import AdmmSteps
 from shrinkage.solvers.conjugate_steps import ConjugateSteps
 from shrinkage.solvers.coordinate_steps import CoordinateSteps
+from shrinkage.solvers.fista_steps import FistaSteps
 from shrinkage.solvers.gram_steps import GramSteps
-from shrinkage.solvers.proximal_steps import ProximalSteps
-from shrinkage.solvers.splitting_steps import SplittingSteps
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # The Gram matrix and its factor take 16·m² bytes: 144 MB here.
@@ -28,7 +28,7 @@ _ROUNDING_PER_ROW = 1e-17
 
 
 def _gram_size(sub: Subproblem) -> int:
-    return int(np.count_nonzero(sub.chosen if sub.loss.family.coupled else sub.chosen[0]))
+    return int(np.count_nonzero(sub.working_set if sub.loss.family.coupled else sub.working_set[0]))
 
 
 def _stepper(sub: Subproblem, careful: bool) -> Stepper:
@@ -45,7 +45,7 @@ def _stepper(sub: Subproblem, careful: bool) -> Stepper:
         if size <= MOST_GRAM and (careful or size**2 < max(sub.block.entries / 2, 1e4)):
             return GramSteps(sub, careful)
         by_rows = n <= MOST_GRAM // 2 and sub.block.entries > n * m / 10
-        return (SplittingSteps if by_rows else ProximalSteps)(sub, sub.penalty)
+        return (AdmmSteps if by_rows else FistaSteps)(sub, sub.penalty)
     # Nanoseconds, fitted to the benchmark's sweeps.
     hessian = sub.block.gram_cost(n) if not sub.loss.family.coupled else n * size**2 / 100
     rounds = 1 if sub.loss.family.quadratic else 5
@@ -55,8 +55,8 @@ def _stepper(sub: Subproblem, careful: bool) -> Stepper:
     # Sweeps slow down sharply as the support nears the number of rows.
     by_sweeps = (
         (25 + 8 * rounds)
-        * (1 + 10 * min(size / len(sub.chosen) / n, 1) ** 2)
-        * (1.5 * sub.block.entries * size / m + 10 * size + 5000 * len(sub.chosen))
+        * (1 + 10 * min(size / len(sub.working_set) / n, 1) ** 2)
+        * (1.5 * sub.block.entries * size / m + 10 * size + 5000 * len(sub.working_set))
     )
     if size <= MOST_GRAM and (careful or by_gram < max(by_sweeps, 2e6)):
         return GramSteps(sub, careful)
@@ -66,8 +66,8 @@ def _stepper(sub: Subproblem, careful: bool) -> Stepper:
 def _estimated_gaps(
     sub: Subproblem, lams: Array, theta: Array, losses: Array, gradient: Array, values: Array
 ) -> Array:
-    """The certificate's terms on the chosen coefficients, to second order in the dual scaling."""
-    free = sub.penalty.unheld(lams[0], theta)
+    """The certificate's terms on the working_set coefficients, to second order in the dual scaling."""
+    free = sub.penalty.unpenalised(lams[0], theta)
     # Projecting out the free columns moves the other gradients by up to about their own, which only
     # the lasso's gap feels to first order.
     unmet = np.abs(gradient[..., free]).max((1, 2))
@@ -126,8 +126,8 @@ def minimise(
             )
             if not len(lanes):
                 continue
-        if len(sub.chosen) > 1:
-            gradient *= sub.chosen
+        if len(sub.working_set) > 1:
+            gradient *= sub.working_set
         if np.isfinite(change).all():
             stepper.observe(lanes, point - theta[lanes], gradients[lanes] - gradient)
         theta[lanes], gradients[lanes], best[lanes], lams = point, gradient, values, sub.lams[lanes]

@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.penalties import Penalty
 from shrinkage.problem.loss import Loss
 
@@ -33,7 +33,7 @@ def _triangle(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, "r"))
 
 
-def solve_by_rows(block: Block, loss: Loss, penalty: Penalty, lam: float, signs: Array) -> Array:
+def solve_by_rows(block: ColumnBlock, loss: Loss, penalty: Penalty, lam: float, signs: Array) -> Array:
     """Of all the solutions, where there are many, the smallest."""
     n, m = block.shape
     triangle = np.column_stack([np.diag(np.sqrt(lam * penalty.l2)), np.zeros(m)])

@@ -22,15 +22,15 @@ class RidgeSolver:
 
     def __init__(self, G: Array, l2: Array) -> None:
         self.size, used = len(G), G.diagonal() > 0
-        self.free, self.held = np.flatnonzero(used & (l2 == 0)), np.flatnonzero(used & (l2 > 0))
-        self.root = 1 / np.sqrt(l2[self.held])
-        self.A, self.free_gram = G[np.ix_(self.held, self.held)], G[np.ix_(self.free, self.free)]
+        self.free, self.penalised = np.flatnonzero(used & (l2 == 0)), np.flatnonzero(used & (l2 > 0))
+        self.root = 1 / np.sqrt(l2[self.penalised])
+        self.A, self.free_gram = G[np.ix_(self.penalised, self.penalised)], G[np.ix_(self.free, self.free)]
         # How the free coefficients fall as each of the others rises.
-        self.follow = np.zeros((len(self.held), 0))
+        self.regression = np.zeros((len(self.penalised), 0))
         if len(self.free):
-            cross = G[np.ix_(self.held, self.free)]
-            self.follow = solve_semidefinite(self.free_gram, cross)
-            self.A -= self.follow @ cross.T
+            cross = G[np.ix_(self.penalised, self.free)]
+            self.regression = solve_semidefinite(self.free_gram, cross)
+            self.A -= self.regression @ cross.T
         self.A *= self.root
         self.A *= self.root[:, None]
 
@@ -38,7 +38,7 @@ class RidgeSolver:
         """For each row of C: the right-hand side that goes with A, and the free coefficients on their own."""
         free = C[:, self.free]
         base = solve_semidefinite(self.free_gram, free) if len(self.free) else free
-        return (C[:, self.held] - free @ self.follow.T) * self.root, base
+        return (C[:, self.penalised] - free @ self.regression.T) * self.root, base
 
     @cached_property
     def spectrum(self) -> tuple[Array, Array]:
@@ -57,17 +57,17 @@ class RidgeSolver:
     def solve(self, C: Array, lams: Array) -> Array:
         """One row for each (c, lam). A single row of C serves them all."""
         right, base = self.split(C)
-        held = np.empty((len(lams), len(self.held)))
+        penalised = np.empty((len(lams), len(self.penalised)))
         spectral = (lams > _SMALLEST_LAM * self.A.diagonal().max(initial=0)) & (
             len(lams) > _FEW or "spectrum" in vars(self)
         )
         if spectral.any():
             values, vectors = self.spectrum
-            held[spectral] = (right @ vectors / (values + lams[:, None]))[spectral] @ vectors.T
+            penalised[spectral] = (right @ vectors / (values + lams[:, None]))[spectral] @ vectors.T
         for i in np.flatnonzero(~spectral):
             threads.checkpoint()
-            held[i] = self._solve_one(right[i % len(C)], lams[i])
-        held *= self.root
+            penalised[i] = self._solve_one(right[i % len(C)], lams[i])
+        penalised *= self.root
         theta = np.zeros((len(lams), self.size))
-        theta[:, self.held], theta[:, self.free] = held, base - held @ self.follow
+        theta[:, self.penalised], theta[:, self.free] = penalised, base - penalised @ self.regression
         return theta

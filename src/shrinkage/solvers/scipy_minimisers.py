@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.solvers.cost import EXACT, Cost, Descent
+from shrinkage.solvers.cost_function import EXACT, Cost, Descent
 
 _METHODS = {
     "lbfgs": ("L-BFGS-B", {"ftol": 0.0, "maxcor": 30, "maxfun": 2**31 - 1}),

@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.families import Curvature
 from shrinkage.kernels import rowwise
 from shrinkage.penalties import Penalty
@@ -18,31 +18,40 @@ from shrinkage.problem.objective import Problem
 _ROWS_PER_COLUMN = 100
 
 
-def mass(curvature: Curvature) -> Array:
+def total_curvature(curvature: Curvature) -> Array:
     """The total over rows, (problems, outputs)."""
     return np.stack([rowwise.totals(curvature.diagonal[:, k]) for k in range(curvature.diagonal.shape[1])], 1)
 
 
 @dataclass(frozen=True)
 class Subproblem:
-    """Several `lam` values on some columns. Only the `chosen` (outputs, columns) may be non-zero."""
+    """Several `lam` values on some columns. Only the `working_set` (outputs, columns) may be non-zero."""
 
-    block: Block
+    block: ColumnBlock
     loss: Loss
     penalty: Penalty
     lams: Array
-    chosen: Array
+    working_set: Array
     intercept: bool
     null_loss: float
 
     @classmethod
     def of(
-        cls, problem: Problem, block: Block, columns: Array, lams: Array, chosen: Array | None = None
+        cls,
+        problem: Problem,
+        block: ColumnBlock,
+        columns: Array,
+        lams: Array,
+        working_set: Array | None = None,
     ) -> "Subproblem":
-        """`block` is these columns of the problem, and `chosen` marks all of its coefficients."""
+        """`block` is these columns of the problem, and `working_set` marks all of its coefficients."""
         loss, penalty = problem.loss.astype(block.dtype), problem.penalty.take(columns)
-        chosen = np.ones((len(loss.y), len(columns)), bool) if chosen is None else chosen.take(columns, 1)
-        return cls(block, loss, penalty, lams, chosen, problem.intercept, problem.null_loss)
+        working_set = (
+            np.ones((len(loss.y), len(columns)), bool)
+            if working_set is None
+            else working_set.take(columns, 1)
+        )
+        return cls(block, loss, penalty, lams, working_set, problem.intercept, problem.null_loss)
 
     def curvature(self, theta: Array) -> Curvature:
         weights = self.loss.weights
@@ -69,12 +78,12 @@ class Subproblem:
             return np.arange(0, n, n // wanted), n // wanted
         # Evenly spaced in each row's share of the trace, since a few rows hold all of a rare class or level.
         # Flat rows keep a share too: they may be all that tells two columns apart.
-        mass = curvature.diagonal[0].sum(0, dtype=np.float64)
-        mass = (mass + 0.3 * mass.sum() * curvature.weights) * sizes
-        spacing = mass.sum() / wanted
-        hits = np.diff(np.floor(np.cumsum(mass) / spacing + 0.5), prepend=0)
+        total_curvature = curvature.diagonal[0].sum(0, dtype=np.float64)
+        total_curvature = (total_curvature + 0.3 * total_curvature.sum() * curvature.weights) * sizes
+        spacing = total_curvature.sum() / wanted
+        hits = np.diff(np.floor(np.cumsum(total_curvature) / spacing + 0.5), prepend=0)
         rows = np.flatnonzero(hits)
-        return rows, hits[rows] * spacing / mass[rows]
+        return rows, hits[rows] * spacing / total_curvature[rows]
 
 
 class Stepper(ABC):

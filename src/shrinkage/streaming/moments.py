@@ -9,7 +9,7 @@ from shrinkage.arrays import Array
 from shrinkage.design.dense import DenseMatrix
 from shrinkage.design.tiles import add_tiles
 from shrinkage.devices import to_host
-from shrinkage.kernels.products import Gram
+from shrinkage.kernels.dense_products import Gram
 from shrinkage.problem.moments import Moments
 from shrinkage.streaming.block import Block
 

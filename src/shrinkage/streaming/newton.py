@@ -19,7 +19,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.path.walk import goal_for
+from shrinkage.path.working_set import target_gap
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.solvers.active_set import ActiveSet
 from shrinkage.solvers.ridge import RidgeSolver
@@ -235,7 +235,7 @@ def _near_enough(lane: Lane, H: Array, tol: float) -> bool:
     gap = held + conjugate - lane.shrink * paired + 2 * (1 - lane.shrink) ** 2 * lane.loss
     gap += float((lane.gradient * lane.projection).sum())
     allowed = lane.strictness * share.null_loss
-    return bool(gap <= 0.8 * goal_for(penalty, tol) * allowed and gain <= tol / 100 * allowed)
+    return bool(gap <= 0.8 * target_gap(penalty, tol) * allowed and gain <= tol / 100 * allowed)
 
 
 def _bound(lane: Lane, sums: Sums, i: int) -> float:

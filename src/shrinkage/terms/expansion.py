@@ -24,7 +24,7 @@ from shrinkage.terms.splines import FEWEST_KNOTS, KNOTS, Spline
 from shrinkage.terms.terms import Product, Terms, dense_column
 
 if TYPE_CHECKING:
-    from shrinkage.design.base import Matrix
+    from shrinkage.design.interfaces import Matrix
 
 # Terms are listed and named one by one, which takes about a second for this many.
 MOST_TERMS = 200_000

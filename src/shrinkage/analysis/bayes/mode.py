@@ -28,7 +28,7 @@ class Mode:
     @classmethod
     def of(cls, data: Data, coef: Array, intercept: Array, lam: float) -> "Mode":
         """From coefficients in the user's units."""
-        training = InMemorySolver(data, lambda: data.everything, Route.WALK)
+        training = InMemorySolver(data, lambda: data.everything, Route.WORKING_SET)
         scaling, coef = training.scaling, coef if data.kept is None else coef[:, data.kept]
         raw = np.column_stack([coef, intercept - scaling.y_centre + coef @ scaling.centre[:-1]])
         unit = scaling.scale * scaling.y_scale

@@ -19,8 +19,8 @@ from shrinkage.analysis.diagnosis.refit import Refit, training_on
 from shrinkage.analysis.diagnosis.terms import Basis, Term, highest_degree
 from shrinkage.analysis.diagnosis.validation import Validation
 from shrinkage.arrays import Array
-from shrinkage.design.base import Matrix
 from shrinkage.design.dense import DenseMatrix
+from shrinkage.design.interfaces import Matrix
 from shrinkage.design.rules import ColumnRules
 from shrinkage.design.sparse import SparseMatrix
 from shrinkage.path.grid import SHALLOW, automatic_grid

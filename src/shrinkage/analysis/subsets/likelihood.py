@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dposv
 from shrinkage import threads
 from shrinkage.analysis.subsets.fits import Candidates, Fit
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.problem.loss import Evaluation
 from shrinkage.problem.objective import hessian
@@ -40,10 +40,10 @@ class Likelihood:
     def _charged(self, fit: Fit) -> float:
         return float(fit.loss + self.extras[list(fit.groups)].sum())
 
-    def _evaluate(self, block: Block, theta: Array) -> Evaluation:
+    def _evaluate(self, block: ColumnBlock, theta: Array) -> Evaluation:
         return self.problem.loss.evaluate(block.dot(theta[None]))
 
-    def _hessian(self, block: Block, found: Evaluation) -> Array:
+    def _hessian(self, block: ColumnBlock, found: Evaluation) -> Array:
         H = hessian(block, found.curvature, np.ones((self.outputs, block.shape[1]), bool), self.rows)
         H.flat[:: len(H) + 1] += _RIDGE
         return H

@@ -56,7 +56,7 @@ class Search:
         self.data, self.candidates, self.method, self.folds = data, candidates, method, folds or []
         self.route = choose_route(data, LENGTH, len(self.folds) + 1)
         if method != "lasso" and self.route is not Route.MOMENTS:
-            self.route = Route.WALK
+            self.route = Route.WORKING_SET
         shared = folds and self.route is Route.MOMENTS and not data.rules.rebuild
         self.moments = FoldMoments(data, self.folds) if shared else None
         quadratic = Quadratic.of(data, self.moments.total, lambda: data.everything) if self.moments else None

@@ -1,6 +1,6 @@
 """The model −gᵀ(θ − θ̄) + (θ − θ̄)ᵀH(θ − θ̄)/2 of a loss, for a compiled loop along a path.
 
-H covers only the members: the columns in use or about to be. Between the times that it is made
+H covers only the working_set: the columns in use or about to be. Between the times that it is made
 afresh, it is scaled by how the rows' total curvature has moved, and corrected by BFGS updates where
 a new factor costs less than a pass over the rows.
 """
@@ -8,7 +8,7 @@ a new factor costs less than a pass over the rows.
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.kernels import active_set
+from shrinkage.kernels import active_set_loop as active_set
 from shrinkage.kernels.jit import index, inlined, inner
 from shrinkage.kernels.lanes import WIDTH, store, zero
 from shrinkage.kernels.one_problem import add_cross
@@ -16,17 +16,20 @@ from shrinkage.kernels.one_problem import add_cross
 # The rows of `vectors`, which has an entry for each column. POINT and GRADIENT are θ̄ and g. Each pair
 # after them is an earlier one: the best for this value of `lam`, and the last for the three before.
 POINT, GRADIENT, BEST, BEST_GRADIENT, LAST, _, BEFORE, _, OLDEST, _ = range(10)
-SOLUTION, L1, L2, YARDSTICK, SCORE, IS_MEMBER, VECTORS = range(10, 17)
+SOLUTION, L1, L2, INVERSE_WEIGHT, SCORE, IN_WORKING_SET, VECTORS = range(10, 17)
 # The rows of `rows`, which has an entry for each row of the data. ETA becomes the residual.
 ETA, Y, WEIGHT, OFFSET, LOSSES, CURVATURE, HESSIAN_CURVATURE, ROWS = range(8)
 
-# Times are in nanoseconds, and a mass is a total curvature.
+# Times are in nanoseconds, and a total_curvature is a total curvature.
 STATE = np.dtype(
     [
-        *[(name, np.intp) for name in ("members", "run")],
+        *[(name, np.intp) for name in ("in_use", "run")],
         *[(name, np.bool_) for name in ("lasso", "updated")],
         *[(name, np.float64) for name in ("goal", "noise", "shape", "pass_time", "pair_time")],
-        *[(name, np.float64) for name in ("loss", "mass", "hessian_mass", "debt", "trust")],
+        *[
+            (name, np.float64)
+            for name in ("loss", "total_curvature", "hessian_curvature", "stale_cost", "contraction")
+        ],
         *[(name, np.float64) for name in ("last_lam", "last_stride", "stride_before")],
         *[(name, np.float64) for name in ("reach", "linear", "quadratic")],
     ],
@@ -48,13 +51,13 @@ def factor_time(size: int) -> float:
 
 @inner
 def _score(vectors: Array, lam: float) -> tuple:
-    """Ranks the columns that are not members. Returns how many the next step needs, and must have."""
+    """Ranks the columns that are not working_set. Returns how many the next step needs, and must have."""
     needed = forced = 0
     for j in range(vectors.shape[1]):
-        bar = lam * vectors[L1, j]
-        must = vectors[POINT, j] != 0.0 or bar == 0.0
-        size = np.inf if must else abs(vectors[GRADIENT, j]) / bar
-        if vectors[IS_MEMBER, j]:
+        threshold = lam * vectors[L1, j]
+        must = vectors[POINT, j] != 0.0 or threshold == 0.0
+        size = np.inf if must else abs(vectors[GRADIENT, j]) / threshold
+        if vectors[IN_WORKING_SET, j]:
             size = 0.0
         vectors[SCORE, j] = size - _LIKELY
         needed, forced = needed + (size > _NEEDED), forced + (size == np.inf)
@@ -63,25 +66,25 @@ def _score(vectors: Array, lam: float) -> tuple:
 
 @inlined
 def _admit(Z: tuple, work: tuple, H: Array, count: int, most: int) -> int:
-    """Extends H by up to `most` columns, the best by their scores. Returns the number of members."""
-    vectors, rows, members, _, scratch, _, cross = work
-    end = count + active_set.worst(vectors[SCORE], members, count, most)
+    """Extends H by up to `most` columns, the best by their scores. Returns the number of working_set."""
+    vectors, rows, working_set, _, scratch, _, cross = work
+    end = count + active_set.worst(vectors[SCORE], working_set, count, most)
     for first in range(count, end, WIDTH):
         for b in range(min(first + WIDTH, end)):
             store(cross[(first - count) // WIDTH], b, 0, zero(scratch))
-    add_cross(Z, members[:end], count, rows[HESSIAN_CURVATURE], scratch, cross)
+    add_cross(Z, working_set[:end], count, rows[HESSIAN_CURVATURE], scratch, cross)
     for a in range(count, end):
         group, lane = divmod(a - count, WIDTH)
         for b in range(a):
             H[a, b] = H[b, a] = cross[group, b, lane]
-        H[a, a], vectors[IS_MEMBER, members[a]] = cross[group, a, lane] * (1 + DAMPING), 1.0
+        H[a, a], vectors[IN_WORKING_SET, working_set[a]] = cross[group, a, lane] * (1 + DAMPING), 1.0
     return end
 
 
 @inlined
 def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool:
     """Sets SOLUTION to the minimiser of the model and the penalty. False if it lacked a column."""
-    vectors, rows, members, state = work[0], work[1], work[2], work[3][0]
+    vectors, rows, working_set, state = work[0], work[1], work[2], work[3][0]
     model, factor, theta, solved = solver
     H, C, a, r, l1, l2 = model
     m = vectors.shape[1]
@@ -92,59 +95,70 @@ def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool
         for i in range(index(rows.shape[1])):
             rows[HESSIAN_CURVATURE, i] = rows[CURVATURE, i]
         for j in range(m):
-            vectors[IS_MEMBER, j] = 0.0
-        state.members, state.debt, state.hessian_mass, state.updated = 0, 0.0, state.mass, False
+            vectors[IN_WORKING_SET, j] = 0.0
+        state.in_use, state.stale_cost, state.hessian_curvature, state.updated = (
+            0,
+            0.0,
+            state.total_curvature,
+            False,
+        )
         factor[3][active_set.SIZE] = -1
         needed, forced = _score(vectors, lam)
     # Far from the solution most violations are spurious, and vanish once the worst have entered.
-    before = state.members
+    before = state.in_use
     most = min(needed, forced + max(max(before, forced), int(2 * np.sqrt(m))))
     most += (most > 0) * (most // 4 + 12)  # The next to come cost less now than later.
     most = -(-most // WIDTH) * WIDTH
     if most:
-        state.members = _admit(Z, work, H, before, most)
+        state.in_use = _admit(Z, work, H, before, most)
 
-    count, segment, origin = state.members, state.mass / state.hessian_mass, factor[4][active_set.ORIGIN]
-    a[0] = lam / segment
+    count, rescale, origin = (
+        state.in_use,
+        state.total_curvature / state.hessian_curvature,
+        factor[4][active_set.ORIGIN],
+    )
+    a[0] = lam / rescale
     if not state.lasso and (
         afresh or factor_time(count) < state.pass_time or abs(a[0] - r[0]) > _STALE_RIDGE * r[0]
     ):
         r[0] = a[0]
         factor[3][active_set.FACTORED_RIDGE] = -1.0  # No r is negative, so the factor is made again.
     for b in range(count):
-        j = members[b]
+        j = working_set[b]
         origin[b], l1[b], l2[b] = vectors[POINT, j], vectors[L1, j], vectors[L2, j]
-        C[0, b] = vectors[GRADIENT, j] / segment - (a[0] - r[0]) * l2[b] * origin[b]
+        C[0, b] = vectors[GRADIENT, j] / rescale - (a[0] - r[0]) * l2[b] * origin[b]
         if b >= before:
             # A factor that is kept is extended with the ridge that it was made for.
             theta[b], factor[4][active_set.RIDGE, b] = origin[b] * afresh, r[0] * l2[b]
-    active_set.walk(model, factor, theta[:count], count - count, 1e-7, np.inf, solved)
+    active_set.solve(model, factor, theta[:count], count - count, 1e-7, np.inf, solved)
     for j in range(m):
         vectors[SOLUTION, j] = 0.0
     for b in range(count):
-        vectors[SOLUTION, members[b]] = theta[b]
+        vectors[SOLUTION, working_set[b]] = theta[b]
     return needed <= most
 
 
 @inner
 def learn(work: tuple, solver: tuple) -> None:
     """The BFGS update of H for the move from BEST to POINT."""
-    vectors, members, state = work[0], work[2], work[3][0]
-    H, factor, count = solver[0][0], solver[1], state.members
+    vectors, working_set, state = work[0], work[2], work[3][0]
+    H, factor, count = solver[0][0], solver[1], state.in_use
     move, met, modelled = factor[4][0], factor[4][1], factor[4][2]
     if factor_time(count) > state.pass_time:
         return
     for b in range(count):
-        j = members[b]
+        j = working_set[b]
         move[b] = vectors[POINT, j] - vectors[BEST, j]
-        met[b] = (vectors[BEST_GRADIENT, j] - vectors[GRADIENT, j]) * (state.hessian_mass / state.mass)
-    bend = modelled_bend = 0.0
+        met[b] = (vectors[BEST_GRADIENT, j] - vectors[GRADIENT, j]) * (
+            state.hessian_curvature / state.total_curvature
+        )
+    curved = modelled_curved = 0.0
     for b in range(count):
         modelled[b] = active_set.dot(H[b], move, index(0), count)
-        bend, modelled_bend = bend + move[b] * met[b], modelled_bend + move[b] * modelled[b]
-    if min(bend, modelled_bend) > 1e-6 * state.noise:  # Less is the gradients' rounding.
+        curved, modelled_curved = curved + move[b] * met[b], modelled_curved + move[b] * modelled[b]
+    if min(curved, modelled_curved) > 1e-6 * state.noise:  # Less is the gradients' rounding.
         for a in range(count):
-            gain, loss = met[a] / bend, modelled[a] / modelled_bend
+            gain, loss = met[a] / curved, modelled[a] / modelled_curved
             for b in range(index(count)):
                 H[a, b] += gain * met[b] - loss * modelled[b]
         factor[3][active_set.FACTORED_RIDGE], state.updated = -1.0, True

@@ -3,9 +3,9 @@
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.design.base import Design
-from shrinkage.kernels import follow, packing
-from shrinkage.kernels import member_model as model
+from shrinkage.design.interfaces import Design
+from shrinkage.kernels import continuation, packing
+from shrinkage.kernels import quadratic_model as model
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.kernels.one_problem import TILE
 from shrinkage.penalties import Penalty
@@ -44,12 +44,12 @@ def follows_quicker(problem: Problem, columns: Array, lams: int) -> bool:
     return following < 150 * one_pass + 750 * n * (lams > 1) + 7e6
 
 
-class Follower:
+class PredictorCorrector:
     """`start` is a θ, in these columns, near the first solution."""
 
     def __init__(self, problem: Problem, columns: Array, start: Array) -> None:
         design, loss, penalty = problem.design, problem.loss, problem.penalty.take(columns)
-        (n, m), self.kernel = (design.shape[0], len(columns)), follow.follower(loss.family.terms)
+        (n, m), self.kernel = (design.shape[0], len(columns)), continuation.compiled_loop(loss.family.terms)
         self.Z, self.centre = design.for_one_problem(columns)
         padded, dense = -(-n // TILE) * TILE, problem.design.dense
         lanes = packing.rows_of_lanes(model.ROWS * padded // WIDTH, np.float32)
@@ -62,11 +62,11 @@ class Follower:
         vectors[model.L1], vectors[model.L2], vectors[model.SOLUTION] = penalty.l1, penalty.l2, start
         vectors[model.SOLUTION, -1] -= start @ self.centre
         weights = penalty.l1 if lasso else penalty.l2
-        vectors[model.YARDSTICK] = 1 / np.where(weights > 0, weights, weights.sum() / m or 1.0)
+        vectors[model.INVERSE_WEIGHT] = 1 / np.where(weights > 0, weights, weights.sum() / m or 1.0)
 
         states = np.zeros(1, model.STATE)
         state = self.state = states[0]
-        state["debt"], state["trust"], state["lasso"] = np.inf, 1, lasso
+        state["stale_cost"], state["contraction"], state["lasso"] = np.inf, 1, lasso
         state["noise"], state["shape"] = 3e-7 * penalty.unit, loss.family.shape
         state["pass_time"], state["pair_time"] = _times(design, columns)
         state["run"] = max(1, 128 // m) if dense else padded // TILE

@@ -5,7 +5,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.penalties import GroupPenalty
-from shrinkage.solvers.steps import Stepper, Subproblem, mass
+from shrinkage.solvers.steps import Stepper, Subproblem, total_curvature
 
 _MOST_ITERATIONS = 400
 # Away from least squares the model is itself off by about this share, so no step aims lower.
@@ -17,7 +17,7 @@ def attainable(sub: Subproblem, reduction: Array) -> Array:
     return np.maximum(reduction, 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR)
 
 
-class ProximalSteps(Stepper):
+class FistaSteps(Stepper):
     def __init__(self, sub: Subproblem, penalty: GroupPenalty) -> None:
         self.sub, self.penalty, (self.metric, self.least) = sub, penalty, penalty.metric
         self.stiffness = np.zeros(len(sub.lams))
@@ -25,7 +25,7 @@ class ProximalSteps(Stepper):
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
         sub, lams = self.sub, self.sub.lams[lanes]
         curvature = sub.curvature(theta)
-        stiffness = np.maximum(self.stiffness[lanes] / 2, mass(curvature).max(1))
+        stiffness = np.maximum(self.stiffness[lanes] / 2, total_curvature(curvature).max(1))
         reduction = attainable(sub, reduction)
         # The model's gradient is linear in θ, so each point carries its own along.
         point, slope, ahead, ahead_slope = theta, gradient, theta, gradient

@@ -1,6 +1,6 @@
 """Follows a path one `lam` at a time, in a single call that holds no lock and makes no NumPy call.
 
-Each step minimises the penalty plus the model of `member_model`. A value's first step takes (θ̄, g)
+Each step minimises the penalty plus the model of `quadratic_model`. A value's first step takes (θ̄, g)
 from the parabola through the last three values', which costs no pass over the rows and foresees the
 columns that enter. One pass and one more step then usually finish it. H is made afresh once the
 passes that its age has cost would have paid for that. Nothing is proved here: the caller certifies.
@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.kernels import member_model as model
+from shrinkage.kernels import quadratic_model as model
 from shrinkage.kernels.jit import index, inlined, inner, kernel
 from shrinkage.kernels.lanes import WIDTH, load, store, zero
-from shrinkage.kernels.member_model import BEFORE, BEST, GRADIENT, L1, L2, LAST, OLDEST, POINT, SOLUTION
 from shrinkage.kernels.one_problem import add_times, add_transposed
+from shrinkage.kernels.quadratic_model import BEFORE, BEST, GRADIENT, L1, L2, LAST, OLDEST, POINT, SOLUTION
 from shrinkage.kernels.rowwise import callable_in_kernels
 
 _MOST_PASSES = 40
 # A step is taken to leave at least this share of its error, and this factor more with each step that
 # goes unmeasured. With these, about one path in five has a value that fails its certificate.
-_BEST_TRUST, _AGEING = 0.2, 1.15
+_BEST_CONTRACTION, _AGEING = 0.2, 1.15
 # A value needs no pass if its first step is expected within this share of the goal, and is no
 # further than this in log lam from the last value that had one.
 _SURE, _LONGEST_GUESS = 0.05, 0.4
@@ -45,15 +45,19 @@ def _distance(vectors: Array, state: Any, lam: float) -> tuple:
     """About the gap at POINT, in two terms: one linear in the gradient's error, and one quadratic."""
     worst = paired = squares = free = size = 0.0
     for j in range(index(vectors.shape[1])):
-        theta, bar = vectors[POINT, j], lam * vectors[L1, j]
-        pull = vectors[GRADIENT, j] - lam * vectors[L2, j] * theta
-        error = max(abs(pull) - bar, 0.0) if theta == 0.0 else abs(pull - (bar if theta > 0.0 else -bar))
-        relative = error * vectors[model.YARDSTICK, j]
+        theta, threshold = vectors[POINT, j], lam * vectors[L1, j]
+        descent = vectors[GRADIENT, j] - lam * vectors[L2, j] * theta
+        error = (
+            max(abs(descent) - threshold, 0.0)
+            if theta == 0.0
+            else abs(descent - (threshold if theta > 0.0 else -threshold))
+        )
+        relative = error * vectors[model.INVERSE_WEIGHT, j]
         worst, squares, paired = max(worst, relative), squares + error * relative, paired + error * abs(theta)
-        free, size = free + error * error * (vectors[L2, j] == 0.0), size + bar * abs(theta)
+        free, size = free + error * error * (vectors[L2, j] == 0.0), size + threshold * abs(theta)
     if state.lasso:
         return worst / lam * size + paired, 2 * (worst / lam) ** 2 * state.loss
-    return 0.0, (squares / lam + free / state.mass) / 2
+    return 0.0, (squares / lam + free / state.total_curvature) / 2
 
 
 @inner
@@ -62,19 +66,19 @@ def _extrapolate(vectors: Array, state: Any, stride: float) -> float:
 
     Returns what the error of a parabola is proportional to, or NaN if it used none.
     """
-    near, far, slope, bend = state.last_stride, state.stride_before, 0.0, 0.0
+    near, far, slope, quadratic_term = state.last_stride, state.stride_before, 0.0, 0.0
     if stride < min(3.5 * near, 0.7):
         slope = stride / near
         if stride < 3.5 * min(near, far):
-            bend = stride * (stride + near) / (near + far)
+            quadratic_term = stride * (stride + near) / (near + far)
     for row in range(2):
         for j in range(index(vectors.shape[1])):
             last, before = vectors[LAST + row, j], vectors[BEFORE + row, j]
             point = last + slope * (last - before)
-            if bend:
-                point += bend * ((last - before) / near - (before - vectors[OLDEST + row, j]) / far)
+            if quadratic_term:
+                point += quadratic_term * ((last - before) / near - (before - vectors[OLDEST + row, j]) / far)
             vectors[POINT + row, j] = point
-    return stride * (stride + near) * (stride + near + far) if bend else np.nan
+    return stride * (stride + near) * (stride + near + far) if quadratic_term else np.nan
 
 
 @inner
@@ -122,23 +126,23 @@ def _review(work: tuple, lam: float, passes: int, before: float) -> tuple:
     """Whether one more step will finish, whether it needs a fresh H, and the size of the error."""
     state = work[3][0]
     linear, quadratic = _distance(work[0], state, lam)
-    # `trust` is the most of its error that a step is thought to leave. It grows until it is measured again.
+    # `contraction` is the most of its error that a step is thought to leave. It grows until it is measured again.
     if not passes:
         state.linear, state.quadratic = linear, quadratic
     else:
-        state.trust = max(2 * np.sqrt(quadratic / before), _BEST_TRUST)
-        state.debt += state.pass_time / 2 + state.members**2 / 4
-    trust = state.trust = min(state.trust * _AGEING, 1.0)
-    renewal = state.members**2 * state.pair_time + model.factor_time(state.members)
-    afresh = state.debt >= renewal or (passes > 2 and quadratic > before)
-    return trust * (linear + trust * quadratic) <= state.goal, afresh, quadratic
+        state.contraction = max(2 * np.sqrt(quadratic / before), _BEST_CONTRACTION)
+        state.stale_cost += state.pass_time / 2 + state.in_use**2 / 4
+    contraction = state.contraction = min(state.contraction * _AGEING, 1.0)
+    renewal = state.in_use**2 * state.pair_time + model.factor_time(state.in_use)
+    afresh = state.stale_cost >= renewal or (passes > 2 and quadratic > before)
+    return contraction * (linear + contraction * quadratic) <= state.goal, afresh, quadratic
 
 
 @cache
-def follower(terms: Callable[..., Any]) -> Any:
+def compiled_loop(terms: Callable[..., Any]) -> Any:
     callable_in_kernels(terms)
 
-    def follow(Z: tuple, work: tuple, solver: tuple, buffers: tuple, lams: Array, out: Array) -> int:
+    def continue_path(Z: tuple, work: tuple, solver: tuple, buffers: tuple, lams: Array, out: Array) -> int:
         """Fills `out` with θ for each value, going on from the last call. Returns how many it finished."""
         vectors, rows, state, sums = work[0], work[1], work[3][0], work[5]
         lanes, used, theta = buffers
@@ -177,9 +181,9 @@ def follower(terms: Callable[..., Any]) -> Any:
                 if not stepping:
                     for j in range(m):
                         vectors[SOLUTION, j] = (vectors[POINT, j] + vectors[BEST, j]) / 2
-                    state.debt = np.inf
+                    state.stale_cost = np.inf
                     continue
-                best, state.loss, state.mass = value, summed, _total(rows[model.CURVATURE])
+                best, state.loss, state.total_curvature = value, summed, _total(rows[model.CURVATURE])
                 if passes:
                     model.learn(work, solver)
                 _copy_pair(vectors, POINT * one, BEST * one)
@@ -197,4 +201,4 @@ def follower(terms: Callable[..., Any]) -> Any:
                 state.last_lam, state.reach = lam, reach
         return len(lams)
 
-    return kernel(follow)
+    return kernel(continue_path)

@@ -15,7 +15,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.families import Curvature, Family
 from shrinkage.families.cox import Survival
 from shrinkage.kernels import packing, risk_sets
@@ -86,7 +86,7 @@ class CoxCurvature(Curvature):
             **{name: getattr(self, name)[lane : lane + 1] for name in ("diagonal", "eta", "risk", "sums")},
         )
 
-    def hessian(self, block: Block, rows: Array) -> Array:
+    def hessian(self, block: ColumnBlock, rows: Array) -> Array:
         """From those rows as if they were all there are, if they are a sample."""
         if len(rows) < len(self.weights):
             sets, weights = self.sets, self.sets.weights[rows] * len(self.weights) / len(rows)
@@ -137,7 +137,7 @@ class CoxLoss(Loss):
     def astype(self, dtype: Any) -> Loss:
         return self
 
-    def tiles(self, block: Block, problems: int) -> list[slice]:
+    def tiles(self, block: ColumnBlock, problems: int) -> list[slice]:
         return [slice(None)]
 
     def evaluate(self, eta: Array, keep_curvature: bool = True) -> Evaluation:

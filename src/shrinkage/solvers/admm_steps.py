@@ -15,10 +15,10 @@ from scipy.linalg import cholesky, get_lapack_funcs
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.families import Curvature
-from shrinkage.kernels import packing, products
+from shrinkage.kernels import dense_products, packing
 from shrinkage.penalties import GroupPenalty
 from shrinkage.solvers.anderson import Anderson
-from shrinkage.solvers.proximal_steps import attainable
+from shrinkage.solvers.fista_steps import attainable
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 _MOST_ITERATIONS = 300
@@ -36,7 +36,9 @@ _CUSHION = 0.01
 
 def _times(left: Array, A: Array) -> Array:
     """left·Aᵀ."""
-    return packing.unpack(products.product(left.reshape(-1, A.shape[1]), A)).reshape(*left.shape[:-1], -1)
+    return packing.unpack(dense_products.product(left.reshape(-1, A.shape[1]), A)).reshape(
+        *left.shape[:-1], -1
+    )
 
 
 def _inverse_row_gram(Z: Array) -> Array:
@@ -48,7 +50,7 @@ def _inverse_row_gram(Z: Array) -> Array:
     return half.T @ half
 
 
-class SplittingSteps(Stepper):
+class AdmmSteps(Stepper):
     def __init__(self, sub: Subproblem, penalty: GroupPenalty) -> None:
         self.sub, self.penalty, self.weights = sub, penalty, np.zeros(1)
 
@@ -57,14 +59,18 @@ class SplittingSteps(Stepper):
         block, layout, (metric, least) = self.sub.block, self.penalty.layout, self.penalty.metric
         if not self.sub.loss.family.quadratic:
             weights = weights + _CUSHION * weights.mean()
-        sizes, mass = layout.norms(theta, self.penalty.l1), weights.sum()
-        rho = np.full(len(sizes), mass, float)
-        held = layout.sums(~self.penalty.free[None]) > 0
+        sizes, total_curvature = layout.norms(theta, self.penalty.l1), weights.sum()
+        rho = np.full(len(sizes), total_curvature, float)
+        penalised = layout.sums(~self.penalty.free[None]) > 0
         if sizes.any():
             bend = lam * least / (sizes + _PADDING * sizes[sizes > 0].mean())
-            rho = np.clip(_RHO * np.where(held, bend, bend[held].min()), 1e-4 * mass, mass)
+            rho = np.clip(
+                _RHO * np.where(penalised, bend, bend[penalised].min()),
+                1e-4 * total_curvature,
+                total_curvature,
+            )
         self.weights, self.root = weights, np.sqrt(metric * rho[layout.number])
-        self.bars, self.ridge = np.sqrt(least / rho) * held, self.penalty.ridge * least / rho
+        self.thresholds, self.ridge = np.sqrt(least / rho) * penalised, self.penalty.ridge * least / rho
         self.Z = block.rows(np.arange(block.shape[0]))
         self.Z *= np.sqrt(weights[:, None])
         self.Z /= self.root.astype(block.dtype)
@@ -80,29 +86,32 @@ class SplittingSteps(Stepper):
             # Later steps go on from where v stands: θ's gradient would throw it far along stiff directions.
             self.v = np.zeros((len(sub.lams), *theta.shape[1:]), self.Z.dtype)
             self.v[lanes] = theta * self.root + gradient / self.root
-        starts, pulls = (theta * self.root).astype(self.Z.dtype), (gradient / self.root).astype(self.Z.dtype)
+        starts, descents = (
+            (theta * self.root).astype(self.Z.dtype),
+            (gradient / self.root).astype(self.Z.dtype),
+        )
         reduction = attainable(sub, reduction)
 
         def part(pair: tuple[slice, Curvature]) -> Array:
             run, curvature = pair
-            return self._iterate(lanes[run], starts[run], pulls[run], curvature, reduction[run])
+            return self._iterate(lanes[run], starts[run], descents[run], curvature, reduction[run])
 
         return np.concatenate(threads.each(part, list(zip(runs, curvatures, strict=True)))) / self.root
 
     def _iterate(
-        self, lanes: Array, start: Array, pull: Array, curvature: Curvature, reduction: Array
+        self, lanes: Array, start: Array, descent: Array, curvature: Curvature, reduction: Array
     ) -> Array:
         layout, lams, (n, m) = self.penalty.layout, self.sub.lams[lanes, None], self.Z.shape
-        bars, damping = lams * self.bars, 1 / (1 + lams * self.ridge)
+        thresholds, damping = lams * self.thresholds, 1 / (1 + lams * self.ridge)
         state, moves = np.zeros((2, *start.shape[:2], m + n), start.dtype)  # v, then e.
         state[..., :m] = self.v[lanes]
         anderson, enough, ones, roots = Anderson(state), None, np.ones(m), np.sqrt(self.weights)
         for _ in range(_MOST_ITERATIONS):
             threads.checkpoint()
             v, e = state[..., :m], state[..., m:]
-            kept = np.maximum(1 - bars / np.maximum(layout.norms(v, ones), 1e-300), 0) * damping
+            kept = np.maximum(1 - thresholds / np.maximum(layout.norms(v, ones), 1e-300), 0) * damping
             z = v * layout.spread(kept.astype(v.dtype), v.shape)
-            move = z - v + pull
+            move = z - v + descent
             s = _times(_times(move + z - start, self.Z) + e, self.inverse)
             move -= _times(s, self.Z.T)
             moves[..., :m] = move

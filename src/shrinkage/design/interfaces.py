@@ -1,7 +1,7 @@
 """What solvers may ask of a matrix.
 
 A `Matrix` is the user's data. A `Design` is some of its rows, each column as (x − centre)·scale,
-then one last column for the intercept. A `Block` is some columns of a design, copied to be read
+then one last column for the intercept. A `ColumnBlock` is some columns of a design, copied to be read
 many times. Coefficients are (..., columns) and residuals (..., rows).
 """
 
@@ -32,7 +32,7 @@ def by_output(eta: Array, B: Array) -> Array:
     return (packing.unpack(eta) if has_outputs(B) else eta).reshape(*B.shape[:-1], -1)
 
 
-class Block(ABC):
+class ColumnBlock(ABC):
     shape: tuple[int, int]
     dtype: Any
     entries: int
@@ -60,9 +60,9 @@ class Block(ABC):
         """A dense copy of a few rows."""
 
     @abstractmethod
-    def columns(self, columns: Array) -> "Block": ...
+    def columns(self, columns: Array) -> "ColumnBlock": ...
 
-    def of_rows(self, rows: Array) -> "Block":
+    def of_rows(self, rows: Array) -> "ColumnBlock":
         """Needed only where there are `row_sizes`."""
         raise NotImplementedError
 
@@ -93,7 +93,7 @@ class Design(ABC):
         """Some of its rows, in order."""
 
     @abstractmethod
-    def take(self, columns: Array, dtype: Any) -> Block:
+    def take(self, columns: Array, dtype: Any) -> ColumnBlock:
         """Sorted columns, of which the last is the intercept's."""
 
     @abstractmethod

@@ -23,42 +23,42 @@ _RUNAWAY, _UNSOLVED = 100.0, 1e-6
 
 
 @dataclass
-class Position:
+class WarmStart:
     """The latest solutions, and two of their gradients to extrapolate from."""
 
     null: Segment
     null_gradient: Array
-    trail: Segment
+    latest: Segment
     gradients: list[tuple[float, Array]]
     # Whether float32 has reached its limit.
     double: bool = False
 
     @property
     def in_use(self) -> int:
-        return int(np.count_nonzero(self.trail.theta[-1]))
+        return int(np.count_nonzero(self.latest.theta[-1]))
 
     def guess(self, window: Array, columns: Array, penalty: Penalty | None = None) -> Array:
-        """The trail's solution where it has one. Beyond it, given these columns' penalty, a straight line."""
-        known, lams = self.trail.on(columns), self.trail.lams
+        """The latest's solution where it has one. Beyond it, given these columns' penalty, a straight line."""
+        known, lams = self.latest.on(columns), self.latest.lams
         theta = known[np.maximum(np.searchsorted(-lams, -window, "right") - 1, 0)]
         beyond = window < lams[-1]
         if penalty and len(lams) > 1 and lams[-1] < lams[-2] < _HUGE and beyond.any():
             ahead = np.minimum((lams[-1] - window[beyond]) / (lams[-2] - lams[-1]), 2 * WIDTH)
             line = known[-1] + ahead[:, None, None] * (known[-1] - known[-2])
-            theta[beyond] = penalty.stopped(line, known[-1])
+            theta[beyond] = penalty.clip_to_kinks(line, known[-1])
         return theta
 
     def advance(self, solved: Segment, proof: Certificate, count: int, lam: float) -> None:
-        """The trail keeps the last two proved solutions, and after them the unproved ones from `lam` on."""
+        """The latest keeps the last two proved solutions, and after them the unproved ones from `lam` on."""
         kept = len(solved.lams)
         if count >= 2:
-            self.trail = solved[count - 2 :]
+            self.latest = solved[count - 2 :]
         else:
-            earlier = self.trail[self.trail.lams > lam][-2:]
+            earlier = self.latest[self.latest.lams > lam][-2:]
             if not kept:
-                self.trail = earlier if len(earlier.lams) else self.null
+                self.latest = earlier if len(earlier.lams) else self.null
                 return
-            self.trail = join([earlier[count - 2 :], solved])
+            self.latest = join([earlier[count - 2 :], solved])
         anchor = [pair for pair in self.gradients if pair[0] > lam][-1:]
         if kept > 2:
             anchor = [(solved.lams[-3], proof.gradient[kept - 3].copy())]
@@ -85,7 +85,7 @@ def _fit_free(problem: Problem, columns: Array, theta: Array, tol: float) -> tup
     return theta, proof
 
 
-def start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -> Position:
+def null_start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -> WarmStart:
     """The model with only its free columns, which is the solution until the first other one enters."""
     columns = np.flatnonzero(problem.penalty.free)
     theta, lams = np.zeros((1, len(problem.loss.y), len(columns))), np.array([_HUGE])
@@ -97,6 +97,6 @@ def start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -> Pos
         found = problem.at_null
         proof = Certificate(np.zeros(1), found.value / problem.null_loss, problem.design.tdot(found.residual))
     if problem.penalty.l1_ratio > 0:
-        lams = np.array([problem.penalty.entry(proof.gradient).max()])
+        lams = np.array([problem.penalty.entry_lam(proof.gradient).max()])
     null = Segment(lams, columns, theta, proof.gaps, proof.losses)
-    return Position(null, proof.gradient[0], null, [(lams[0], proof.gradient[0])])
+    return WarmStart(null, proof.gradient[0], null, [(lams[0], proof.gradient[0])])

@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.penalties import Penalty
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
@@ -16,9 +16,9 @@ from shrinkage.problem.objective import Problem
 EXACT = 1e-14
 
 
-def penalised(loss: float, pull: Array, theta: Array, penalty: Penalty, lam: float) -> tuple[float, Array]:
-    """J, and the gradient of all but its L1 part. θ is (outputs, columns); `pull` is minus the loss's."""
-    return float(loss + penalty.value(theta[None], np.array([lam]))[0]), lam * penalty.l2 * theta - pull
+def penalised(loss: float, descent: Array, theta: Array, penalty: Penalty, lam: float) -> tuple[float, Array]:
+    """J, and the gradient of all but its L1 part. θ is (outputs, columns); `descent` is minus the loss's."""
+    return float(loss + penalty.value(theta[None], np.array([lam]))[0]), lam * penalty.l2 * theta - descent
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Cost:
         return np.arange(self.problem.design.shape[1])
 
     @cached_property
-    def block(self) -> Block:
+    def block(self) -> ColumnBlock:
         return self.problem.design.take(self.columns, np.float64)
 
     @cached_property
@@ -53,8 +53,8 @@ class Cost:
 
     def __call__(self, theta: Array) -> tuple[float, Array]:
         threads.checkpoint()
-        loss, pull = self.problem.loss.with_gradient(self.block, theta[None])
-        return penalised(loss[0], pull[0], theta, self.problem.penalty, self.lam)
+        loss, descent = self.problem.loss.with_gradient(self.block, theta[None])
+        return penalised(loss[0], descent[0], theta, self.problem.penalty, self.lam)
 
     def proof(self, theta: Array) -> Certificate:
         return certify(self.problem, self.columns, theta[None], np.array([self.lam]), self.block)

@@ -11,19 +11,19 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.design.base import Block
+from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.path import screening
 from shrinkage.path.interpolant import Interpolant, first_piece
-from shrinkage.path.position import Position
 from shrinkage.path.retries import ASTRAY, CAREFUL, DOUBLE, QUICK, Retries
 from shrinkage.path.segment import Segment
+from shrinkage.path.warm_start import WarmStart
 from shrinkage.penalties import GroupPenalty, Penalty
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.separation import check_not_separated
-from shrinkage.solvers.follower import Follower, can_follow, follows_quicker
 from shrinkage.solvers.newton import QUICK_ROUNDS, minimise
+from shrinkage.solvers.predictor_corrector import PredictorCorrector, can_follow, follows_quicker
 from shrinkage.solvers.steps import Subproblem
 
 # A window's largest value over its smallest: beyond it, one Hessian no longer suits them all.
@@ -38,45 +38,45 @@ _CACHED = 150_000
 _FLOAT32_ROUNDING, _FLOAT32_GAP = 6e-8, 1e-8
 
 
-def goal_for(penalty: Penalty, tol: float) -> float:
+def target_gap(penalty: Penalty, tol: float) -> float:
     """The gap to reach. With an L2 term it is near the true distance, which must be within tol/100."""
     return tol if penalty.l1_ratio == 1 else tol / 100
 
 
-class Walk:
-    """A window's solutions come from an interpolant, the follower or the Newton loop, whichever serves."""
+class WorkingSetSolver:
+    """A window's solutions come from an interpolant, the corrector or the Newton loop, whichever serves."""
 
     def __init__(
-        self, problem: Problem, position: Position, memory: float, max_rounds: int | None = None
+        self, problem: Problem, warm_start: WarmStart, memory: float, max_rounds: int | None = None
     ) -> None:
-        self.problem, self.position, self.penalty = problem, position, problem.penalty
+        self.problem, self.warm_start, self.penalty = problem, warm_start, problem.penalty
         self.max_rounds, self.patient = max_rounds, (max_rounds or QUICK_ROUNDS) >= QUICK_ROUNDS
         (n, m), outputs = problem.design.shape, len(problem.loss.y)
         # One output's rows are stored sixteen wide whatever the width, so a narrower window would save none.
         per_value = 8 * outputs * (4 * m + 3 * n * (outputs > 1 or not problem.loss.family.rowwise))
         self.width = max(1, int(min(memory / per_value, WIDTH)))
         self.screened = self.penalty.l1_ratio > 0 and m > _FEW_COLUMNS
-        self.may_follow = self.patient and can_follow(problem)
+        self.may_correct = self.patient and can_follow(problem)
         # For dense least squares, one float64 Gram matrix solves a whole window exactly.
         self.exact = problem.loss.family.quadratic and problem.design.dense and self.penalty.l1_ratio > 0
         self.exact &= not isinstance(self.penalty, GroupPenalty)
         # Some columns, copied for one solver or the other.
         self.columns = np.zeros(0, np.intp)
-        self.block: Block | None = None
-        self.follower: Follower | None = None
+        self.block: ColumnBlock | None = None
+        self.corrector: PredictorCorrector | None = None
         self.interpolant: Interpolant | None = None
 
     def run(self, lams: Array, tol: float) -> Iterator[Segment]:
         """Solutions for decreasing `lams`, each with a gap within `tol` if possible; exact ones for 0."""
-        position, (n, m) = self.position, self.problem.design.shape
-        done = int(np.sum(lams >= position.null.lams[0] * (1 - 1e-12)))
+        warm_start, (n, m) = self.warm_start, self.problem.design.shape
+        done = int(np.sum(lams >= warm_start.null.lams[0] * (1 - 1e-12)))
         if done:
-            copies = position.null[np.zeros(done, int)]
+            copies = warm_start.null[np.zeros(done, int)]
             yield Segment(lams[:done], copies.columns, copies.theta, copies.gaps, copies.losses)
 
-        # The follower does its own screening, and values need share nothing but their certificate.
-        self.may_follow &= not self.exact or len(lams) <= 2
-        whole = self._follows_all(lams[done:], goal_for(self.penalty, tol))
+        # The corrector does its own screening, and values need share nothing but their certificate.
+        self.may_correct &= not self.exact or len(lams) <= 2
+        whole = self._corrects_all(lams[done:], target_gap(self.penalty, tol))
         self.screened &= not whole
         widest = max(_CACHED // (n + m) // WIDTH * WIDTH, self.width) if whole else self.width
         retries = Retries(widest, self.patient, widest)
@@ -84,73 +84,75 @@ class Walk:
         missed, stuck = np.zeros(1), None
         while done < len(lams):
             threads.checkpoint()
-            goal = goal_for(self.penalty, tol) if lams[done] else 0.0
+            goal = target_gap(self.penalty, tol) if lams[done] else 0.0
             window = lams[done : done + (retries.width if goal and retries.effort < CAREFUL else 1)]
             window = window[self.penalty.runs(window)[0]]
             if stuck is None or retries.effort > QUICK:
                 self._approach(window[0], retries.effort > QUICK)
-            if stuck is not None and window[0] >= position.trail.lams[-1]:
-                window = window[window >= position.trail.lams[-1]]
+            if stuck is not None and window[0] >= warm_start.latest.lams[-1]:
+                window = window[window >= warm_start.latest.lams[-1]]
             if self.screened:
-                window = self._neighbours(window)
-            elif not whole and window[0] < position.trail.lams[-1]:
+                window = self._sharing_hessian(window)
+            elif not whole and window[0] < warm_start.latest.lams[-1]:
                 self._interpolate(lams[done:], goal)
-            chosen = self._choose(window[-1], missed, stuck)
-            solved, proof = self._solve(window, chosen, goal, retries.effort)
+            working_set = self._choose(window[-1], missed, stuck)
+            solved, proof = self._solve(window, working_set, goal, retries.effort)
 
             passed = int(np.append(proof.gaps <= goal, False).argmin()) if goal else 0
-            excess = screening.excess(self.penalty, proof.gradient[passed:], solved.lams[passed:], chosen)
-            final, kept = retries.weigh(proof.gaps, passed, excess, not goal)
+            violation = screening.violation(
+                self.penalty, proof.gradient[passed:], solved.lams[passed:], working_set
+            )
+            final, kept = retries.weigh(proof.gaps, passed, violation, not goal)
             done += final
-            position.double |= retries.needs_double or (
+            warm_start.double |= retries.needs_double or (
                 done < len(lams) and self._rounding(solved) > goal / 2
             )
-            position.advance(solved[:kept], proof, final, window[0])
-            missed, stuck = excess.max(0, initial=0), None if final else chosen
+            warm_start.advance(solved[:kept], proof, final, window[0])
+            missed, stuck = violation.max(0, initial=0), None if final else working_set
             if final:
                 yield solved[:final]
 
-    def _follows_all(self, lams: Array, goal: float) -> bool:
+    def _corrects_all(self, lams: Array, goal: float) -> bool:
         """Whether one copy of all the columns costs less than a copy of some for each window."""
         columns = np.arange(self.problem.design.shape[1])
-        if not (self.may_follow and len(lams) and self._single_serves(lams[0], goal)):
+        if not (self.may_correct and len(lams) and self._float32_suffices(lams[0], goal)):
             return False
         if not follows_quicker(self.problem, columns, min(len(lams), WIDTH)):
             return False
         if len(lams) > 4 or not self.screened:
             return True
-        violations = self.penalty.entry(self.position.gradients[-1][1]) > lams[-1]
+        violations = self.penalty.entry_lam(self.warm_start.gradients[-1][1]) > lams[-1]
         return bool(violations.mean() > 0.25)
 
     def _choose(self, lam: float, missed: Array | float = 0.0, kept: Array | None = None) -> Array:
         if self.screened and lam > 0:
-            return screening.choose(self.problem, self.position, lam, missed, kept)
-        return np.ones(self.position.null_gradient.shape, bool)
+            return screening.choose(self.problem, self.warm_start, lam, missed, kept)
+        return np.ones(self.warm_start.null_gradient.shape, bool)
 
-    def _neighbours(self, lams: Array) -> Array:
+    def _sharing_hessian(self, lams: Array) -> Array:
         """The first values, as many as can share a Hessian."""
         lams = lams[: self.width]
         return lams[lams * _SPAN >= lams[0]]
 
     def _approach(self, lam: float, failed: bool) -> None:
         """Rough solutions on the way to a distant value, if a leap `failed` or has too many columns enter."""
-        position, stride = self.position, _STRIDE
-        while (last := position.gradients[-1][0]) >= 2 * lam > 0:
-            if not (failed or (self.screened and screening.crowded(self.problem, position, lam))):
+        warm_start, stride = self.warm_start, _STRIDE
+        while (last := warm_start.gradients[-1][0]) >= 2 * lam > 0:
+            if not (failed or (self.screened and screening.crowded(self.problem, warm_start, lam))):
                 return
             # Ridge's null model is at no finite lam, and hardly changes above the curvature's size.
-            stone = max(min(last, 30 * self.penalty.typical_lam) / stride, 1.3 * lam)
-            goal = _ROUGH * (position.trail.losses[-1] if failed else 1)
-            chosen = self._choose(stone)
-            if chosen.all() and self.exact:  # Its Gram matrix would be made twice.
+            stop = max(min(last, 30 * self.penalty.typical_lam) / stride, 1.3 * lam)
+            goal = _ROUGH * (warm_start.latest.losses[-1] if failed else 1)
+            working_set = self._choose(stop)
+            if working_set.all() and self.exact:  # Its Gram matrix would be made twice.
                 return
-            solved, proof = self._solve(np.array([stone]), chosen, goal, QUICK)
-            if not proof.losses[0] <= position.trail.losses[-1] + ASTRAY:
+            solved, proof = self._solve(np.array([stop]), working_set, goal, QUICK)
+            if not proof.losses[0] <= warm_start.latest.losses[-1] + ASTRAY:
                 return
-            before = position.in_use
-            position.advance(solved, proof, 1, stone)
+            before = warm_start.in_use
+            warm_start.advance(solved, proof, 1, stop)
             # Longer strides, once the support has settled.
-            stride = stride * _STRIDE if position.in_use < 1.25 * before and not failed else _STRIDE
+            stride = stride * _STRIDE if warm_start.in_use < 1.25 * before and not failed else _STRIDE
 
     def _interpolate(self, lams: Array, goal: float) -> None:
         """Has an interpolant ready for the first of these values, if it would spare enough windows."""
@@ -160,19 +162,19 @@ class Walk:
         if not (self.penalty.smooth and self.patient and goal and self.width == WIDTH):
             return
         lams = first_piece(lams[lams > 0])
-        spares_windows = lams[0] > lams[-1] and len(lams) > len(self._neighbours(lams)) * 1.5
+        spares_windows = lams[0] > lams[-1] and len(lams) > len(self._sharing_hessian(lams)) * 1.5
         if spares_windows and len(self.penalty.runs(lams)) == 1:
-            self.columns, chosen = np.arange(self.problem.design.shape[1]), self._choose(0.0)
+            self.columns, working_set = np.arange(self.problem.design.shape[1]), self._choose(0.0)
             goal /= 5  # Interpolation can multiply the errors of its points.
             self.interpolant = Interpolant(
-                lams[0], lams[-1], lambda nodes: self._together(nodes, chosen, goal, QUICK)
+                lams[0], lams[-1], lambda nodes: self._by_newton(nodes, working_set, goal, QUICK)
             )
 
-    def _single_serves(self, lam: float, goal: float) -> bool:
+    def _float32_suffices(self, lam: float, goal: float) -> bool:
         """Whether float32 passes are fine enough."""
         # Cox's bound on the gap is linear in the gradient's error, so it needs more digits.
         limit = self.penalty.float32_limit * (1 if self.problem.loss.family.rowwise else 100)
-        return not self.position.double and goal >= _FLOAT32_GAP and lam >= limit
+        return not self.warm_start.double and goal >= _FLOAT32_GAP and lam >= limit
 
     def _rounding(self, solved: Segment) -> float:
         """The lasso's gap if θ were off by float32's rounding, in the most lightly penalised column."""
@@ -182,47 +184,51 @@ class Walk:
         gradient_error = _FLOAT32_ROUNDING * self.penalty.unit * sizes.max()
         return gradient_error * (sizes @ l1).sum() / l1[l1 > 0].min() / self.problem.null_loss
 
-    def _solve(self, window: Array, chosen: Array, goal: float, effort: int) -> tuple[Segment, Certificate]:
+    def _solve(
+        self, window: Array, working_set: Array, goal: float, effort: int
+    ) -> tuple[Segment, Certificate]:
         """Solutions for the first values of the window, or all of them."""
-        columns, theta = np.flatnonzero(chosen.any(0)), np.zeros(0)
+        columns, theta = np.flatnonzero(working_set.any(0)), np.zeros(0)
         if not np.array_equal(columns, self.columns):
-            self.columns, self.block, self.follower = columns, None, None
-        if self.interpolant and window[0] < self.position.trail.lams[-1] and effort == QUICK:
+            self.columns, self.block, self.corrector = columns, None, None
+        if self.interpolant and window[0] < self.warm_start.latest.lams[-1] and effort == QUICK:
             theta = self.interpolant.at(window)
-        elif self.may_follow and effort == QUICK and self._single_serves(window[0], goal):
-            theta = self._follow(window[window >= self.penalty.float32_limit], goal)
+        elif self.may_correct and effort == QUICK and self._float32_suffices(window[0], goal):
+            theta = self._by_corrector(window[window >= self.penalty.float32_limit], goal)
         if not len(theta):
-            self.follower, window = None, self._neighbours(window)
-            theta = self._together(window, chosen, goal, effort)
+            self.corrector, window = None, self._sharing_hessian(window)
+            theta = self._by_newton(window, working_set, goal, effort)
         window = window[: len(theta)]
         proof = certify(self.problem, columns, theta, window, self.block)
         return Segment(window, columns, theta, proof.gaps, proof.losses), proof
 
-    def _follow(self, window: Array, goal: float) -> Array:
-        """θ from the follower for as many values as it reaches; for none, where it would be slower."""
-        problem, position = self.problem, self.position
-        if self.follower is None or not self.follower.last_lam > window[0]:
+    def _by_corrector(self, window: Array, goal: float) -> Array:
+        """θ from the corrector for as many values as it reaches; for none, where it would be slower."""
+        problem, warm_start = self.problem, self.warm_start
+        if self.corrector is None or not self.corrector.last_lam > window[0]:
             if not follows_quicker(problem, self.columns, min(len(window), WIDTH)):
                 return np.zeros(0)
-            self.block = self.follower = None  # Freed before their successor is made.
-            self.follower = Follower(problem, self.columns, position.guess(window[:1], self.columns)[0, 0])
-        theta = self.follower.solve(window, goal * problem.null_loss)
-        self.may_follow = len(theta) == len(window)
+            self.block = self.corrector = None  # Freed before their successor is made.
+            self.corrector = PredictorCorrector(
+                problem, self.columns, warm_start.guess(window[:1], self.columns)[0, 0]
+            )
+        theta = self.corrector.solve(window, goal * problem.null_loss)
+        self.may_correct = len(theta) == len(window)
         return theta[:, None]
 
-    def _together(self, window: Array, chosen: Array, goal: float, effort: int) -> Array:
+    def _by_newton(self, window: Array, working_set: Array, goal: float, effort: int) -> Array:
         """θ from the Newton loop, whose passes over the rows all the values share."""
-        problem, position, columns = self.problem, self.position, self.columns
-        single = effort == QUICK and not self.exact and self._single_serves(window[-1], goal)
+        problem, warm_start, columns = self.problem, self.warm_start, self.columns
+        single = effort == QUICK and not self.exact and self._float32_suffices(window[-1], goal)
         dtype = np.float32 if single else np.float64
         if self.block is None or self.block.dtype != dtype:
             self.block = None
             self.block = problem.design.take(columns, dtype)
-        sub, known = Subproblem.of(problem, self.block, columns, window, chosen), None
-        theta = position.guess(window, columns, sub.penalty if effort == QUICK else None) * sub.chosen
+        sub, known = Subproblem.of(problem, self.block, columns, window, working_set), None
+        theta = warm_start.guess(window, columns, sub.penalty if effort == QUICK else None) * sub.working_set
         if not problem.loss.family.quadratic:  # A line can lead to rows so wrong that they have no curvature.
-            last = position.trail[-1:]
-            known = last.on(columns) * sub.chosen, last.losses[0] * problem.null_loss
+            last = warm_start.latest[-1:]
+            known = last.on(columns) * sub.working_set, last.losses[0] * problem.null_loss
         goal = {QUICK: goal, DOUBLE: goal / 30, CAREFUL: 0.0}[effort]
         theta = minimise(sub, theta, goal, not goal, self.max_rounds, known)
         if window[0] == 0:

@@ -25,7 +25,7 @@ CHEAP_FACTOR = 150
 SIZE, FACTORED_RIDGE, WORST_PIVOT, ROUNDS, REFINEMENTS = range(5)
 # The rows of `work` after the first four, which are scratch.
 # An active θ_j moves between FLOOR and CEILING: its bounds, and zero if its penalty has a kink there.
-GRADIENT, RESIDUAL, RIDGE, EXCESS, FLOOR, CEILING, LOWER, UPPER, ORIGIN = range(4, 13)
+GRADIENT, RESIDUAL, RIDGE, VIOLATION, FLOOR, CEILING, LOWER, UPPER, ORIGIN = range(4, 13)
 
 
 @inner
@@ -44,10 +44,10 @@ def _substitute(U: Array, k: int, work: Array) -> None:
         end = min(i + 4, k)
         for j in range(i, end):
             inverse = 1.0 / U[j, j]
-            for member in range(4):
-                value = work[member, j] = work[member, j] * inverse
+            for slot in range(4):
+                value = work[slot, j] = work[slot, j] * inverse
                 for t in range(j + 1, end):
-                    work[member, t] -= value * U[j, t]
+                    work[slot, t] -= value * U[j, t]
         if end == k:
             return
         # Four rows of U at once, so that each entry of z is loaded and stored once for all of them.
@@ -71,22 +71,22 @@ def _append(
     """Extends the factor by active[k:k + count], skipping dependent features after the first `keep`."""
     least, base = 1.0, k
     for group in range(0, count, 4):
-        for member in range(4):
-            source, z = G[active[base + min(group + member, count - 1)]], work[member]
+        for slot in range(4):
+            source, z = G[active[base + min(group + slot, count - 1)]], work[slot]
             for i in range(k):
                 z[i] = source[active[i]]
         _substitute(U, k, work)
-        for member in range(min(4, count - group)):
-            j, z = active[base + group + member], work[member]
+        for slot in range(min(4, count - group)):
+            j, z = active[base + group + slot], work[slot]
             diagonal = G[j, j] + ridge[j]
             pivot = diagonal - dot(z, z, index(0), k)
-            if pivot > DOUBTFUL_PIVOT * diagonal or group + member < keep:
+            if pivot > DOUBTFUL_PIVOT * diagonal or group + slot < keep:
                 pivot = max(pivot, SMALLEST_PIVOT * diagonal + 1e-300)
                 least = min(least, pivot / (diagonal + 1e-300))
                 z[k], active[k] = np.sqrt(pivot), j
                 for i in range(k + 1):
                     U[i, k] = z[i]
-                for later in range(member + 1, min(4, count - group)):
+                for later in range(slot + 1, min(4, count - group)):
                     other = work[later]
                     other[k] = (G[j, active[base + group + later]] - dot(z, other, index(0), k)) / z[k]
                 k += 1
@@ -194,15 +194,15 @@ def _gradient(G: Array, c: Array, theta: Array, skip_support: bool, work: Array)
 
 
 @inner
-def worst(excess: Array, active: Array, k: int, most: int) -> int:
+def worst(violation: Array, active: Array, k: int, most: int) -> int:
     """Lists after active[:k] the features in violation, worst first. Of many, only the worst `most`:
     the rest mostly vanish once those have entered."""
     end = k
-    for j in range(len(excess)):
-        if excess[j] > 0.0 and (end - k < most or excess[j] > excess[active[end - 1]]):
+    for j in range(len(violation)):
+        if violation[j] > 0.0 and (end - k < most or violation[j] > violation[active[end - 1]]):
             end += end - k < most
             at = end - 1
-            while at > k and excess[active[at - 1]] < excess[j]:
+            while at > k and violation[active[at - 1]] < violation[j]:
                 active[at] = active[at - 1]
                 at -= 1
             active[at] = j
@@ -217,7 +217,7 @@ def _take_side(j: int, side: float, sign: Array, work: Array) -> None:
 
 
 @kernel
-def walk(
+def solve(
     model: tuple, factor: tuple, theta: Array, lane: int, slack: float, budget: float, out: Array
 ) -> int:
     """Fills out[lane:], or pauses after about `budget` operations. Returns the first row not filled.
@@ -226,7 +226,7 @@ def walk(
     """
     G, C, a, r, l1, l2 = model
     U, active, sign, state, work = factor
-    gradient, residual, ridge, excess = work[GRADIENT], work[RESIDUAL], work[RIDGE], work[EXCESS]
+    gradient, residual, ridge, violation = work[GRADIENT], work[RESIDUAL], work[RIDGE], work[VIOLATION]
     lower, upper = work[LOWER], work[UPPER]
     m, k, known = len(theta), int(state[SIZE]), False
     while lane < len(a) and budget > 0:
@@ -264,13 +264,13 @@ def walk(
         if state[ROUNDS] > 0 or not unsettled:
             for j in range(m):
                 # The objective's fall as θ_j moves up and as it moves down, where it may.
-                pull, bar = gradient[j] - r[lane] * l2[j] * theta[j], a[lane] * l1[j]
-                up = (pull - (bar if theta[j] >= 0.0 else -bar)) * (theta[j] < upper[j])
-                down = ((-bar if theta[j] <= 0.0 else bar) - pull) * (theta[j] > lower[j])
-                excess[j] = max(up, down) - slack * bar - noise
+                descent, threshold = gradient[j] - r[lane] * l2[j] * theta[j], a[lane] * l1[j]
+                up = (descent - (threshold if theta[j] >= 0.0 else -threshold)) * (theta[j] < upper[j])
+                down = ((-threshold if theta[j] <= 0.0 else threshold) - descent) * (theta[j] > lower[j])
+                violation[j] = max(up, down) - slack * threshold - noise
             for i in range(k):
-                excess[active[i]] = 0.0
-            entering = worst(excess[:m], active, k, max(16, k // 2))
+                violation[active[i]] = 0.0
+            entering = worst(violation[:m], active, k, max(16, k // 2))
             for i in range(k, k + entering):
                 j = active[i]
                 _take_side(j, (theta[j] if theta[j] != 0.0 else gradient[j]) * l1[j], sign, work)
@@ -292,7 +292,7 @@ def walk(
             for i in range(k):
                 residual[active[i]] = 0.0
         # A dependent feature is forced in only for a violation that cannot be rounding.
-        forced, before = int(entering > 0 and excess[active[k]] > 1e4 * noise), k
+        forced, before = int(entering > 0 and violation[active[k]] > 1e4 * noise), k
         k, pivot = _append(G, ridge, U, active, k, entering, forced, work)
         if k == before and not refining:
             state[ROUNDS] = np.inf
