@@ -56,5 +56,5 @@ print(json.dumps([sh.__file__, "numba" in sys.modules, path.coefs[0].tolist()]))
     file, compiled, coef = printed_by(code, cwd=tmp_path, env=os.environ | homes)
 
     assert Path(file).parent == package and compiled
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.kernel"))
     np.testing.assert_allclose(coef, Lasso(alpha=0.1, tol=1e-12).fit(X, y).coef_, atol=1e-8)
