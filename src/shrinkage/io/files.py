@@ -34,6 +34,7 @@ def read_table(
     day_first: bool | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8",
+    header: bool | None = None,
 ) -> pl.DataFrame | SparseTable:
     """Read CSV, TSV, Parquet, xlsx or svmlight, gzipped or not. The source "-" is standard input.
 
@@ -46,7 +47,7 @@ def read_table(
         sheet: The name of a workbook's sheet.
         encoding: Of a text file.
     """
-    options = ReadOptions(expected, as_text, separator, decimal, day_first, sheet, encoding)
+    options = ReadOptions(expected, as_text, separator, decimal, day_first, sheet, encoding, header)
     name = "Standard input" if str(source) == "-" else repr(str(source))
     data = _read_bytes(source, name)
     if data.startswith(_PARQUET) and (data.endswith(_PARQUET) or b"\0" in data[:100]):

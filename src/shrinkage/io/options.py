@@ -13,13 +13,14 @@ from shrinkage.errors import InputError
 class ReadOptions:
     """The options of `read_table`, which describes them."""
 
-    expected: Sequence[str]
-    as_text: Sequence[str]
-    separator: str | None
-    decimal: str | None
-    day_first: bool | None
-    sheet: str | None
-    encoding: str
+    expected: Sequence[str] = ()
+    as_text: Sequence[str] = ()
+    separator: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    sheet: str | None = None
+    encoding: str = "utf-8"
+    header: bool | None = None
 
     def __post_init__(self) -> None:
         check_decimal(self.decimal)

@@ -2,22 +2,22 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from shrinkage.columns import arrays
 from shrinkage.columns.frames import take_rows
 from shrinkage.devices import Device, on_device, to_host
 from shrinkage.errors import InputError
 from shrinkage.io.backends import Backend, Cluster, Watch
+from shrinkage.io.files import read_table
 from shrinkage.io.large import is_lazy_frame, library_of
 from shrinkage.io.options import ReadOptions
-from shrinkage.io.pieces import Chunk, LazyPiece, TextPiece, find_files, pieces_of, rows_in_a_chunk
-
-_PLAIN_TEXT = ReadOptions((), (), None, None, None, None, "utf-8")
+from shrinkage.io.pieces import Chunk, LazyPiece, TextPiece, find_files, kind_of, parquet_shape, pieces_of, rows_in_a_chunk
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Files:
     """
 
     source: str | os.PathLike[str]
-    options: ReadOptions = _PLAIN_TEXT
+    options: ReadOptions = field(default_factory=ReadOptions)
     drop: Sequence[str] = ()
     on_cluster: bool = False
     watch: Watch | None = None
@@ -106,6 +106,49 @@ def open_source(
         if X.on_cluster
         else Backend(pieces, X.watch, rows=rows)
     )
+
+
+def read_whole(X: Any, beside: Mapping[str, Any], as_text: Sequence[str] = ()) -> tuple[Any, dict[str, Any]]:
+    """Read any source into memory, with what goes with its rows. Names of columns stay names."""
+    names = {role: name for role, name in beside.items() if isinstance(name, str)}
+    if isinstance(X, str | os.PathLike):
+        X = _mapped(Path(X)) if os.fspath(X).lower().endswith(".npy") else Files(X)
+    if isinstance(X, Files):
+        more = {"expected": [*X.options.expected, *names.values()], "as_text": [*X.options.as_text, *as_text]}
+        paths = [X.source] if X.source == "-" else find_files(X.source)
+        tables: Any = [read_table(path, **vars(X.options) | more) for path in paths]
+        return tables[0] if len(tables) == 1 else pl.concat(tables, how="diagonal_relaxed"), dict(beside)
+    if is_lazy_frame(X):
+        return X.collect(), dict(beside)
+    if library_of(X) == "dask":
+        import dask
+
+        return dask.compute(X, dict(beside))
+    hosted = {role: to_host(given) if on_device(given) else given for role, given in beside.items()}
+    return to_host(X) if on_device(X) else X, hosted
+
+
+def can_stream(X: Any) -> bool:
+    """Whether the source can be read in chunks, pass after pass."""
+    source = X.source if isinstance(X, Files) else X
+    if not isinstance(source, str | os.PathLike):
+        return not arrays.is_sparse(X)
+    return source != "-" and all(kind_of(path) != "other" for path in find_files(source))
+
+
+def size_in_memory(X: Any) -> float | None:
+    """Estimate the bytes that the source takes as float64 features. None if only reading it tells."""
+    source = X.source if isinstance(X, Files) else X
+    if isinstance(source, str | os.PathLike):
+        if source == "-":
+            return None
+        return sum(
+            8.0 * np.prod(parquet_shape(path)) if kind_of(path) == "parquet" else 2.0 * path.stat().st_size
+            for path in find_files(source)
+        )
+    if is_lazy_frame(X) or not all(isinstance(length, int) for length in X.shape):
+        return None
+    return 8.0 * float(np.prod(X.shape))
 
 
 def keep_as_text(backend: Backend, columns: Sequence[str]) -> bool:
