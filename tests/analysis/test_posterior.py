@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.sparse as sp
 from scipy import stats
@@ -122,30 +121,6 @@ def test_convergence_check_measures_known_chains():
     for t in range(1, 4000):
         chains[:, t] += 0.8 * chains[:, t - 1]
     assert check(chains).effective_draws == pytest.approx(16000 * 0.2 / 1.8, rel=0.2)
-
-
-def test_prostate_has_the_published_standard_errors(data_file):
-    table = pd.read_csv(data_file("prostate.csv"))
-    X, train = table.drop(columns=["lpsa", "train"]), table["train"]
-    model = sh.Ridge(lam=0).fit(((X - X.mean()) / X.std())[train], table["lpsa"][train])
-    z = np.append(model.intercept_, model.coef_) / model.model_.standard_errors[0]
-    np.testing.assert_allclose(z, [27.60, 5.37, 2.75, -1.40, 2.06, 2.47, -1.87, -0.15, 1.74], atol=0.006)
-
-
-def test_heart_disease_has_the_published_standard_errors(data_file):
-    table = pd.read_csv(data_file("saheart.csv"))
-    X = table[["sbp", "tobacco", "ldl", "famhist", "obesity", "alcohol", "age"]]
-    X = X.assign(famhist=1.0 * (X["famhist"] == "Present"))
-    errors = sh.LogisticRegression(lam=0).fit(X, table["chd"]).model_.standard_errors[0]
-    np.testing.assert_allclose(errors, [0.964, 0.006, 0.026, 0.057, 0.225, 0.029, 0.004, 0.010], atol=6e-4)
-
-
-def test_aliased_columns_have_no_standard_error_and_leave_the_others_alone():
-    X, y, _ = problem()
-    plain = sh.Ridge(lam=0).fit(X, y).model_.standard_errors[0]
-    errors = sh.Ridge(lam=0).fit(np.column_stack([X, 2 * X[:, 0], np.ones(60)]), y).model_.standard_errors[0]
-    assert np.flatnonzero(np.isnan(errors)).tolist() == [1, 6, 7]
-    np.testing.assert_allclose(errors[[0, 2, 3, 4, 5]], plain[[0, 2, 3, 4, 5]])
 
 
 @pytest.mark.parametrize("prior", ["gaussian", "laplace"])

@@ -85,3 +85,54 @@ def test_the_grid_does_not_decide_for_a_clean_or_constant_target(model):
 def test_evidence_under_an_l1_penalty_is_refused():
     with pytest.raises(InputError, match="lam='bic'"):
         sh.Lasso(lam="evidence").fit(*problem())
+
+
+@pytest.mark.parametrize(
+    ("settings", "targets"),
+    [
+        ({"lower": 0, "upper": 1.5}, 1),
+        ({"lower": 0, "l1_ratio": 0}, 1),
+        ({"feature_groups": [0, 0, 1, 1, 1, 2, 2, 3]}, 1),
+        ({"feature_groups": [0, 0, 1, 1, 1, 2, 2, 3], "l1_ratio": 0.5, "relax": 0.4}, 1),
+        ({"l1_ratio": 1}, 2),
+        ({"l1_ratio": 0}, 2),
+    ],
+)
+def test_degrees_of_freedom_allow_for_bounds_groups_relaxing_and_several_targets(settings, targets):
+    X, y = problem(30)
+    y = y if targets == 1 else np.column_stack([y, X[:, 0] + problem(30, seed=1)[1]])
+    settings = {"l1_ratio": 1, "standardize": False} | settings
+
+    def fitted(target):
+        return sh.ElasticNet(lam=0.3, **settings).fit(X, target).predict(X).ravel()
+
+    moves = np.eye(y.size).reshape(-1, *y.shape) * 1e-4
+    df = np.trace(np.array([fitted(y + move) for move in moves]) - fitted(y)) / 1e-4
+    assert choose(X, y, lam="aic", lams=[0.3], **settings).df[0] == pytest.approx(df, abs=0.01)
+
+
+def test_cox_bic_counts_events_and_no_intercept():
+    X, y = problem()
+    survival = np.column_stack([np.exp(-y), np.arange(100) % 4 == 0])
+    aic, bic = (choose(X, survival, family="cox", lam=name, lams=[0.05]) for name in ("aic", "bic"))
+    assert bic.df[0] == np.count_nonzero(bic.path.coefs[0]) > 0
+    assert bic.values[0] - aic.values[0] == pytest.approx((np.log(25) - 2) * bic.df[0])
+
+
+@pytest.mark.parametrize("family", ["gamma", "tweedie"])
+def test_amounts_are_scored_by_deviance_over_the_chosen_fits_pearson_dispersion(family):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 8))
+    y, power = 1000 * rng.gamma(3, np.exp(X[:, 0] - X[:, 1])), 2 if family == "gamma" else 1.5
+    chosen = choose(X, y, family=family, lam="bic")
+    at, path = chosen.values.argmin(), chosen.path
+    mean = np.exp(X @ path.coefs[at] + path.intercepts[at])
+    dispersion = ((y - mean) ** 2 / mean**power).sum() / (300 - chosen.df[at])
+    assert chosen.values == pytest.approx(300 * path.training_error / dispersion + np.log(300) * chosen.df)
+    assert path.coefs[at, :2].all()
+
+
+def test_a_relaxed_fit_pays_for_its_search_on_wide_noise():
+    rng = np.random.default_rng(0)
+    model = sh.Lasso(lam="bic", relax=0.0).fit(rng.normal(size=(60, 400)), rng.normal(size=60))
+    assert not model.coef_.any()

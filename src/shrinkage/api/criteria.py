@@ -6,7 +6,9 @@ from shrinkage.api.inputs import Prepared
 from shrinkage.api.paths import finish
 from shrinkage.arrays import Array
 from shrinkage.path.collect import collect
+from shrinkage.path.grid import LENGTH
 from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.path.route import choose_route
 from shrinkage.path.segment import Segment
 from shrinkage.results import Path
 from shrinkage.selection.criteria import score_path
@@ -30,6 +32,10 @@ class Chosen:
 
 
 def choose_lam(prepared: Prepared, options: ModelSpec) -> Chosen:
-    scored = score_path(prepared.data, str(options.lam), options.sorted_lams(), options.tol)
-    path = finish(collect(scored.training, scored.solutions, len(scored.solutions)), prepared, options.tol)
-    return Chosen(scored.training, scored.solutions[scored.values.argmin()], path, scored.values, scored.df)
+    data, lams = prepared.data, options.sorted_lams()
+    solver = InMemorySolver(
+        data, lambda: data.everything, choose_route(data, LENGTH if lams is None else len(lams))
+    )
+    scored = score_path(solver, str(options.lam), lams, options.tol)
+    path = finish(collect(solver, scored.solutions, len(scored.solutions)), prepared, options.tol)
+    return Chosen(solver, scored.solutions[scored.values.argmin()], path, scored.values, scored.df)

@@ -22,6 +22,7 @@ from shrinkage.path.route import Route, choose_route
 from shrinkage.path.segment import Segment
 from shrinkage.problem.limits import ROWWISE, require_plain
 from shrinkage.results import CrossValidation, Path
+from shrinkage.selection.standard_errors import standard_errors
 from shrinkage.spec.model_spec import HELD_OUT_RULES, ModelSpec
 from shrinkage.targets.rows import Observations, name_of, target_columns
 from shrinkage.targets.survival import baselines
@@ -68,9 +69,7 @@ def fit_keeping_data(given: Observations, options: ModelSpec) -> tuple[Model, Pr
             model = replace(model, nested_error=nested_error(prepared, options, choice.error, fit_model))
         # Class weights are no copies of rows, so they say nothing of the precision.
         if model.lam == 0 and options.class_weight is None:
-            from shrinkage.analysis.bayes.posterior import standard_errors
-
-            model = replace(model, standard_errors=standard_errors(model, prepared))
+            model = replace(model, standard_errors=standard_errors(solved.solver, solved.solution))
     return replace(model, giveaways=giveaways(model, prepared), settings=options.remembered()), prepared
 
 

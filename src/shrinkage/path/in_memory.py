@@ -112,10 +112,10 @@ class InMemorySolver:
         rows = np.arange(self.n_rows)
         return block_diag(*(hessian(block, curvature, own[None, used], rows) for own in active))
 
-    def pearson(self, columns: Array, theta: Array) -> float:
+    def pearson(self, columns: Array, theta: Array) -> Array:
         loss, eta = self.problem.loss, self.problem.design.dot(theta[None], columns)
         eta = eta if loss.offset is None else eta + loss.offset
-        return float((loss.family.pearson(loss.y, eta)[0] @ loss.weights).sum())
+        return loss.family.pearson(loss.y, eta)[0] @ loss.weights
 
     def intercept_only(self) -> Segment:
         theta = np.zeros((1, len(self.data.y), 1))

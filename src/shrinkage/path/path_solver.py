@@ -48,5 +48,5 @@ class PathSolver(Protocol):
         `active` is (outputs, all columns), the intercept's last.
         """
 
-    def pearson(self, columns: Array, theta: Array) -> float:
-        """The weighted mean of (y − μ)²/V(μ) at θ, for the family's variance function V."""
+    def pearson(self, columns: Array, theta: Array) -> Array:
+        """Each output's weighted mean of (y − μ)²/V(μ) at θ, for the family's variance function V."""

@@ -1,26 +1,39 @@
 """Choosing `lam` without holding rows out. With N = Σw, ℓ the log-likelihood and J the objective:
 
-    AIC = −2ℓ + 2·df,   BIC = −2ℓ + log(N)·df,   df = free coefficients + Σ d/(d + lam),
-    −2·log evidence = 2N·J + Σ log(1 + d/lam) + log det H_ff,
+    AIC = −2ℓ + 2·df,   BIC = −2ℓ + log(N)·df,   df = trace((H + lam·P)⁺·H),
+    −2·log evidence = 2N·J/φ + Σ log(1 + d/lam) + log det H_ff.
 
-where d is the spectrum of the Hessian of the coefficients in use, in the metric of the L2 penalty.
-For the lasso df is their count. For least squares the noise is unknown, and 2N·J becomes
-(N − free)·log J. The evidence is exact there, and Laplace's approximation elsewhere.
+H and P are the Hessians of the loss and of the penalty in the active set, and d is H's spectrum in the
+metric of the L2 penalty. For the lasso df is the size of the active set. For least squares the noise
+is profiled out, and 2N·J/φ becomes (N − free)·log J. The evidence is exact there, and Laplace's
+approximation elsewhere. Other families with a free scale take −2ℓ as the deviance over one dispersion
+φ, which is estimated at the fit that the criterion then chooses. The Cox model's BIC counts events.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import solve
+from scipy.special import gammaln
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
-from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route, choose_route
+from shrinkage.families import Target
+from shrinkage.path.grid import DEEP, automatic_grid
+from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.segment import Segment
+from shrinkage.penalties import GroupPenalty
 from shrinkage.problem.data import Data
-from shrinkage.problem.limits import WITH_LIKELIHOOD, require_plain
-from shrinkage.selection.information import Information, in_use, information
+from shrinkage.selection.information import (
+    GRAM_RESOLUTION,
+    Information,
+    active_set,
+    distinct_outputs,
+    estimable,
+    information,
+    require_side,
+)
+from shrinkage.selection.standard_errors import dispersion
 
 # A share of the null loss under this is rounding, and its logarithm would reward noise.
 _EXACT = 1e-14
@@ -28,177 +41,313 @@ _EXACT = 1e-14
 _STRIDE = 4
 # While the last value is the best, the grid grows by a tenth of its length, this many times at most.
 _MOST_EXTENSIONS = 20
-# A criterion this far above its least, a likelihood ratio of e^25, has clearly turned upward.
-_RISEN = 50.0
+# An extension that gains less than this has reached the unpenalised fit.
+_LEAST_GAIN = 0.01
+# A criterion this far above its least, a likelihood ratio of e^25, has clearly turned upward,
+# provided that `lam` has also fallen by this factor.
+_RISEN, _FALLEN = 50.0, 5.0
+# With up to this many features, a whole least-squares path costs too little to be cut short.
+_FEW_FEATURES = 1000
+# The dispersion and the choice that it leads to agree within two or three rounds.
+_MOST_DISPERSION_ROUNDS = 8
+
+
+def row_count(solver: PathSolver) -> float:
+    """The number of observations in the likelihood: the sum of the weights."""
+    if solver.total_weight <= 2:
+        raise InputError(
+            f"The rows count as the sum of their weights here, which is {solver.total_weight:g}; more than 2 "
+            f"are needed (n_samples={solver.n_rows}). Add rows, or scale sample_weight to a mean of 1."
+        )
+    return solver.total_weight
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """AIC or BIC for fits on one data set, from the loss in the solvers' units."""
+    """AIC or BIC for fits on one data set, from the mean loss in the solvers' units.
+
+    Attributes:
+        count: N, the sum of the weights.
+        sample_size: What BIC takes the logarithm of: N, or the number of events.
+        saturated_df: The degrees of freedom of a fit that passes through every row.
+        crowded: Whether the features are over half the rows, so that a fit can come near saturation.
+        noise_unit: For least squares, whose noise is profiled out, the unit of y. Otherwise None.
+        targets: The number of least-squares targets, which share one noise variance.
+    """
 
     name: str
     count: float
-    # The rows that a saturated fit would pass through.
-    room: float
-    # Whether the features are over half the rows, so that a fit can come near saturation.
+    sample_size: float
+    saturated_df: float
     crowded: bool
     noise_unit: float | None
+    targets: int = 1
+    dispersion: float = 1.0
 
     @classmethod
-    def of(cls, name: str, training: InMemorySolver, rescale: bool = False) -> "Criterion":
-        """With `rescale` each row counts once, whatever the scale of the weights."""
-        data, scaling = training.data, training.scaling
-        count = float(len(data.everything.rows)) if rescale else row_count(data)
-        room = min(count, len(data.everything.rows))
-        crowded = np.count_nonzero(scaling.scale[:-1]) > room / 2
+    def of(cls, name: str, solver: PathSolver, rescale: bool = False) -> "Criterion":
+        """The criterion for this solver's rows. With `rescale`, the weights are scaled to a mean of 1."""
+        data, scaling, family = solver.data, solver.scaling, solver.data.family
+        count = float(solver.n_rows) if rescale else row_count(solver)
+        sample_size, rows = count, min(count, solver.n_rows)
+        if family.target is Target.SURVIVAL and isinstance(data, Data):
+            events = data.y[0] * data.weights
+            sample_size = max(count * float(events.sum() / data.weights.sum()), 2.0)
+            rows = min(sample_size, np.count_nonzero(events))
+        independent = data.outputs - 1 if family.coupled else data.outputs
         return cls(
-            name, count, room, bool(crowded), (scaling.y_scale or 1.0) if data.family.quadratic else None
+            name=name,
+            count=count,
+            sample_size=sample_size,
+            saturated_df=rows * independent,
+            crowded=bool(np.count_nonzero(scaling.scale[:-1]) > rows / 2),
+            noise_unit=(scaling.y_scale or 1.0) if family.quadratic else None,
+            targets=data.outputs if family.quadratic else 1,
         )
 
     def deviance(self, loss: float, count: float) -> float:
-        """−2ℓ for `count` rows, at the likeliest noise."""
+        """−2ℓ for `count` rows."""
         if self.noise_unit is None:
-            return 2 * count * loss
-        return count * (np.log(2 * np.pi * max(2 * loss, _EXACT)) + 2 * np.log(self.noise_unit) + 1)
+            return 2 * count * loss / self.dispersion
+        variance = max(2 * loss, _EXACT) / self.targets
+        return count * self.targets * (np.log(2 * np.pi * variance) + 2 * np.log(self.noise_unit) + 1)
 
     @property
     def price(self) -> float:
-        """Of one degree of freedom."""
-        return 2.0 if self.name == "aic" else float(np.log(self.count))
+        """What one degree of freedom adds to the criterion."""
+        return 2.0 if self.name == "aic" else float(np.log(self.sample_size))
 
-    def value(self, loss: float, df: float, outputs: int = 1) -> float:
+    def value(self, loss: float, df: float) -> float:
         price = self.price
         if self.crowded:  # Hurvich and Tsai's correction, which is infinite at saturation.
-            left = 1 - (df + 1) / (self.room * max(outputs - 1, 1))
+            left = 1 - (df + 1) / self.saturated_df
             if left <= 0:
                 return np.inf
             price /= left
         return float(self.deviance(loss, self.count) + price * df)
 
 
-def row_count(data: Data) -> float:
-    count = float(data.weights.sum())
-    if count <= 2:
-        raise InputError(
-            f"The rows count as the sum of their weights here, which is {count:g}; more than 2 are needed "
-            f"(n_samples={len(data.weights)}). Add rows, or scale sample_weight to a mean of 1."
-        )
-    return count
+def search_cost(candidates: int, chosen: int) -> float:
+    """2·log C(candidates, chosen): what picking the best of many features gains by luck (extended BIC)."""
+    chosen = min(chosen, candidates // 2)
+    return 2 * float(gammaln(candidates + 1) - gammaln(chosen + 1) - gammaln(candidates - chosen + 1))
+
+
+@dataclass(frozen=True)
+class _Point:
+    """One solution, and all that its criterion needs except the dispersion.
+
+    Attributes:
+        loss: The mean loss, or for the evidence the objective.
+        extra: The evidence's log determinant, or what a relaxed fit pays for its search.
+        free_rank: The number of independent unpenalised coefficients of each output.
+    """
+
+    solution: Segment
+    df: float
+    loss: float
+    extra: float = 0.0
+    free_rank: int = 0
+
+    @property
+    def lam(self) -> float:
+        return float(self.solution.lams[0])
 
 
 class _Scorer:
-    def __init__(self, name: str, training: InMemorySolver) -> None:
-        self.training, self.criterion = training, Criterion.of(name, training)
-        self._last: tuple[Information, Array] | None = None
+    """Scores the solutions of one path, and keeps them in `points`."""
 
-    def _curvature(self, one: Segment, chosen: Array) -> tuple[Information, Array]:
-        training, penalty = self.training, self.training.scaling.penalty
-        if not (
-            training.data.family.quadratic and self._last and np.array_equal(self._last[0].chosen, chosen)
-        ):
-            local = information(training, one.columns, one.theta[0], chosen, penalty.free)
-            self._last = local, local.spectrum(penalty.l2)
+    def __init__(self, name: str, solver: PathSolver) -> None:
+        self.solver, self.criterion = solver, Criterion.of(name, solver)
+        self.points: list[_Point] = []
+        self._last: tuple[Information, Array] | None = None
+        self._dispersion_at: _Point | None = None
+
+    def value(self, point: _Point) -> float:
+        criterion = self.criterion
+        if criterion.name != "evidence":
+            return criterion.value(point.loss, point.df) + point.extra
+        count = criterion.count - (0 if criterion.noise_unit is None else point.free_rank)
+        return criterion.deviance(point.loss * criterion.count / max(count, 1e-9), count) + point.extra
+
+    def values(self) -> Array:
+        return np.array([self.value(point) for point in self.points])
+
+    def point(self, one: Segment) -> _Point:
+        """A penalised solution with its degrees of freedom."""
+        solver, lam, penalty = self.solver, one.lams[0], self.solver.scaling.penalty
+        chosen, loss = active_set(solver, one.columns, one.theta[0], lam), one.losses[0] * solver.null_loss
+        if isinstance(penalty, GroupPenalty):
+            return _Point(one, _group_df(solver, penalty, one, chosen), loss)
+        if penalty.l1_ratio == 1:
+            return _Point(one, _parameter_count(solver, chosen), loss)
+        chosen, copies = distinct_outputs(solver, chosen)
+        local, spectrum = self._spectrum(one, chosen)
+        df = copies * (local.free_rank + float((spectrum / (spectrum + lam)).sum()))
+        if self.criterion.name != "evidence":
+            return _Point(one, df, loss)
+        if lam == 0:
+            return _Point(one, df, loss, np.inf)
+        objective = loss + penalty.take(one.columns).value(one.theta, one.lams)[0]
+        log_det = copies * (float(np.log1p(spectrum / lam).sum()) + local.free_log_det)
+        return _Point(one, df, objective, log_det, local.free_rank)
+
+    def _spectrum(self, one: Segment, chosen: Array) -> tuple[Information, Array]:
+        solver, penalty = self.solver, self.solver.scaling.penalty
+        if not (solver.data.family.quadratic and self._last and np.array_equal(self._last[0].chosen, chosen)):
+            local = information(solver, one.columns, one.theta[0], chosen, penalty.free)
+            spectrum = local.spectrum(penalty.l2)
+            self._last = local, spectrum[spectrum > 0]
         return self._last
 
-    def score(self, one: Segment) -> tuple[float, float]:
-        """The criterion, and the effective degrees of freedom."""
-        training, criterion, lam = self.training, self.criterion, one.lams[0]
-        penalty, outputs = training.scaling.penalty, one.theta.shape[1]
-        chosen, loss = in_use(training, one.columns, one.theta[0]), one.losses[0] * training.null_loss
-        if penalty.l1_ratio == 1:  # A column that every class uses has one coefficient to spare.
-            df = float(chosen.sum() - (outputs > 1) * chosen.all(0).sum())
-            return criterion.value(loss, df, outputs), df
-        local, spectrum = self._curvature(one, chosen)
-        spectrum = spectrum[spectrum > 0]
-        df = local.free_rank + float((spectrum / (spectrum + lam)).sum())
-        if criterion.name != "evidence":
-            return criterion.value(loss, df, outputs), df
-        if lam == 0:
-            return np.inf, df
-        objective = loss + penalty.take(one.columns).value(one.theta, one.lams)[0]
-        count = criterion.count - local.free_rank * training.data.family.quadratic
-        fit = criterion.deviance(objective * criterion.count / max(count, 1e-9), count)
-        return float(fit + np.log1p(spectrum / lam).sum() + local.free_log_det), df
+    def relaxed_point(self, penalised: Segment, blended: Segment, blend: float) -> _Point:
+        """A blend of a solution and its refit, whose degrees of freedom are blended alike."""
+        solver, point = self.solver, self.point(penalised)
+        if np.array_equal(penalised.theta, blended.theta):  # There is no refit, or nothing to relax.
+            return replace(point, solution=blended)
+        used = np.zeros_like(estimable(solver))
+        used[penalised.support()] = True
+        refitted = active_set(solver, blended.columns, blended.theta[0], 0.0) & used
+        df = blend * point.df + (1 - blend) * _parameter_count(solver, refitted)
+        # Shrinkage is what pays for the lasso's search. A refit takes back 1 − blend² of that loss.
+        candidates = estimable(solver) & ~solver.scaling.penalty.free
+        search = search_cost(candidates.sum(), (candidates & used).sum()) if self.criterion.crowded else 0.0
+        return _Point(blended, df, blended.losses[0] * solver.null_loss, (1 - blend**2) * search)
+
+    def follow(self, lams: Array, tol: float, may_stop: bool) -> bool:
+        """Scores these values, and returns whether it came to their end."""
+        blends = self.solver.blends
+        for segment in self.solver.solve(lams, tol):
+            for i in range(0, len(segment.lams), len(blends)):
+                one, last = segment[i : i + 1], segment[i + len(blends) - 1 : i + len(blends)]
+                point = self.point(one) if len(blends) == 1 else self.relaxed_point(one, last, blends[-1])
+                self.points.append(point)
+            self._settle_dispersion()
+            if may_stop and self._passed_the_best():
+                return False
+        return True
+
+    def _settle_dispersion(self) -> None:
+        """Estimates φ at the best fit, and again for as long as that changes which fit is best."""
+        solver = self.solver
+        if not solver.data.family.free_scale or self.criterion.noise_unit is not None:
+            return
+        for _ in range(_MOST_DISPERSION_ROUNDS):
+            best = self.points[0 if self._dispersion_at is None else self.values().argmin()]
+            if best is self._dispersion_at or best.df >= self.criterion.count:
+                return
+            estimate = max(float(dispersion(solver, best.solution, best.df)[0]), _EXACT * solver.null_loss)
+            self.criterion, self._dispersion_at = replace(self.criterion, dispersion=estimate), best
+
+    def _passed_the_best(self) -> bool:
+        """Whether smaller values of `lam` are not worth their cost."""
+        values, last, criterion, data = self.values(), self.points[-1], self.criterion, self.solver.data
+        if values[-1] == np.inf or last.solution.losses[0] < _EXACT:
+            return True
+        known_scale = not data.family.free_scale
+        if known_scale and criterion.name != "evidence" and criterion.value(0, last.df) > values.min():
+            return True  # Not even a perfect fit could pay for these coefficients.
+        if data.family.quadratic and (data.smooth or data.n_features <= _FEW_FEATURES):
+            return False
+        return bool(
+            values[-1] > values.min() + _RISEN and last.lam < self.points[values.argmin()].lam / _FALLEN
+        )
+
+    def follow_automatic_grid(self, tol: float) -> None:
+        """Scores the usual grid, extended until it has passed the best value."""
+        data = self.solver.data
+        stride = _STRIDE if data.l1_ratio == 0 and not data.family.quadratic else 1
+        grid = automatic_grid(self.solver, DEEP)[::stride]
+        ratios = (grid[1] / grid[0]) ** np.arange(1, len(grid) // 10 + 2)
+        for _ in range(_MOST_EXTENSIONS):
+            if not self.follow(grid, tol, may_stop=True):
+                return
+            values = self.values()
+            if values[: -len(ratios)].min() < values[-1] + _LEAST_GAIN:
+                return
+            grid = grid[-1] * ratios
+
+    def refine(self) -> None:
+        """Adds the exact minimiser of a criterion that is smooth in `lam`."""
+        from scipy.optimize import minimize_scalar
+
+        values, points = self.values(), self.points
+        at = int(values.argmin())
+        if not 0 < at < len(points) - 1 or values[at + 1] == np.inf:
+            return
+        tried = []
+
+        def value_at(log_lam: float) -> float:
+            start = replace(points[at].solution, lams=np.exp([log_lam]))
+            tried.append(self.point(self.solver.polish(start)))
+            return self.value(tried[-1])
+
+        bounds = np.log([points[at + 1].lam, points[at - 1].lam])
+        minimize_scalar(value_at, bounds=bounds, method="bounded", options={"xatol": 1e-4})
+        self.points = sorted([*points, min(tried, key=self.value)], key=lambda point: -point.lam)
+
+
+def _parameter_count(solver: PathSolver, chosen: Array) -> float:
+    """The number of these coefficients, less one for each column that all the classes use."""
+    spare = chosen.all(0).sum() if solver.data.family.coupled else 0
+    return float(chosen.sum() - spare)
+
+
+def _group_df(solver: PathSolver, penalty: GroupPenalty, one: Segment, chosen: Array) -> float:
+    """trace((H + lam·P)⁺·H). A group's norm ‖Wθ‖ has the Hessian W·(I − uuᵀ)·W/‖Wθ‖, for u along Wθ."""
+    at = np.nonzero(chosen)[1]
+    if not len(at):
+        return 0.0
+    require_side(len(at), solver)
+    full = np.zeros(chosen.shape)
+    full[:, one.columns] = one.theta[0]
+    weights, labels = penalty.l1[at], penalty.labels[at]
+    weighted, together = weights * full[chosen], labels[:, None] == labels
+    norms = np.sqrt(together @ weighted**2)
+    norms[norms == 0] = np.inf
+    along = weights * weighted / norms**1.5
+    P = np.diag(weights**2 / norms + penalty.l2[at]) - together * np.outer(along, along)
+    H = solver.hessian(one.columns, one.theta[0], chosen)
+    # The small ridge makes a direction that neither the data nor the penalty sees count as nothing.
+    system = H + one.lams[0] * P + GRAM_RESOLUTION * H.diagonal().max() * np.eye(len(at))
+    scale = 1 / np.sqrt(system.diagonal())
+    return float(np.trace(solve(scale[:, None] * system * scale, scale[:, None] * H * scale, assume_a="sym")))
 
 
 @dataclass(frozen=True)
 class Scored:
     """Solutions one by one, largest `lam` first, each with its criterion and degrees of freedom."""
 
-    training: InMemorySolver
     solutions: list[Segment]
     values: Array
     df: Array
 
 
-def score_path(data: Data, name: str, lams: Array | None, tol: float) -> Scored:
-    """On the given values; or on a grid that passes the best, with ridge's exact minimiser added."""
-    require_plain(data, WITH_LIKELIHOOD, f"lam={name!r}", "Use lam='cv'.")
-    if name == "evidence" and data.l1_ratio > 0:
+def score_path(solver: PathSolver, name: str, lams: Array | None, tol: float) -> Scored:
+    """Scores the given values, or else a grid that passes the best, with ridge's exact minimiser added."""
+    data, blends = solver.data, solver.blends
+    relaxed = blends != (1.0,)
+    if name == "evidence" and (not data.smooth or relaxed):
         raise InputError(
-            "lam='evidence' needs a Gaussian prior, l1_ratio=0: with an L1 penalty the marginal likelihood "
-            "has no closed form. Use lam='bic', its large-sample approximation, or ridge."
+            "lam='evidence' needs a Gaussian prior, which is ridge (l1_ratio=0) without bounds or relax: "
+            "otherwise the marginal likelihood has no closed form. Use lam='bic', its large-sample "
+            "approximation."
         )
-    route = choose_route(data, LENGTH if lams is None else len(lams))
-    training = InMemorySolver(data, lambda: data.everything, route)
-    scorer, ridge = _Scorer(name, training), data.l1_ratio == 0
+    scorer = _Scorer(name, solver)
     # The criterion multiplies an error in the loss by the number of rows.
     tol = min(tol, max(1 / scorer.criterion.count, 1e-8))
-    found: list[tuple[Segment, float, float]] = []
-
-    def follow(values: Array) -> bool:
-        """Whether it came to their end."""
-        for segment in training.solve(values, tol):
-            for i in range(len(segment.lams)):
-                found.append((segment[i : i + 1], *scorer.score(segment[i : i + 1])))
-            if lams is None and _passed(found, scorer, route):
-                return False
-        return True
-
-    if lams is not None:
-        follow(lams)
-    else:
-        grid = automatic_grid(training, DEEP)[:: _STRIDE if ridge and not data.family.quadratic else 1]
-        more = (grid[1] / grid[0]) ** np.arange(1, len(grid) // 10 + 2)
-        for _ in range(_MOST_EXTENSIONS):
-            if not follow(grid) or min(value for _, value, _ in found[: -len(more)]) < found[-1][1] + 0.01:
-                break
-            grid = grid[-1] * more
-        if ridge:
-            found = _refined(found, scorer)
-    solutions, values, df = zip(*found, strict=True)
-    return Scored(training, list(solutions), np.array(values), np.array(df))
-
-
-def _passed(found: list[tuple[Segment, float, float]], scorer: _Scorer, route: Route) -> bool:
-    """Whether smaller values of `lam` are not worth their cost."""
-    (last, value, df), criterion = found[-1], scorer.criterion
-    best, least, _ = min(found, key=lambda entry: entry[1])
-    if value == np.inf or last.losses[0] < _EXACT:
-        return True
-    if criterion.noise_unit is None and criterion.name != "evidence" and criterion.value(0, df) > least:
-        return True  # Not even a perfect fit could pay for these coefficients.
-    return route is Route.WORKING_SET and value > least + _RISEN and last.lams[0] < best.lams[0] / 5
-
-
-def _refined(
-    found: list[tuple[Segment, float, float]], scorer: _Scorer
-) -> list[tuple[Segment, float, float]]:
-    from scipy.optimize import minimize_scalar
-
-    at = int(np.argmin([value for _, value, _ in found]))
-    if not 0 < at < len(found) - 1 or found[at + 1][1] == np.inf:
-        return found
-    tried = []
-
-    def value_at(log_lam: float) -> float:
-        rough = found[at][0]
-        one = scorer.training.polish(
-            Segment(np.exp([log_lam]), rough.columns, rough.theta, rough.gaps, rough.losses)
-        )
-        tried.append((one, *scorer.score(one)))
-        return tried[-1][1]
-
-    bounds = np.log([found[at + 1][0].lams[0], found[at - 1][0].lams[0]])
-    minimize_scalar(value_at, bounds=bounds, method="bounded", options={"xatol": 1e-4})
-    return sorted([*found, min(tried, key=lambda entry: entry[1])], key=lambda entry: -entry[0].lams[0])
+    # A relaxed fit's degrees of freedom are found from the penalised fit that it starts from.
+    solver.blends = (1.0, blends[0]) if relaxed else blends
+    try:
+        if lams is None:
+            scorer.follow_automatic_grid(tol)
+        else:
+            scorer.follow(lams, tol, may_stop=False)
+    finally:
+        solver.blends = blends
+    if lams is None and data.smooth and not relaxed:
+        scorer.refine()
+    points = scorer.points
+    return Scored(
+        [point.solution for point in points], scorer.values(), np.array([point.df for point in points])
+    )

@@ -33,7 +33,7 @@ class Sampler:
         local, training = self.local, mode.training
         self.centre = mode.theta[local.chosen]
         self.loss, self.gradient = mode.at_mode
-        self.rates = mode.lam * training.scaling.penalty.l1[local.columns[local.held]]
+        self.rates = mode.lam * training.scaling.penalty.l1[local.columns[local.penalised]]
         self.free_gram = np.linalg.pinv(local.free_root)
         self.exact = training.data.family.quadratic
         if not self.exact:
@@ -67,9 +67,12 @@ class Sampler:
 
     def _whiten(self, step: Array) -> tuple[Array, Array]:
         """a and b, linear in the step, with a·b = stepᵀ·H·step."""
-        local, held = self.local, step[self.local.held]
-        free, product = self.free_gram @ (step[local.free] + local.follow @ held), local.matrix @ held
-        return np.concatenate([free, product]), np.concatenate([free, product if local.wide else held])
+        local, penalised = self.local, step[self.local.penalised]
+        free, product = (
+            self.free_gram @ (step[local.free] + local.regression @ penalised),
+            local.matrix @ penalised,
+        )
+        return np.concatenate([free, product]), np.concatenate([free, product if local.wide else penalised])
 
     def _expansion(self, step: Array) -> float:
         """The loss's quadratic expansion at a step from the mode."""
@@ -77,20 +80,20 @@ class Sampler:
         return float(self.loss - self.gradient @ step + a @ b / 2)
 
     def _chain(self, warm_up: int, length: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        held, rates, count = self.local.held, self.rates, self.mode.count
+        penalised, rates, count = self.local.penalised, self.rates, self.mode.count
         noise = self.noise or max(2 * self.mode.objective, 1e-300)
         start = Normal(self.local, rates**2 * count / (2 * noise))
         theta = self.centre + np.sqrt(noise / count) * start.draw(rng)
         thetas, noises = np.empty((length, len(theta))), np.empty(length)
         for sweep in range(-warm_up, length):
             threads.checkpoint()
-            sizes = np.abs(theta[held])
+            sizes = np.abs(theta[penalised])
             if self.noise is None:
                 objective = max(self._expansion(theta - self.centre), 0) + rates @ sizes
-                noise = max(count * objective / rng.standard_gamma(count / 2 + len(held)), 1e-300)
+                noise = max(count * objective / rng.standard_gamma(count / 2 + len(penalised)), 1e-300)
             precision = _inverse_gaussian(sizes / rates, rates**2 * (count / noise), rng)
             normal, pull = Normal(self.local, precision), self.gradient.copy()
-            pull[held] -= precision * self.centre[held]
+            pull[penalised] -= precision * self.centre[penalised]
             mean, draw = self.centre + normal.solve(pull), np.sqrt(noise / count) * normal.draw(rng)
             theta = mean + draw if self.exact else self._slice(theta, mean, draw, rng)
             theta = self.moves(theta, rng) if self.moves else theta

@@ -36,7 +36,7 @@ class Mode:
 
     @cached_property
     def count(self) -> float:
-        return row_count(self.training.data)
+        return row_count(self.training)
 
     @cached_property
     def information(self) -> Information:

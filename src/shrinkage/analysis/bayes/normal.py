@@ -1,6 +1,6 @@
 """The normal distribution with precision H + D, where D is diagonal and zero for free coefficients.
 
-The held coefficients have covariance (S + D)⁻¹. With S = BᵀB wide, that is D⁻¹ − UᵀU for
+The penalised coefficients have covariance (S + D)⁻¹. With S = BᵀB wide, that is D⁻¹ − UᵀU for
 U = L⁻¹·B·D⁻¹ and L·Lᵀ = I + B·D⁻¹·Bᵀ, so only a matrix of the rows' size is factored.
 """
 
@@ -14,13 +14,10 @@ from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.selection.information import Information
 
-# A combination with more than this share along a direction that the data cannot see has no variance.
-_ALIASED = 1e-6
-
 
 class Normal:
     def __init__(self, local: Information, precision: Array) -> None:
-        """`precision` is D for the held coefficients."""
+        """`precision` is D for the penalised coefficients."""
         self.local, self.precision = local, precision
         if local.wide:
             scaled = local.matrix / np.sqrt(precision)
@@ -45,46 +42,49 @@ class Normal:
         """Of each row's product with the coefficients; NaN where the data do not determine it."""
         local = self.local
         free = combinations[:, local.free]
-        held = combinations[:, local.held] - free @ local.follow
-        rotated = np.square(held @ self._root.T).sum(1)
-        variance = np.maximum(held**2 @ (1 / self.precision) - rotated, 0) if local.wide else rotated
-        variance += np.square(free @ local.free_root).sum(1)
-        unseen = np.abs(free @ local.unresolved).max(1, initial=0)
-        return np.where(unseen > _ALIASED * np.abs(free).max(1, initial=0), np.nan, variance)
+        penalised = combinations[:, local.penalised] - free @ local.regression
+        rotated = np.square(penalised @ self._root.T).sum(1)
+        variance = np.maximum(penalised**2 @ (1 / self.precision) - rotated, 0) if local.wide else rotated
+        return variance + local.free_variance(free)
 
     def diagonal(self) -> Array:
         """Each coefficient's variance."""
         local, squares = self.local, np.square(self._root).sum(0)
-        variance = np.empty(len(local.held) + len(local.free))
-        variance[local.held] = np.maximum(1 / self.precision - squares, 0) if local.wide else squares
+        variance = np.empty(len(local.penalised) + len(local.free))
+        variance[local.penalised] = np.maximum(1 / self.precision - squares, 0) if local.wide else squares
         variance[local.free] = self.variance(1.0 * (local.free[:, None] == np.arange(len(variance))))
         return variance
 
     def solve(self, vector: Array) -> Array:
         """(H + D)⁺·vector."""
         local, free = self.local, vector[self.local.free]
-        right = vector[local.held] - free @ local.follow
-        held = self._through_rows(right / self.precision, 0.0) if local.wide else self._inverse(right)
-        return self._with_free(held, free @ local.free_root)
+        right = vector[local.penalised] - free @ local.regression
+        penalised = self._through_rows(right / self.precision, 0.0) if local.wide else self._inverse(right)
+        return self._with_free(penalised, free @ local.free_root)
 
     def draw(self, rng: np.random.Generator) -> Array:
         """One draw with mean zero. The wide form is that of Bhattacharya, Chakraborty and Mallick."""
         noise = rng.standard_normal(len(self.precision))
         if self.local.wide:
-            held = self._through_rows(noise / np.sqrt(self.precision), rng.standard_normal(len(self.factor)))
+            penalised = self._through_rows(
+                noise / np.sqrt(self.precision), rng.standard_normal(len(self.factor))
+            )
         else:
-            held = dtrtrs(self.factor, noise, lower=True, trans=1)[0]
-        return self._with_free(held, rng.standard_normal(self.local.free_rank))
+            penalised = dtrtrs(self.factor, noise, lower=True, trans=1)[0]
+        return self._with_free(penalised, rng.standard_normal(self.local.free_rank))
 
     def _inverse(self, right: Array) -> Array:
         return dpotrs(self.factor, right, lower=True)[0]
 
-    def _through_rows(self, held: Array, noise: Array | float) -> Array:
+    def _through_rows(self, penalised: Array, noise: Array | float) -> Array:
         B = self.local.matrix
-        return held - self._inverse(B @ held + noise) @ B / self.precision
+        return penalised - self._inverse(B @ penalised + noise) @ B / self.precision
 
-    def _with_free(self, held: Array, along_root: Array) -> Array:
+    def _with_free(self, penalised: Array, along_root: Array) -> Array:
         local = self.local
-        full = np.empty(len(held) + len(local.free))
-        full[local.held], full[local.free] = held, local.free_root @ along_root - local.follow @ held
+        full = np.empty(len(penalised) + len(local.free))
+        full[local.penalised], full[local.free] = (
+            penalised,
+            local.free_root @ along_root - local.regression @ penalised,
+        )
         return full

@@ -18,13 +18,10 @@ from shrinkage.arrays import Array
 from shrinkage.checks import is_number, one_of
 from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.model.model import Model
-from shrinkage.problem.limits import BASIC, WITH_LIKELIHOOD, obstacle, require_plain
-from shrinkage.selection.information import TooLarge
+from shrinkage.problem.limits import BASIC, require_plain
 from shrinkage.spec.model_spec import ModelSpec
 
 PRIORS = ("gaussian", "laplace")
-# Rows × coefficients² up to which standard errors add no more than a few seconds to a fit.
-_MOST_WORK = 2e11
 
 
 def _positive(**values: Any) -> None:
@@ -109,7 +106,7 @@ def posterior(
             raise InputError("X has changed since the fit. Call posterior(X, y) with the rows as they were.")
         noise = None if noise_sd is None else (noise_sd / scaling.y_scale) ** 2
         noise = noise if data.family.quadratic else 1.0
-        prior = PRIORS[model.l1_ratio == 1] if len(local.held) else "flat"
+        prior = PRIORS[model.l1_ratio == 1] if len(local.penalised) else "flat"
         spread: Spread
         if prior == "laplace":
             thetas, noises = Sampler(mode, noise).run(int(draws), rng)
@@ -147,31 +144,3 @@ def _prior_scales(mode: Mode, spread: Spread, prior: str) -> Array:
     with np.errstate(divide="ignore"):
         scales = np.where(scaling.scale > 0, scale * units / factors, 0.0)
     return spread.table(scales[:-1], np.zeros(()))[1:]
-
-
-def standard_errors(model: Model, prepared: Prepared) -> Array | None:
-    """Classical standard errors of a fit at `lam=0`: (outputs, 1 + features), the intercept first.
-
-    NaN marks a coefficient that is aliased, constant or absent. None if the model is penalised, too
-    large, or has no rows left over to measure the noise.
-    """
-    data = prepared.data
-    size, count = (data.matrix.shape[1] + 1) * len(data.y), data.weights.sum()
-    if (
-        model.lam != 0
-        or obstacle(data, WITH_LIKELIHOOD)
-        or count <= 2
-        or size**2 * (data.matrix.entries / data.matrix.shape[1] + 10 * size) > _MOST_WORK
-    ):
-        return None
-    with threads.budget(None):
-        mode = Mode.of(data, model.coef, model.intercept, 0.0)
-        try:
-            local = mode.information
-        except TooLarge:
-            return None
-        if data.family.quadratic and count <= local.free_rank:
-            return None
-        spread = Formula(mode, None if data.family.quadratic else 1.0)
-    fitted = spread.table(local.chosen[:, :-1], local.chosen[:, -1])
-    return np.where(fitted > 0, spread.scale, np.nan)

@@ -73,7 +73,7 @@ class Formula(Spread):
                     "measure the noise. Use a lam above 0, or give noise_sd."
                 )
             noise = 2 * mode.count * mode.objective / self.freedom
-        self.normal = Normal(local, mode.lam * scaling.penalty.l2[local.columns[local.held]])
+        self.normal = Normal(local, mode.lam * scaling.penalty.l2[local.columns[local.penalised]])
         self.unit = noise / mode.count * scaling.y_scale**2
         self.noise_sd = float(np.sqrt(noise) * scaling.y_scale) if self.family.quadratic else None
         self.mean = self.in_user_units(mode.theta[self.chosen])

@@ -17,7 +17,7 @@ from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import InputError
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.segment import Segment, join
-from shrinkage.selection.information import TooLarge, in_use, information
+from shrinkage.selection.information import TooLarge, active_set, information
 from shrinkage.selection.predictions import linear_predictor
 
 Perturbation = Callable[[InMemorySolver, np.random.Generator], InMemorySolver]
@@ -126,7 +126,7 @@ def _condition_numbers(training: InMemorySolver, path: Segment) -> Array:
     metric, curved = (penalty.l1**2, False) if penalty.l1_ratio == 1 else (penalty.l2, True)
     numbers, last, spectrum = np.full(len(path.lams), np.nan), np.zeros(0), np.zeros(0)
     for i, (lam, theta) in enumerate(zip(path.lams, path.theta, strict=True)):
-        chosen = in_use(training, path.columns, theta)
+        chosen = active_set(training, path.columns, theta, lam)
         if not (quadratic and np.array_equal(chosen, last)):
             side = min(chosen.sum(), len(training.sample.rows) * len(theta))
             if side > _MOST_CONDITIONED and not (quadratic and penalty.l1_ratio == 0):

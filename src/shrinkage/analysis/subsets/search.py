@@ -79,11 +79,11 @@ class Search:
         may_stop = most is None and self.method in ("forward", "lasso") and count > _ALWAYS_SEARCHED
         found = islice(self._fits(criterion, self.whole), None if most is None else most + 1)
         for k, fit in enumerate(found):
-            if may_stop and k and fit.df > criterion.room / 2:
+            if may_stop and k and fit.df > criterion.saturated_df / 2:
                 break
             fits.append(fit)
             for_search = 2 * _log_subsets(count, k) * criterion.crowded
-            values.append(criterion.value(fit.loss, fit.df, len(fit.theta)) + for_search)
+            values.append(criterion.value(fit.loss, fit.df) + for_search)
             if may_stop and k >= np.argmin(values) * _OVERSHOOT + _PATIENCE:
                 break
         unit = self.data.family.error_scale * self.whole.scaling.y_scale**2
