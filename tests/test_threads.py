@@ -62,6 +62,46 @@ def test_a_failure_in_one_thread_stops_the_others():
         threads.each(work, [0, 1])
 
 
+def test_nested_calls_finish_when_they_ask_for_more_threads_than_the_pool_has():
+    def row(i):
+        return threads.each(lambda j: (i, j), range(20))
+
+    with threads.budget(1000):
+        assert threads.each(row, range(50)) == [[(i, j) for j in range(20)] for i in range(50)]
+
+
+def two_threads_meet():
+    barrier = threading.Barrier(2, timeout=20)
+    with threads.budget(2):
+        assert sorted(threads.each(lambda _: barrier.wait(), range(2))) == [0, 1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_gets_workers_of_its_own():
+    two_threads_meet()
+    child = multiprocessing.get_context("fork").Process(target=two_threads_meet)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+OUTLIVES_MAIN = """
+import threading
+from shrinkage import threads
+def work():
+    with threads.budget(2):
+        threading.main_thread().join()
+        print(threads.each(abs, [-1, -2]))
+with threads.budget(2):
+    threading.Thread(target=work).start()
+"""
+
+
+def test_work_goes_on_after_the_main_thread_has_ended():
+    assert subprocess.check_output([sys.executable, "-c", OUTLIVES_MAIN], timeout=60).strip() == b"[1, 2]"
+
+
 ENDLESS = """
 import numpy as np, shrinkage as sh
 rng = np.random.default_rng(0)

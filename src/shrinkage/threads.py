@@ -3,25 +3,34 @@
 The pieces never depend on the number of threads, so neither do the results.
 """
 
-import _thread
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+
+from shrinkage import blas
+from shrinkage.resources import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Starting a thread costs about as much as this many floating-point operations, times ten.
+# Handing work to a thread costs about a tenth of this many floating-point operations.
 WORTH_A_THREAD = 2e7
+# A call of fewer operations than this ends soon enough for Ctrl-C to wait.
+_WORTH_INTERRUPTING = 1e10
+# Workers beyond one for each core, so that a small machine can still honour a larger `n_jobs`.
+_SPARE_WORKERS = 8
 
 
-class _Share(threading.local):
+class _Budget(threading.local):
+    """How many threads the current thread may use, and the events that cancel its work."""
+
     threads = 1
     stops: tuple[threading.Event, ...] = ()
 
@@ -30,86 +39,58 @@ class _Stopped(Exception):
     """Ends a worker whose result is no longer wanted."""
 
 
-class _BlasLimit:
-    """BLAS thread counts belong to the process: the first caller in lowers them, the last out restores."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.callers = 0
-        self.saved: list[int] = []
-
-    def enter(self) -> None:
-        with self.lock:
-            if not self.callers:
-                self.saved = [library.get_num_threads() for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
-            self.callers += 1
-
-    def leave(self) -> None:
-        with self.lock:
-            self.callers -= 1
-            if not self.callers:
-                for library, count in zip(_blas_libraries(), self.saved, strict=True):
-                    library.set_num_threads(count)
-
-    def unlock_in_child(self) -> None:
-        self.lock = threading.Lock()
-
-
-_share = _Share()
-_blas = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_blas.unlock_in_child)
+_budget = _Budget()
 
 
 @cache
-def _blas_libraries() -> list[Any]:
-    import scipy.linalg  # noqa: F401  SciPy's BLAS must be loaded to be found.
+def _pool() -> ThreadPoolExecutor:
+    """The workers of all callers. They start on demand and are kept."""
+    workers = (os.cpu_count() or 1) + _SPARE_WORKERS
+    return ThreadPoolExecutor(workers, "shrinkage", initializer=blas.limit_this_thread)
 
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of its parent's threads.
 
 
 @contextmanager
 def budget(n_jobs: int | None) -> Iterator[None]:
-    """Lets `each` use `n_jobs` threads. None takes as many as the caller allows BLAS; -1 every core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    before = _share.threads
-    _blas.enter()
-    try:
+    """Let `each` use `n_jobs` threads. None takes as many as the caller allows BLAS, and -1 every core."""
+    cores, before = usable_cores(), _budget.threads
+    with blas.single_threaded() as allowed:
         if n_jobs is None:
-            n_jobs = min([cores, *_blas.saved])
-        _share.threads = n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
-        yield
-    finally:
-        _share.threads = before
-        _blas.leave()
+            n_jobs = min([cores, *allowed])
+        _budget.threads = n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+        try:
+            yield
+        finally:
+            _budget.threads = before
 
 
 def checkpoint() -> None:
-    """Long loops call this, so that Ctrl-C or a failure in one thread ends the others."""
-    if any(stop.is_set() for stop in _share.stops):
+    """End this worker after Ctrl-C or a failure in another. Long loops call this."""
+    if any(stop.is_set() for stop in _budget.stops):
         raise _Stopped
 
 
 def each(
     function: Callable[[Item], Result], items: Sequence[Item], work: float = np.inf, most: int = 1 << 30
 ) -> list[Result]:
-    """`function` of each item, in order, on up to `most` threads if `work` operations are worth it."""
-    before = _share.threads, _share.stops
-    count = min(before[0], len(items), most) if work >= WORTH_A_THREAD else 1
+    """Return `function` of each item, in order, on up to `most` threads if `work` operations are worth it."""
+    threads, stops = _budget.threads, _budget.stops
+    count = min(threads, len(items), most) if work >= WORTH_A_THREAD else 1
     if count <= 1:
         checkpoint()
         return [function(item) for item in items]
 
     results: list[Any] = [None] * len(items)
     failures: list[BaseException] = []
-    todo = list(reversed(range(len(items))))
+    todo = deque(range(len(items)))
     stop = threading.Event()
     errors: Any = np.geterr()
 
     def drain() -> None:
-        _share.threads, _share.stops = before[0] // count, (*before[1], stop)
+        _budget.threads, _budget.stops = threads // count, (*stops, stop)
         try:
             with np.errstate(**errors):
                 while (index := _pop(todo)) is not None:
@@ -119,56 +100,61 @@ def each(
             failures.append(failure)
             stop.set()
 
-    def assist(busy: Any) -> None:
-        with busy:
-            drain()
-
-    # `Thread.start` would wait until the thread runs. One that starts late just finds nothing to do.
-    assistants = [threading.Lock() for _ in range(count - 1)]
+    # The caller works too, and waits only for workers that have begun. So a full pool cannot block it.
     try:
-        for busy in assistants:
-            _thread.start_new_thread(assist, (busy,))
+        helpers = _submit(drain, count - 1)
         drain()
-        for busy in assistants:
-            if not any(isinstance(failure, KeyboardInterrupt) for failure in failures):
-                with busy:
-                    pass
+        for helper in helpers:
+            if not helper.cancel() and not any(
+                isinstance(failure, KeyboardInterrupt) for failure in failures
+            ):
+                helper.result()
     finally:
         stop.set()
-        _share.threads, _share.stops = before
+        _budget.threads, _budget.stops = threads, stops
     if failures:
         raise failures[0]
     return results
 
 
-def _pop(todo: list[int]) -> int | None:
+def _submit(task: Callable[[], None], copies: int) -> list[Future[None]]:
+    """Queue copies of a task, or none if the main thread has ended and so closed the pool."""
+    futures = []
     try:
-        return todo.pop()
+        for _ in range(copies):
+            futures.append(_pool().submit(task))
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+    return futures
+
+
+def _pop(todo: deque[int]) -> int | None:
+    try:
+        return todo.popleft()
     except IndexError:
         return None
 
 
 def interruptible(function: Callable[[], Result], work: float) -> Result:
-    """Runs one long library call aside, because Python cannot take Ctrl-C while it is inside one."""
-    if work < 1e10 or threading.current_thread() is not threading.main_thread():
+    """Run one long library call aside, because Python cannot take Ctrl-C while it is inside one."""
+    if work < _WORTH_INTERRUPTING or threading.current_thread() is not threading.main_thread():
         return function()
-    outcome: list[Any] = []
+    outcome: Future[Result] = Future()
 
     def run() -> None:
         try:
-            outcome.append(function())
+            blas.limit_this_thread()
+            outcome.set_result(function())
         except BaseException as failure:
-            outcome.append(failure)
+            outcome.set_exception(failure)
 
-    worker = threading.Thread(target=run, daemon=True)
-    worker.start()
-    worker.join()
-    if isinstance(outcome[0], BaseException):
-        raise outcome[0]
-    return outcome[0]
+    # Not in the pool, whose workers Python waits for when it exits.
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()
 
 
 def slices(length: int, size: int) -> list[slice]:
-    """Near-equal consecutive slices of at most `size` items."""
+    """Split a length into near-equal consecutive slices of at most `size` items."""
     count = max(1, -(-length // max(size, 1)))
     return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]
