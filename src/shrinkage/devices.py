@@ -95,7 +95,7 @@ def gpu() -> Device:
         cupy = import_module("cupy")
     except ImportError:
         raise InputError(
-            f"device='cuda' needs CuPy. Install it with pip install 'shrinkage[gpu]'. {remedy}"
+            f"device='cuda' needs CuPy. Install it with pip install 'cupy-cuda12x[ctk]'. {remedy}"
         ) from None
     if not cupy.cuda.is_available():
         raise InputError(

@@ -72,7 +72,10 @@ def test_a_table_is_sent_to_the_device(monkeypatch, mixed):
 
 @pytest.mark.parametrize(
     ("cupy", "message"),
-    [(None, r"shrinkage\[gpu\]"), (SimpleNamespace(cuda=SimpleNamespace(is_available=bool)), "finds none")],
+    [
+        (None, r"cupy-cuda12x\[ctk\]"),
+        (SimpleNamespace(cuda=SimpleNamespace(is_available=bool)), "finds none"),
+    ],
 )
 def test_without_a_gpu_the_error_says_what_is_missing(monkeypatch, cupy, message):
     monkeypatch.setitem(sys.modules, "cupy", cupy)

@@ -4,7 +4,8 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from contextlib import redirect_stdout
+from typing import Annotated, Any
 
 import typer
 
@@ -17,6 +18,7 @@ from shrinkage.cli.sections import Sectioned
 from shrinkage.cli.select import select
 from shrinkage.cli.terminal import tell
 from shrinkage.errors import InputError
+from shrinkage.io.atomic import STANDARD_OUTPUT, NamedStream
 
 COMMANDS = (fit, predict, evaluate, select, demo)
 INTERRUPTED, BROKEN_PIPE = 130, 141  # What a shell reports for those signals.
@@ -39,10 +41,17 @@ def _run(arguments: Sequence[str] | None) -> int:
     )
     for command in COMMANDS:
         app.command(cls=Sectioned if command is fit else None)(command)
-    with warnings.catch_warnings():
+    output: Any = NamedStream(sys.stdout, STANDARD_OUTPUT)
+    with warnings.catch_warnings(), redirect_stdout(output):
         warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-        status = typer.main.get_command(app).main(arguments, "shrinkage", standalone_mode=False)
-    sys.stdout.flush()
+        try:
+            # On Windows Typer would expand globs, ~ and $NAME in every argument, column names included.
+            status = typer.main.get_command(app).main(
+                arguments, "shrinkage", standalone_mode=False, windows_expand_args=False
+            )
+        except SystemExit as stop:  # Typer turns any broken pipe, a socket's too, into a silent exit.
+            raise stop.__context__ or stop from None
+        sys.stdout.flush()
     return status or 0
 
 
@@ -52,17 +61,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _run(arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        _discard_output()
-        return BROKEN_PIPE
     except typer.TyperException as error:
         tell(f"Error: {error.format_message()} See --help.")
         return 2
     except Exception as error:
+        if isinstance(error, OSError) and error.filename == STANDARD_OUTPUT:
+            _discard_output()
+        if isinstance(error, BrokenPipeError) and error.filename is not None:
+            return BROKEN_PIPE
         if os.environ.get("SHRINKAGE_TRACEBACK"):
             raise
-        if isinstance(error, OSError) and error.filename is None:
-            _discard_output()
         tell(f"Error: {_explain(error)}")
         return 1
 
@@ -70,15 +78,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _explain(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
-    if isinstance(error, OSError):
-        place = "standard output" if error.filename is None else repr(str(error.filename))
+    if isinstance(error, OSError) and error.filename is not None:
+        place = "standard output" if error.filename == STANDARD_OUTPUT else repr(str(error.filename))
         return f"Cannot use {place}: {error.strerror}. Check the path, its permissions and the free space."
     if isinstance(error, MemoryError):
         return "There is not enough memory for this table. Use fewer rows, or --drop some columns."
     kind, cause = type(error).__name__, str(error).partition("\n")[0]
+    if isinstance(error, OSError):
+        return f"The system reported: {cause}. Set SHRINKAGE_TRACEBACK=1 to see where."
     return f"An unexpected {kind}: {cause}. Set SHRINKAGE_TRACEBACK=1 to see where, and report it."
 
 
 def _discard_output() -> None:
-    """Or Python would try to flush it again on the way out, and print a complaint."""
+    """Drop what standard output still holds, or Python would try to flush it again at exit and complain."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -17,10 +17,12 @@ MODEL, REPORT = "model.json", "report.html"
 
 
 def model_path(path: Path) -> Path:
+    """The model's file, given either that or the folder that holds it."""
     return path / MODEL if path.is_dir() else path
 
 
 def refuse_overwriting(out: Path, *inputs: str | Path) -> None:
+    """Raise if `out` is one of the input files, under any name."""
     for source in inputs:
         with suppress(OSError):  # What does not exist is not overwritten.
             read = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
@@ -29,7 +31,7 @@ def refuse_overwriting(out: Path, *inputs: str | Path) -> None:
 
 
 def check_folder(out: Path | None, *inputs: str) -> None:
-    """Before the fit, which may be long."""
+    """Raise if the results could not be written in `out`. This comes before the fit, which may be long."""
     if out is None:
         return
     existing = next(path for path in (out, *out.parents) if path.exists())
@@ -42,7 +44,7 @@ def check_folder(out: Path | None, *inputs: str) -> None:
 
 
 def deliver(model: "Model", out: Path | None, as_json: bool, diagnosis: Any = None) -> None:
-    """The files come first, so that a closed pipe does not lose them."""
+    """Write the files and then print the summary, so that a closed pipe does not lose them."""
     from shrinkage.report.summary import Summary
 
     summary = Summary(model)

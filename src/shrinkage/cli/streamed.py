@@ -94,7 +94,7 @@ def _connected(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask. Install it with pip install 'shrinkage[dask]'.") from None
+        raise InputError("--scheduler needs Dask. Install it with pip install 'dask[distributed]'.") from None
     try:
         client = Client(address)
     except (OSError, ValueError) as error:
