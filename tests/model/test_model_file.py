@@ -12,7 +12,7 @@ from scipy import sparse
 
 import shrinkage as sh
 from shrinkage.model.model import Model
-from shrinkage.model.records import from_json, to_json
+from shrinkage.model.typed_json import from_json, to_json
 
 VERSION_1 = Path(__file__).with_name("model-v1.json")
 HOUSES = pd.DataFrame(
@@ -136,7 +136,7 @@ def test_indentation_and_line_ends_may_change(file):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace('"version": 1', '"version": 2, "more": 0'), "version 2.*newer.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3, "more": 0'), "version 3.*newer.*Upgrade"),
         (lambda text: text[: len(text) // 2], "damaged: it is cut short"),
         (lambda text: "", "damaged: it is cut short"),
         (lambda text: "a,b\n1,2\n", "not a shrinkage model file"),
@@ -145,7 +145,7 @@ def test_indentation_and_line_ends_may_change(file):
         (lambda text: text.replace('"intercept": [', '"intercept": [NaN, '), "'intercept' must be .* finite"),
         (
             lambda text: text.replace('"kind": "date"', '"kind": 3'),
-            "damaged: column 4 has no known 'kind'. R",
+            r"damaged: 'terms' must .*columns\[3\].kind.*\. Restore",
         ),
         (lambda text: text.replace('"log_target": false', '"log_target": true'), "checksum"),
     ],

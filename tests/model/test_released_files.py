@@ -20,23 +20,27 @@ def name_of(file):
 
 @pytest.mark.filterwarnings("ignore::shrinkage.DataWarning")
 @pytest.mark.parametrize("file", MODELS, ids=name_of)
-def test_a_released_file_predicts_and_explains_as_it_did(file, tmp_path):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_released_file_predicts_and_explains_as_it_did(file, saved_again, tmp_path):
     rows = file.parent.parent / ("rows.svm" if "svmlight" in file.parent.name else "rows.csv")
     more = ["--times", "1,3", "--strata", "site"] if "cox" in file.parent.name else []
-    assert main(["predict", str(file), str(rows), "--out", str(tmp_path / "now.csv"), *more]) == 0
+    used = tmp_path / "again.json" if saved_again else file
+    if saved_again:
+        sh.load(file).save(used)
+    assert main(["predict", str(used), str(rows), "--out", str(tmp_path / "now.csv"), *more]) == 0
     now, then = pd.read_csv(tmp_path / "now.csv"), pd.read_csv(file.with_name("predictions.csv"))
     pd.testing.assert_frame_equal(now, then, rtol=1e-12)
-    model = sh.load(file)
+    model = sh.load(used)
     model.report(tmp_path / "report.html")
     assert "Certified optimal" in model.summary()
 
 
-@pytest.mark.parametrize("file", sorted(HERE.glob(f"version-{VERSION}/*/model.json")), ids=name_of)
-def test_what_is_written_does_not_change_while_the_version_stays(file, tmp_path):
-    sh.load(file).save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(file.read_text())
-
-
-def test_the_files_of_this_version_give_every_key_a_value():
-    saved = [json.loads(file.read_text()) for file in HERE.glob(f"version-{VERSION}/*/model.json")]
-    assert [key for key in saved[0] if not any(each[key] for each in saved)] == []
+@pytest.mark.parametrize("file", MODELS, ids=name_of)
+def test_a_released_file_that_is_saved_again_keeps_every_value(file, tmp_path):
+    again = tmp_path / "again.json"
+    sh.load(file).save(again)
+    then, now = json.loads(file.read_text()), json.loads(again.read_text())
+    assert now["version"] == VERSION
+    assert all(now[key] == then[key] for key in then.keys() - {"version", "checksum", "encoding", "terms"})
+    sh.load(again).save(tmp_path / "third.json")
+    assert (tmp_path / "third.json").read_text() == again.read_text()

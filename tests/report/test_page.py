@@ -9,6 +9,7 @@ import pytest
 
 import shrinkage as sh
 from shrinkage.report.page import render
+from shrinkage.terms.terms import Terms
 
 
 def titles(page):
@@ -42,7 +43,10 @@ def test_long_names_that_change_at_every_lam_stay_under_two_megabytes(wide):
     coefs = np.random.default_rng(0).normal(size=wide.path.coefs.shape)
     names = tuple("語" * 100 + name for name in wide.feature_names)
     path = replace(wide.path, coefs=coefs, feature_names=names)
-    assert len(render(replace(wide, path=path, encoding=replace(wide.encoding, names=names))).encode()) < 2e6
+    assert (
+        len(render(replace(wide, path=path, terms=Terms.of(replace(wide.encoding, names=names)))).encode())
+        < 2e6
+    )
 
 
 def test_a_column_left_out_of_a_wide_table_is_listed():

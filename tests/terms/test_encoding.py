@@ -5,6 +5,7 @@ import sys
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,8 +16,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.io.files import read_table
-from shrinkage.terms.encoding import Encoding, learn_encoding
-from shrinkage.terms.records import Damage
+from shrinkage.model.json_terms import read_terms, write_terms
+from shrinkage.terms.encoding import learn_encoding
+from shrinkage.terms.terms import Terms
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -53,7 +55,7 @@ def test_every_library_gives_the_same_features(library, copies):
     encoded = learn_encoding(library(table | {"id": [f"r{i}" for i in range(4 * copies)]}))
     assert encoded.encoding.feature_names == NAMES
     assert encoded.matrix.tolist() == MATRIX * copies
-    assert encoded.rules.fills == ((0, 1),)
+    assert Terms.of(encoded.encoding).rules().fills == ((0, 1),)
     for other in LIBRARIES:
         assert encoded.encoding.transform(other(table)).tolist() == MATRIX * copies
 
@@ -64,7 +66,6 @@ import sys
 sys.modules["pyarrow"] = None
 import shrinkage.io.files, shrinkage.columns.target
 from shrinkage.terms.encoding import learn_encoding
-from shrinkage.terms.records import Damage
 assert not {"pandas", "sklearn"} & set(sys.modules)
 import pandas as pd
 table = pd.DataFrame({"a": ["x", "y", "x"], "b": pd.array([1, None, 3]), "c": pd.to_datetime([0] * 3)})
@@ -97,7 +98,7 @@ def test_complete_numeric_frame_is_not_copied():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 3)))
     encoded = learn_encoding(table)
     assert np.shares_memory(encoded.matrix, table.to_numpy())
-    assert encoded.rules.scales is None
+    assert Terms.of(encoded.encoding).rules().scales is None
 
 
 def test_weights_give_the_mean_of_repeated_rows():
@@ -131,7 +132,7 @@ def test_many_levels_are_sparse_and_equal_scikit_learns():
 
 def test_rare_and_common_levels_share_one_scale():
     encoded = learn_encoding(pl.DataFrame(MIXED))
-    scales = encoded.rules.scales(np.array([3, 0.1, 2, 0.5, 0.01, 0, 0.3, 7]))
+    scales = Terms.of(encoded.encoding).rules().scales(np.array([3, 0.1, 2, 0.5, 0.01, 0, 0.3, 7]))
     assert scales[[0, 2, 5, 7]].tolist() == [3, 2, 0, 7]
     np.testing.assert_allclose(scales[[1, 3, 4, 6]], 0.5**0.5)
 
@@ -223,14 +224,14 @@ def test_no_rows_give_no_rows():
     assert learn_encoding(table).encoding.transform(table.head(0)).shape == (0, 8)
 
 
-def test_unseen_levels_contribute_nothing_and_share_one_warning():
+def test_unseen_levels_take_the_training_shares_and_share_one_warning():
     encoding = learn_encoding(pl.DataFrame({"a": list("xyzx"), "b": list("pqrp")})).encoding
     with pytest.warns(
         DataWarning, match=r"'a' in 2 of 2 rows.*'b' in 1 of 2 rows \(row 2: 'new'\)"
     ) as caught:
         matrix = encoding.transform(pl.DataFrame({"a": ["u", "v"], "b": ["q", "new"]}))
     assert len(caught) == 1
-    assert matrix.tolist() == [[0, 0, 0, 0, 1, 0], [0] * 6]
+    assert matrix.tolist() == [[0.5, 0.25, 0.25, 0, 1, 0], [0.5, 0.25, 0.25] * 2]
 
 
 @pytest.mark.parametrize("trained", [[1, 2, None], ["01", "02", "NA"], [1.0, 2.0, np.nan]])
@@ -271,8 +272,8 @@ def test_feature_names_are_unique():
 def test_saved_encoding_is_exact():
     table = pl.DataFrame(MIXED | {"third": [0.1, 0.2, 0.4, None], "mass": ["1,5 kg", "2 kg", "3 kg", "4 kg"]})
     encoded = learn_encoding(table)
-    saved = json.dumps(encoded.encoding.to_dict(), allow_nan=False)
-    for copy in Encoding.from_dict(json.loads(saved)), pickle.loads(pickle.dumps(encoded)).encoding:
+    saved = json.dumps(write_terms(Terms.of(encoded.encoding)), allow_nan=False)
+    for copy in read_terms(json.loads(saved)).encoding, pickle.loads(pickle.dumps(encoded)).encoding:
         assert copy.columns == encoded.encoding.columns
         np.testing.assert_array_equal(copy.transform(table), encoded.matrix)
 
@@ -291,10 +292,10 @@ def test_saved_encoding_is_exact():
     ],
 )
 def test_damaged_encoding_is_refused(position, change):
-    saved = learn_encoding(pl.DataFrame(MIXED)).encoding.to_dict()
-    saved["columns"][position] |= change
-    with pytest.raises(Damage):
-        Encoding.from_dict(saved)
+    saved = json.loads(json.dumps(write_terms(Terms.of(learn_encoding(pl.DataFrame(MIXED)).encoding))))
+    saved["encoding"]["columns"][position] |= change
+    with pytest.raises((msgspec.ValidationError, InputError)):
+        read_terms(saved)
 
 
 def test_ames_keeps_none_as_a_level(data_file):

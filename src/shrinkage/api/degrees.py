@@ -37,10 +37,10 @@ def choose_degree(
     results = [validate(prepared)]
     leader = 1
     for degree in range(2, HIGHEST + 1):
-        count, best = prepared.expander.factors.count(degree), results[leader - 1].result
+        count, best = prepared.expander.count(degree), results[leader - 1].result
         affordable = degree == 2 or (count <= _MOST_TERMS and prepared.expander.has_room_for(count))
         hopeful = count <= _CHEAP_TERMS or degree - leader <= _PATIENCE
-        new = count > prepared.expander.factors.count(degree - 1)
+        new = count > prepared.expander.count(degree - 1)
         if not (affordable and hopeful and new) or _is_exact(best):
             break
         try:

@@ -90,8 +90,8 @@ def _check_size(model: Model, options: ModelSpec) -> None:
 
 
 def _with_baseline(model: Model, prepared: Prepared) -> Model:
-    data, X = prepared.data, prepared.expander.X
-    eta = (prepared.expander.matrix(model.terms) if model.terms else X) @ model.coef[0]
+    data = prepared.data
+    eta = prepared.expander.matrix(model.terms) @ model.coef[0]
     eta = eta if data.offset is None else eta + data.offset[0]
     return replace(model, baseline=baselines(data, eta, prepared.strata))
 
@@ -194,7 +194,6 @@ def _record(prepared: Prepared, options: ModelSpec, choice: Choice, solved: Solv
         training_error=float(point.training_error[0]),
         null_error=point.null_error,
         classes=prepared.classes,
-        encoding=prepared.encoding,
         target=name_of(given.y),
         log_target=bool(options.log_target),
         offset_column=name_of(given.offset),

@@ -9,15 +9,13 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.columns import arrays
-from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.problem.data import Data
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.response import has_labels, read_response
 from shrinkage.targets.rows import Observations, Rows, read_rows
-from shrinkage.terms.constraints import read_bounds, read_groups
-from shrinkage.terms.expansion import Expander
-from shrinkage.terms.features import Features
+from shrinkage.terms.expander import Expander
+from shrinkage.terms.penalties import with_penalty
 from shrinkage.terms.terms import Terms
 
 if TYPE_CHECKING:
@@ -38,7 +36,7 @@ class Prepared:
     classes: Array | None
     codes: Array | None
     rows: Rows
-    features: Features
+    terms: Terms
     expander: Expander
     degree: int = 1
     strata: tuple[str, ...] = ()
@@ -49,11 +47,7 @@ class Prepared:
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        return self.features.names
-
-    @property
-    def terms(self) -> Terms | None:
-        return self.features.terms
+        return self.terms.names
 
 
 def prepare(given: Observations, options: ModelSpec) -> Prepared:
@@ -68,9 +62,7 @@ def prepare(given: Observations, options: ModelSpec) -> Prepared:
     rows = replace(rows, weights=response.weights)
     family, y, weights, offset = response.family, response.y, rows.weights, rows.offset
     encoded = _encode(given, rows, options, family.quadratic) if table else None
-    X, encoding, rules = (
-        (encoded.stored, encoded.encoding, encoded.rules) if encoded else (X, None, ColumnRules())
-    )
+    X, terms = (encoded.stored, Terms.of(encoded.encoding)) if encoded else (X, Terms(X.shape[1]))
 
     if offset is not None and family.quadratic:
         y, offset = y - offset, None
@@ -88,7 +80,6 @@ def prepare(given: Observations, options: ModelSpec) -> Prepared:
         standardize=bool(options.standardize),
         fit_intercept=bool(options.fit_intercept),
         offset=None if offset is None else offset[None],
-        rules=rules,
         max_rounds=options.max_iter if options.solver == "auto" else None,
         survival=response.survival,
         blends=(options.blend,),
@@ -99,8 +90,7 @@ def prepare(given: Observations, options: ModelSpec) -> Prepared:
         from shrinkage.selection.adaptive import adaptive_factors
 
         data = replace(data, adapt=adaptive_factors)
-    features = Features(X.shape[1], encoding)
-    expander = Expander(X, features, rules, weights)
+    expander = Expander(X, terms, weights, options)
     plain = Prepared(
         given,
         data,
@@ -108,7 +98,7 @@ def prepare(given: Observations, options: ModelSpec) -> Prepared:
         response.classes,
         response.codes,
         rows,
-        features,
+        terms,
         expander,
         strata=response.strata,
     )
@@ -130,20 +120,12 @@ def with_terms(prepared: Prepared, options: ModelSpec, degree: int) -> Prepared:
 
 def _completed(prepared: Prepared, options: ModelSpec, degree: int, matrix: "Matrix") -> Prepared:
     """Adds the terms to the features' `matrix`, and gives each its penalty factor, bounds and group."""
-    expander, rules = prepared.expander, prepared.expander.rules
-    if terms := expander.terms(options, degree):
-        matrix, rules = arrays.as_matrix(expander.matrix(terms)), expander.rules_for(terms)
-    features, p, kept = replace(prepared.features, terms=terms), matrix.shape[1], None
-    factors = features.values(options.penalty_factor, "penalty_factor", 1.0, options.degree == "cv")
-    if not (factors >= 0).all():
-        at = int((factors >= 0).argmin())
-        raise InputError(
-            f"penalty_factor is {factors[at]} for feature {features.label(at)}. "
-            "Give 0 (free), a positive number or inf."
-        )
-    bounds, groups, family = read_bounds(features, options), None, prepared.data.family
-    if options.feature_groups is not None:
-        groups = read_groups(features, options.feature_groups, factors)
+    expander = prepared.expander
+    terms = with_penalty(expander.terms(degree), options)
+    if terms.is_expanded:
+        matrix = arrays.as_matrix(expander.matrix(terms))
+    rules, p, kept, family = expander.rules(terms), terms.width, None, prepared.data.family
+    factors, bounds, groups = terms.factors, terms.penalty.bounds, terms.penalty.groups
     # An empty column still counts towards its group's size.
     may_drop = not prepared.encoded and not rules.rebuild and groups is None
     if may_drop and (used := matrix.used_columns()) is not None and 0 < len(used) < p / 2:
@@ -169,7 +151,7 @@ def _completed(prepared: Prepared, options: ModelSpec, degree: int, matrix: "Mat
         bounds=bounds,
         groups=groups,
     )
-    return replace(prepared, data=data, features=features, degree=degree)
+    return replace(prepared, data=data, terms=terms, degree=degree)
 
 
 def _encode(given: Observations, rows: Rows, options: ModelSpec, read_once: bool) -> "Encoded":

@@ -41,7 +41,7 @@ def _column_effects(model: Model, starts: Array) -> Array:
     """For each input column, the size of its standardised coefficients, and of its terms'."""
     owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     sizes = np.abs(model.coef * model.sds).sum(0)
-    for at, source in enumerate(model.terms.sources if model.terms else (), model.n_inputs):
+    for at, source in enumerate(model.terms.sources, model.n_inputs):
         sizes[list(source)] += sizes[at]
     return np.bincount(owners, sizes[: model.n_inputs], len(starts) - 1)
 

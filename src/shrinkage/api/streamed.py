@@ -25,6 +25,7 @@ from shrinkage.streaming.samples import needed_folds
 from shrinkage.targets.rows import Observations, name_of
 from shrinkage.terms.encoding import Encoded
 from shrinkage.terms.tallies import with_means
+from shrinkage.terms.terms import Terms
 
 # Any other option must be at its default, so that one added later is refused and not ignored.
 SUPPORTED = {"family", "l1_ratio", "lam", "lams", "cv", "standardize", "fit_intercept", "penalty_factor"}
@@ -96,13 +97,13 @@ def _prepared(fit: StreamedFit, found: Surveyed) -> Prepared:
     encoding, kept, encoded, codes = found.reader.encoding, fit.kept, None, None
     if encoding:
         encoding = with_means(encoding, fit.shares[0].means)
-        encoded = Encoded(encoding, kept.X, found.data.rules)
+        encoded = Encoded(encoding, kept.X)
     if found.classes is not None:
         codes = kept.y.argmax(1) if kept.y.shape[1] > 1 else kept.y[:, 0].astype(np.intp)
     stand_in = SimpleNamespace(
         data=replace(found.data, y=kept.y.T),
         encoded=encoded,
-        encoding=encoding,
+        terms=Terms.of(encoding) if encoding else Terms(found.reader.width),
         feature_names=encoding.feature_names if encoding else None,
         classes=found.classes,
         codes=codes,
@@ -166,7 +167,7 @@ def fit_model(given: Observations, options: ModelSpec) -> Model:
         training_error=float(point.training_error[0]),
         null_error=point.null_error,
         classes=found.classes,
-        encoding=prepared.encoding,
+        terms=prepared.terms,
         target=roles.get("y") or _own_name(given.y),
         log_target=bool(options.log_target),
         offset_column=roles.get("offset") or _own_name(given.offset),

@@ -21,7 +21,6 @@ from shrinkage.columns import arrays
 from shrinkage.columns.frames import open_frame
 from shrinkage.columns.names import find_column
 from shrinkage.columns.target import read_target
-from shrinkage.design.rules import ColumnRules
 from shrinkage.devices import Device, gpu, on_device
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.families import FAMILIES, Family
@@ -34,10 +33,11 @@ from shrinkage.streaming.fits import bytes_needed
 from shrinkage.streaming.samples import Outline
 from shrinkage.streaming.summary import Summary
 from shrinkage.targets.rows import Observations
-from shrinkage.terms.encoders import CategoryColumn, DateColumn, Learner, NumberColumn
+from shrinkage.terms.encoders import CategoryColumn, Learner
 from shrinkage.terms.encoding import Encoding
-from shrinkage.terms.features import Features
+from shrinkage.terms.penalties import read_factors
 from shrinkage.terms.tallies import MOST_VALUES, Tally, encoding_from
+from shrinkage.terms.terms import Terms
 
 _ROLES = ("y", "sample_weight", "offset", "groups")
 
@@ -263,14 +263,8 @@ class _Planner:
         return count, dict(zip(tally.values, codes.tolist(), strict=True))
 
     def _outline(self, encoding: Encoding | None, p: int, family: Family, outputs: int) -> Outline:
-        options, features = self.options, Features(p, encoding)
-        factors = features.values(options.penalty_factor, "penalty_factor", 1.0)
-        if not (factors >= 0).all():
-            raise InputError(
-                f"penalty_factor holds {factors.min()}. Give 0 (free), a positive number or inf."
-            )
-        special = [] if encoding is None else encoding.special.values()
-        filled = [c.mean for c in special if isinstance(c, NumberColumn | DateColumn) and c.n_missing]
+        options, terms = self.options, Terms.of(encoding) if encoding else Terms(p)
+        factors = read_factors(terms, options.penalty_factor)
         return Outline(
             matrix=cast(Any, None),
             y=np.zeros((outputs, 0)),
@@ -281,6 +275,6 @@ class _Planner:
             l1_ratio=float(options.l1_ratios[0]),
             standardize=bool(options.standardize),
             fit_intercept=bool(options.fit_intercept),
-            rules=encoding.rules() if encoding else ColumnRules(),
-            fill_values=np.array(filled),
+            rules=terms.rules(),
+            fill_values=np.array(list(terms.fills.values())),
         )

@@ -1,7 +1,6 @@
 """A fitted model: all that is needed to predict with it and to explain it."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from shrinkage.results import CrossValidation, Path
 from shrinkage.spec.settings import Settings
 from shrinkage.targets.rows import column_numbers
 from shrinkage.targets.survival import Baseline, survival_curves
-from shrinkage.terms.features import Features
 from shrinkage.terms.terms import Terms
 
 if TYPE_CHECKING:
@@ -75,7 +73,7 @@ class Model:
         giveaways: A sentence for each sign that a feature gives the target away.
         held_out_error: None if nothing was cross-validated.
         degree_errors: The least held-out error of degree 1, 2, ..., if `degree` was chosen.
-        terms: The products and splines that follow the features.
+        terms: How the columns become features, and how each was penalised.
         budget: The limit on the coefficients' size, if `lam` is its multiplier.
         n_iter: The solver's iterations; for "auto", the values of `lam` on the path.
         standard_errors: (outputs, 1 + features), the intercept's first. NaN for a coefficient that the
@@ -112,7 +110,7 @@ class Model:
     training_error: float
     null_error: float
     classes: Labels | None
-    encoding: "Encoding | None"
+    terms: Terms
     target: str | None = None
     log_target: bool = False
     offset_column: str | None = None
@@ -122,7 +120,6 @@ class Model:
     held_out_error: HeldOutError | None = None
     degree: int = 1
     degree_errors: tuple[float, ...] = ()
-    terms: Terms | None = None
     budget: float | None = None
     solver: str = "auto"
     n_iter: int = 1
@@ -143,14 +140,19 @@ class Model:
     cv: CrossValidation | None = field(default=None, metadata=NOT_SAVED)
 
     @property
+    def encoding(self) -> "Encoding | None":
+        """How a table's columns become features; None for an array."""
+        return self.terms.encoding
+
+    @property
     def n_inputs(self) -> int:
         """The features before any term is added."""
-        return self.terms.inputs if self.terms else len(self.sds)
+        return self.terms.inputs
 
-    @cached_property
+    @property
     def given_names(self) -> tuple[str, ...] | None:
         """Each coefficient's name; None for a plain array, which may have millions."""
-        return Features(self.n_inputs, self.encoding, self.terms).names
+        return self.terms.names
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -187,7 +189,7 @@ class Model:
     def features(self, X: Any) -> DenseOrSparse:
         """The matrix that the coefficients multiply."""
         X = self._inputs(X)
-        if self.terms is None:
+        if not self.terms.is_expanded:
             return X
         _check_finite(X)
         expanded = self.terms.expand(X)

@@ -8,20 +8,20 @@ from typing import Any, TypeVar
 
 from shrinkage.errors import InputError
 from shrinkage.io.atomic import FileName
-from shrinkage.model.records import from_json, to_json
-from shrinkage.terms.records import Damage
+from shrinkage.model.typed_json import Damage, from_json, to_json
+from shrinkage.model.version_1 import migrate
 
 Record = TypeVar("Record")
 
 FORMAT = "shrinkage model"
 # Raise it with any release whose files an earlier release could not read.
-VERSION = 1
+VERSION = 2
 # Some 40 million coefficients. Parsing takes several times a file's size in memory.
 MOST_BYTES = 10**9
 
 
 def to_text(record: Any) -> str:
-    """One key to a line, so that the file can be read and compared."""
+    """The file's text, with one key to a line, so that the file can be read and compared."""
     saved = to_json(record)
     saved = {"format": FORMAT, "version": VERSION, **saved, "checksum": _checksum(saved)}
     lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in saved.items())
@@ -35,14 +35,14 @@ def to_text(record: Any) -> str:
 
 
 def read(path: FileName, kind: type[Record], contradiction: Callable[[Record], str | None]) -> Record:
-    """`contradiction` says what, if anything, is wrong between fields that are each well formed."""
+    """The saved record. `contradiction` says what, if anything, is wrong between its fields."""
     name = repr(str(path))
     if (size := Path(path).stat().st_size) > MOST_BYTES:
         raise InputError(f"{name} has {size:,} bytes, more than any model file. Name the model.json instead.")
     try:
         saved = _fields(Path(path).read_bytes(), name)
-        checksum = saved.pop("checksum", None)
-        record = from_json(kind, saved)
+        version, checksum = saved.pop("version"), saved.pop("checksum", None)
+        record = from_json(kind, migrate(saved) if version == 1 else saved)
         if problem := contradiction(record):
             raise Damage(problem)
         if checksum not in (None, _checksum(saved)):
@@ -64,7 +64,7 @@ def _fields(data: bytes, name: str) -> dict[str, Any]:
             f"{name} is not a shrinkage model file. "
             "Name the model.json that `shrinkage fit --out` wrote, or a file from model.save()."
         )
-    version = saved.pop("version", None)
+    version = saved.get("version")
     if type(version) is not int or version < 1:
         raise Damage("'version' must be a whole number from 1")
     if version > VERSION:
@@ -76,5 +76,5 @@ def _fields(data: bytes, name: str) -> dict[str, Any]:
 
 
 def _checksum(saved: dict[str, Any]) -> str:
-    """Of the values, not the bytes: indentation and line ends may change on the way."""
+    """The checksum of the values, not of the bytes: indentation and line ends may change on the way."""
     return f"{zlib.crc32(json.dumps(saved, sort_keys=True).encode()):08x}"

@@ -30,7 +30,7 @@ def settings_of(model: Model) -> dict[str, Any]:
         "grouped": model.grouped and model.family == "multinomial",
         "ties": model.ties or "efron",
     }
-    if terms := model.terms:
+    if (terms := model.terms).is_expanded:
         names = model.feature_names
         settings["interactions"] = [
             tuple(names[j] for j in product) for product in terms.interactions
@@ -50,11 +50,7 @@ def _contradiction(model: Model) -> str | None:
     rules = {
         "'intercept' must have a value for each row of 'coef'": model.intercept.shape == (outputs,),
         "'sds' must have a value for each column of 'coef'": model.sds.shape == (p,),
-        "'encoding' must give a feature for each column of 'coef'": (
-            not model.encoding or model.encoding.starts[-1] == model.n_inputs
-        ),
-        "'terms' must use known features and rising knots": not model.terms or model.terms.is_sound(),
-        "'terms' must give a term for each column of 'coef'": not model.terms or model.terms.width == p,
+        "'terms' must give a feature for each column of 'coef'": model.terms.width == p,
         "'standard_errors' must suit 'intercept' and 'coef'": (
             model.standard_errors is None or model.standard_errors.shape == (outputs, 1 + p)
         ),

@@ -8,7 +8,6 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import Matrix
-from shrinkage.design.rules import ColumnRules
 from shrinkage.families.cox import Survival
 from shrinkage.problem.cox_loss import CoxLoss
 from shrinkage.problem.formulation import Formulation
@@ -66,7 +65,7 @@ class Data(Formulation):
         data = replace(self, adapt=None)
         if self.rules.rebuild:
             matrix = self.rules.rebuild(sample.rows, sample.weights)
-            data = replace(data, matrix=matrix, rules=ColumnRules(scales=self.rules.scales))
+            data = replace(data, matrix=matrix, rules=replace(self.rules, rebuild=None))
         if self.adapt:
             weights = np.bincount(sample.rows, sample.weights, len(self.weights))
             data = replace(data, factors=self.adapt(replace(data, weights=weights)))

@@ -118,9 +118,9 @@ def _columns(model: Model) -> list[tuple[str, str, str]]:
         widths = np.diff(encoding.starts)
         positions.sort(key=lambda j: (bool(widths[j]), j not in encoding.special))
     kept, rows = np.count_nonzero(model.coef, axis=0) > 0, []
-    if model.terms:  # A feature is also in use through any term that is made from it.
-        for term in np.flatnonzero(kept[model.terms.inputs :]).tolist():
-            kept[list(model.terms.sources[term])] = True
+    # A feature is also in use through any product or spline that is made from it.
+    for added in np.flatnonzero(kept[model.terms.inputs :]).tolist():
+        kept[list(model.terms.sources[added])] = True
     for j in positions[:MOST_COLUMNS]:
         column, own = encoding.column(j), kept[encoding.starts[j] : encoding.starts[j + 1]]
         use = f"{own.sum():,} of {len(own):,}" if len(own) > 1 else "yes" if own.any() else "no"

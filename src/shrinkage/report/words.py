@@ -123,7 +123,7 @@ def _survival(model: Model) -> str:
 
 def _expansion(model: Model) -> list[str]:
     sentences = []
-    if terms := model.terms:
+    if (terms := model.terms).is_expanded:
         kinds = {
             f"products up to degree {model.degree}": terms.polynomial,
             "chosen interactions": terms.interactions,
@@ -277,7 +277,8 @@ def n_kept(coef: Array) -> int:
 
 
 def kept(model: Model) -> str:
-    return f"{n_kept(model.coef):,} of {counted(len(model.sds), 'term' if model.terms else 'feature')}"
+    noun = "term" if model.terms.is_expanded else "feature"
+    return f"{n_kept(model.coef):,} of {counted(len(model.sds), noun)}"
 
 
 def left_out(model: Model) -> dict[str, str]:

@@ -1,12 +1,15 @@
 """What is done to one input column: learnt from its training cells, then applied to any others."""
 
-from dataclasses import dataclass, replace
+import sys
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import ClassVar, TypeAlias
+from typing import Annotated, ClassVar, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
+from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from shrinkage.arrays import Array
 from shrinkage.columns.cells import Cells
@@ -24,13 +27,20 @@ _MAY_BE_MEASURED = r"\d|(?i:inf)"
 _FIX = "Fix those cells, or leave them empty."
 
 
-@dataclass(frozen=True)
-class _Measured:
-    """A column that gives one number, and an indicator if training rows lacked it."""
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+
+
+class _Column(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
+    """A column's basis. Its fields are its record in the model file."""
 
     name: str
-    mean: float
-    n_missing: int = 0
+
+
+class _Measured(_Column, frozen=True):
+    """A column that gives one number, and an indicator if training rows lacked it."""
+
+    mean: Finite
+    n_missing: Annotated[int, Meta(ge=0, lt=2**62)] = 0
 
     @property
     def feature_names(self) -> list[str]:
@@ -44,9 +54,8 @@ class _Measured:
         )
 
 
-@dataclass(frozen=True)
-class NumberColumn(_Measured):
-    decimal: str | None = None
+class NumberColumn(_Measured, frozen=True, tag="number"):
+    decimal: Literal[".", ","] | None = None
     unit: str = ""
     kind: ClassVar[str] = "number"
 
@@ -64,8 +73,7 @@ class NumberColumn(_Measured):
         return reading.checked(f"The model reads it as numbers. {_FIX}")
 
 
-@dataclass(frozen=True)
-class DateColumn(_Measured):
+class DateColumn(_Measured, frozen=True, tag="date"):
     day_first: bool | None = None
     kind: ClassVar[str] = "date"
 
@@ -81,18 +89,22 @@ class DateColumn(_Measured):
         return reading.checked("The model reads it as dates. Write them as 2024-01-31, or leave them empty.")
 
 
-@dataclass(frozen=True)
-class CategoryColumn:
+class CategoryColumn(_Column, frozen=True, dict=True, tag="category"):
     """One indicator for each level. The missing level is ''; a reference level comes first and has none."""
 
-    name: str
     levels: tuple[str, ...]
     has_reference: bool
-    # Each indicator's training mean, which an unseen level takes where no penalty centres the effects.
-    shares: tuple[float, ...] = ()
+    # Each indicator's training mean, which gives an unseen level the average effect.
+    shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...] = ()
     # Spellings in the training rows that were read as one of the levels.
     merged: tuple[str, ...] = ()
     kind: ClassVar[str] = "category"
+
+    def __post_init__(self) -> None:
+        if not len(set(self.levels)) == len(self.levels) > 1:
+            raise ValueError("a category needs two or more distinct levels")
+        if self.shares and len(self.shares) != len(self.levels) - self.has_reference:
+            raise ValueError("a category needs a share for each indicator")
 
     @property
     def feature_names(self) -> list[str]:
@@ -145,9 +157,7 @@ class CategoryColumn:
         return groups
 
 
-@dataclass(frozen=True)
-class LeftOutColumn:
-    name: str
+class LeftOutColumn(_Column, frozen=True, tag="left out"):
     reason: str
     kind: ClassVar[str] = "left out"
 
@@ -229,10 +239,9 @@ class Learner:
         column = CategoryColumn(cells.name, tuple(levels), self.drop_reference or len(levels) == 2)
         column = replace(column, merged=tuple(sorted(usual)))
         features = cells.spread(column.features(texts))
-        if self.drop_reference:
-            totals = np.bincount(features.astype(np.intp) + 1, self.weights, len(levels))
-            column = replace(column, shares=tuple((totals[1:] / totals.sum()).tolist()))
-        return column, features
+        first = int(column.has_reference)
+        totals = np.bincount(features.astype(np.intp) + first, self.weights, len(levels))
+        return replace(column, shares=tuple((totals[first:] / totals.sum()).tolist())), features
 
 
 def _is_saved_index(name: str, values: Array) -> bool:

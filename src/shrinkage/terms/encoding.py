@@ -1,12 +1,13 @@
 """From a table to a matrix of features: learnt on training rows, then applied to any table."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 from scipy import sparse
 
 from shrinkage import threads
@@ -15,7 +16,6 @@ from shrinkage.columns.frames import Frame, open_frame
 from shrinkage.columns.levels import level_text
 from shrinkage.columns.names import NAMES_SHOWN, UNNAMED, find_position, list_names, make_unique, match_names
 from shrinkage.columns.numbers import check_decimal
-from shrinkage.design.rules import ColumnRules
 from shrinkage.design.split import Split, whole
 from shrinkage.errors import DataWarning, InputError, did_you_mean
 from shrinkage.terms.encoders import (
@@ -29,8 +29,6 @@ from shrinkage.terms.encoders import (
     NumberColumn,
 )
 from shrinkage.terms.matrix import writer_for
-from shrinkage.terms.records import Damage, from_record, to_record
-from shrinkage.terms.scales import IndicatorScales
 
 BLOCK_CELLS = 1_000_000  # Numeric columns are copied 8 MB at a time, which bounds the extra memory.
 
@@ -45,11 +43,23 @@ class Encoding:
         names: The input columns.
         means: For each, its training mean if it is a plain number, else NaN.
         special: The other columns, by position.
+        strict: Whether cells must be in the training rows' notation. False for a version 1 model file.
     """
 
     names: tuple[str, ...]
     means: Array
     special: dict[int, Column]
+    strict: bool = True
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], strict: bool = True) -> "Encoding":
+        means, special = np.full(len(columns), np.nan), {}
+        for position, column in enumerate(columns):
+            if isinstance(column, NumberColumn) and column == NumberColumn(column.name, column.mean):
+                means[position] = column.mean
+            else:
+                special[position] = column
+        return cls(tuple(column.name for column in columns), means, special, strict)
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -124,23 +134,22 @@ class Encoding:
             matrix = self._unseen_at_means(matrix, read)
             more = f"; and {len(unseen) - NAMES_SHOWN} more columns" if len(unseen) > NAMES_SHOWN else ""
             places = "; ".join(unseen[:NAMES_SHOWN]) + more
-            warnings.warn(
-                f"Levels unseen in training contribute nothing: {places}.", DataWarning, stacklevel=2
-            )
+            effect = "get their column's average effect" if self.strict else "contribute nothing"
+            warnings.warn(f"Levels unseen in training {effect}: {places}.", DataWarning, stacklevel=2)
         return matrix
 
     def _unseen_at_means(self, matrix: Any, read: dict[int, Array]) -> DenseOrSparse:
-        """With no indicator set, an unseen level would be predicted as the reference level."""
+        """Give each unseen level its indicators' training means, and so the average effect."""
         for position, features in read.items():
             if isinstance(column := self.column(position), CategoryColumn) and column.shares:
-                shares = np.zeros(matrix.shape[1])
-                shares[self.starts[position] : self.starts[position + 1]] = column.shares
+                first, stop = self.starts[position : position + 2]
+                is_unseen = features == UNSEEN
                 if isinstance(matrix, np.ndarray):
-                    matrix[features == UNSEEN] += shares
-                else:
-                    matrix = matrix + sparse.csc_array(
-                        1.0 * (features == UNSEEN)[:, None]
-                    ) @ sparse.csc_array(shares[None])
+                    matrix[is_unseen, first:stop] = column.shares
+                elif is_unseen.any():
+                    shares = np.zeros((1, matrix.shape[1]))
+                    shares[0, first:stop] = column.shares
+                    matrix = matrix + sparse.csc_array(1.0 * is_unseen[:, None]) @ sparse.csc_array(shares)
         return matrix
 
     def _locate(self, frame: Frame) -> Array:
@@ -176,7 +185,7 @@ class Encoding:
                 indicators[first + 1] = missing.astype(np.int8) + REFERENCE
                 entries[first + 1] = np.count_nonzero(missing)
 
-        writer = writer_for(frame.n_rows, entries, self._is_indicator & may_split)
+        writer = writer_for(frame.n_rows, entries, self.is_indicator & may_split)
         for first, chosen in indicators.items():
             writer.indicators(first, chosen)
         for position, values in read.items():
@@ -198,55 +207,40 @@ class Encoding:
             NumberColumn(self.names[position], 0.0).read(frame.cells(int(sources[position])))
         return np.where(np.isnan(block), self.means[positions], block)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The encoding as plain JSON values."""
-        return {"columns": [to_record(column) for column in self.columns]}
-
-    @classmethod
-    def from_dict(cls, saved: Any) -> "Encoding":
-        """The encoding that `to_dict` gave; an InputError for anything else."""
-        if not isinstance(saved, dict) or not isinstance(saved.get("columns"), list):
-            raise Damage("the encoding has no list of 'columns'")
-        columns = [from_record(record, position) for position, record in enumerate(saved["columns"])]
-        names = tuple(column.name for column in columns)
-        if len(set(names)) < len(names):
-            raise Damage("two columns have the same name")
-        if all(isinstance(column, LeftOutColumn) for column in columns):
-            raise Damage("the encoding has no features")
-        means = np.full(len(names), np.nan)
-        special = {}
-        for position, column in enumerate(columns):
-            if isinstance(column, NumberColumn) and column == NumberColumn(column.name, column.mean):
-                means[position] = column.mean
-            else:
-                special[position] = column
-        return cls(names, means, special)
-
     @cached_property
-    def _is_indicator(self) -> Array:
-        """For each feature. A number's second feature marks its missing values."""
+    def is_indicator(self) -> Array:
+        """Whether each feature is an indicator. A number's second feature marks its missing values."""
         indicators = np.zeros(self.starts[-1], dtype=bool)
         for position, column in self.special.items():
             first, stop = self.starts[position : position + 2].tolist()
             indicators[first + (not isinstance(column, CategoryColumn)) : stop] = True
         return indicators
 
-    def rules(self) -> ColumnRules:
-        """What each fold must learn again about these features."""
-        indicators = self._is_indicator
-        firsts = (
-            int(self.starts[position])
+    @cached_property
+    def fills(self) -> dict[int, float]:
+        """For each number that the next feature marks as missing in some rows, the value that it gets."""
+        return {
+            int(self.starts[position]): column.mean
             for position, column in self.special.items()
             if isinstance(column, NumberColumn | DateColumn) and column.n_missing
-        )
-        fills = tuple((first, first + 1) for first in firsts)
-        categories = tuple(
+        }
+
+    def with_fills(self, fills: Mapping[int, float]) -> "Encoding":
+        """The same encoding, with other values for some of `fills`."""
+        special = dict(self.special)
+        for position, column in self.special.items():
+            if isinstance(column, NumberColumn | DateColumn) and self.starts[position] in fills:
+                special[position] = structs.replace(column, mean=fills[self.starts[position]])
+        return replace(self, special=special)
+
+    @property
+    def full_categories(self) -> tuple[tuple[int, int], ...]:
+        """The (first, stop) features of each category that has an indicator for every level."""
+        return tuple(
             (int(self.starts[position]), int(self.starts[position + 1]))
             for position, column in self.special.items()
             if isinstance(column, CategoryColumn) and not column.has_reference
         )
-        scales = IndicatorScales(indicators) if indicators.any() else None
-        return ColumnRules(fills, scales, categories=categories)
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,7 +249,6 @@ class Encoded:
 
     encoding: Encoding
     stored: DenseOrSparse | Split
-    rules: ColumnRules
 
     @property
     def matrix(self) -> DenseOrSparse:
@@ -302,7 +295,7 @@ def learn_encoding(
     # A mean is finite only if every value is, so the one pass also finds the incomplete columns.
     others = np.flatnonzero(~np.isfinite(means)).tolist()
     if not others:
-        return Encoded(Encoding(frame.names, means, {}), numbers, ColumnRules())
+        return Encoded(Encoding(frame.names, means, {}), numbers)
     numbers = np.empty(0)  # Frees the copy of an all-numeric table before the matrix is made.
 
     learner = Learner(weights, drop_reference, decimal, day_first)
@@ -315,7 +308,7 @@ def learn_encoding(
             f"No column can be a feature. Add one that varies. {first.name!r}: {first.describe()}"
         )
     read = {position: values for position, (_, values) in learnt.items() if values is not None}
-    return Encoded(encoding, encoding._assemble(frame, everything, read, may_split), encoding.rules())
+    return Encoded(encoding, encoding._assemble(frame, everything, read, may_split))
 
 
 def _blocks(positions: Array, n_rows: int) -> Iterator[Array]:

@@ -1,17 +1,34 @@
-"""Which products of features are worth a term: counted without being listed, then listed.
+"""Products of features: counting and listing those that are worth having, and computing them.
 
 A power of a 0/1 indicator is that indicator. Two features of one column (two levels, or a number
 and its mark of missing values) multiply to zero or to a copy of one of them. Neither makes a term.
 """
 
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import reduce
+from itertools import groupby, pairwise
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.terms.terms import Product
+
+# The positions of the features multiplied, in order, each as often as its power.
+Product: TypeAlias = tuple[int, ...]
+
+# Stored entries of a sparse matrix that are copied at once, to be multiplied: about 100 MB.
+_ENTRIES_AT_ONCE = 8_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """A basis with one feature for each product. A factor that is in `centres` has that subtracted first."""
+
+    products: tuple[Product, ...]
+    centres: Mapping[int, float]
+    kind: ClassVar[str] = "product"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,3 +78,37 @@ class Factors:
             own != other or (a == b and not self.is_indicator[a])
             for (a, own), (b, other) in pairwise(zip(product, columns, strict=True))
         )
+
+
+def product_name(product: Product, features: Sequence[str]) -> str:
+    powers = ((features[j], len(list(run))) for j, run in groupby(product))
+    return "*".join(name if power == 1 else f"{name}^{power}" for name, power in powers)
+
+
+def write_products(basis: Products, X: Array, out: Array) -> None:
+    """Write each product of X's columns to a column of `out`."""
+    factors = list(X.T)
+    for j, centre in basis.centres.items():
+        factors[j] = factors[j] - centre
+    made: dict[Product, Array] = {}
+    for product, column in zip(basis.products, out.T, strict=True):
+        rest = made.get(product[:-1])
+        if rest is None:
+            rest = reduce(np.multiply, (factors[j] for j in product[:-1]))
+        made[product] = np.multiply(rest, factors[product[-1]], out=column)
+
+
+def sparse_products(basis: Products, X: Any) -> Iterator[Any]:
+    """The products of a CSC matrix's columns, in blocks."""
+    from scipy import sparse
+
+    if basis.centres:
+        centres = np.zeros((1, X.shape[1]))
+        centres[0, list(basis.centres)] = list(basis.centres.values())
+        X = X - sparse.csc_array(np.ones((X.shape[0], 1))) @ sparse.csc_array(centres)
+    entries = np.diff(X.indptr)
+    for _, same_degree in groupby(basis.products, len):
+        factors = np.array(list(same_degree))
+        batches = np.cumsum(entries[factors].sum(1)) // _ENTRIES_AT_ONCE
+        for batch in np.split(factors, np.flatnonzero(np.diff(batches)) + 1):
+            yield reduce(lambda a, b: a.multiply(b), (X[:, factor] for factor in batch.T))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from shrinkage.arrays import Array
 from shrinkage.columns.cells import CHARACTERS_SHOWN, Cells
@@ -149,7 +150,9 @@ def _learn(name: str, tally: Tally, as_category: bool, learner: Learner) -> Colu
             "needs. Drop the column, merge its rare levels, or fit a sample of the rows in memory."
         )
     return (
-        replace(column, n_missing=tally.missing) if isinstance(column, NumberColumn | DateColumn) else column
+        structs.replace(column, n_missing=tally.missing)
+        if isinstance(column, NumberColumn | DateColumn)
+        else column
     )
 
 
@@ -157,7 +160,7 @@ def with_means(encoding: Encoding, means: Array) -> Encoding:
     """From each feature's mean over the rows that have a value."""
     own = np.append(means, np.nan)[encoding.starts[:-1]]
     special = {
-        position: replace(column, mean=float(own[position]))
+        position: structs.replace(column, mean=float(own[position]))
         if isinstance(column, NumberColumn | DateColumn)
         else column
         for position, column in encoding.special.items()
@@ -165,5 +168,5 @@ def with_means(encoding: Encoding, means: Array) -> Encoding:
     for position, column in special.items():
         if isinstance(column, CategoryColumn) and column.shares:
             first, stop = encoding.starts[position : position + 2]
-            special[position] = replace(column, shares=tuple(means[first:stop].clip(0, 1).tolist()))
+            special[position] = structs.replace(column, shares=tuple(means[first:stop].clip(0, 1).tolist()))
     return Encoding(encoding.names, np.where(np.isnan(encoding.means), np.nan, own), special)

@@ -1,32 +1,96 @@
-"""Terms made from features: products such as x0^2*x1, and splines. They follow the features themselves."""
+"""`Terms`: all of a model's terms, from the encoder to the model file.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
-from itertools import groupby
-from typing import Any, TypeAlias
+    terms = Terms.of(encoding)                          # or Terms(p) for an array: a term for each column
+    terms = learn_terms(terms, summary, spec, degree)   # expansion.py: adds products and splines
+    terms = with_penalty(terms, spec)                   # penalties.py: factors, bounds and groups
+    matrix = terms.expand(encoding.transform(table))    # the matrix that the coefficients multiply
+    for term in terms: ...                              # a `Term` for each column, product and spline
+
+The features are the `inputs` that the columns give, then the polynomial's, the interactions' and the
+splines'. The terms are stored as arrays, and a `Term` is made only when asked for, since an array may
+have millions of columns.
+
+Where `depends_on_rows`, a fold fits `terms.relearnt(observed).expand(X)`, with `observed` from its
+training rows alone (summary.py). Otherwise every fold shares `terms.expand(X)`. Either way, `rules()`
+is what remains for the solver.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.columns.names import make_unique
-from shrinkage.terms.splines import FEWEST_KNOTS, Spline
+from shrinkage.design.rules import ColumnRules
+from shrinkage.errors import InputError
+from shrinkage.terms.products import Product, Products, product_name, sparse_products, write_products
+from shrinkage.terms.scales import IndicatorScales
+from shrinkage.terms.splines import Spline
+from shrinkage.terms.summary import Observed, dense_column
+from shrinkage.terms.term import Basis, Penalty, Term
 
-# The positions of the features multiplied, in order, each as often as its power.
-Product: TypeAlias = tuple[int, ...]
-
-# Stored entries of a sparse matrix that are copied at once, to be multiplied: about 100 MB.
-_ENTRIES_AT_ONCE = 8_000_000
+if TYPE_CHECKING:
+    from shrinkage.terms.encoding import Encoding
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """What is added to `inputs` features: `polynomial`, then `interactions`, then `splines`."""
+    """The terms of a model.
+
+    Attributes:
+        inputs: The number of features that the columns give, before products and splines.
+        encoding: How a table's columns become those features; None for an array.
+        polynomial: The products that `degree` adds.
+        interactions: The further products that the user named.
+        centres: For an input feature far from zero, the value that is subtracted from it in products.
+        penalty: Of every feature.
+    """
 
     inputs: int
+    encoding: "Encoding | None" = None
     polynomial: tuple[Product, ...] = ()
     interactions: tuple[Product, ...] = ()
     splines: tuple[Spline, ...] = ()
+    centres: Mapping[int, float] = field(default_factory=dict)
+    penalty: Penalty = field(default_factory=Penalty)
+
+    @classmethod
+    def of(cls, encoding: "Encoding") -> "Terms":
+        """A term for each column of a table."""
+        return cls(int(encoding.starts[-1]), encoding)
+
+    def __iter__(self) -> Iterator[Term]:
+        """Each term that has a feature: the columns, then the products, then the splines."""
+        from shrinkage.terms.encoders import NumberColumn
+
+        columns, starts, origins = self.column_names, self.starts.tolist(), self.origins.tolist()
+        for j in np.flatnonzero(np.diff(self.starts)).tolist():
+            column = self.encoding.column(j) if self.encoding else NumberColumn(columns[j], 0.0)
+            yield self._term(columns[j], (j,), column, range(starts[j], starts[j + 1]))
+        same_columns = defaultdict(list)
+        for feature, product in enumerate(self.products, self.inputs):
+            same_columns[tuple(origins[j] for j in product)].append(feature)
+        for read, features in same_columns.items():
+            products = tuple(self.products[feature - self.inputs] for feature in features)
+            centres = {j: self.centres[j] for product in products for j in product if j in self.centres}
+            yield self._term(product_name(read, columns), read, Products(products, centres), features)
+        start = self.inputs + len(self.products)
+        for spline in self.splines:
+            j = origins[spline.feature]
+            yield self._term(f"{columns[j]} spline", (j,), spline, range(start, start + spline.width))
+            start += spline.width
+
+    def _term(self, name: str, read: tuple[int, ...], basis: Basis, positions: range | list[int]) -> Term:
+        columns = tuple(self.column_names[j] for j in dict.fromkeys(read))
+        features = np.array(positions, np.intp)
+        return Term(
+            name, columns, basis, features, self.is_indicator[features], self.penalty.select(features)
+        )
 
     @cached_property
     def products(self) -> tuple[Product, ...]:
@@ -34,82 +98,156 @@ class Terms:
 
     @cached_property
     def sources(self) -> tuple[Product, ...]:
-        """For each added term, the features that it is made from."""
+        """For each feature after the inputs, the input features that it is made from."""
         return self.products + tuple((s.feature,) for s in self.splines for _ in range(s.width))
 
     @property
+    def is_expanded(self) -> bool:
+        """Whether there is any product or spline."""
+        return bool(self.sources)
+
+    @property
     def width(self) -> int:
+        """The number of features."""
         return self.inputs + len(self.sources)
 
-    def is_sound(self) -> bool:
-        """Whether a record that came from a file can be used."""
-        return all(
-            source and min(source) >= 0 and max(source) < self.inputs for source in self.sources
-        ) and all(
-            s.knots.ndim == 1 and len(s.knots) >= FEWEST_KNOTS and (np.diff(s.knots) > 0).all()
-            for s in self.splines
-        )
+    @cached_property
+    def starts(self) -> Array:
+        """Input column j gives the features from `starts[j]` up to `starts[j + 1]`."""
+        return self.encoding.starts if self.encoding else np.arange(self.inputs + 1)
 
-    def names(self, features: Sequence[str] | None) -> tuple[str, ...]:
-        """The features' names, x0, x1, ... if they have none, and then the terms'."""
-        features = features or [f"x{j}" for j in range(self.inputs)]
-        products = (product_name(product, features) for product in self.products)
-        splines = (f"{features[s.feature]} spline {k + 1}" for s in self.splines for k in range(s.width))
-        return tuple(make_unique([*features, *products, *splines]))
+    @cached_property
+    def origins(self) -> Array:
+        """For each input feature, the position of its column."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    @cached_property
+    def column_names(self) -> tuple[str, ...]:
+        return self.encoding.names if self.encoding else tuple(f"x{j}" for j in range(self.inputs))
+
+    @cached_property
+    def names(self) -> tuple[str, ...] | None:
+        """Each feature's name; None for a plain array, which may have millions."""
+        if not self.is_expanded:
+            return self.encoding.feature_names if self.encoding else None
+        inputs = self.encoding.feature_names if self.encoding else self.column_names
+        factors = [
+            self._centred_name(name, j) if j in self.centres else name for j, name in enumerate(inputs)
+        ]
+        products = (product_name(product, factors) for product in self.products)
+        splines = (f"{inputs[s.feature]} spline {k + 1}" for s in self.splines for k in range(s.width))
+        return tuple(make_unique([*inputs, *products, *splines]))
+
+    def _centred_name(self, name: str, feature: int) -> str:
+        centre = self.centres[feature]
+        if self.is_date(feature):
+            moment = np.datetime64(round(centre * 86_400), "s")
+            return f"({name} - {np.datetime_as_string(moment, unit='auto')})"
+        return f"({name} {'-' if centre > 0 else '+'} {abs(centre):.15g})"
+
+    def is_date(self, feature: int) -> bool:
+        return self.encoding is not None and self.encoding.column(int(self.origins[feature])).kind == "date"
+
+    def label(self, feature: int) -> str:
+        """What a message calls a feature."""
+        return repr(self.names[feature]) if self.names else str(feature)
+
+    def named(self, key: Any, option: str) -> Array:
+        """The input features of a column, or one by its own name. An array's go by position, or as x0, x1."""
+        if self.encoding:
+            return self.encoding.features_of(key)
+        position = int(key[1:]) if isinstance(key, str) and key[:1] == "x" and key[1:].isdecimal() else key
+        if not (isinstance(position, Integral) and 0 <= int(position) < self.inputs):
+            raise InputError(
+                f"{option} names {key!r}, but X is an array. "
+                f"Use positions from 0 to {self.inputs - 1}, or a dataframe."
+            )
+        return np.array([position])
 
     def largest_of_sources(self, values: Array) -> Array:
-        """From a value for each feature to one for each feature and term."""
-        return np.append(values, [max(values[j] for j in source) for source in self.sources]).astype(
-            values.dtype
+        """From a value for each input feature to one for each feature: the largest of its sources'."""
+        added = [max(values[j] for j in source) for source in self.sources]
+        return np.append(values, added).astype(values.dtype)
+
+    @property
+    def factors(self) -> Array:
+        """Each feature's penalty factor."""
+        return np.ones(self.width) if self.penalty.factors is None else self.penalty.factors.copy()
+
+    @cached_property
+    def is_indicator(self) -> Array:
+        """For each feature, whether it marks a level or a missing value, or is a product of such."""
+        if not self.encoding:
+            return np.zeros(self.width, bool)
+        return ~self.largest_of_sources(~self.encoding.is_indicator)
+
+    @property
+    def fills(self) -> Mapping[int, float]:
+        """For each number that the next feature marks as missing in some rows, the value that it gets."""
+        return self.encoding.fills if self.encoding else {}
+
+    @cached_property
+    def depends_on_rows(self) -> bool:
+        """Whether a fold needs a matrix of its own: there are knots, or filled values inside products."""
+        return bool(self.splines) or not all(map(set(self.fills).isdisjoint, self.products))
+
+    def rules(self) -> ColumnRules:
+        """What the solver must know of the features. Where `depends_on_rows`, `relearnt` moves the fills."""
+        if not self.encoding:
+            return ColumnRules()
+        return ColumnRules(
+            fills=() if self.depends_on_rows else tuple((j, j + 1) for j in self.fills),
+            scales=IndicatorScales(self.is_indicator) if self.is_indicator.any() else None,
+            categories=self.encoding.full_categories,
         )
 
-    def expand(self, X: DenseOrSparse, splines: Sequence[Spline] | None = None) -> DenseOrSparse:
-        """The features and then the terms. Other `splines` stand in for these, padded to their widths."""
-        dense = isinstance(X, np.ndarray)
-        X = X if dense else _compressed_columns(X)
-        curves = np.zeros((X.shape[0], len(self.sources) - len(self.products)), order="F")
-        start = 0
-        for own, spline in zip(self.splines, splines or self.splines, strict=True):
-            if spline.width:
-                curves[:, start : start + spline.width] = spline.basis(dense_column(X, spline.feature))
-            start += own.width
+    def relearnt(self, observed: Observed) -> "Terms":
+        """The same features, with the fills and knots of other training rows."""
+        splines = tuple(spline.relearnt(observed.distinct[spline.feature]) for spline in self.splines)
+        means = {j: float(moments.mean[0]) for j, moments in observed.moments.items() if moments.weight}
+        return replace(self, encoding=self.encoding and self.encoding.with_fills(means), splines=splines)
+
+    def expand(self, X: DenseOrSparse) -> DenseOrSparse:
+        """All the features, from any block of input features. Its missing values take these terms' fills."""
+        if not self.is_expanded:
+            return X
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._dense(X, curves) if dense else self._sparse(X, curves)
+            return self._expand_dense(X) if isinstance(X, np.ndarray) else self._expand_sparse(X)
 
-    def _dense(self, X: Array, curves: Array) -> Array:
-        columns = np.empty((self.width, len(X)))
-        columns[: self.inputs], columns[self.inputs + len(self.products) :] = X.T, curves.T
-        made: dict[Product, int] = {}
-        for at, product in enumerate(self.products, self.inputs):
-            parent = product[0] if len(product) == 2 else made.get(product[:-1])
-            rest = columns[list(product[:-1])].prod(0) if parent is None else columns[parent]
-            np.multiply(rest, columns[product[-1]], out=columns[at])
-            made[product] = at
-        return columns.T
+    def _expand_dense(self, X: Array) -> Array:
+        matrix = np.empty((len(X), self.width), order="F")
+        inputs, products, curves = np.split(matrix, [self.inputs, self.inputs + len(self.products)], axis=1)
+        inputs[:] = X
+        for j, fill in self.fills.items():
+            inputs[inputs[:, j + 1] == 1, j] = fill
+        write_products(Products(self.products, self.centres), inputs, products)
+        self._write_splines(inputs, curves)
+        return matrix
 
-    def _sparse(self, X: Any, curves: Array) -> DenseOrSparse:
+    def _expand_sparse(self, X: Any) -> DenseOrSparse:
         from scipy import sparse
 
-        blocks, entries = [X], np.diff(X.indptr)
-        for _, same_degree in groupby(self.products, len):
-            factors = np.array(list(same_degree))
-            batches = np.cumsum(entries[factors].sum(1)) // _ENTRIES_AT_ONCE
-            for batch in np.split(factors, np.flatnonzero(np.diff(batches)) + 1):
-                blocks.append(reduce(lambda a, b: a.multiply(b), (X[:, factor] for factor in batch.T)))
-        return sparse.hstack([*blocks, sparse.csc_array(curves)], format="csc")
+        X = sparse.csc_array(X, dtype=np.float64)
+        if self.fills:
+            X = X + self._sparse_refill(X)
+        curves = np.empty((X.shape[0], len(self.sources) - len(self.products)), order="F")
+        self._write_splines(X, curves)
+        products = sparse_products(Products(self.products, self.centres), X)
+        return sparse.hstack([X, *products, sparse.csc_array(curves)], format="csc")
 
+    def _sparse_refill(self, X: Any) -> Any:
+        """What must be added to X to give its missing values these fills."""
+        from scipy import sparse
 
-def product_name(product: Product, features: Sequence[str]) -> str:
-    powers = ((features[j], len(list(run))) for j, run in groupby(product))
-    return "*".join(name if power == 1 else f"{name}^{power}" for name, power in powers)
+        filled = np.array(list(self.fills))
+        rows, which = X[:, filled + 1].nonzero()
+        if not len(rows):
+            return sparse.csc_array(X.shape)
+        changes = np.array(list(self.fills.values()))[which] - X[rows, filled[which]]
+        return sparse.csc_array((changes, (rows, filled[which])), shape=X.shape)
 
-
-def dense_column(X: Any, position: int) -> Array:
-    column = X[:, position] if isinstance(X, np.ndarray) else X.tocsc()[:, [position]].toarray()[:, 0]
-    return column.astype(np.float64, copy=False)
-
-
-def _compressed_columns(X: Any) -> Any:
-    from scipy import sparse
-
-    return sparse.csc_array(X, dtype=np.float64)
+    def _write_splines(self, X: DenseOrSparse, curves: Array) -> None:
+        start = 0
+        for spline in self.splines:
+            spline.write(dense_column(X, spline.feature), curves[:, start : start + spline.width])
+            start += spline.width

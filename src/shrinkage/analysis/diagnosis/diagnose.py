@@ -23,7 +23,7 @@ from shrinkage.model.model import Model
 from shrinkage.problem.limits import BASIC, require_plain
 from shrinkage.spec.model_spec import HELD_OUT_RULES, ModelSpec
 from shrinkage.targets.rows import Observations
-from shrinkage.terms.terms import product_name
+from shrinkage.terms.products import product_name
 
 
 class Diagnosis(Findings):
@@ -121,13 +121,13 @@ def _for_any_degree(options: ModelSpec, prepared: Prepared) -> ModelSpec:
     """Without the penalty factors that are for the terms of one degree."""
     factors: Any = options.penalty_factor
     if np.shape(factors) == (prepared.data.n_features,) and not hasattr(factors, "iloc"):
-        factors = np.asarray(factors)[: prepared.features.inputs]
+        factors = np.asarray(factors)[: prepared.terms.inputs]
     return replace(options, degree="cv", budget=None, penalty_factor=factors)
 
 
 def _origins(prepared: Prepared) -> Array:
-    features, kept = prepared.features, prepared.data.kept
-    origins = np.pad(features.origins, (0, features.width - features.inputs), constant_values=-1)
+    terms, kept = prepared.terms, prepared.data.kept
+    origins = np.pad(terms.origins, (0, len(terms.sources)), constant_values=-1)
     return origins if kept is None else origins[kept]
 
 

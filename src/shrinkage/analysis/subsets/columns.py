@@ -9,6 +9,7 @@ from shrinkage.api.inputs import Prepared
 from shrinkage.arrays import Array
 from shrinkage.checks import is_whole
 from shrinkage.errors import InputError
+from shrinkage.terms.penalties import read_factors
 
 
 class Columns:
@@ -17,8 +18,8 @@ class Columns:
     def __init__(self, prepared: Prepared, penalty_factor: Any, force_in: Any, force_out: Any) -> None:
         data, encoding, p = prepared.data, prepared.encoding, prepared.data.n_features
         self.names = encoding.names if encoding else tuple(f"x{j}" for j in range(p))
-        self._features, self._owner = prepared.features, prepared.features.origins
-        factors = prepared.features.values(penalty_factor, "penalty_factor", 1.0)
+        self._terms, self._owner = prepared.terms, prepared.terms.origins
+        factors = read_factors(prepared.terms, penalty_factor)
         inside, outside = self._mask("force_in", force_in), self._mask("force_out", force_out)
         if (inside & outside).any():
             name = self.names[(inside & outside).argmax()]
@@ -50,11 +51,11 @@ class Columns:
                 )
             return np.array(keys)
         for key in keys:
-            is_name = self._features.encoding and str(key) in self.names
+            is_name = self._terms.encoding and str(key) in self.names
             if is_whole(key) and 0 <= key < len(mask) and not is_name:
                 mask[key] = True
             else:
-                mask[self._owner[self._features.named(key, option)]] = True
+                mask[self._owner[self._terms.named(key, option)]] = True
         return mask
 
     def room(self, option: str, size: int | None) -> int | None:
