@@ -1,26 +1,26 @@
 """Agreement with R's glmnet and survival, whose numbers tests/fixtures/glmnet.R stored."""
 
-import csv
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 import pytest
+from peers.stored import (
+    BOUNDS,
+    BY_FAMILY,
+    CENSORED,
+    COUNTING,
+    FACTORS,
+    FOLDS,
+    LAMS,
+    OFFSET,
+    STRATA,
+    TARGETS,
+    THEIRS,
+    WEIGHTS,
+    D,
+    X,
+    Y,
+)
 
 import shrinkage as sh
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
-ROWS = csv.reader((FIXTURES / "glmnet_values.csv").read_text().splitlines())
-THEIRS = {name: np.array(values, float) for name, *values in ROWS}
-TABLE = pd.read_csv(FIXTURES / "glmnet_data.csv")
-D = {name: column.to_numpy() for name, column in TABLE.items()}
-X, TARGETS, Y = TABLE.filter(regex=r"^x\.").to_numpy(), TABLE.filter(regex=r"^y\.").to_numpy(), D["y.1"]
-CENSORED, COUNTING = TABLE[["stop", "event"]].to_numpy(), TABLE[["start", "stop", "event"]].to_numpy()
-LAMS = np.array([0.15, 0.05, 0.01])
-WEIGHTS, OFFSET, STRATA = {"sample_weight": D["weight"]}, {"offset": D["offset"]}, {"strata": D["stratum"]}
-BOUNDS = {"lower": [-1, -0.1, 0, 0, -np.inf, -np.inf], "upper": [0.3, np.inf, np.inf, 1, 0.01, 0]}
-FACTORS = np.array([0, 2, 1, 4, 0.5, 1])
-BY_FAMILY = {"gaussian": Y, "binomial": D["label"], "poisson": D["count"]}
 
 
 def rescaled(alpha, s_y):
@@ -74,8 +74,7 @@ def test_coefficients_agree_with_glmnet(name):
 
 @pytest.mark.parametrize("family", BY_FAMILY)
 def test_held_out_error_agrees_with_cv_glmnet(family):
-    folds = [(np.flatnonzero(D["fold"] != k), np.flatnonzero(D["fold"] == k)) for k in range(1, 6)]
-    cv = sh.cv_path(X, BY_FAMILY[family], family, lams=LAMS, cv=folds, tol=1e-10)
+    cv = sh.cv_path(X, BY_FAMILY[family], family, lams=LAMS, cv=FOLDS, tol=1e-10)
     scale = 2 if family == "binomial" else 1  # Its deviance is twice our log-loss.
     np.testing.assert_allclose(scale * cv.mean, THEIRS[f"cv {family}"], rtol=1e-5)
     np.testing.assert_allclose(scale * cv.se, THEIRS[f"cv se {family}"], rtol=1e-4)
