@@ -33,7 +33,7 @@ _SETTINGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO
 
 
 class DiskCache(NullCache):
-    """What a Numba dispatcher asks for compiled code before it compiles, and gives it to afterwards."""
+    """One kernel's entries. Numba's dispatcher calls these methods before and after it compiles."""
 
     def __init__(self, function: FunctionType) -> None:
         self._label = function.__name__
@@ -74,12 +74,13 @@ class DiskCache(NullCache):
 def _describe_type(kind: Any) -> Any:
     """A Numba type in words. A named tuple's own name leaves out its fields."""
     if isinstance(kind, numba.types.BaseTuple):
-        return str(kind), getattr(kind, "fields", None), [_describe_type(each) for each in kind]
+        members = [_describe_type(each) for each in kind]  # type: ignore[attr-defined]
+        return str(kind), getattr(kind, "fields", None), members
     return str(kind)
 
 
 def _folders() -> list[Path]:
-    """Where entries may be, best first."""
+    """The folders that may hold entries, in the order that they are tried."""
     if chosen := getattr(config, "CACHE_DIR", None):
         return [Path(chosen, "shrinkage")]
     user = (

@@ -45,7 +45,7 @@ def source_digest(function: FunctionType) -> str:
 
 
 def describe(value: Any) -> Any:
-    """What tells a function from others of the same source: its name, closure and global constants."""
+    """Describe a function by its name, code, constants and closure, alike in every process."""
     value = getattr(value, "py_func", value)
     if isinstance(value, FunctionType):
         code = value.__code__
