@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import io
+import lzma
 import sys
 from datetime import date, datetime
 
@@ -9,22 +11,13 @@ import pytest
 import xlsxwriter
 from sklearn.datasets import load_svmlight_file
 
+from shrinkage.columns.names import find_column
 from shrinkage.errors import DataWarning, InputError
-from shrinkage.io.files import find_column, read_table
+from shrinkage.io.files import read_table
 from shrinkage.terms.encoding import learn_encoding
 
 CLEAN = "city,price,n\nParis,1234.5,1\nLyon,-0.25,2\nParis,,3\n"
 VALUES = {"city": ["Paris", "Lyon", "Paris"], "price": [1234.5, -0.25, None], "n": [1, 2, 3]}
-
-
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, name="table.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, **options)
-
-    return write_and_read
 
 
 def values(table):
@@ -52,6 +45,15 @@ SPELLINGS = {
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("n,\nP", "n\nP"),
     "marker": CLEAN.replace(",,", ",?,"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "comments": ("# a note, of sorts\n" * 60 + CLEAN + "# end\n").replace("\n", "\r\n"),
+    "spaces and tabs": 'city\tprice n\n"Paris"  1234.5\t1\nLyon\t-0.25 2\nParis ? 3\n',
+    "tabs that line up": "city\tprice\tn\nParis\t1234.5\t1\nLyon\t\t-0.25\t2\nParis\tNA\t\t3\n",
+    "spaces between thousands": "city;price;n\nParis;1\xa0234,5;1\nLyon;-0,25;2\nParis;;3\n",
+    "code block": "Here it is:\n\n```csv\n" + CLEAN + "```\nTell me, please, if, and when, it helps.\n",
+    "markdown": "|city|price|n|\n|:--|--:|---|\n| Paris | 1234.5 | 1 |\n|Lyon|-0.25|2|\n|Paris| |3|\n",
+    "joined files": CLEAN.replace("Lyon", "city,price,n\nLyon"),
 }
 
 
@@ -191,7 +193,7 @@ def test_day_first_settles_dates(read):
     [
         ("", "is empty"),
         ("a,b\n", "no rows"),
-        ("5.1,3.5,1.4,2\n4.9,3,1.4,2\n", "numbers where its header should be"),
+        ("1,2,3\n4,1,9\n2,2,1\n", "could be the header or data.*--no-header"),
         ("a,b\n" + "1,2\n" * 500 + "1,2,3\n", "3 cells in line 502"),
         ('a,b\n1,2\n"3,4\n5,6\n', "quotation mark out of place at line 3"),
         ("a,b\n1,2\né,3\n".encode("cp1252"), r"not utf-8 text \(line 3\).*--encoding"),

@@ -12,7 +12,7 @@ import shrinkage as sh
 from shrinkage.api import fitting, streamed, survey
 from shrinkage.devices import Device
 from shrinkage.io import pieces
-from shrinkage.io.sources import HeldPiece
+from shrinkage.io.pieces import MemoryPiece
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.rows import Observations
 
@@ -47,8 +47,8 @@ def test_another_array_library_gives_the_same_model(family, monkeypatch):
 @pytest.mark.parametrize("room", [0, 10**6])
 def test_rows_are_read_twice_if_the_device_can_keep_them(monkeypatch, room):
     monkeypatch.setattr(survey, "gpu", lambda: Device("array_api_strict", strict.Device("device1"), room))
-    reads, chunks = [], HeldPiece.chunks
-    monkeypatch.setattr(HeldPiece, "chunks", lambda piece: reads.append(1) or chunks(piece))
+    reads, chunks = [], MemoryPiece.chunks
+    monkeypatch.setattr(MemoryPiece, "chunks", lambda piece: reads.append(1) or chunks(piece))
     X, y = make("poisson", 400, 5)
     given = {"lams": [0.01], "tol": 1e-8, "sample_weight": np.arange(400) % 3, "offset": X[:, 4] / 9}
     ours = sh.cv_path(X, y, "poisson", groups=np.arange(400) % 2, device="cuda", **given)

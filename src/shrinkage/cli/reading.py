@@ -6,8 +6,10 @@ from typing import Any
 import polars as pl
 
 from shrinkage.cli import outcomes
+from shrinkage.columns.names import find_column
 from shrinkage.errors import InputError
-from shrinkage.io.files import SparseTable, find_column, read_table
+from shrinkage.io.files import read_table
+from shrinkage.io.svmlight import SparseTable
 from shrinkage.model.model import Model
 from shrinkage.targets.rows import Observations
 

@@ -13,19 +13,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from shrinkage.errors import DataWarning, InputError
+from shrinkage.io.folders import find_files, open_files
 from shrinkage.io.large import too_large
 from shrinkage.io.options import ReadOptions
-from shrinkage.io.pieces import Chunk, blaming, find_files, kind_of, parquet_shape, pieces_of
+from shrinkage.io.pieces import Chunk, blaming, pieces_of
+from shrinkage.io.sources import can_stream, size_in_memory
 
 if TYPE_CHECKING:
     from shrinkage.arrays import Array
     from shrinkage.io.backends import Watch
     from shrinkage.io.sources import Files
     from shrinkage.model.model import Model
-
-# Reading CSV whole holds its text, its table and the features: this many times the file's size.
-# Gzip shrinks a table of numbers and words about fourfold.
-_TEXT_GROWTH, _GZIP_GROWTH = 2, 8
 
 
 def is_wanted(given: Mapping[str, Any]) -> bool:
@@ -50,14 +48,7 @@ def is_wanted(given: Mapping[str, Any]) -> bool:
 
 
 def _is_large(path: Path) -> bool:
-    size = path.stat().st_size
-    # Even Parquet's best compression, a thousandfold, leaves such a file small.
-    if size < 1e5 or (kind := kind_of(path)) == "other":
-        return False
-    if kind == "parquet":
-        rows, columns = parquet_shape(path)
-        return too_large(max(8 * rows * columns, size))
-    return too_large(size * (_GZIP_GROWTH if kind == "gzip" else _TEXT_GROWTH))
+    return can_stream(path) and too_large(size_in_memory(path) or 0)
 
 
 def _read_options(given: Mapping[str, Any], expected: Any, as_text: Any) -> ReadOptions:
@@ -184,7 +175,12 @@ def predict(model: "Model", given: Mapping[str, Any], to_csv: Callable[["Array"]
     if given["out"] is not None:
         refuse_overwriting(given["out"], *paths)
     options = _read_options(given, *((encoding.needed, encoding.categories) if encoding else ((), ())))
-    chunks = (chunk for path in paths for piece in pieces_of(path, options) for chunk in piece.chunks())
+    chunks = (
+        chunk
+        for part in open_files(given["file"], options)
+        for piece in pieces_of(part, options)
+        for chunk in piece.chunks()
+    )
     rows = 0
     with (
         _spooled(given["out"]) as spool,

@@ -13,10 +13,10 @@ from shrinkage.cli.reading import read_file, refuse_names
 from shrinkage.cli.settings import named_numbers
 from shrinkage.columns.arrays import looks_like_classes
 from shrinkage.columns.levels import level_text, loose_key
-from shrinkage.columns.names import list_names, match_names
+from shrinkage.columns.names import find_column, list_names, match_names
 from shrinkage.columns.target import read_target
 from shrinkage.errors import InputError
-from shrinkage.io.files import SparseTable, find_column
+from shrinkage.io.svmlight import SparseTable
 from shrinkage.spec.model_spec import LOGISTIC
 from shrinkage.targets.rows import Observations
 

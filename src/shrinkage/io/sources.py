@@ -1,28 +1,36 @@
-"""From a file, a lazy table or an array to pieces of rows, and the back end that reads them."""
+"""The ways into any source of rows: pass by pass, or whole, and how large it would be in memory."""
 
+import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from shrinkage.columns import arrays
-from shrinkage.columns.frames import take_rows
+from shrinkage.columns.target import check_same_index
 from shrinkage.devices import Device, on_device, to_host
 from shrinkage.errors import InputError
 from shrinkage.io.backends import Backend, Cluster, Watch
-from shrinkage.io.files import read_table
+from shrinkage.io.columnar import reading_columnar, scan_columnar, shape_of
+from shrinkage.io.files import read_files
+from shrinkage.io.folders import is_pipe, open_files
+from shrinkage.io.formats import Format, InputFile
 from shrinkage.io.large import is_lazy_frame, library_of
 from shrinkage.io.options import ReadOptions
-from shrinkage.io.pieces import Chunk, LazyPiece, TextPiece, find_files, kind_of, parquet_shape, pieces_of, rows_in_a_chunk
+from shrinkage.io.pieces import LazyPiece, MemoryPiece, TextPiece, pieces_of, reads_in_pieces, running_query
+from shrinkage.io.separators import SEPARATORS
+
+_FLOAT_BYTES = 8
+_TEXT_GROWTH = 2  # Reading text whole holds it and its table at once.
+_PACKED_GROWTH = 4  # Of a workbook or a Feather file, which are compressed inside.
 
 
 @dataclass(frozen=True)
 class Files:
-    """A path, folder or glob with what only the command can say about it.
+    """A path, folder or glob, or "-" for standard input, with what only the command can say about it.
 
     Attributes:
         drop: Columns that are no features.
@@ -36,192 +44,168 @@ class Files:
     watch: Watch | None = None
 
 
-@dataclass(frozen=True)
-class HeldPiece:
-    """Rows that are at hand: an array, a memory map, a table, or one partition of a Dask collection."""
-
-    X: Any
-    beside: Mapping[str, Any]
-    source: str
-    device: Device | None = None
-
-    @property
-    def rows(self) -> int:
-        return self.X.shape[0]
-
-    def chunks(self) -> Iterator[Chunk]:
-        table, step = arrays.is_table(self.X), rows_in_a_chunk(self.X.shape[1])
-        if self.device and not table:
-            step = max(step, self.device.rows_in_a_block(self.X.shape[1]))
-        beside = {
-            role: arrays.one_per_row(
-                to_host(values) if on_device(values) else _sliceable(values), role, self.rows
-            )
-            for role, values in self.beside.items()
-        }
-        for start in range(0, self.rows, step):
-            run = slice(start, min(start + step, self.rows))
-            if table:
-                X = self.X if self.rows <= step else take_rows(self.X, np.arange(run.start, run.stop))
-            else:
-                X = self.X[run, ...]
-            own = {role: getattr(values, "iloc", values)[run] for role, values in beside.items()}
-            yield Chunk(X, self.source, start, own)
-
-
-def _sliceable(values: Any) -> Any:
-    """A pandas series keeps its own kinds of missing value."""
-    return values if hasattr(values, "iloc") and values.ndim == 1 else np.asarray(values)
-
-
 def open_source(
     X: Any, beside: Mapping[str, Any], as_text: Sequence[str] = (), device: Device | None = None
 ) -> Backend:
-    """`beside` has what goes with each row, by the name of its argument: a column's name, or values."""
-    names = [name for name in beside.values() if isinstance(name, str)]
-    values = {role: given for role, given in beside.items() if not isinstance(given, str)}
+    """Open a source for passes over its chunks.
+
+    Args:
+        beside: What goes with each row, by the name of its argument: values, or the names of columns.
+        as_text: Columns of text files that stay as written.
+    """
+    X = _resolved(X)
+    names, values = _names_and_values(X, beside)
     if library_of(X) == "dask":
-        return _of_dask(X, values)
-    if isinstance(X, str | os.PathLike):
-        X = _mapped(Path(X)) if os.fspath(X).lower().endswith(".npy") else Files(X)
-    if not (isinstance(X, Files) or is_lazy_frame(X)):
-        return Backend([HeldPiece(_held(X, values), values, "X", device)])
-    if values:
-        raise InputError(
-            f"{next(iter(values))} must be the name of a column when X is a file or a LazyFrame, "
-            "so that it is read with its rows. Put it in the table and pass its name."
-        )
-    if not isinstance(X, Files):
+        from shrinkage.io.dask_pieces import open_dask
+
+        return open_dask(_checked_dask(X), values)
+    if is_lazy_frame(X):
         return Backend([LazyPiece(X)])
-    options = replace(
-        X.options, expected=[*X.options.expected, *names], as_text=[*X.options.as_text, *as_text]
-    )
-    pieces = [piece for path in find_files(X.source) for piece in pieces_of(path, options, X.on_cluster)]
+    if not isinstance(X, Files):
+        may_change = isinstance(X, np.memmap)
+        return Backend([MemoryPiece(_checked(X, values), values, "X", device, may_change)])
+    if is_pipe(X.source):
+        raise InputError("A pipe can be read only once, so it cannot be streamed. Save it as a file first.")
+    options = _options_of(X, names, as_text)
+    pieces = [
+        piece for part in open_files(X.source, options) for piece in pieces_of(part, options, X.on_cluster)
+    ]
     if not pieces:
         raise InputError(f"{os.fspath(X.source)!r} has no rows. Check how it was exported.")
     lengths = None if any(piece.rows is None for piece in pieces) else [piece.rows or 0 for piece in pieces]
     rows = None if lengths is None else sum(lengths)
-    return (
-        Cluster(pieces, X.watch, rows=rows, lengths=lengths)
-        if X.on_cluster
-        else Backend(pieces, X.watch, rows=rows)
-    )
+    if X.on_cluster:
+        return Cluster(pieces, X.watch, rows=rows, lengths=lengths)
+    return Backend(pieces, X.watch, rows=rows)
 
 
 def read_whole(X: Any, beside: Mapping[str, Any], as_text: Sequence[str] = ()) -> tuple[Any, dict[str, Any]]:
-    """Read any source into memory, with what goes with its rows. Names of columns stay names."""
-    names = {role: name for role, name in beside.items() if isinstance(name, str)}
-    if isinstance(X, str | os.PathLike):
-        X = _mapped(Path(X)) if os.fspath(X).lower().endswith(".npy") else Files(X)
-    if isinstance(X, Files):
-        more = {"expected": [*X.options.expected, *names.values()], "as_text": [*X.options.as_text, *as_text]}
-        paths = [X.source] if X.source == "-" else find_files(X.source)
-        tables: Any = [read_table(path, **vars(X.options) | more) for path in paths]
-        return tables[0] if len(tables) == 1 else pl.concat(tables, how="diagonal_relaxed"), dict(beside)
-    if is_lazy_frame(X):
-        return X.collect(), dict(beside)
-    if library_of(X) == "dask":
-        import dask
+    """Read a source into memory, with the rows and columns that `open_source` gives.
 
-        return dask.compute(X, dict(beside))
-    hosted = {role: to_host(given) if on_device(given) else given for role, given in beside.items()}
-    return to_host(X) if on_device(X) else X, hosted
+    Returns a table, an array or a `SparseTable`; and `beside`, with its values in memory too.
+    """
+    X = _resolved(X)
+    names, values = _names_and_values(X, beside)
+    if library_of(X) == "dask":
+        from shrinkage.io.dask_pieces import compute_dask
+
+        X, values = compute_dask(_checked_dask(X), values)
+    elif isinstance(X, Files):
+        X = read_files(X.source, _options_of(X, names, as_text))
+    elif is_lazy_frame(X):
+        with running_query():
+            X = X.collect()
+    else:
+        X, values = _in_memory(X), {role: _in_memory(given) for role, given in values.items()}
+    return X, {**beside, **values}
 
 
 def can_stream(X: Any) -> bool:
-    """Whether the source can be read in chunks, pass after pass."""
-    source = X.source if isinstance(X, Files) else X
-    if not isinstance(source, str | os.PathLike):
+    """Whether `open_source` takes it. Pipes, workbooks, svmlight and sparse matrices are only read whole."""
+    X = _resolved(X)
+    if not isinstance(X, Files):
         return not arrays.is_sparse(X)
-    return source != "-" and all(kind_of(path) != "other" for path in find_files(source))
+    if is_pipe(X.source):
+        return False
+    return all(reads_in_pieces(part.file, X.options) for part in open_files(X.source, X.options))
 
 
 def size_in_memory(X: Any) -> float | None:
-    """Estimate the bytes that the source takes as float64 features. None if only reading it tells."""
-    source = X.source if isinstance(X, Files) else X
-    if isinstance(source, str | os.PathLike):
-        if source == "-":
+    """Estimate the bytes that a source takes as float64 features. None if only reading it would tell."""
+    X = _resolved(X)
+    if isinstance(X, Files):
+        if is_pipe(X.source):
             return None
-        return sum(
-            8.0 * np.prod(parquet_shape(path)) if kind_of(path) == "parquet" else 2.0 * path.stat().st_size
-            for path in find_files(source)
-        )
-    if is_lazy_frame(X) or not all(isinstance(length, int) for length in X.shape):
+        return sum(_size_of(part.file, X.options) for part in open_files(X.source, X.options))
+    if is_lazy_frame(X) or (library_of(X) == "dask" and not hasattr(X, "chunks")):
         return None
-    return 8.0 * float(np.prod(X.shape))
+    cells = X.nnz if arrays.is_sparse(X) else math.prod(X.shape if hasattr(X, "shape") else np.shape(X))
+    return None if math.isnan(cells) else float(_FLOAT_BYTES * cells)
 
 
 def keep_as_text(backend: Backend, columns: Sequence[str]) -> bool:
-    """Has CSV files leave these columns as written. False if some piece has types of its own."""
+    """Make text files leave these columns as written from now on. False if a piece has types of its own."""
     if not all(isinstance(piece, TextPiece) for piece in backend.pieces):
         return False
-    backend.pieces = [
-        replace(piece, options=replace(piece.options, as_text=[*piece.options.as_text, *columns]))
-        for piece in backend.pieces
-    ]
+    backend.reopen(
+        [
+            replace(piece, options=replace(piece.options, as_text=[*piece.options.as_text, *columns]))
+            for piece in backend.pieces
+        ]
+    )
     return True
 
 
-def _mapped(path: Path) -> Any:
+def _resolved(X: Any) -> Any:
+    """The source with a path made into `Files`, or into a memory map if it is of a .npy file."""
+    if isinstance(X, str | os.PathLike):
+        X = Files(X)
+    if not (isinstance(X, Files) and os.fspath(X.source).lower().endswith(".npy")):
+        return X
     try:
-        return np.load(path, mmap_mode="r")
+        return np.load(Path(X.source), mmap_mode="r")
     except (OSError, ValueError, EOFError) as error:
         raise InputError(
-            f"{str(path)!r} cannot be read as an array ({error}). Check or save it again."
+            f"{os.fspath(X.source)!r} cannot be read as an array ({error}). Check or save it again."
         ) from None
 
 
-def _held(X: Any, values: Mapping[str, Any]) -> Any:
+def _names_and_values(X: Any, beside: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+    """Split `beside` into the columns that it names and the values that it gives."""
+    takes_names_only = isinstance(X, Files) or is_lazy_frame(X)
+    names, values = [], {}
+    for role, given in beside.items():
+        is_texts = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
+        if isinstance(given, str):
+            names.append(given)
+        elif is_texts and (takes_names_only or set(given) <= set(getattr(X, "columns", ()))):
+            names.extend(given)
+        elif given is not None:
+            values[role] = given
+    if values and takes_names_only:
+        raise InputError(
+            f"{next(iter(values))} must be the name of a column when X is a file or a LazyFrame, "
+            "so that it is read with its rows. Put it in the table and pass its name."
+        )
+    return names, values
+
+
+def _options_of(files: Files, names: Sequence[str], as_text: Sequence[str]) -> ReadOptions:
+    own = files.options
+    return replace(own, expected=[*own.expected, *names, *files.drop], as_text=[*own.as_text, *as_text])
+
+
+def _size_of(file: InputFile, options: ReadOptions) -> float:
+    if file.format is Format.TEXT:
+        cells = sum(file.top.count(mark.encode()) for mark in f"{SEPARATORS}\n")
+        return file.expanded_bytes * max(_TEXT_GROWTH, _FLOAT_BYTES * cells / max(len(file.top), 1))
+    if not reads_in_pieces(file, options):
+        return _PACKED_GROWTH * file.expanded_bytes
+    with reading_columnar(file):
+        return float(max(_FLOAT_BYTES * math.prod(shape_of(scan_columnar(file, options))), file.stored_bytes))
+
+
+def _in_memory(values: Any) -> Any:
+    if on_device(values):
+        return to_host(values)
+    return values.compute() if library_of(values) == "dask" else values
+
+
+def _checked(X: Any, values: Mapping[str, Any]) -> Any:
     if arrays.is_sparse(X):
         raise InputError("A sparse X is fitted on the CPU, in memory. Leave device out.")
     if arrays.is_table(X):
-        from shrinkage.columns.target import check_same_index
-
         for role, given in values.items():
             check_same_index(X, given, role)
         return X
     return _two_dimensional(X) if on_device(X) or isinstance(X, np.memmap) else arrays.as_features(X)
 
 
+def _checked_dask(X: Any) -> Any:
+    return X if hasattr(X, "columns") else _two_dimensional(X)
+
+
 def _two_dimensional(X: Any) -> Any:
     if X.ndim != 2 or X.shape[1] == 0:
         raise InputError(f"X must have rows and columns, but its shape is {X.shape}. Reshape your data.")
     return X
-
-
-def _of_dask(X: Any, values: Mapping[str, Any]) -> Cluster:
-    import dask
-
-    lengths = None
-    if hasattr(X, "chunks"):
-        X = _two_dimensional(X)
-        X = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
-        lengths = None if np.isnan(X.shape[0]) else list(X.chunks[0])
-    parts = _partitions(X)
-    beside = {role: _partitions(_aligned(given, role, lengths, len(parts))) for role, given in values.items()}
-    pieces = [
-        dask.delayed(HeldPiece)(part, {role: own[i] for role, own in beside.items()}, f"partition {i} of X")
-        for i, part in enumerate(parts)
-    ]
-    return Cluster(pieces, lengths=lengths)
-
-
-def _partitions(collection: Any) -> list[Any]:
-    parts = collection.to_delayed()
-    return parts if isinstance(parts, list) else parts.ravel().tolist()
-
-
-def _aligned(values: Any, role: str, lengths: list[int] | None, count: int) -> Any:
-    """As a Dask collection that is cut where X is."""
-    import dask.array as da
-
-    lazy = library_of(values) == "dask"
-    if lengths is not None and (not lazy or (hasattr(values, "chunks") and not np.isnan(values.shape[0]))):
-        values = arrays.one_per_row(values if lazy else np.asarray(values), role, sum(lengths))
-        return values.rechunk((tuple(lengths),)) if lazy else da.from_array(values, (tuple(lengths),))
-    if not lazy or values.npartitions != count:
-        raise InputError(
-            f"{role} must be partitioned as X is. Pass the name of a column, "
-            "or a Dask series from the same dataframe."
-        )
-    return values

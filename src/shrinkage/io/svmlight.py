@@ -10,11 +10,13 @@ from scipy import sparse
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.errors import InputError
 
-_NUMBER = rb"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
-_FIRST_LINES = re.compile(
-    rb"(?:[ \t]*(?:%b)?[ \t]*(?:#.*)?\r?\n)*[ \t]*%b(?:[ \t]+qid:\d+)?[ \t]+\d+:%b(?:\s|$)" % ((_NUMBER,) * 3)
-)
-_MOST_FEATURES = 2**31 - 2
+_NUMBER = r"[-+]?[0-9.]++(?:[eE][-+]?[0-9]+)?"
+_ROW = re.compile(rf"{_NUMBER}(?:[ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}(?:\s|$)")
+_SUFFIX = re.compile(r"\.(?:svm|svmlight|libsvm)(?:\.\w+)?$", re.IGNORECASE)
+_LARGEST_INDEX = 2**31 - 2
+# A fit keeps several arrays with an entry for each index, used or not. So a file may reach an index
+# beyond this one only if it has as many values.
+ALWAYS_INDEXED = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +47,15 @@ class SparseTable:
         return sparse.csr_array((entries.data[known], (entries.row[known], columns[known])), shape=shape)
 
 
-def is_svmlight(data: bytes) -> bool:
-    return _FIRST_LINES.match(data[:100_000]) is not None
+def is_svmlight(file_name: str, top: str) -> bool:
+    """Whether a file is svmlight, by its name or by its first row that has more than a label."""
+    if _SUFFIX.search(file_name):
+        return True
+    for line in top.splitlines():
+        row = line.partition("#")[0].strip()
+        if row and not re.fullmatch(_NUMBER, row):
+            return _ROW.match(row) is not None
+    return False
 
 
 def read_svmlight(data: bytes, source: str) -> SparseTable:
@@ -66,9 +75,15 @@ def read_svmlight(data: bytes, source: str) -> SparseTable:
     )
     queries = pairs.filter(word.str.starts_with("qid:"))
     pairs = pairs.filter(~word.str.starts_with("qid:"))
-    valid = pl.col("index").is_between(0, _MOST_FEATURES) & pl.col("value").is_finite()
+    valid = pl.col("index").is_between(0, _LARGEST_INDEX) & pl.col("value").is_finite()
     _refuse(pairs.filter(~valid.fill_null(False)), source, "index:value, with a finite value")
 
+    most = max(ALWAYS_INDEXED, pairs.height)
+    if (beyond := pairs.filter(pl.col("index") > most)).height:
+        raise InputError(
+            f"{source} has the index {beyond['index'][0]:,} in line {beyond['line'][0]:,}, and the limit for "
+            f"a file of {pairs.height:,} values is {most:,}. Number the features consecutively."
+        )
     rows, indices, values = (pairs.get_column(name).to_numpy() for name in ("row", "index", "value"))
     first_index = int(indices.min(initial=1))
     shape = (lines.height, int(indices.max(initial=first_index)) + 1 - first_index)

@@ -2,25 +2,30 @@
 
 A column that cannot be read cleanly stays text. Only the encoder knows whether it is used, and whether
 the user calls it a category, so the complaint is left to it.
+
+Polars takes a name such as '^a$' for a pattern, so columns are named by their positions until the end.
 """
 
 import re
 import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from shrinkage.arrays import Array
-from shrinkage.columns.cells import PADDING, Cells
+from shrinkage.columns.cells import NO_VALUE, PADDING, Cells, holds
 from shrinkage.columns.names import UNNAMED
-from shrinkage.columns.numbers import (
-    read_numbers,
-)
-from shrinkage.errors import DataWarning, InputError
+from shrinkage.columns.numbers import read_numbers
+from shrinkage.errors import DataWarning
 from shrinkage.io.column_types import file_decimal, is_word, typed
 from shrinkage.io.options import ReadOptions
 
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?|summe|gesamt", re.IGNORECASE)
+_TOTAL_TOLERANCE = 1e-3  # A total may be the sum of its cells before they were rounded.
+_NOTE = re.compile(r"(?:sources?|notes?)\s*:|\*+ ?\w|\(\d+ rows?( affected)?\)|©|```", re.IGNORECASE)
+_NOTES_WITHIN = 20  # Rows that notes below a table may take up.
 
 
 def empty_rows(table: pl.DataFrame) -> Array:
@@ -29,55 +34,140 @@ def empty_rows(table: pl.DataFrame) -> Array:
     return table.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
 
 
-def tidy(table: pl.DataFrame, source: str, separator: str, options: ReadOptions) -> pl.DataFrame:
-    """The table without padding, empty rows or a row of totals, and with its numbers as numbers."""
-    # Polars takes a name such as '^a$' for a pattern, so columns go by their positions until the end.
-    names, table = table.columns, table.clone()
-    table.columns = list(map(str, range(table.width)))
-    text_columns = [
-        name for name, dtype in zip(table.columns, table.dtypes, strict=True) if dtype == pl.String
-    ]
-    if text_columns:
-        table = _unpadded(table, text_columns)
-    empty = empty_rows(table)
-    if table.width == 1:
-        # In a single column an empty line is a missing value, and only those at the end are not rows.
-        empty = np.logical_and.accumulate(empty[::-1])[::-1]
-    if empty.any():
-        table = table.filter(~empty)
-    if not table.height:
-        raise InputError(f"{source} has a header but no rows of data. Check how it was exported.")
+@dataclass
+class Tidier:
+    """Tidies one table, whole or in consecutive chunks.
 
-    undecided = [name for name in text_columns if not is_word(table.get_column(name)[0])]
-    decimal = options.decimal or file_decimal(table, undecided, separator)
-    if _ends_with_totals(table, text_columns, decimal):
-        warnings.warn(f"The last row of {source} holds totals, and is left out.", DataWarning, stacklevel=3)
-        table = table.head(-1)
-    kept = options.kept_as_text(names)
-    for at in map(int, undecided):
-        if names[at] not in kept:
-            column = typed(table.to_series(at), names[at], decimal, options.day_first, separator)
-            table.replace_column(at, column.alias(str(at)))
-    table.columns = names
-    blank = [name for name in filter(UNNAMED.fullmatch, names) if not table.get_column(name).count()]
-    return table.drop(blank) if blank else table
+    What a chunk settles holds for those after it: `options` gains the decimal mark and the columns of text.
+    """
+
+    names: list[str]
+    source: str
+    separator: str
+    options: ReadOptions
+    _filled: set[str] = field(default_factory=set, init=False)
+
+    def tidy(
+        self, cells: pl.DataFrame, is_last: bool = True, earlier: Iterable[pl.DataFrame] = ()
+    ) -> pl.DataFrame:
+        """The table without padding, empty rows, notes or totals, and with its numbers as numbers.
+
+        Args:
+            earlier: The cells of the chunks before the last, which are read only to check a row of totals.
+        """
+        table = _unpadded(cells)
+        if is_last:
+            table = self._without_notes(table)
+        table = self._only_data(table, is_last)
+        if table.height and is_last and self._ends_with_totals(table, earlier):
+            self._warn(f"The last row of {self.source} holds totals, and is left out.")
+            table = table.head(-1)
+        if not table.height:
+            return table
+        table = self.with_types(table)
+        unnamed = list(filter(UNNAMED.fullmatch, self.names))
+        self._filled.update(name for name in unnamed if table.get_column(name).count())
+        blank = [name for name in unnamed if name not in self._filled]
+        return table.drop(blank) if blank else table
+
+    def with_types(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """The table under its own names, with each column of text converted if all of it can be."""
+        columns, kept = cells.get_columns(), self.options.kept_as_text(self.names)
+        decimal = self._decimal(cells)
+        for at in map(int, _undecided(cells)):
+            if (name := self.names[at]) not in kept:
+                columns[at] = typed(columns[at], name, decimal, self.options.day_first, self.separator)
+        table = pl.DataFrame([column.alias(name) for column, name in zip(columns, self.names, strict=True)])
+        # A column of missing markers alone does not yet show what it is.
+        texts = [
+            column.name
+            for column in table
+            if column.dtype == pl.String and column.name not in kept and _has_value(column)
+        ]
+        self.options = replace(self.options, decimal=decimal, as_text=[*self.options.as_text, *texts])
+        return table
+
+    def _decimal(self, cells: pl.DataFrame) -> str | None:
+        return self.options.decimal or file_decimal(cells, _undecided(cells), self.separator)
+
+    def _only_data(self, table: pl.DataFrame, is_last: bool) -> pl.DataFrame:
+        """The table without empty rows, comments, or the copies of its header that joining files leaves."""
+        dropped = empty_rows(table)
+        if table.width == 1:
+            # In a single column an empty line is a missing value, and only those at the end are not rows.
+            dropped = np.logical_and.accumulate(dropped[::-1])[::-1] & is_last
+        elif (first := table.to_series()).dtype == pl.String:
+            if (comments := holds(first.str.starts_with("# "))).any():
+                dropped = dropped | (comments & empty_rows(table[:, 1:]))
+            if set(table.dtypes) == {pl.String}:
+                dropped = dropped | self._repeated_headers(table)
+        return table.filter(~dropped) if dropped.any() else table
+
+    def _repeated_headers(self, table: pl.DataFrame) -> Array:
+        repeats = np.ones(table.height, dtype=bool)
+        named = [at for at, name in enumerate(self.names) if not UNNAMED.fullmatch(name)]
+        for at in named:
+            repeats &= holds(table.to_series(at) == self.names[at])
+            if not repeats.any():
+                break
+        return repeats & (len(named) > 1)
+
+    def _without_notes(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The table without the lines of text below it, which follow an empty row or start as notes do."""
+        if table.width == 1:
+            return table
+        end, note, below = table.height, "", ""
+        for at in range(table.height - 1, max(table.height - _NOTES_WITHIN, 0), -1):
+            filled = [cell for cell in table.row(at) if cell is not None]
+            if len(filled) > 1 or (filled and not isinstance(filled[0], str)):
+                break
+            below = filled[0] if filled else below
+            # A single word may be the first cell of a row whose other cells are missing.
+            if _NOTE.match(below) or (not filled and " " in below):
+                end, note = at, below
+        if note:
+            self._warn(f"The note below the table in {self.source} ({note[:40]!r}) is left out.")
+        return table.head(end)
+
+    def _ends_with_totals(self, table: pl.DataFrame, earlier: Iterable[pl.DataFrame]) -> bool:
+        """Whether the last row is labelled as a total, unlike the one above, and holds a column's sum."""
+        above, last = table.row(max(table.height - 2, 0)), table.row(-1)
+        labels = zip(above, last, strict=True)
+        if not any(isinstance(own, str) and _TOTAL.fullmatch(own) and own != other for other, own in labels):
+            return False
+        decimal = self._decimal(table)
+
+        def numbers(cells: pl.DataFrame) -> Array:
+            return np.array([read_numbers(Cells(own.name, own), decimal).numbers for own in cells])
+
+        own = numbers(table)
+        totals = own[:, -1]
+        sums = np.nansum(own[:, :-1], axis=1) + sum(np.nansum(numbers(cells), axis=1) for cells in earlier)
+        return bool((np.isclose(sums, totals, rtol=_TOTAL_TOLERANCE) & (totals != 0)).any())
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(message, DataWarning, stacklevel=3)
 
 
-def _unpadded(table: pl.DataFrame, text_columns: list[str]) -> pl.DataFrame:
+def _text_columns(table: pl.DataFrame) -> list[str]:
+    return [name for name, dtype in zip(table.columns, table.dtypes, strict=True) if dtype == pl.String]
+
+
+def _undecided(table: pl.DataFrame) -> list[str]:
+    """The columns of text whose first cell does not rule out another type."""
+    return [name for name in _text_columns(table) if not is_word(table.get_column(name)[0])]
+
+
+def _has_value(texts: pl.Series) -> bool:
+    return is_word(texts[0]) or not texts.str.to_lowercase().is_in(NO_VALUE).all()
+
+
+def _unpadded(table: pl.DataFrame) -> pl.DataFrame:
+    if not (text_columns := _text_columns(table)):
+        return table
     # Looking at the distinct values takes a fifth of the time of rewriting a column.
     is_padded = pl.all().unique().str.contains(f"^$|^[{PADDING}]|[{PADDING}]$").any()
     if not (padded := [flag.name for flag in table[text_columns].select(is_padded) if flag.item()]):
         return table
     stripped = pl.selectors.by_name(padded).str.strip_chars(PADDING)
     return table.with_columns(pl.when(stripped != "").then(stripped))
-
-
-def _ends_with_totals(table: pl.DataFrame, text_columns: list[str], decimal: str | None) -> bool:
-    """Whether the last row alone is labelled as a total, and holds the sum of a column."""
-    last = table.row(-1, named=True)
-    labelled = (name for name in text_columns if _TOTAL.fullmatch(last[name] or ""))
-    if not any((table.get_column(name) == last[name]).sum() == 1 for name in labelled):
-        return False
-    cells = (Cells(column.name, column) for column in table.get_columns())
-    columns = (read_numbers(column, decimal).numbers for column in cells)
-    return any(column[-1] and np.isclose(np.nansum(column[:-1]), column[-1], rtol=1e-3) for column in columns)
