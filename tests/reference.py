@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import minimize_scalar
-from scipy.special import entr, expit, logsumexp, softmax, xlogy
+from scipy.special import entr, expit, huber, logsumexp, softmax, xlogy
 
 FAMILIES = ["gaussian", "binomial", "multinomial"]
 LOG_LINK = ["poisson", "negative_binomial", "gamma", "tweedie"]
@@ -26,6 +26,8 @@ def make(family="gaussian", n=120, p=8, seed=0, density=1.0):
     match family:
         case "gaussian":
             return X, 3 * (eta[:, 0] + rng.normal(size=n)) + 5
+        case "huber":
+            return X, 3 * (eta[:, 0] + rng.standard_t(2, n)) + 5
         case "multigaussian":
             return X, (eta + rng.normal(size=eta.shape)) * [3, 1, 2] + [5, 0, -2]
         case "binomial":
@@ -91,6 +93,8 @@ class Objective:
     upper: object = None
     feature_groups: object = None
     grouped: bool = False
+    within_groups: float = 0.0
+    threshold: float = 1.0
 
     def __post_init__(self):
         X = self.X = np.asarray(self.X.toarray() if sp.issparse(self.X) else self.X, float)
@@ -107,7 +111,7 @@ class Objective:
         self.known = np.zeros((n, 1)) if self.offset is None else np.reshape(self.offset, (n, -1))
         self.squares = self.family in ("gaussian", "multigaussian")
         s = np.sqrt(w @ (X - w @ X) ** 2) if self.standardize else np.ones(p)
-        mixed = self.squares and self.standardize and 0 < self.l1_ratio < 1
+        mixed = (self.squares or self.family == "huber") and self.standardize and 0 < self.l1_ratio < 1
         target = self.Y - self.known
         s_y = np.sqrt(np.mean(w @ (target - w @ target) ** 2)) if mixed else 1
         f = np.ones(p) if self.penalty_factor is None else np.asarray(self.penalty_factor, float)
@@ -124,6 +128,8 @@ class Objective:
         match self.family:
             case "gaussian" | "multigaussian":
                 losses = (Y - eta) ** 2 / 2
+            case "huber":
+                losses = huber(self.threshold, Y - eta)
             case "binomial":
                 losses = np.logaddexp(0, eta) - Y * eta - entr(Y) - entr(1 - Y)
             case "multinomial":
@@ -160,7 +166,8 @@ class Objective:
         if not np.allclose(coef, np.clip(coef, self.lower, self.upper), rtol=1e-12, atol=0):
             return np.inf
         sizes = [np.sqrt(len(g)) * np.linalg.norm((self.l1 * coef)[:, g]) for g in self.groups]
-        penalty = np.sum(sizes or self.l1 * np.abs(coef)) + np.sum(self.l2 * coef**2) / 2
+        share = self.within_groups if sizes else 1
+        penalty = (1 - share) * sum(sizes) + np.sum(share * self.l1 * np.abs(coef) + self.l2 * coef**2 / 2)
         return self.loss(self.X @ coef.T + intercept + self.known) + lam * penalty
 
     def gap(self, coef, intercept, lam):
@@ -188,6 +195,8 @@ class Objective:
         match self.family:
             case "gaussian" | "multigaussian":
                 losses = cp.square(Y - eta) / 2
+            case "huber":
+                losses = cp.huber(Y - eta, self.threshold) / 2
             case "binomial":
                 losses = cp.logistic(eta) - times(Y, eta)
             case "multinomial":
@@ -221,7 +230,9 @@ class Objective:
             if len(at := np.flatnonzero(np.isfinite(bound))):
                 constraints += [sign * coef[k, at] <= sign * bound[at] for k in range(outputs)]
         sizes = [np.sqrt(len(g)) * cp.norm(coef[:, g] @ np.diag(self.l1[g]), "fro") for g in self.groups]
-        penalty = sum(sizes or [cp.sum(cp.abs(coef) @ self.l1)]) + cp.sum(cp.square(coef) @ self.l2) / 2
+        share = self.within_groups if sizes else 1
+        penalty = (1 - share) * sum(sizes) + cp.sum(cp.square(coef) @ self.l2) / 2
+        penalty += share * cp.sum(cp.abs(coef) @ self.l1) if share else 0
         problem = cp.Problem(cp.Minimize(loss + lam * penalty), constraints)
         tolerances = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
         try:

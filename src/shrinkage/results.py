@@ -23,6 +23,7 @@ class Path:
         feature_names: From a table's columns; None for an array.
         classes: The labels in order; a binomial model predicts the second. None for regression.
         blend: For a relaxed path, the share of the penalised fit beside its unpenalised refit.
+        solvers: The methods that ran, by the names that `force` takes.
     """
 
     family: str
@@ -37,6 +38,7 @@ class Path:
     feature_names: tuple[str, ...] | None = None
     classes: Array | None = None
     blend: float = 1.0
+    solvers: tuple[str, ...] = ()
 
     def coef(self, index: int) -> Array:
         """One solution's coefficients as a dense (outputs, p) array."""

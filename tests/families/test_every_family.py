@@ -12,6 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 # The kind of data to make, the family, and its options.
 MODELS = {
     "gaussian": ("gaussian", "gaussian", {}),
+    "huber": ("huber", "huber", {"threshold": 2.0}),
     "binomial": ("binomial", "binomial", {}),
     "proportions": ("proportions", "binomial", {}),
     "multinomial": ("multinomial", "multinomial", {}),
@@ -26,7 +27,6 @@ MODELS = {
     "breslow": ("cox", "cox", {"ties": "breslow"}),
     "start-stop": ("start_stop", "cox", {"strata": np.arange(60) % 3}),
 }
-SPANS_OUTPUTS = ["grouped multinomial", "multigaussian"]
 WEIGHTS, OFFSET = np.random.default_rng(2).integers(0, 5, 60) / 2, np.linspace(-0.7, 0.7, 60)
 LABELS = np.array([3, 0, 0, 3, 1, 1, 1, 7])
 LOWER = np.array([-0.1, -np.inf, 0, 0, -0.02, -np.inf, 0, -1])
@@ -78,13 +78,15 @@ def test_raw_columns_without_an_intercept(model):
 
 
 @pytest.mark.parametrize(("l1_ratio", "sparse"), [(1, False), (0, False), (0.5, True)])
-@pytest.mark.parametrize("model", ["poisson", "gamma", "multigaussian", "grouped multinomial", "start-stop"])
+@pytest.mark.parametrize(
+    "model", ["huber", "poisson", "gamma", "multigaussian", "grouped multinomial", "start-stop"]
+)
 def test_more_features_than_rows(model, l1_ratio, sparse):
     check(model, l1_ratio, p=100, sparse=sparse)
 
 
 @pytest.mark.parametrize(("l1_ratio", "sparse"), [(1, False), (0, False), (0.6, True)])
-@pytest.mark.parametrize("model", [model for model in MODELS if model not in SPANS_OUTPUTS])
+@pytest.mark.parametrize("model", MODELS)
 def test_bounds(model, l1_ratio, sparse):
     factors = np.array([0, 1, 1, 1, 2, 1, 0, 1]) if sparse else None
     options = {"lower": LOWER, "upper": UPPER, "penalty_factor": factors, "offset": OFFSET}
@@ -108,3 +110,28 @@ def test_groups(model, l1_ratio, sparse):
 @pytest.mark.parametrize("model", ["gaussian", "binomial", "poisson", "start-stop"])
 def test_bounds_and_groups_with_more_features_than_rows(model, penalty):
     check(model, p=120, **penalty)
+
+
+GROUPED = ["gaussian", "huber", "binomial", "multinomial", "multigaussian", "start-stop"]
+
+
+@pytest.mark.parametrize(("l1_ratio", "share"), [(1, 0.3), (0.5, 0.8), (1, 1.0)])
+@pytest.mark.parametrize("model", GROUPED)
+def test_sparse_groups(model, l1_ratio, share):
+    options = {"feature_groups": LABELS, "penalty_factor": np.array([2, 1, 1, 2, 0.5, 0.5, 0.5, 0])}
+    path = check(model, l1_ratio, within_groups=share, standardize=l1_ratio == 1, **options)
+    used = path.coefs.reshape(len(path.lams), -1, 8)[..., LABELS == 1] != 0
+    assert (used.any((1, 2)) & ~used.all((1, 2))).any()
+
+
+@pytest.mark.parametrize(("l1_ratio", "share"), [(1, 0.0), (0.5, 0.4)])
+@pytest.mark.parametrize("model", GROUPED)
+def test_groups_within_bounds(model, l1_ratio, share):
+    options = {"feature_groups": LABELS, "penalty_factor": np.array([2, 1, 1, 2, 0.5, 0.5, 0.5, 0])}
+    path = check(model, l1_ratio, within_groups=share, lower=LOWER, upper=UPPER, **options)
+    assert np.all((path.coefs >= LOWER) & (path.coefs <= UPPER))
+
+
+@pytest.mark.parametrize("model", ["gaussian", "binomial", "grouped multinomial"])
+def test_sparse_groups_with_more_features_than_rows(model):
+    check(model, p=120, feature_groups=np.arange(120) // 4, within_groups=0.5)

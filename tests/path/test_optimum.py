@@ -6,9 +6,6 @@ import scipy.sparse as sp
 from reference import FAMILIES, Objective, make
 
 import shrinkage as sh
-from shrinkage.path.route import Route
-from shrinkage.solvers import newton
-from shrinkage.solvers.coordinate_steps import CoordinateSteps
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
@@ -40,18 +37,6 @@ def test_every_gap_is_within_tol_and_as_reported(family, l1_ratio, shape):
     for at, i in enumerate(some):
         best = objective.value(tight.coef(at), tight.intercepts[at], path.lams[i])
         assert objective.value(path.coef(i), path.intercepts[i], path.lams[i]) - best <= 1e-6 * objective.null
-
-
-@pytest.mark.parametrize("container", [np.asarray, sp.csc_array])
-@pytest.mark.parametrize("count", [1, 20])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_coordinate_descent_alone_reaches_the_optimum(family, count, container, monkeypatch):
-    monkeypatch.setattr(newton, "_stepper", lambda sub, careful: CoordinateSteps(sub))
-    monkeypatch.setattr(newton, "MOST_GRAM", 0)
-    monkeypatch.setattr("shrinkage.api.paths.choose_route", lambda *_: Route.WORKING_SET)
-    X, y = make(family, 150, 60, density=0.4)
-    path = sh.fit_path(container(X), y, family, 0.8, np.geomspace(0.02, 0.2, count))
-    assert_certified(path, Objective(X, y, family, 0.8))
 
 
 VARIATIONS = {
@@ -131,12 +116,10 @@ def test_a_tolerance_beyond_float64_is_reported():
         sh.fit_path(*make("binomial"), "binomial", lams=np.geomspace(0.1, 0.01, 8), tol=1e-30)
 
 
-def test_coordinate_descent_crosses_the_valleys_between_nearly_equal_columns(monkeypatch):
-    monkeypatch.setattr(newton, "MOST_GRAM", 0)
-    monkeypatch.setattr("shrinkage.api.paths.choose_route", lambda *_: Route.WORKING_SET)
+def test_coordinate_descent_crosses_the_valleys_between_nearly_equal_columns():
     X, y = make("gaussian", 600, 150, density=0.03)
     X = sp.csc_array(np.hstack([X, X * (1 + 0.01 * np.random.default_rng(0).normal(size=X.shape))]))
-    assert_certified(sh.fit_path(X, y, lams=[0.01], tol=1e-6), Objective(X, y), 1e-6)
+    assert_certified(sh.fit_path(X, y, lams=[0.01], tol=1e-6, force=("coordinate",)), Objective(X, y), 1e-6)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csc_array])

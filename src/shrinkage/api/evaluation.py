@@ -98,7 +98,7 @@ def deviance_scores(
 
 
 def _survival_scores(model: Model, given: Observations, rows: Rows, eta: Array) -> dict[str, float | None]:
-    from shrinkage.problem.cox_loss import RiskSets
+    from shrinkage.families.partial_likelihood import RiskSets
     from shrinkage.selection.scoring import concordance
 
     survival, events, _ = read_survival(given, rows, model.ties or "efron")

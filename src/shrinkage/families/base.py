@@ -18,9 +18,10 @@ from shrinkage.arrays import Array
 LARGEST_EXPONENT = 80.0
 # Curvature is kept above this, so that a saturated row cannot make a Newton step infinite.
 FLATTEST = 1e-14
-# Rounding may take a dual point this far outside its domain. Any further, its value plunges.
+# Rounding may take a dual point this far outside its domain. Any further, its value falls with this slope.
 DOMAIN_SLACK, INFEASIBLE = 1e-13, 1e30
 TINY = 1e-300
+_MOST_NULL_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,10 @@ class Family(ABC):
     free_scale = False
     # Whether an exposure makes y a rate and weights it. Otherwise its logarithm is an offset.
     exposure_is_weight = False
+    # Whether the outputs' second derivatives mix, as classes' do.
     coupled = False
+    # Whether unpenalised features can take the optimum to infinity, by predicting some rows perfectly.
+    can_separate = True
     # Whether the loss is a sum over rows.
     rowwise = True
     # The family's own parameter, which the formulas are given.
@@ -96,6 +100,36 @@ class Family(ABC):
     @property
     def positive(self) -> bool:
         return self.target is Target.POSITIVE
+
+    @property
+    def residual_bound(self) -> float:
+        """The largest |residual|, if the loss reaches that slope at a finite η and goes on straight."""
+        return np.inf
+
+    def in_units(self, y_scale: float) -> "Family":
+        """Where `standardizes_y`, the family for y/y_scale. Its loss is this one's over y_scale²."""
+        return self
+
+    def explainable_share(self, y: Array, weights: Array) -> float:
+        """About the share of the null loss that is not from gross outliers. `tol` is multiplied by it."""
+        return 1.0
+
+    def null_intercepts(self, y: Array, weights: Array, offset: Array | None = None) -> Array:
+        """The best intercept of each output with no features. The weights sum to 1."""
+        intercepts = self.link(y @ weights)
+        if offset is None:
+            return intercepts
+        if self.standardizes_y:
+            return intercepts - offset @ weights
+        # This start is exact for Poisson's loss, and Newton's method corrects it for the others.
+        intercepts = intercepts - np.log(np.exp(offset - offset.max()) @ weights) - offset.max()
+        for _ in range(_MOST_NULL_STEPS):
+            _, residual, curvature = self.terms(y, (intercepts[:, None] + offset)[None], self.shape)
+            step = (residual[0] @ weights) / (curvature[0] @ weights)
+            intercepts = intercepts + np.clip(step, -1, 1)
+            if np.abs(step).max() < 1e-12:
+                break
+        return intercepts
 
     def pilot(self, y: Array, weights: Array) -> "Family":
         """The family to fit first, where `shape` is not given and `estimate_shape` must find it."""

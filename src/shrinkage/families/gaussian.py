@@ -13,6 +13,7 @@ class Gaussian(Family):
     error_name = "mean squared error"
     error_scale = 2.0
     quadratic = standardizes_y = free_scale = True
+    can_separate = False
 
     def mean(self, eta: Array) -> Array:
         return eta

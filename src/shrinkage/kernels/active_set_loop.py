@@ -6,6 +6,8 @@ U of the support's block of G + r·l2; step towards that minimiser; drop a featu
 zero or a bound; append those whose gradient exceeds their penalty; and stop when there are none.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shrinkage.arrays import Array
@@ -26,6 +28,27 @@ SIZE, FACTORED_RIDGE, WORST_PIVOT, ROUNDS, REFINEMENTS = range(5)
 # The rows of `work` after the first four, which are scratch.
 # An active θ_j moves between FLOOR and CEILING: its bounds, and zero if its penalty has a kink there.
 GRADIENT, RESIDUAL, RIDGE, VIOLATION, FLOOR, CEILING, LOWER, UPPER, ORIGIN = range(4, 13)
+
+
+class Problems(NamedTuple):
+    """A row of C, or its only one, and an entry of `a` and of `r` make one problem."""
+
+    G: Array
+    C: Array
+    a: Array
+    r: Array
+    l1: Array
+    l2: Array
+
+
+class Factor(NamedTuple):
+    """The Cholesky factor U of the features active[:state[SIZE]], their signs, and the loop's memory."""
+
+    U: Array
+    active: Array
+    sign: Array
+    state: Array
+    work: Array
 
 
 @inner
@@ -113,9 +136,9 @@ def _drop(U: Array, active: Array, k: int, out: int, carried: Array) -> None:
 
 
 @inner
-def _descend(G: Array, factor: tuple, k: int, theta: Array) -> tuple:
+def _descend(G: Array, factor: Factor, k: int, theta: Array) -> tuple:
     """Moves θ to the minimiser on its support, which may shrink. Returns its size and the solves made."""
-    U, active, _, _, work = factor
+    U, active, work = factor.U, factor.active, factor.work
     step, crossing, over, residual, ridge = work[0], work[1], work[3], work[RESIDUAL], work[RIDGE]
     floor, ceiling, solves = work[FLOOR], work[CEILING], 0
     while True:
@@ -218,7 +241,7 @@ def _take_side(j: int, side: float, sign: Array, work: Array) -> None:
 
 @kernel
 def solve(
-    model: tuple, factor: tuple, theta: Array, lane: int, slack: float, budget: float, out: Array
+    model: Problems, factor: Factor, theta: Array, lane: int, slack: float, budget: float, out: Array
 ) -> int:
     """Fills out[lane:], or pauses after about `budget` operations. Returns the first row not filled.
 

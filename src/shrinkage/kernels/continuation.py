@@ -1,4 +1,4 @@
-"""Follows a path one `lam` at a time, in a single call that holds no lock and makes no NumPy call.
+"""The predictor-corrector's loop: one `lam` at a time, in a single call that holds no lock.
 
 Each step minimises the penalty plus the model of `quadratic_model`. A value's first step takes (θ̄, g)
 from the parabola through the last three values', which costs no pass over the rows and foresees the
@@ -8,7 +8,7 @@ passes that its age has cost would have paid for that. Nothing is proved here: t
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,19 @@ from shrinkage.kernels import quadratic_model as model
 from shrinkage.kernels.jit import index, inlined, inner, kernel
 from shrinkage.kernels.lanes import WIDTH, load, store, zero
 from shrinkage.kernels.one_problem import add_times, add_transposed
-from shrinkage.kernels.quadratic_model import BEFORE, BEST, GRADIENT, L1, L2, LAST, OLDEST, POINT, SOLUTION
+from shrinkage.kernels.quadratic_model import (
+    BEFORE,
+    BEST,
+    GRADIENT,
+    L1,
+    L2,
+    LAST,
+    OLDEST,
+    POINT,
+    SOLUTION,
+    InnerSolver,
+    Workspace,
+)
 from shrinkage.kernels.rowwise import callable_in_kernels
 
 _MOST_PASSES = 40
@@ -31,6 +43,14 @@ _SURE, _LONGEST_GUESS = 0.05, 0.4
 _SUMMED_TILES = 64
 
 
+class Buffers(NamedTuple):
+    """`Workspace.rows` as lanes; and for a pass, the columns in use and θ in float32."""
+
+    lanes: Array
+    used: Array
+    theta: Array
+
+
 @inner
 def _penalty(vectors: Array, row: int, lam: float) -> float:
     total = 0.0
@@ -41,8 +61,8 @@ def _penalty(vectors: Array, row: int, lam: float) -> float:
 
 
 @inner
-def _distance(vectors: Array, state: Any, lam: float) -> tuple:
-    """About the gap at POINT, in two terms: one linear in the gradient's error, and one quadratic."""
+def _estimate_gap(vectors: Array, state: Any, lam: float) -> tuple:
+    """Estimates the gap at POINT, in two terms: one linear in the gradient's error, and one quadratic."""
     worst = paired = squares = free = size = 0.0
     for j in range(index(vectors.shape[1])):
         theta, threshold = vectors[POINT, j], lam * vectors[L1, j]
@@ -89,9 +109,9 @@ def _copy_pair(vectors: Array, source: int, target: int) -> None:
 
 
 @inner
-def _begin_pass(work: tuple, used: Array, theta: Array) -> int:
+def _begin_pass(work: Workspace, used: Array, theta: Array) -> int:
     """Moves to SOLUTION, and lists its columns in use."""
-    vectors, rows, _, _, _, sums, _ = work
+    vectors, rows, sums = work.vectors, work.rows, work.sums
     count = 0
     for j in range(vectors.shape[1]):
         vectors[POINT, j] = theta[j] = vectors[SOLUTION, j]
@@ -122,11 +142,11 @@ def _total(values: Array) -> float:
 
 
 @inlined
-def _review(work: tuple, lam: float, passes: int, before: float) -> tuple:
+def _review(work: Workspace, lam: float, passes: int, before: float) -> tuple:
     """Whether one more step will finish, whether it needs a fresh H, and the size of the error."""
-    state = work[3][0]
-    linear, quadratic = _distance(work[0], state, lam)
-    # `contraction` is the most of its error that a step is thought to leave. It grows until it is measured again.
+    state = work.states[0]
+    linear, quadratic = _estimate_gap(work.vectors, state, lam)
+    # The contraction is taken to worsen until it is measured again.
     if not passes:
         state.linear, state.quadratic = linear, quadratic
     else:
@@ -142,9 +162,11 @@ def _review(work: tuple, lam: float, passes: int, before: float) -> tuple:
 def compiled_loop(terms: Callable[..., Any]) -> Any:
     callable_in_kernels(terms)
 
-    def continue_path(Z: tuple, work: tuple, solver: tuple, buffers: tuple, lams: Array, out: Array) -> int:
+    def continue_path(
+        Z: tuple, work: Workspace, solver: InnerSolver, buffers: Buffers, lams: Array, out: Array
+    ) -> int:
         """Fills `out` with θ for each value, going on from the last call. Returns how many it finished."""
-        vectors, rows, state, sums = work[0], work[1], work[3][0], work[5]
+        vectors, rows, state, sums = work.vectors, work.rows, work.states[0], work.sums
         lanes, used, theta = buffers
         m, length = vectors.shape[1], rows.shape[1] // WIDTH
         one = m // m  # Numba compiles a function again for each constant that it is given.
@@ -185,7 +207,7 @@ def compiled_loop(terms: Callable[..., Any]) -> Any:
                     continue
                 best, state.loss, state.total_curvature = value, summed, _total(rows[model.CURVATURE])
                 if passes:
-                    model.learn(work, solver)
+                    model.update_hessian(work, solver)
                 _copy_pair(vectors, POINT * one, BEST * one)
                 finishing, afresh, error = _review(work, lam, passes, error)
                 passes += 1

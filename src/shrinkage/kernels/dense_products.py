@@ -5,6 +5,8 @@ arithmetic. With 32 vector registers of 512 bits, reading the matrix where it li
 times faster. On other processors BLAS does the work.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -18,12 +20,23 @@ from shrinkage.kernels import packing
 from shrinkage.kernels.jit import any_array, index, kernel
 from shrinkage.kernels.lanes import WIDTH, load, prefetch, store
 
-WIDE_VECTORS = numba.config.CPU_NAME is None and binding.get_host_cpu_features().get("avx512f", False)  # type: ignore[attr-defined]
+_by_kernel = numba.config.CPU_NAME is None and binding.get_host_cpu_features().get("avx512f", False)  # type: ignore[attr-defined]
 # One problem is quicker as a matrix-vector product.
 FEWEST = 2
 # Up to this width a tile of the matrix stays in the second cache while its Gram product is made.
 _WIDEST_GRAM = 1100
 _WORTH_COMPILING = 2e7
+
+
+@contextmanager
+def forced(by_kernel: bool) -> Iterator[None]:
+    """Has the whole process use the kernel, or BLAS, whatever the processor. No fit may be running."""
+    global _by_kernel
+    before, _by_kernel = _by_kernel, by_kernel
+    try:
+        yield
+    finally:
+        _by_kernel = before
 
 
 def _accumulate(A: Array, B: Array, out: Array, depth: int, triangle: bool) -> None:
@@ -80,7 +93,7 @@ def _compiled(stored: Any, summed: Any) -> Any:
 
 def in_lanes(count: int) -> bool:
     """Whether products with this many problems take and give packed arrays."""
-    return WIDE_VECTORS and count >= FEWEST
+    return _by_kernel and count >= FEWEST
 
 
 def prepare(left: Array, dtype: Any) -> Array:
@@ -113,7 +126,7 @@ class Gram:
     """Adds up AᵀA over tiles of rows, which the caller writes into `tile`."""
 
     def __init__(self, width: int, rows: int, dtype: Any, order: Any = "C") -> None:
-        self.compiled = WIDE_VECTORS and dtype == np.float64 and 2 * WIDTH < width <= _WIDEST_GRAM
+        self.compiled = _by_kernel and dtype == np.float64 and 2 * WIDTH < width <= _WIDEST_GRAM
         self.compiled &= rows * width**2 > _WORTH_COMPILING
         if self.compiled:
             # Rows a multiple of 512 bytes apart would compete for the same few places in the cache.

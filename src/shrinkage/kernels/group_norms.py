@@ -1,4 +1,4 @@
-"""‖weights_g·values_g‖ for each problem and group g, over the group's columns in every output."""
+"""Norms of each group of columns, over every output, for each problem."""
 
 from functools import cache
 from typing import Any
@@ -30,8 +30,40 @@ def _compiled(dtype: Any) -> Any:
 
 
 def norms(values: Array, weights: Array, order: Array, starts: Array) -> Array:
-    """`values` is (..., outputs, columns), and group g is the columns order[starts[g]:starts[g + 1]]."""
+    """‖weights_g·values_g‖₂ of (..., outputs, columns). Group g is order[starts[g]:starts[g + 1]]."""
     stacked = values.reshape(-1, *values.shape[-2:])
     out = np.zeros((len(stacked), len(starts) - 1))
     _compiled(values.dtype)(stacked, weights, order, starts, out)
     return np.sqrt(out, out=out).reshape(*values.shape[:-2], len(starts) - 1)
+
+
+@kernel
+def _find_roots(
+    values: Array, order: Array, starts: Array, weight: float, singles: Array, out: Array
+) -> None:
+    """Newton's method from 0, which rises to the root because the function is convex and falling."""
+    for problem in range(len(values)):
+        for g in range(len(singles)):
+            lam = 0.0
+            for _ in range(100):
+                total = squares = 0.0
+                for output in range(values.shape[1]):
+                    for at in range(starts[g], starts[g + 1]):
+                        over = max(abs(values[problem, output, order[at]]) - lam * singles[g], 0.0)
+                        total, squares = total + over, squares + over * over
+                if squares == 0.0:
+                    break
+                norm = np.sqrt(squares)
+                step = (norm - lam * weight) / (singles[g] * total / norm + weight)
+                lam += step
+                if not step > 1e-15 * lam:
+                    break
+            out[problem, g] = lam
+
+
+def dual_norms(values: Array, order: Array, starts: Array, weight: float, singles: Array) -> Array:
+    """The sparse-group dual norm: the t at which ‖soft(values_g, t·singles_g)‖₂ = t·weight."""
+    stacked = np.ascontiguousarray(values, np.float64).reshape(-1, *values.shape[-2:])
+    out = np.empty((len(stacked), len(singles)))
+    _find_roots(stacked, order, starts, float(weight), singles, out)
+    return out.reshape(*values.shape[:-2], len(singles))

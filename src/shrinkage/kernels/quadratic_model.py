@@ -1,9 +1,11 @@
 """The model −gᵀ(θ − θ̄) + (θ − θ̄)ᵀH(θ − θ̄)/2 of a loss, for a compiled loop along a path.
 
-H covers only the working_set: the columns in use or about to be. Between the times that it is made
+H covers only the working set: the columns in use or about to be. Between the times that it is made
 afresh, it is scaled by how the rows' total curvature has moved, and corrected by BFGS updates where
 a new factor costs less than a pass over the rows.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +22,8 @@ SOLUTION, L1, L2, INVERSE_WEIGHT, SCORE, IN_WORKING_SET, VECTORS = range(10, 17)
 # The rows of `rows`, which has an entry for each row of the data. ETA becomes the residual.
 ETA, Y, WEIGHT, OFFSET, LOSSES, CURVATURE, HESSIAN_CURVATURE, ROWS = range(8)
 
-# Times are in nanoseconds, and a total_curvature is a total curvature.
+# Times are in nanoseconds. `stale_cost` is the time lost to an old H, and `contraction` the share of its
+# error that a step is thought to leave.
 STATE = np.dtype(
     [
         *[(name, np.intp) for name in ("in_use", "run")],
@@ -36,7 +39,30 @@ STATE = np.dtype(
     align=True,
 )
 
-# A column must be a member once its gradient is this share of its penalty, and may be from the second.
+
+class Workspace(NamedTuple):
+    """The loop's arrays. `states` holds the one STATE record; the last three are scratch, in lanes."""
+
+    vectors: Array
+    rows: Array
+    working_set: Array
+    states: Array
+    scratch: Array
+    sums: Array
+    cross: Array
+
+
+class InnerSolver(NamedTuple):
+    """The arguments of `active_set.solve`, on the working set. H is `model.G`."""
+
+    model: active_set.Problems
+    factor: active_set.Factor
+    theta: Array
+    solved: Array
+
+
+# A column must be in the working set once its gradient is the first share of its penalty, and may be
+# from the second on.
 _NEEDED, _LIKELY = 0.98, 0.1
 # Added to a float32 Hessian, relative to its diagonal, to cover its rounding.
 DAMPING = 2e-6
@@ -51,7 +77,7 @@ def factor_time(size: int) -> float:
 
 @inner
 def _score(vectors: Array, lam: float) -> tuple:
-    """Ranks the columns that are not working_set. Returns how many the next step needs, and must have."""
+    """Ranks the columns outside the working set. Returns how many the next step needs, and must have."""
     needed = forced = 0
     for j in range(vectors.shape[1]):
         threshold = lam * vectors[L1, j]
@@ -65,9 +91,10 @@ def _score(vectors: Array, lam: float) -> tuple:
 
 
 @inlined
-def _admit(Z: tuple, work: tuple, H: Array, count: int, most: int) -> int:
-    """Extends H by up to `most` columns, the best by their scores. Returns the number of working_set."""
-    vectors, rows, working_set, _, scratch, _, cross = work
+def _admit(Z: tuple, work: Workspace, H: Array, count: int, most: int) -> int:
+    """Extends H by up to `most` columns, the best by their scores. Returns the working set's size."""
+    vectors, rows, working_set = work.vectors, work.rows, work.working_set
+    scratch, cross = work.scratch, work.cross
     end = count + active_set.worst(vectors[SCORE], working_set, count, most)
     for first in range(count, end, WIDTH):
         for b in range(min(first + WIDTH, end)):
@@ -82,9 +109,9 @@ def _admit(Z: tuple, work: tuple, H: Array, count: int, most: int) -> int:
 
 
 @inlined
-def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool:
+def step(Z: tuple, work: Workspace, solver: InnerSolver, lam: float, afresh: bool) -> bool:
     """Sets SOLUTION to the minimiser of the model and the penalty. False if it lacked a column."""
-    vectors, rows, working_set, state = work[0], work[1], work[2], work[3][0]
+    vectors, rows, working_set, state = work.vectors, work.rows, work.working_set, work.states[0]
     model, factor, theta, solved = solver
     H, C, a, r, l1, l2 = model
     m = vectors.shape[1]
@@ -102,7 +129,7 @@ def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool
             state.total_curvature,
             False,
         )
-        factor[3][active_set.SIZE] = -1
+        factor.state[active_set.SIZE] = -1
         needed, forced = _score(vectors, lam)
     # Far from the solution most violations are spurious, and vanish once the worst have entered.
     before = state.in_use
@@ -115,21 +142,21 @@ def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool
     count, rescale, origin = (
         state.in_use,
         state.total_curvature / state.hessian_curvature,
-        factor[4][active_set.ORIGIN],
+        factor.work[active_set.ORIGIN],
     )
     a[0] = lam / rescale
     if not state.lasso and (
         afresh or factor_time(count) < state.pass_time or abs(a[0] - r[0]) > _STALE_RIDGE * r[0]
     ):
         r[0] = a[0]
-        factor[3][active_set.FACTORED_RIDGE] = -1.0  # No r is negative, so the factor is made again.
+        factor.state[active_set.FACTORED_RIDGE] = -1.0  # No r is negative, so the factor is made again.
     for b in range(count):
         j = working_set[b]
         origin[b], l1[b], l2[b] = vectors[POINT, j], vectors[L1, j], vectors[L2, j]
         C[0, b] = vectors[GRADIENT, j] / rescale - (a[0] - r[0]) * l2[b] * origin[b]
         if b >= before:
             # A factor that is kept is extended with the ridge that it was made for.
-            theta[b], factor[4][active_set.RIDGE, b] = origin[b] * afresh, r[0] * l2[b]
+            theta[b], factor.work[active_set.RIDGE, b] = origin[b] * afresh, r[0] * l2[b]
     active_set.solve(model, factor, theta[:count], count - count, 1e-7, np.inf, solved)
     for j in range(m):
         vectors[SOLUTION, j] = 0.0
@@ -139,11 +166,11 @@ def step(Z: tuple, work: tuple, solver: tuple, lam: float, afresh: bool) -> bool
 
 
 @inner
-def learn(work: tuple, solver: tuple) -> None:
+def update_hessian(work: Workspace, solver: InnerSolver) -> None:
     """The BFGS update of H for the move from BEST to POINT."""
-    vectors, working_set, state = work[0], work[2], work[3][0]
-    H, factor, count = solver[0][0], solver[1], state.in_use
-    move, met, modelled = factor[4][0], factor[4][1], factor[4][2]
+    vectors, working_set, state = work.vectors, work.working_set, work.states[0]
+    H, factor, count = solver.model.G, solver.factor, state.in_use
+    move, met, modelled = factor.work[0], factor.work[1], factor.work[2]
     if factor_time(count) > state.pass_time:
         return
     for b in range(count):
@@ -161,4 +188,4 @@ def learn(work: tuple, solver: tuple) -> None:
             gain, loss = met[a] / curved, modelled[a] / modelled_curved
             for b in range(index(count)):
                 H[a, b] += gain * met[b] - loss * modelled[b]
-        factor[3][active_set.FACTORED_RIDGE], state.updated = -1.0, True
+        factor.state[active_set.FACTORED_RIDGE], state.updated = -1.0, True

@@ -85,7 +85,7 @@ def sweep(columns: tuple, visit: Array, model: tuple, theta: Array, u: Array, st
 
 @kernel
 def before_class(parts: tuple, v: Array, u: Array, total: Array) -> None:
-    """Sets u to a class's v·Δη less the pull of the others, w·μ·Σ μ_k·Δη_k, and total[0] to its sum."""
+    """Sets u to a class's v·Δη less the effect of the others, w·μ·Σ μ_k·Δη_k, and total[0] to its sum."""
     share, step, mean_step, weights, before = parts
     summed = zero(u)
     for i in range(len(u)):

@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 
 from shrinkage.errors import InputError
 from shrinkage.path.grid import DEEP, automatic_grid
-from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.segment import Segment
 
 # The ratio between values of `lam` on the way to the root: near enough for a good warm start.
@@ -27,7 +27,7 @@ _PRECISION = 1e-11
 
 
 class BudgetSearch:
-    def __init__(self, solver: InMemorySolver, budget: float) -> None:
+    def __init__(self, solver: PathSolver, budget: float) -> None:
         self.solver, self.budget = solver, budget
         self.solved: dict[float, Segment] = {}
 
@@ -49,7 +49,7 @@ class BudgetSearch:
         return self.solved[log_lam]
 
     def _excess(self, log_lam: float) -> float:
-        """Over the budget, bounded so that the root finder's steps stay sensible."""
+        """How far the size is over the budget, bounded so that the root finder's steps stay sensible."""
         size = self.size(self.at(log_lam))
         return 2 * size / (size + self.budget) - 1
 
@@ -80,10 +80,8 @@ class BudgetSearch:
         return self.at(brentq(self._excess, low, high, xtol=_PRECISION))
 
     def _unpenalised(self) -> Segment | None:
-        """None if the classes are separated."""
-        solver = self.solver
-        fresh = InMemorySolver(solver.data, lambda: solver.sample, solver.route, solver.quadratic)
+        """The solution at lam = 0, or None if the classes are separated."""
         try:
-            return next(fresh.solve(np.zeros(1), 0.0))
+            return next(self.solver.solve(np.zeros(1), 0.0))
         except InputError:
             return None

@@ -34,7 +34,7 @@ class Solved:
 
     @classmethod
     def directly(cls, solver: InMemorySolver, solution: Segment, iterations: int = 1) -> "Solved":
-        """From a solver that keeps no history, so there is only the final cost."""
+        """Records a solution from a solver that keeps no history, so with only the final cost."""
         scaling = solver.scaling
         penalty = scaling.penalty.take(solution.columns).value(solution.theta, solution.lams)
         costs = (solution.losses * solver.null_loss + penalty) * scaling.y_scale**2
@@ -58,7 +58,7 @@ def by_iteration(
     data: Data, lam: float, method: str, learning_rate: float | None, max_iter: int | None
 ) -> Solved:
     solver = InMemorySolver(data, lambda: data.everything, Route.WORKING_SET)
-    if not data.family.quadratic:
+    if data.family.can_separate:
         # Both refuse separated classes, along which these solvers would creep on with no sign of it.
         solver.null_gradient()
         if lam == 0:
@@ -79,12 +79,12 @@ def by_iteration(
             descent = minimise_with_scipy(cost, method, limit)
         theta, costs = descent.theta, descent.costs * scaling.y_scale**2
     proof = cost.proof(theta)
-    solution = Segment(np.array([lam]), cost.columns, theta[None], proof.gaps, proof.losses)
+    solution = Segment(np.array([lam]), cost.columns, theta[None], proof.gaps, proof.losses, (method,))
     return Solved(solver, solution, costs, len(costs) - 1, descent.cut_short)
 
 
 def _textbook_units(data: Data, scaling: Scaling) -> Scaling:
-    """Where a learning rate has its usual meaning: y as given, and x as given or as (x − mean)/s."""
+    """The textbook's units for a learning rate: y as given, and x as given or as (x − mean)/s."""
     used, centre, scale = scaling.scale > 0, scaling.centre.copy(), 1.0 * (scaling.scale > 0)
     if data.standardize:
         s = scaling.sd if data.rules.scales is None else data.rules.scales(scaling.sd)

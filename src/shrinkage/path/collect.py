@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from shrinkage.families import Target
+from shrinkage.path.canonical import canonical
 from shrinkage.path.path_solver import PathSolver
-from shrinkage.path.segment import Segment
+from shrinkage.path.segment import Segment, merged
 from shrinkage.results import Path
 
 # Up to this many coefficients (64 MB) a path is dense, however few are in use.
@@ -15,18 +16,18 @@ _MOST_DENSE = 8_000_000
 
 
 def collect(solver: PathSolver, segments: Iterable[Segment], length: int) -> Path:
-    """Takes each segment as it comes, so that the path is never penalised twice."""
+    """Builds the path of `length` solutions a segment at a time, so that it is never in memory twice."""
     data, scaling = solver.data, solver.scaling
     outputs, p = data.outputs, data.n_features
     dense = length * outputs * p <= _MOST_DENSE or (data.l1_ratio == 0 and data.kept is None)
     coefs, blocks = np.zeros((length * dense, outputs, p)), []
     intercepts, (lams, gaps, losses), done = np.empty((length, outputs)), np.empty((3, length)), 0
-    for segment in segments:
+    solvers: tuple[str, ...] = ()
+    for found in segments:
+        segment = canonical(data, scaling, found, relaxed=solver.blends != (1.0,))
+        solvers = merged(solvers, segment.solvers)
         run = slice(done, done := done + len(segment.lams))
         values, intercepts[run] = scaling.to_user(segment.columns, segment.theta)
-        if data.family.coupled and data.bounds is None:  # Only their differences mean anything.
-            free = scaling.penalty.free[segment.columns[:-1]]
-            values[..., free] -= values[..., free].mean(1, keepdims=True)
         if data.bounds is not None:  # A change of units can round a coefficient past its bound.
             values = np.clip(values, *data.bounds[:, segment.columns[:-1]])
         lams[run], gaps[run], losses[run] = segment.lams, segment.gaps, segment.losses
@@ -39,7 +40,7 @@ def collect(solver: PathSolver, segments: Iterable[Segment], length: int) -> Pat
             blocks.append(sp.csr_array(entries, shape=(len(values), outputs * p)))
 
     sds = scaling.sd if data.kept is None else np.bincount(data.kept, scaling.sd, p)
-    if outputs > 1 and not data.family.quadratic:  # Only their differences mean anything.
+    if data.family.coupled:  # Only their differences mean anything.
         intercepts -= intercepts.mean(1, keepdims=True)
     if data.family.target is Target.SURVIVAL:
         intercepts[:] = 0
@@ -55,4 +56,5 @@ def collect(solver: PathSolver, segments: Iterable[Segment], length: int) -> Pat
         null_error=null_error,
         sds=sds,
         blend=solver.blends[0],
+        solvers=solvers,
     )

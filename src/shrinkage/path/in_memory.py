@@ -1,4 +1,4 @@
-"""One set of training rows and its path. A solution from a shortcut that fails its certificate walks."""
+"""The path on one set of training rows in memory. Working sets finish whatever a shortcut cannot certify."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,22 +10,27 @@ from scipy.linalg import block_diag
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import Matrix
+from shrinkage.path.canonical import canonical
 from shrinkage.path.relax import Relaxer
 from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment, join
 from shrinkage.path.warm_start import WarmStart, null_start
-from shrinkage.path.working_set import WorkingSetSolver, target_gap
-from shrinkage.penalties import Penalty
+from shrinkage.path.working_set import WorkingSetSolver
+from shrinkage.penalties import Structure
 from shrinkage.problem.certificate import certify
 from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.moments import Moments, Quadratic
 from shrinkage.problem.objective import Problem, hessian
 from shrinkage.problem.scaling import Scaling
 from shrinkage.solvers import qr
+from shrinkage.solvers.gap_estimate import target_gap
 from shrinkage.solvers.least_squares import least_squares_path
-from shrinkage.solvers.newton import MOST_GRAM
+from shrinkage.solvers.policy import MOST_GRAM, Method, Policy
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.solvers.row_space import RowSpace
+
+# A gap below this is rounding.
+_LEAST_TOL = 1e-11
 
 
 class InMemorySolver:
@@ -38,6 +43,7 @@ class InMemorySolver:
             data, quadratic = replace(data, rules=replace(data.rules, rebuild=None)).learnt_on(sample()), None
         self.data, self._sample, self.route, self.blends = data, sample, route, data.blends
         self.warm_start: WarmStart | None = None
+        self.policy = Policy(data.force)
         if route is Route.MOMENTS:
             self.quadratic = quadratic or Quadratic.of(data, Moments.of_sample(data, sample()), sample)
             assert self.quadratic is not None
@@ -71,14 +77,14 @@ class InMemorySolver:
         return Problem.on(self.data, self.matrix, self.sample, self.scaling)
 
     def release_rows(self) -> None:
-        """Frees all that is as long as the rows. The next solve goes on from the same warm_start."""
+        """Frees all that is as long as the rows. The next solve goes on from the same warm start."""
         for name in ("sample", "matrix", "problem", "_row_space", "ridge"):
             self.__dict__.pop(name, None)
 
     def _working_set_solver(self) -> WorkingSetSolver:
         self.warm_start = self.warm_start or null_start(self.problem)
         return WorkingSetSolver(
-            self.problem, self.warm_start, self.data.memory_budget / 3, self.data.max_rounds
+            self.problem, self.warm_start, self.policy, self.data.memory_budget / 3, self.data.max_rounds
         )
 
     def null_gradient(self) -> Array:
@@ -89,7 +95,7 @@ class InMemorySolver:
 
     @property
     def null_loss(self) -> float:
-        """In the solvers' units."""
+        """The intercept-only model's mean loss, in the solvers' units."""
         return 0.5 if self.quadratic else self.problem.null_loss
 
     @property
@@ -124,14 +130,25 @@ class InMemorySolver:
 
     def solve(self, lams: Array, tol: float) -> Iterator[Segment]:
         """Solutions for decreasing `lams`, each once for each blend. A `tol` of 0 asks for exact ones."""
+        segments = (replace(each, solvers=self.policy.ran) for each in self._penalised(lams, tol))
         if self.blends == (1.0,):
-            return self._penalised(lams, tol)
+            return segments
         relaxer = Relaxer(
             lambda: self.problem, self.quadratic, len(self.sample.rows), self.data.bounds is not None
         )
-        return (relaxer.blend(segment, self.blends, tol) for segment in self._penalised(lams, tol))
+        # Equally good solutions can have different features, and so different refits.
+        return (
+            relaxer.blend(canonical(self.data, self.scaling, each), self.blends, tol) for each in segments
+        )
+
+    @cached_property
+    def _explainable_share(self) -> float:
+        loss = self.problem.loss
+        return loss.family.explainable_share(loss.y, loss.weights)
 
     def _penalised(self, lams: Array, tol: float) -> Iterator[Segment]:
+        if tol and not self.quadratic:
+            tol = max(tol * self._explainable_share, min(tol, _LEAST_TOL))
         unpenalised = int((lams == 0).sum())
         if penalised := len(lams) - unpenalised:
             yield from self._certified(lams[:penalised], tol)
@@ -151,20 +168,24 @@ class InMemorySolver:
 
     def _certified(self, lams: Array, tol: float) -> Iterator[Segment]:
         if self.quadratic:
+            self.policy.record(Method.MOMENTS)
             shortcut = self._by_moments(self.quadratic, lams, tol)
         elif self.route is Route.ROW_SPACE and lams[-1] > 0:
+            self.policy.record(Method.ROW_SPACE)
             shortcut = self._by_row_space(lams, tol)
         else:
+            self.policy.record(Method.WORKING_SET)
             for segment in self._working_set_solver().run(lams, tol):
                 yield segment if tol else self._by_rows_if_needed(segment)
             return
-        goal = max(target_gap(self.scaling.penalty, tol), 1e-11)
+        goal = max(target_gap(self.scaling.penalty, tol), _LEAST_TOL)
         for segment in shortcut:
             if tol and (segment.gaps <= goal).all():
                 yield segment
                 continue
             parts = [segment[i : i + 1] for i in range(len(segment.lams))]
             for i in np.flatnonzero(~(segment.gaps <= goal)):
+                self.policy.record(Method.WORKING_SET)
                 self._resume_from(parts[i])
                 parts[i] = next(self._working_set_solver().run(parts[i].lams, tol))
             yield join(parts) if tol else self._by_rows_if_needed(parts[0])
@@ -205,7 +226,7 @@ class InMemorySolver:
         if problem.loss.family.quadratic:
             solutions = RidgeSolver.solve_each(*self.ridge, lams)
         else:
-            segments = WorkingSetSolver(reduced, null_start(reduced), np.inf).run(lams, tol / 2)
+            segments = WorkingSetSolver(reduced, null_start(reduced), self.policy, np.inf).run(lams, tol / 2)
             solutions = np.concatenate([segment.theta for segment in segments])
         columns = np.arange(m)
         for run in threads.slices(len(lams), int(self.data.memory_budget / (250 * m * solutions.shape[1]))):
@@ -219,7 +240,11 @@ class InMemorySolver:
     def _by_rows_if_needed(self, one: Segment) -> Segment:
         """An exact least-squares solution again, by QR, if its Gram matrix is too ill-conditioned."""
         lam, penalty = one.lams[0], self.scaling.penalty
-        if not self.data.family.quadratic or len(self.data.y) > 1 or type(penalty) is not Penalty:
+        if (
+            not self.data.family.quadratic
+            or len(self.data.y) > 1
+            or penalty.structure is not Structure.ELASTIC_NET
+        ):
             return one
         unpenalised = (lam * penalty.l1 == 0) & (self.scaling.scale > 0)
         unpenalised[one.support()] = True

@@ -8,6 +8,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.kernels.lanes import WIDTH
+from shrinkage.path.canonical import canonical
 from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.segment import Segment
 
@@ -16,7 +17,8 @@ def within_limit(solver: PathSolver, lams: Array, tol: float, most: int) -> Iter
     """The solutions before the first one with more than `most` features. Later values are not solved."""
     for run in threads.slices(len(lams), WIDTH):
         for number, segment in enumerate(solver.solve(lams[run], tol)):
-            used = segment.theta[..., :-1].any(1).sum(1)
+            reported = canonical(solver.data, solver.scaling, segment, relaxed=solver.blends != (1.0,))
+            used = reported.theta[..., :-1].any(1).sum(1)
             count = len(used) if used.max() <= most else int(np.argmax(used > most))
             if count:
                 yield segment[:count]

@@ -5,6 +5,7 @@ Where the refit does not exist, because it would pass through the rows or split 
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -16,10 +17,15 @@ from shrinkage.path.segment import Segment
 from shrinkage.path.warm_start import null_start
 from shrinkage.problem.moments import Quadratic
 from shrinkage.problem.objective import Problem
-from shrinkage.solvers.newton import MOST_GRAM
+from shrinkage.solvers.policy import MOST_GRAM
 
-# A refit's θ on the given columns, with its gap and loss over the null loss.
-Refit = tuple[Array, float, float]
+
+class Refit(NamedTuple):
+    """θ on the given columns, with its gap and loss over the null loss."""
+
+    theta: Array
+    gap: float
+    loss: float
 
 
 class Relaxer:
@@ -44,7 +50,7 @@ class Relaxer:
             if not np.array_equal(columns, self.last[0]):
                 self.last = columns, self._refit(columns, at, theta[:, at], squares, tol)
             if refit := self.last[1]:
-                refits[i][:, at], gaps[i], losses[i] = refit[0], max(gaps[i], refit[1]), refit[2]
+                refits[i][:, at], gaps[i], losses[i] = refit.theta, max(gaps[i], refit.gap), refit.loss
 
         shares = np.array(blends)[:, None, None]
         theta = (shares * segment.theta[:, None] + (1 - shares) * refits[:, None]).reshape(
@@ -61,7 +67,12 @@ class Relaxer:
                 np.concatenate([problem.loss.evaluate(eta, False).value for eta in parts]) / problem.null_loss
             )
         return Segment(
-            segment.lams.repeat(len(blends)), segment.columns, theta, gaps.repeat(len(blends)), losses
+            segment.lams.repeat(len(blends)),
+            segment.columns,
+            theta,
+            gaps.repeat(len(blends)),
+            losses,
+            segment.solvers,
         )
 
     def _squares(self, columns: Array) -> tuple[Array, Array] | None:
@@ -89,10 +100,10 @@ class Relaxer:
                 gradient = C - theta @ G + 1e-13 * theta
                 step = cho_solve(factor, gradient.T, check_finite=False).T
                 theta += step
-            return theta, abs(float((step * gradient).sum())), max(1 - float((theta * C).sum()), 0)
+            return Refit(theta, abs(float((step * gradient).sum())), max(1 - float((theta * C).sum()), 0))
         try:
             refit = null_start(self.problem().unpenalised(columns), theta, tol).null
         except InputError:
             self.separated = True  # More features can only separate the classes further.
             return None
-        return refit.theta[0], refit.gaps[0], refit.losses[0]
+        return Refit(refit.theta[0], refit.gaps[0], refit.losses[0])

@@ -1,4 +1,4 @@
-"""What a walk does differently after a window in which some values failed their certificate."""
+"""How the working-set solver tries again after some values of a window have failed their certificate."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ class Retries:
     # Whether two values in a row have. Once may be chance; twice, float32 has reached its limit.
     needs_double: bool = False
 
-    def weigh(self, gaps: Array, passed: int, violation: Array, exact: bool) -> tuple[int, int]:
+    def assess(self, gaps: Array, passed: int, violation: Array, exact: bool) -> tuple[int, int]:
         """How many of a window's solutions are final, and how many are worth keeping as starts.
 
         `violation` is that of the values from the first that failed. An `exact` solve has no gap to meet.

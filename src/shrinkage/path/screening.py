@@ -7,34 +7,27 @@ from shrinkage.kernels.lanes import WIDTH
 from shrinkage.path.warm_start import WarmStart
 from shrinkage.penalties import Penalty
 from shrinkage.problem.objective import Problem
+from shrinkage.solvers.policy import NEARLY_ALL, screening_room
 
 # A column is a candidate if its predicted gradient falls short of its penalty by less than this
 # share, for each whole step of the window's largest value over its smallest.
 _MARGIN = 0.2
 
 
-def room(problem: Problem, in_use: int) -> int:
-    """How many candidates cost about as much as finding out that one was missed."""
-    design = problem.design
-    if design.dense:
-        return max(300, in_use * 3 // 4, int(np.sqrt(7 * design.shape[1])) - in_use // 2)
-    return max(300, in_use // 2, design.shape[1] // 4)
-
-
 def crowded(problem: Problem, warm_start: WarmStart, lam: float) -> bool:
     """Whether more columns look like entering at `lam` than there is room for."""
     violations = np.count_nonzero(problem.penalty.entry_lam(warm_start.gradients[-1][1]) > lam)
-    return bool(violations > warm_start.in_use + room(problem, warm_start.in_use))
+    return bool(violations > warm_start.in_use + screening_room(problem, warm_start.in_use))
 
 
-def choose(
+def choose_working_set(
     problem: Problem,
     warm_start: WarmStart,
     lam: float,
     missed: Array | float = 0.0,
     kept: Array | None = None,
 ) -> Array:
-    """Those in use, those `kept` or `missed`, and the likeliest others to enter by `lam`."""
+    """Marks the coefficients in use, those `kept` or `missed`, and the likeliest others to enter by `lam`."""
     penalty, latest = problem.penalty, warm_start.latest
     working_set = np.zeros(warm_start.null_gradient.shape, bool) if kept is None else kept.copy()
     working_set[:, latest.columns] |= latest.theta[1 if len(latest.lams) > 1 else 0 :].any(0)
@@ -47,17 +40,17 @@ def choose(
     score = np.maximum(penalty.entry_lam(predicted) / lam, missed * (1 + 1e3 * (missed > 1)))
     score[working_set] = 0
     candidates = np.flatnonzero(score > min(1 - _MARGIN * (last_lam / lam - 1) * bool(ahead), 0.95))
-    if len(candidates) > (most := room(problem, warm_start.in_use)):
+    if len(candidates) > (most := screening_room(problem, warm_start.in_use)):
         candidates = candidates[np.argpartition(score.flat[candidates], -most)[-most:]]
     working_set.flat[candidates] = True
     working_set = penalty.whole_groups(working_set)
-    if working_set.mean() > 0.7:  # The rest cost less than copying the columns again for the next window.
+    if working_set.mean() > NEARLY_ALL:
         working_set[:] = True
     return working_set
 
 
 def violation(penalty: Penalty, gradient: Array, lams: Array, working_set: Array) -> Array:
-    """For each coefficient left out, its gradient over its penalty."""
+    """The KKT violation of each coefficient outside the working set: its gradient over its penalty."""
     if working_set.all():
         return np.zeros((1, *working_set.shape))
     over = penalty.entry_lam(gradient)

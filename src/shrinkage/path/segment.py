@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -17,6 +18,8 @@ class Segment:
     theta: Array
     gaps: Array
     losses: Array
+    # The methods that have run for these solutions and those before them.
+    solvers: tuple[str, ...] = ()
 
     def __getitem__(self, run: slice | Array) -> "Segment":
         return replace(
@@ -50,7 +53,13 @@ def join(segments: Iterable[Segment]) -> Segment:
     lams, gaps, losses = (
         np.concatenate([getattr(part, name) for part in parts]) for name in ("lams", "gaps", "losses")
     )
-    return Segment(lams, columns, np.concatenate([part.on(columns) for part in parts]), gaps, losses)
+    theta = np.concatenate([part.on(columns) for part in parts])
+    return Segment(lams, columns, theta, gaps, losses, merged(*(part.solvers for part in parts)))
+
+
+def merged(*names: tuple[str, ...]) -> tuple[str, ...]:
+    """Each name once, in order of first appearance."""
+    return tuple(dict.fromkeys(chain(*names)))
 
 
 def batches(segments: Iterable[Segment], size: int) -> Iterator[Segment]:

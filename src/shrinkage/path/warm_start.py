@@ -1,4 +1,4 @@
-"""Where a walk down the path stands, and where it starts."""
+"""The warm start that the working-set solver carries down the path, and the null model that it begins as."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,10 @@ from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.separation import check_not_separated, separation_error
 from shrinkage.solvers.newton import minimise
+from shrinkage.solvers.policy import Policy
 from shrinkage.solvers.steps import Subproblem
 
-# A `lam` that holds every penalised coefficient at zero, and whose products stay finite.
+# A `lam` that keeps every penalised coefficient at zero, and whose products stay finite.
 _HUGE = 1e100
 # Separation drives some |η| past this before the gap is small.
 _SUSPECT = 10.0
@@ -38,7 +39,7 @@ class WarmStart:
         return int(np.count_nonzero(self.latest.theta[-1]))
 
     def guess(self, window: Array, columns: Array, penalty: Penalty | None = None) -> Array:
-        """The latest's solution where it has one. Beyond it, given these columns' penalty, a straight line."""
+        """Starts for a window: the latest solutions, extrapolated if these columns' penalty is given."""
         known, lams = self.latest.on(columns), self.latest.lams
         theta = known[np.maximum(np.searchsorted(-lams, -window, "right") - 1, 0)]
         beyond = window < lams[-1]
@@ -49,7 +50,7 @@ class WarmStart:
         return theta
 
     def advance(self, solved: Segment, proof: Certificate, count: int, lam: float) -> None:
-        """The latest keeps the last two proved solutions, and after them the unproved ones from `lam` on."""
+        """Keeps the last two proved solutions, and the unproved ones from `lam` on. `count` are proved."""
         kept = len(solved.lams)
         if count >= 2:
             self.latest = solved[count - 2 :]
@@ -70,16 +71,16 @@ def _fit_free(problem: Problem, columns: Array, theta: Array, tol: float) -> tup
     lams = np.array([_HUGE])
     sub = Subproblem.of(problem, problem.design.take(columns, np.float64), columns, lams)
     if tol:
-        theta = minimise(sub, theta, tol / 1e4, careful=True)
+        theta = minimise(sub, theta, tol / 1e4, Policy(), careful=True)
         if np.abs(sub.block.dot(theta)).max() <= _SUSPECT:
             proof = certify(problem, columns, theta, lams)
             # A few separated rows can stop short of suspicion, but then they leave no proof.
             if proof.gaps[0] <= tol:
                 return theta, proof
-    theta = minimise(sub, theta, 0.0, careful=True)
+    theta = minimise(sub, theta, 0.0, Policy(), careful=True)
     check_not_separated(sub.block, sub.loss, theta)
     proof = certify(problem, columns, theta, lams)
-    unsolved = proof.gaps[0] > _UNSOLVED and not sub.loss.family.quadratic
+    unsolved = proof.gaps[0] > _UNSOLVED and sub.loss.family.can_separate
     if unsolved and np.abs(sub.block.dot(theta)).max() > _RUNAWAY:
         raise separation_error()
     return theta, proof

@@ -1,4 +1,4 @@
-"""The one loop over `lam`.
+"""The working-set solver: the one loop over `lam`.
 
 It takes a window of values, predicts which columns they will use, has a solver find them, and
 proves each against all columns with one matrix product. Values that fail stay in the window, with
@@ -18,48 +18,48 @@ from shrinkage.path.interpolant import Interpolant, first_piece
 from shrinkage.path.retries import ASTRAY, CAREFUL, DOUBLE, QUICK, Retries
 from shrinkage.path.segment import Segment
 from shrinkage.path.warm_start import WarmStart
-from shrinkage.penalties import GroupPenalty, Penalty
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.separation import check_not_separated
-from shrinkage.solvers.newton import QUICK_ROUNDS, minimise
-from shrinkage.solvers.predictor_corrector import PredictorCorrector, can_follow, follows_quicker
+from shrinkage.solvers import policy as costs
+from shrinkage.solvers.gap_estimate import target_gap
+from shrinkage.solvers.newton import minimise
+from shrinkage.solvers.policy import QUICK_ROUNDS, Method, Policy
+from shrinkage.solvers.predictor_corrector import PredictorCorrector, can_correct
 from shrinkage.solvers.steps import Subproblem
 
 # A window's largest value over its smallest: beyond it, one Hessian no longer suits them all.
 _SPAN = 5.0
 # The ratio between rough solutions on the way to a distant value, and their gap.
 _STRIDE, _ROUGH = 2.5, 3e-2
-# With no more columns than this, screening costs more than it saves.
-_FEW_COLUMNS = 40
-# Entries of η and of the gradient that one certificate can keep in the cache.
-_CACHED = 150_000
 # Half the spacing of float32 numbers near 1, and the least gap that passes in float32 can reach.
 _FLOAT32_ROUNDING, _FLOAT32_GAP = 6e-8, 1e-8
 
 
-def target_gap(penalty: Penalty, tol: float) -> float:
-    """The gap to reach. With an L2 term it is near the true distance, which must be within tol/100."""
-    return tol if penalty.l1_ratio == 1 else tol / 100
-
-
 class WorkingSetSolver:
-    """A window's solutions come from an interpolant, the corrector or the Newton loop, whichever serves."""
+    """A window's solutions come from an interpolant, the predictor-corrector or the Newton loop."""
 
     def __init__(
-        self, problem: Problem, warm_start: WarmStart, memory: float, max_rounds: int | None = None
+        self,
+        problem: Problem,
+        warm_start: WarmStart,
+        policy: Policy,
+        memory: float,
+        max_rounds: int | None = None,
     ) -> None:
         self.problem, self.warm_start, self.penalty = problem, warm_start, problem.penalty
         self.max_rounds, self.patient = max_rounds, (max_rounds or QUICK_ROUNDS) >= QUICK_ROUNDS
+        self.policy = policy
         (n, m), outputs = problem.design.shape, len(problem.loss.y)
         # One output's rows are stored sixteen wide whatever the width, so a narrower window would save none.
         per_value = 8 * outputs * (4 * m + 3 * n * (outputs > 1 or not problem.loss.family.rowwise))
         self.width = max(1, int(min(memory / per_value, WIDTH)))
-        self.screened = self.penalty.l1_ratio > 0 and m > _FEW_COLUMNS
-        self.may_correct = self.patient and can_follow(problem)
+        self.screened = costs.screening_pays(problem)
+        self.may_correct = self.patient and can_correct(problem)
+        self.may_correct &= policy.window in (None, Method.PREDICTOR_CORRECTOR)
         # For dense least squares, one float64 Gram matrix solves a whole window exactly.
         self.exact = problem.loss.family.quadratic and problem.design.dense and self.penalty.l1_ratio > 0
-        self.exact &= not isinstance(self.penalty, GroupPenalty)
+        self.exact &= self.penalty.separable and not policy.window
         # Some columns, copied for one solver or the other.
         self.columns = np.zeros(0, np.intp)
         self.block: ColumnBlock | None = None
@@ -68,7 +68,7 @@ class WorkingSetSolver:
 
     def run(self, lams: Array, tol: float) -> Iterator[Segment]:
         """Solutions for decreasing `lams`, each with a gap within `tol` if possible; exact ones for 0."""
-        warm_start, (n, m) = self.warm_start, self.problem.design.shape
+        warm_start = self.warm_start
         done = int(np.sum(lams >= warm_start.null.lams[0] * (1 - 1e-12)))
         if done:
             copies = warm_start.null[np.zeros(done, int)]
@@ -78,7 +78,7 @@ class WorkingSetSolver:
         self.may_correct &= not self.exact or len(lams) <= 2
         whole = self._corrects_all(lams[done:], target_gap(self.penalty, tol))
         self.screened &= not whole
-        widest = max(_CACHED // (n + m) // WIDTH * WIDTH, self.width) if whole else self.width
+        widest = max(costs.values_per_certificate(self.problem), self.width) if whole else self.width
         retries = Retries(widest, self.patient, widest)
         # By how much the last window missed each coefficient, and those that it chose if it finished nothing.
         missed, stuck = np.zeros(1), None
@@ -102,7 +102,7 @@ class WorkingSetSolver:
             violation = screening.violation(
                 self.penalty, proof.gradient[passed:], solved.lams[passed:], working_set
             )
-            final, kept = retries.weigh(proof.gaps, passed, violation, not goal)
+            final, kept = retries.assess(proof.gaps, passed, violation, not goal)
             done += final
             warm_start.double |= retries.needs_double or (
                 done < len(lams) and self._rounding(solved) > goal / 2
@@ -117,16 +117,16 @@ class WorkingSetSolver:
         columns = np.arange(self.problem.design.shape[1])
         if not (self.may_correct and len(lams) and self._float32_suffices(lams[0], goal)):
             return False
-        if not follows_quicker(self.problem, columns, min(len(lams), WIDTH)):
+        if not self._corrector_pays(columns, len(lams)):
             return False
-        if len(lams) > 4 or not self.screened:
-            return True
-        violations = self.penalty.entry_lam(self.warm_start.gradients[-1][1]) > lams[-1]
-        return bool(violations.mean() > 0.25)
+        return costs.corrector_takes_all(self.problem, lams, self.warm_start.gradients[-1][1])
+
+    def _corrector_pays(self, columns: Array, lams: int) -> bool:
+        return bool(self.policy.window) or costs.corrector_is_cheaper(self.problem, columns, min(lams, WIDTH))
 
     def _choose(self, lam: float, missed: Array | float = 0.0, kept: Array | None = None) -> Array:
         if self.screened and lam > 0:
-            return screening.choose(self.problem, self.warm_start, lam, missed, kept)
+            return screening.choose_working_set(self.problem, self.warm_start, lam, missed, kept)
         return np.ones(self.warm_start.null_gradient.shape, bool)
 
     def _sharing_hessian(self, lams: Array) -> Array:
@@ -135,7 +135,7 @@ class WorkingSetSolver:
         return lams[lams * _SPAN >= lams[0]]
 
     def _approach(self, lam: float, failed: bool) -> None:
-        """Rough solutions on the way to a distant value, if a leap `failed` or has too many columns enter."""
+        """Solves rough continuation points to a distant value, if a leap `failed` or would be too crowded."""
         warm_start, stride = self.warm_start, _STRIDE
         while (last := warm_start.gradients[-1][0]) >= 2 * lam > 0:
             if not (failed or (self.screened and screening.crowded(self.problem, warm_start, lam))):
@@ -155,15 +155,18 @@ class WorkingSetSolver:
             stride = stride * _STRIDE if warm_start.in_use < 1.25 * before and not failed else _STRIDE
 
     def _interpolate(self, lams: Array, goal: float) -> None:
-        """Has an interpolant ready for the first of these values, if it would spare enough windows."""
+        """Builds an interpolant for the first of these values, if it would spare enough windows."""
         if self.interpolant and self.interpolant.bottom <= lams[0]:
             return
         self.interpolant = None
         if not (self.penalty.smooth and self.patient and goal and self.width == WIDTH):
             return
+        if self.policy.window not in (None, Method.INTERPOLANT):
+            return
         lams = first_piece(lams[lams > 0])
-        spares_windows = lams[0] > lams[-1] and len(lams) > len(self._sharing_hessian(lams)) * 1.5
-        if spares_windows and len(self.penalty.runs(lams)) == 1:
+        pays = self.policy.window or costs.interpolant_pays(len(lams), len(self._sharing_hessian(lams)))
+        if pays and lams[0] > lams[-1] and len(self.penalty.runs(lams)) == 1:
+            self.policy.record(Method.INTERPOLANT)
             self.columns, working_set = np.arange(self.problem.design.shape[1]), self._choose(0.0)
             goal /= 5  # Interpolation can multiply the errors of its points.
             self.interpolant = Interpolant(
@@ -206,12 +209,13 @@ class WorkingSetSolver:
         """θ from the corrector for as many values as it reaches; for none, where it would be slower."""
         problem, warm_start = self.problem, self.warm_start
         if self.corrector is None or not self.corrector.last_lam > window[0]:
-            if not follows_quicker(problem, self.columns, min(len(window), WIDTH)):
+            if not self._corrector_pays(self.columns, len(window)):
                 return np.zeros(0)
             self.block = self.corrector = None  # Freed before their successor is made.
             self.corrector = PredictorCorrector(
                 problem, self.columns, warm_start.guess(window[:1], self.columns)[0, 0]
             )
+        self.policy.record(Method.PREDICTOR_CORRECTOR)
         theta = self.corrector.solve(window, goal * problem.null_loss)
         self.may_correct = len(theta) == len(window)
         return theta[:, None]
@@ -230,7 +234,8 @@ class WorkingSetSolver:
             last = warm_start.latest[-1:]
             known = last.on(columns) * sub.working_set, last.losses[0] * problem.null_loss
         goal = {QUICK: goal, DOUBLE: goal / 30, CAREFUL: 0.0}[effort]
-        theta = minimise(sub, theta, goal, not goal, self.max_rounds, known)
+        self.policy.record(Method.NEWTON)
+        theta = minimise(sub, theta, goal, self.policy, not goal, self.max_rounds, known)
         if window[0] == 0:
             check_not_separated(self.block, sub.loss, theta)
         return theta

@@ -1,7 +1,8 @@
-"""Penalties: the value, the dual and the entry point of θ. They never see X or y."""
+"""Penalties of θ: each has a value, a proximal operator and a conjugate. They never see X or y."""
 
 from shrinkage.penalties.bounded import BoundedPenalty
-from shrinkage.penalties.elastic_net import Penalty
+from shrinkage.penalties.building import build_penalty
+from shrinkage.penalties.elastic_net import Penalty, Structure
 from shrinkage.penalties.grouped import GroupPenalty
 
-__all__ = ["BoundedPenalty", "GroupPenalty", "Penalty"]
+__all__ = ["BoundedPenalty", "GroupPenalty", "Penalty", "Structure", "build_penalty"]

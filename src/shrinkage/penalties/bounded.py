@@ -9,17 +9,20 @@ from functools import cached_property
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.penalties.elastic_net import NEGLIGIBLE, Penalty
+from shrinkage.penalties.elastic_net import NEGLIGIBLE, Penalty, Structure
 
 
 @dataclass(frozen=True, kw_only=True)
-class BoundedPenalty(Penalty):
+class BoundedPenalty(Penalty, structure=Structure.BOX):
     lower: Array
     upper: Array
 
-    @property
-    def smooth(self) -> bool:
-        return False
+    def bounds_only(self) -> Penalty:
+        nothing = np.zeros(len(self.l1))
+        return BoundedPenalty(nothing, nothing, self.l1_ratio, self.unit, lower=self.lower, upper=self.upper)
+
+    def prox(self, z: Array, steps: Array) -> Array:
+        return np.clip(super().prox(z, steps), self.lower, self.upper).astype(z.dtype, copy=False)
 
     @cached_property
     def box(self) -> tuple[Array, Array]:

@@ -98,7 +98,7 @@ class _Rows:
         if self._found is not None:
             return self._found
         eta = self.block.dot(self.theta) if self.block else self.problem.design.dot(self.theta, self.columns)
-        found = self.problem.loss.evaluate(eta)
+        found = self.problem.loss.for_certificate(eta)
         if self._step is not None:
             _remove_intercept_step(found, self._step)
         self._found = found if self.kept else None

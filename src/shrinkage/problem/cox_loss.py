@@ -1,7 +1,4 @@
-"""The Cox loss Σ_t ω_t·log S_t − Σ_i w_i·y_i·η_i, measured from the saturated model's.
-
-There is a term t for each event. S_t is Σ w·e^η over its risk set; by Efron's rule the l-th of d
-tied events leaves out l/d of their own sum. ω_t is the mean weight of the tied events.
+"""Cox's partial likelihood as a `Loss`, with its Hessian in a block's columns and a bound on its dual.
 
 The dual has no closed form. Moving each risk set's shares π_t to π'_t costs Σ ω_t·KL(π'_t ‖ π_t),
 which for the step Δ of a projection is at most ΔᵀHΔ, and the dual is concave with a value of at
@@ -18,44 +15,9 @@ from shrinkage.arrays import Array
 from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.families import Curvature, Family
 from shrinkage.families.cox import Survival
-from shrinkage.kernels import packing, risk_sets
+from shrinkage.families.partial_likelihood import RiskSets
+from shrinkage.kernels import packing
 from shrinkage.problem.loss import Evaluation, Loss
-
-
-class RiskSets:
-    def __init__(self, survival: Survival, events: Array, weights: Array) -> None:
-        self.survival, self.events, self.weights = survival, events, weights
-        times = np.unique(survival.stop[events])
-        span = len(times) + 1
-
-        def key(values: Array) -> Array:
-            return survival.strata * span + np.searchsorted(times, values, "right")
-
-        stops = key(survival.stop)
-        self.keys, ties = np.unique(stops[events], return_counts=True)
-        self.times, self.strata = times[self.keys % span - 1], self.keys // span
-        first, last = (np.searchsorted(self.keys, keys, "right") for keys in (key(survival.start), stops))
-        time = np.where(events, last - 1, len(ties))
-        self.event_time = np.repeat(np.arange(len(ties)), ties)
-        tied_weight = np.bincount(time, weights, len(ties) + 1)[self.event_time]
-        rank = np.arange(len(self.event_time)) - (np.cumsum(ties) - ties)[self.event_time]
-        removed = rank / ties[self.event_time] * survival.efron
-        self.omega = tied_weight / ties[self.event_time]
-        self.saturated = self.omega @ np.log(tied_weight * (1 - removed))
-        by_row = (at.astype(np.uint32) for at in (first, last, time))
-        fresh = np.diff(self.strata, prepend=-1) != 0
-        self._sets = *by_row, fresh, self.event_time.astype(np.uint32), removed
-
-    def _apply(self, kernel: Any, values: Array, length: int) -> Array:
-        out = np.empty((len(values), length))
-        kernel(np.ascontiguousarray(values, np.float64), self._sets, np.empty((2, len(self.keys) + 1)), out)
-        return out
-
-    def gather(self, x: Array) -> Array:
-        return self._apply(risk_sets.gather, x, len(self.omega))
-
-    def scatter(self, c: Array) -> Array:
-        return self._apply(risk_sets.scatter, c, len(self.weights))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,11 +33,11 @@ class CoxCurvature(Curvature):
 
     def times(self, step: Array) -> Array:
         flat = packing.unpack(step[:, 0])
-        pulled = self.sets.scatter(
+        shared = self.sets.scatter(
             self.sets.gather(self.risk * flat) / self.sums * (self.sets.omega / self.sums)
         )
-        pulled *= self.risk
-        return (self.diagonal[:, 0] * flat - pulled).astype(step.dtype, copy=False)[:, None]
+        shared *= self.risk
+        return (self.diagonal[:, 0] * flat - shared).astype(step.dtype, copy=False)[:, None]
 
     def on(self, tile: slice) -> "CoxCurvature":
         return self
@@ -87,7 +49,7 @@ class CoxCurvature(Curvature):
         )
 
     def hessian(self, block: ColumnBlock, rows: Array) -> Array:
-        """From those rows as if they were all there are, if they are a sample."""
+        """The Hessian in the block's columns. A sample of rows is treated as if it were all of them."""
         if len(rows) < len(self.weights):
             sets, weights = self.sets, self.sets.weights[rows] * len(self.weights) / len(rows)
             sample = RiskSets(sets.survival.take(rows), sets.events[rows], weights)
@@ -113,15 +75,10 @@ class CoxCurvature(Curvature):
 
 
 def _evaluate(sets: RiskSets, eta: Array) -> tuple[Array, Array, CoxCurvature]:
-    shifted = eta - eta.max(1, keepdims=True)
-    risk = np.exp(np.maximum(shifted, -650, out=shifted)) * sets.weights
-    sums = np.maximum(sets.gather(risk), 1e-300)
-    expected = sets.scatter(sets.omega / sums)
-    expected *= risk
-    observed = sets.weights * sets.events
-    value = np.log(sums) @ sets.omega - shifted @ observed - sets.saturated
+    """The loss, the weighted residual and the curvature."""
+    loss, risk, expected, sums = sets.hazards(eta)
     curvature = CoxCurvature(expected[:, None], sets.weights, sets=sets, eta=eta, risk=risk, sums=sums)
-    return value, observed - expected, curvature
+    return loss, sets.weights * sets.events - expected, curvature
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,6 +122,3 @@ class CoxLoss(Loss):
         assert isinstance(found.curvature, CoxCurvature)
         eta = found.curvature.eta if self.offset is None else found.curvature.eta - self.offset
         return shrink * (found.value + np.vecdot(found.residual[:, 0], eta) - spent)
-
-    def null_intercepts(self) -> Array:
-        return np.zeros(1)

@@ -43,7 +43,7 @@ class Data(Formulation):
         return self.weighted(self.weights)
 
     def sample(self, indices: Array) -> Sample:
-        """An index given twice counts twice."""
+        """The sample of these rows. An index given twice counts twice."""
         if np.all(indices[1:] > indices[:-1]) and (weights := self.weights[indices]).all():
             return Sample(indices, weights / weights.sum())
         return self.weighted(self.weights * np.bincount(indices, minlength=len(self.weights)))
@@ -61,7 +61,7 @@ class Data(Formulation):
         return bool(self.rules.rebuild or self.adapt)
 
     def learnt_on(self, sample: Sample) -> "Data":
-        """With the columns and the penalty factors that these rows alone give."""
+        """The data with the columns and the penalty factors that these rows alone give."""
         data = replace(self, adapt=None)
         if self.rules.rebuild:
             matrix = self.rules.rebuild(sample.rows, sample.weights)

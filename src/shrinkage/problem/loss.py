@@ -15,6 +15,8 @@ from shrinkage.kernels import packing, rowwise
 _ALL = slice(None)
 # Entries of η that NumPy takes at once, so that a formula's temporaries stay in the cache.
 _TILE = 1 << 16
+# Rows on the edge of the dual's domain keep this weight, so that a projection is never singular.
+_LEAST_ROOM = 1e-11
 
 
 class Evaluation(NamedTuple):
@@ -131,20 +133,17 @@ class Loss:
 
     def null_intercepts(self) -> Array:
         """The best intercepts with no features."""
-        intercepts = self.family.link(self.y @ self.weights)
-        if self.offset is not None:
-            intercepts = (
-                intercepts
-                - np.log(np.exp(self.offset - self.offset.max()) @ self.weights)
-                - self.offset.max()
-            )
-            for _ in range(200):
-                found = self.at_constant(intercepts)
-                step = found.residual_sum[0] / found.curvature_sum[0]
-                intercepts = intercepts + np.clip(step, -1, 1)
-                if np.abs(step).max() < 1e-12:
-                    break
-        return intercepts
+        return self.family.null_intercepts(self.y, self.weights, self.offset)
+
+    def for_certificate(self, eta: Array) -> Evaluation:
+        """Evaluates at η. The curvature is what a projection of the residual should be weighted by."""
+        found, bound = self.evaluate(eta), self.family.residual_bound
+        if bound == np.inf:
+            return found
+        # Weights that vanish at the edge of the dual's domain keep the projected residual inside it.
+        room = 1 - (found.residual / (bound * self.weights)) ** 2
+        found.curvature.diagonal[...] = np.maximum(room, _LEAST_ROOM) * self.weights
+        return found._replace(curvature_sum=found.curvature.diagonal.sum(2))
 
 
 def total(parts: Sequence[Array]) -> Array:

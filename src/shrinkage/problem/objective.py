@@ -56,8 +56,8 @@ class Problem:
     @classmethod
     def on(cls, data: Data, matrix: Matrix, sample: Sample, scaling: Scaling) -> "Problem":
         rows, loss = sample.rows, data.loss(sample.rows, sample.weights)
-        if data.family.quadratic:
-            loss = replace(loss, y=scaling.target(loss.y))
+        if data.family.standardizes_y:
+            loss = replace(loss, y=scaling.target(loss.y), family=scaling.family(data.family))
         elif saturated := data.family.saturated(loss.y, loss.weights):
             loss = replace(loss, saturated=saturated)
         return cls(
@@ -65,7 +65,7 @@ class Problem:
         )
 
     def in_runs(self, length: int) -> list[tuple[slice, "Problem"]]:
-        """Its rows, at most `length` at a time. The parts' losses leave out `saturated`."""
+        """Splits the rows into runs of at most `length`, whose losses leave out `saturated`."""
         if length not in self._runs:
             self._runs.clear()
             self._runs[length] = [
@@ -79,9 +79,8 @@ class Problem:
         return {}
 
     def unpenalised(self, columns: Array) -> "Problem":
-        """On these columns alone, with any bounds but no penalty."""
-        nothing = np.zeros(len(columns))
-        penalty = replace(self.penalty.take(columns), l1=nothing, l2=nothing)
+        """The problem on these columns alone, with any bounds but no penalty."""
+        penalty = self.penalty.take(columns).bounds_only()
         return Problem(self.design.restricted(columns), self.loss, penalty, self.intercept)
 
     @cached_property

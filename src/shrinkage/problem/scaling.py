@@ -1,8 +1,6 @@
-"""The units that solvers work in: every column, and a Gaussian y, with a root mean square of 1.
+"""The units that solvers work in: every column, and y if its family allows, with a root mean square of 1.
 
-The user's objective is unchanged. `standardize` only sets s_j, and with it the weights of the
-penalty in these units: l1_j = l1_ratio·f_j·s_j·scale_j / y_scale and
-l2_j = (1 − l1_ratio)·f_j·(s_j·scale_j)² / s_y.
+The user's objective is unchanged. `standardize` only sets s_j, and with it the penalty's weights.
 """
 
 from dataclasses import dataclass
@@ -10,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.penalties import BoundedPenalty, GroupPenalty, Penalty
+from shrinkage.families import Family
+from shrinkage.penalties import Penalty, build_penalty
 from shrinkage.problem.formulation import Formulation
 
 # A spread this small beside the mean is the rounding of a constant, such as 0.1 + 0.2 against 0.3.
@@ -18,6 +17,7 @@ _ROUNDING = 4 * np.finfo(float).eps
 
 
 def spread(mean: Array, variance: Array) -> Array:
+    """The standard deviation, or 0 where it is only rounding."""
     sd = np.sqrt(np.maximum(variance, 0))
     return np.where(sd > _ROUNDING * np.abs(mean), sd, 0.0)
 
@@ -40,12 +40,12 @@ class Scaling:
         sd, p, mix = spread(mean, variance), len(mean), data.l1_ratio
         size = sd if data.fit_intercept else np.hypot(mean, sd)
         usable = (size > 0) & (data.factors < np.inf)
-        centre, scale, l1, l2 = np.zeros((4, p + 1))
+        centre, scale = np.zeros((2, p + 1))
         centre[:p], centre[p] = mean * data.fit_intercept, -1
         scale[:p], scale[p] = 1 / np.where(usable, size, np.inf), data.fit_intercept
 
         y_centre, y_scale, s_y = np.zeros(len(y_mean)), 1.0, 1.0
-        if data.family.quadratic:
+        if data.family.standardizes_y:
             y_centre = y_mean * data.fit_intercept
             y_sd = spread(y_mean, y_variance)
             y_scale = float(np.sqrt(y_sd @ y_sd + ((y_mean - y_centre) ** 2).sum()))
@@ -53,25 +53,16 @@ class Scaling:
                 s_y = float(np.sqrt(y_sd @ y_sd / len(y_sd))) or 1.0
 
         s = 1.0 if not data.standardize else sd if data.rules.scales is None else data.rules.scales(sd)
-        # A column that is left out gets some penalty, so that it does not count as free.
-        relative, factors = np.where(usable, s * scale[:p], 1.0), np.where(usable, data.factors, 1.0)
-        l1[:p] = factors * relative * (mix / (y_scale or 1.0))
-        l2[:p] = factors * relative**2 * ((1 - mix) / s_y)
-        penalty = Penalty(l1, l2, mix, data.family.unit(float(y_mean[0])) or 1.0)
-        if data.bounds is not None:
-            lower, upper = np.column_stack([data.bounds * np.where(usable, size, 1), [-np.inf, np.inf]]) / (
-                y_scale or 1.0
-            )
-            penalty = BoundedPenalty(l1, l2, mix, penalty.unit, lower=lower, upper=upper)
-        elif data.groups is not None and mix > 0:
-            # A group's norm is weighted by the root of its size. A column left out is a group of its own.
-            l1[:p] *= np.sqrt(np.bincount(data.groups, data.factors < np.inf))[data.groups].clip(1)
-            labels = np.append(np.where(usable, data.groups, p + np.arange(p)), 2 * p)
-            penalty = GroupPenalty(l1, l2, mix, penalty.unit, labels=labels)
+        unit = data.family.in_units(y_scale or 1.0).unit(float(y_mean[0])) or 1.0
+        penalty = build_penalty(data, s, scale[:p], y_scale or 1.0, s_y, unit)
         return cls(centre, scale, sd, y_centre, y_scale, penalty)
 
+    def family(self, given: Family) -> Family:
+        """The family in the solvers' units."""
+        return given.in_units(self.y_scale or 1.0)
+
     def target(self, y: Array) -> Array:
-        """InMemorySolver y in the solvers' units. A constant y becomes exactly 0."""
+        """Returns y in the solvers' units. A constant y becomes exactly 0."""
         return (y - self.y_centre[:, None]) / (self.y_scale or np.inf)
 
     def to_user(self, columns: Array, theta: Array) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.selection.scoring import Scoring
 from shrinkage.selection.validator import Stage, mean_and_se
-from shrinkage.solvers.newton import MOST_GRAM
+from shrinkage.solvers.policy import MOST_GRAM
 from shrinkage.solvers.row_space import RowSpace
 
 # Leverage is kept below 1 by this much, where a row is fitted exactly.

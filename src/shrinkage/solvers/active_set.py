@@ -22,13 +22,13 @@ class ActiveSet:
         state[kernel.SIZE] = -1
         work = np.zeros((13, m))
         work[kernel.LOWER], work[kernel.UPPER] = box or (-np.inf, np.inf)
-        self.factor = np.empty((m, m)), np.zeros(m, np.intp), np.zeros(m), state, work
+        self.factor = kernel.Factor(np.empty((m, m)), np.zeros(m, np.intp), np.zeros(m), state, work)
 
     def solve(self, C: Array, a: Array, r: Array, slack: float = 1e-10) -> Array:
         """One row for each (c, a, r). A single row of C serves them all."""
         out, done = np.empty((len(a), len(self.G))), 0
         r = r * self.l2.any()  # Or the factor would be made again for each new r.
-        model = self.G, np.ascontiguousarray(C), np.ascontiguousarray(a), r, self.l1, self.l2
+        model = kernel.Problems(self.G, np.ascontiguousarray(C), np.ascontiguousarray(a), r, self.l1, self.l2)
         while done < len(a):
             threads.checkpoint()
             done = kernel.solve(model, self.factor, self.theta, done, slack, _BUDGET, out)

@@ -1,6 +1,6 @@
-"""Newton steps for a group penalty on few rows, by the alternating direction method of multipliers.
+"""Newton steps for any penalty on few rows, by the alternating direction method of multipliers (ADMM).
 
-In units where ρ = 1 and each group's penalty is a plain norm, with Z's rows scaled by √W:
+In units where ρ·metric = 1, with Z's rows scaled by √W:
 
     z = prox(v),   s = (I + ZZᵀ)⁻¹·(Z·(2z − v + gradient − θ) + e),   v ← z + gradient − Zᵀs.
 
@@ -10,15 +10,13 @@ with e ← (H/W − I)·(s − e), which is zero for least squares.
 """
 
 import numpy as np
-from scipy.linalg import cholesky, get_lapack_funcs
 
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.families import Curvature
 from shrinkage.kernels import dense_products, packing
-from shrinkage.penalties import GroupPenalty
 from shrinkage.solvers.anderson import Anderson
-from shrinkage.solvers.fista_steps import attainable
+from shrinkage.solvers.cholesky import cholesky_inverse
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 _MOST_ITERATIONS = 300
@@ -30,7 +28,7 @@ _RHO = 1.5
 _PADDING = 0.3
 # The inverse is made again once a row's curvature is this many times W. Less is left to the mixing.
 _OUTGROWN = 5.0
-# Added to W, as a share of its mean, since a flat row may soon bend again. Much more slows e.
+# Added to W, as a share of its mean, since a flat row may soon curve again. Much more slows e.
 _CUSHION = 0.01
 
 
@@ -45,32 +43,25 @@ def _inverse_row_gram(Z: Array) -> Array:
     """(I + ZZᵀ)⁻¹, in Z's type."""
     gram = Z @ Z.T
     gram.flat[:: len(gram) + 1] += max(1, np.finfo(Z.dtype).eps * gram.trace())  # No less than its rounding.
-    factor = cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
-    half = get_lapack_funcs("trtri", (factor,))(factor, lower=True, overwrite_c=True)[0]
-    return half.T @ half
+    return cholesky_inverse(gram)
 
 
 class AdmmSteps(Stepper):
-    def __init__(self, sub: Subproblem, penalty: GroupPenalty) -> None:
-        self.sub, self.penalty, self.weights = sub, penalty, np.zeros(1)
+    def __init__(self, sub: Subproblem, careful: bool) -> None:
+        self.sub, self.penalty, self.weights = sub, sub.penalty, np.zeros(1)
 
     def _prepare(self, theta: Array, lam: float, weights: Array) -> None:
         """Chooses W and ρ to suit this solution, and makes the inverse."""
-        block, layout, (metric, least) = self.sub.block, self.penalty.layout, self.penalty.metric
+        block, penalty = self.sub.block, self.penalty
         if not self.sub.loss.family.quadratic:
             weights = weights + _CUSHION * weights.mean()
-        sizes, total_curvature = layout.norms(theta, self.penalty.l1), weights.sum()
-        rho = np.full(len(sizes), total_curvature, float)
-        penalised = layout.sums(~self.penalty.free[None]) > 0
+        sizes, total = penalty.sizes(theta), weights.sum()
+        self.rho = np.full(len(sizes), total, float)
         if sizes.any():
-            bend = lam * least / (sizes + _PADDING * sizes[sizes > 0].mean())
-            rho = np.clip(
-                _RHO * np.where(penalised, bend, bend[penalised].min()),
-                1e-4 * total_curvature,
-                total_curvature,
-            )
-        self.weights, self.root = weights, np.sqrt(metric * rho[layout.number])
-        self.thresholds, self.ridge = np.sqrt(least / rho) * penalised, self.penalty.ridge * least / rho
+            curvature = lam * penalty.l1**2 / penalty.metric / (sizes + _PADDING * sizes[sizes > 0].mean())
+            curvature[penalty.free] = curvature[~penalty.free].min()
+            self.rho = np.clip(_RHO * curvature, 1e-4 * total, total)
+        self.weights, self.root = weights, np.sqrt(penalty.metric * self.rho)
         self.Z = block.rows(np.arange(block.shape[0]))
         self.Z *= np.sqrt(weights[:, None])
         self.Z /= self.root.astype(block.dtype)
@@ -90,27 +81,30 @@ class AdmmSteps(Stepper):
             (theta * self.root).astype(self.Z.dtype),
             (gradient / self.root).astype(self.Z.dtype),
         )
-        reduction = attainable(sub, reduction)
+        reduction = sub.attainable(reduction)
 
         def part(pair: tuple[slice, Curvature]) -> Array:
             run, curvature = pair
             return self._iterate(lanes[run], starts[run], descents[run], curvature, reduction[run])
 
-        return np.concatenate(threads.each(part, list(zip(runs, curvatures, strict=True)))) / self.root
+        solved = np.concatenate(threads.each(part, list(zip(runs, curvatures, strict=True))))
+        return sub.onto_bounds(solved)
 
     def _iterate(
         self, lanes: Array, start: Array, descent: Array, curvature: Curvature, reduction: Array
     ) -> Array:
-        layout, lams, (n, m) = self.penalty.layout, self.sub.lams[lanes, None], self.Z.shape
-        thresholds, damping = lams * self.thresholds, 1 / (1 + lams * self.ridge)
+        """Returns θ. `start` and `descent` are θ and minus the gradient, in the scaled units."""
+        (n, m), allowed = self.Z.shape, self.sub.allowed
+        steps, root = self.sub.lams[lanes, None, None] / self.rho, self.root.astype(start.dtype)
         state, moves = np.zeros((2, *start.shape[:2], m + n), start.dtype)  # v, then e.
         state[..., :m] = self.v[lanes]
-        anderson, enough, ones, roots = Anderson(state), None, np.ones(m), np.sqrt(self.weights)
+        anderson, enough, roots = Anderson(state), None, np.sqrt(self.weights)
         for _ in range(_MOST_ITERATIONS):
             threads.checkpoint()
             v, e = state[..., :m], state[..., m:]
-            kept = np.maximum(1 - thresholds / np.maximum(layout.norms(v, ones), 1e-300), 0) * damping
-            z = v * layout.spread(kept.astype(v.dtype), v.shape)
+            theta = self.penalty.prox(v / root, steps)
+            theta = theta if allowed is None else theta * allowed
+            z = theta * root
             move = z - v + descent
             s = _times(_times(move + z - start, self.Z) + e, self.inverse)
             move -= _times(s, self.Z.T)
@@ -124,4 +118,4 @@ class AdmmSteps(Stepper):
             if (moved <= enough).all():
                 break
         self.v[lanes] = state[..., :m]
-        return z
+        return theta

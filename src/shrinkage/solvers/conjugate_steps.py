@@ -4,10 +4,11 @@ The preconditioner is the Hessian at one `lam` where that is affordable, and els
 """
 
 import numpy as np
-from scipy.linalg import lapack
 
 from shrinkage.arrays import Array
 from shrinkage.families import Curvature
+from shrinkage.solvers.cholesky import cholesky_inverse
+from shrinkage.solvers.policy import preconditioner_pays
 from shrinkage.solvers.steps import Stepper, Subproblem, total_curvature
 
 _MOST_ITERATIONS = 500
@@ -15,32 +16,16 @@ _MOST_ITERATIONS = 500
 _MODEL_ERROR = 0.03
 # And by this share where the error has to fall below the second.
 _FAR_MODEL_ERROR, _FAR = 0.15, 0.01
-# Beyond this many columns an inverse takes more memory than it is worth.
-_MOST_COLUMNS = 2000
 
 
 def _inner(a: Array, b: Array) -> Array:
     return np.vecdot(a.reshape(len(a), -1), b.reshape(len(a), -1))[:, None, None]
 
 
-def _inverse(H: Array) -> Array:
-    """By Cholesky, which is three times quicker, unless rounding has left H indefinite."""
-    factor, failed = lapack.dpotrf(H.T)
-    if failed:
-        return np.diag(1 / H.diagonal())
-    upper = lapack.dpotri(factor, overwrite_c=True)[0]
-    full = upper + upper.T
-    full.flat[:: len(H) + 1] = upper.diagonal()
-    return full
-
-
 class ConjugateSteps(Stepper):
     def __init__(self, sub: Subproblem, careful: bool) -> None:
         self.sub, self.steps = sub, 0
-        (n, m), outputs = sub.block.shape, len(sub.working_set)
-        iteration = sub.block.entries * (0.3 + len(sub.lams) / 16) + 2 * len(sub.lams) * (n + m)
-        inverse = sub.block.gram_cost(min(n, 100 * m)) + m**3 / 15
-        self.factored = outputs * m * m <= _MOST_COLUMNS**2 and (careful or inverse < 40 * iteration)
+        self.factored = preconditioner_pays(sub, careful)
 
     def _invert(self, curvature: Curvature, lam: float) -> None:
         sub, inverses = self.sub, []
@@ -49,7 +34,7 @@ class ConjugateSteps(Stepper):
             H = sub.block.gram(diagonal[rows] * counts, rows)
             damping = 100 * np.finfo(sub.block.dtype).eps * H.diagonal()
             H.flat[:: len(H) + 1] += lam * sub.penalty.l2 + damping + (H.diagonal() == 0)
-            inverses.append(_inverse(H))
+            inverses.append(cholesky_inverse(H))
         self.inverses = np.array(inverses)
 
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:

@@ -20,10 +20,8 @@ _MOST_SWEEPS = 600
 # Momentum starts once this many sweeps have left this share of the error. Any sooner it only slows them.
 _WATCHED, _CRAWL = 20, 0.5
 # Far from the optimum, a row with the wrong class has a gradient but hardly any curvature, and a rare
-# word would leap to fix it. Its curvature is then penalised above this share of its residual.
+# word would leap to fix it. Its curvature is then kept above this share of its residual.
 _WRONG_ROW_CURVATURE, _FAR = 0.3, 2e-3
-# Away from least squares the model is itself off by about this share, so no step aims lower.
-_MODEL_ERROR = 0.05
 
 
 def _zeros(count: int, rows: int, dtype: Any) -> Array:
@@ -51,13 +49,12 @@ class _Output:
 
 
 class CoordinateSteps(Stepper):
-    def __init__(self, sub: Subproblem) -> None:
+    def __init__(self, sub: Subproblem, careful: bool) -> None:
         self.sub, self.dtype = sub, sub.block.dtype
         self.columns, self.centre = sub.block.stored_columns()
         self.penalty = [
             part.astype(self.dtype) for part in (sub.penalty.l1, sub.penalty.l2, *sub.penalty.box)
         ]
-        self.gave_up = False
 
     def _output(self, k: int, lams: Array, theta: Array, gradient: Array, v: Array) -> _Output:
         m, count, dtype = self.sub.block.shape[1], len(lams), self.dtype
@@ -89,7 +86,7 @@ class CoordinateSteps(Stepper):
             for k in range(theta.shape[1])
         ]
         coupling = None if curvature.shares is None else _Coupling(curvature.shares, curvature.weights)
-        reduction = np.maximum(reduction, 1e-4 if sub.loss.family.quadratic else _MODEL_ERROR)
+        reduction = sub.attainable(reduction)
         enough, earlier = None, np.inf
         momentum: list[_Momentum] = []
         for number in range(_MOST_SWEEPS // (10 if coupling else 1)):
@@ -131,10 +128,7 @@ class CoordinateSteps(Stepper):
         for k, output in enumerate(outputs):
             shift = np.atleast_1d(output.intercept_step + output.state[kernel.SHIFT])[:count]
             out[:, k, -1] = theta[:, k, -1] + shift + (out[:, k, :-1] - theta[:, k, :-1]) @ self.centre[:-1]
-        if self.dtype != np.float64:  # A coefficient on its bound must be exactly there.
-            for rounded, bound in zip(self.penalty[2:], sub.penalty.box, strict=True):
-                out = np.where(out == rounded, bound, out) if np.isfinite(bound).any() else out
-        return out
+        return sub.onto_bounds(out)
 
 
 class _Momentum:
@@ -156,7 +150,7 @@ class _Momentum:
         parts = output.theta, output.u, output.state[kernel.SHIFT : kernel.SHIFT + 1]
         now = [part.copy() for part in parts]
         if self.before:
-            # It starts again where the sweeps pulled against it.
+            # Momentum restarts where the sweeps moved against it.
             onward = np.einsum("j...,j...->...", now[0] - self.ahead, now[0] - self.before[0]) > 0
             self.run = (self.run + 1) * onward
             share = (self.run / (self.run + 3)).astype(output.u.dtype)

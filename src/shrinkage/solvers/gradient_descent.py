@@ -11,6 +11,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.penalties.elastic_net import soft_threshold
 from shrinkage.solvers.cost_function import EXACT, Cost, Descent
 
 # A certificate costs a few iterations, so it is asked for at this interval, or every 5% of a long run.
@@ -24,7 +25,7 @@ _ENOUGH = 1e-4
 
 
 def descend(cost: Cost, learning_rate: float | None, max_iter: int) -> Descent:
-    """From θ = 0."""
+    """Runs gradient descent from θ = 0."""
     theta, rate, next_proof = cost.zeros(), learning_rate or 1.0, _BETWEEN_PROOFS
     stiffness = 1.0 if learning_rate else cost.stiffness
     value, gradient = cost(theta)
@@ -64,5 +65,4 @@ def _step(cost: Cost, theta: Array, gradient: Array, rates: Array | float) -> Ar
     moved, penalty = theta - rates * gradient, cost.problem.penalty
     if penalty.l1_ratio == 0:
         return moved
-    threshold = rates * cost.lam * penalty.l1
-    return moved - np.clip(moved, -threshold, threshold)
+    return soft_threshold(moved, rates * cost.lam * penalty.l1)

@@ -7,11 +7,8 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.kernels.quadratic_model import DAMPING
-from shrinkage.penalties import BoundedPenalty, GroupPenalty
 from shrinkage.problem.objective import hessian
-from shrinkage.solvers.active_set import ActiveSet
-from shrinkage.solvers.group_descent import GroupDescent
-from shrinkage.solvers.ridge import RidgeSolver
+from shrinkage.solvers.quadratic import ActiveSetSolver, QuadraticSolver, solver_for
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # Steps on one Hessian. By then the values still unfinished are far from the one it was made for.
@@ -30,12 +27,11 @@ class GramSteps(Stepper):
         self.sub, self.careful, self.steps = sub, careful, 0
         self.parts = 1 if sub.loss.family.coupled else len(sub.working_set)
         self.at = np.flatnonzero(sub.working_set[0] if self.parts > 1 else sub.working_set)
-        self.penalty = sub.penalty.take(self.at % sub.block.shape[1])
-        self.penalised = sub.lams[-1] > 0 and not self.penalty.free.all()
+        self.penalty = sub.penalty.take(self.at % sub.block.shape[1]).at(sub.lams[-1])
         self.exact = sub.loss.family.quadratic and sub.block.dtype == np.float64 and not careful
         self.misled = False
         self.rescale = np.ones(len(sub.lams))
-        self.solver: ActiveSet | GroupDescent | RidgeSolver
+        self.solver: QuadraticSolver
 
     def _inside(self, values: Array) -> Array:
         return values.reshape(len(values), self.parts, -1).take(self.at, 2)
@@ -43,7 +39,7 @@ class GramSteps(Stepper):
     def _times(self, values: Array) -> Array:
         return (values.reshape(-1, len(self.H)) @ self.H).reshape(values.shape)
 
-    def _refresh(self, theta: Array, lam: float, start: Array) -> None:
+    def _refresh(self, theta: Array, lam: float) -> None:
         sub, penalty = self.sub, self.penalty
         curvature = sub.curvature(theta[None])
         every_row = self.exact or self.misled or self.steps >= (1 if self.careful else 3) * _STALE_AFTER
@@ -51,18 +47,14 @@ class GramSteps(Stepper):
         self.H = hessian(sub.block, curvature, sub.working_set, rows, counts)
         if sub.block.dtype == np.float32:
             self.H.flat[:: len(self.H) + 1] *= 1 + DAMPING
-        self.ridge, self.rescale[:], self.downward = 0.0, 1, True
-        if penalty.smooth or not (self.penalised or isinstance(penalty, BoundedPenalty)):
-            self.solver = RidgeSolver(self.H, penalty.l2 * self.penalised)
-        elif self.penalised and isinstance(penalty, GroupPenalty):
-            self.solver = GroupDescent(self.H, penalty)
-        else:
+        self.ridge, self.rescale[:] = 0.0, 1
+        self.solver = solver_for(penalty)(self.H, penalty)
+        if isinstance(self.solver, ActiveSetSolver):
             if not sub.loss.family.quadratic:
                 diagonal = self.H.diagonal()
                 np.fill_diagonal(self.H, diagonal * (1 + _DEPENDENT) + _FLAT * diagonal.max())
-            self.solver = ActiveSet(self.H, penalty.l1 * self.penalised, penalty.l2, start, penalty.box)
             # The L2 term joins the smooth part, so that one factor serves every value.
-            self.ridge = 0.0 if self.exact else lam
+            self.ridge = self.solver.fixed_ridge = 0.0 if self.exact else lam
 
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
         lams, inside, middle = self.sub.lams[lanes], self._inside(theta), len(lanes) // 2
@@ -70,25 +62,16 @@ class GramSteps(Stepper):
         if self.steps == 0 or (
             not self.sub.loss.family.quadratic and (self.steps % _STALE_AFTER == 0 or slow)
         ):
-            self._refresh(theta[middle], lams[middle], inside[0, 0])
+            self._refresh(theta[middle], lams[middle])
         self.steps += 1
 
         rescale, gradient, shape = self.rescale[lanes], self._inside(gradient), inside.shape
         if self.ridge:
             gradient -= (lams - self.ridge * rescale)[:, None, None] * self.penalty.l2 * inside
-        C, a = gradient / rescale[:, None, None] + self._times(inside), lams / rescale
-        if isinstance(self.solver, GroupDescent):
-            solved = self.solver.solve(C, a, a, inside, self.slack)
-        elif isinstance(self.solver, RidgeSolver):
-            solved = self.solver.solve(C.reshape(-1, shape[2]), a.repeat(self.parts))
-        else:
-            # Walk back the way we came, from the support that the factor already has.
-            order, self.downward = slice(None, None, 1 if self.downward else -1), not self.downward
-            a = a.repeat(self.parts)[order]
-            r = np.full(len(a), self.ridge) if self.ridge else a
-            solved = self.solver.solve(C.reshape(-1, shape[2])[order], a, r, self.slack)[order]
+        C = gradient / rescale[:, None, None] + self._times(inside)
+        solved = self.solver.solve(C, lams / rescale, inside, self.slack)
         out = np.zeros_like(theta)
-        out.reshape(*shape[:2], -1)[..., self.at] = solved.reshape(shape)
+        out.reshape(*shape[:2], -1)[..., self.at] = solved
         return out
 
     def observe(self, lanes: Array, step: Array, gradient_change: Array) -> None:

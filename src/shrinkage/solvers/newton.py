@@ -1,24 +1,23 @@
-"""The one Newton loop: every family becomes weighted least squares, for several `lam` values at once.
+"""The windowed Newton loop: every family becomes weighted least squares, for several `lam` values at once.
 
 Each round reads the block once for all of them. A step that raises the objective is halved.
 The loop stops on an estimate of the gap; the caller proves the result.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.penalties import GroupPenalty
 from shrinkage.solvers.admm_steps import AdmmSteps
 from shrinkage.solvers.conjugate_steps import ConjugateSteps
 from shrinkage.solvers.coordinate_steps import CoordinateSteps
 from shrinkage.solvers.fista_steps import FistaSteps
+from shrinkage.solvers.gap_estimate import estimate_gaps
 from shrinkage.solvers.gram_steps import GramSteps
+from shrinkage.solvers.policy import MOST_GRAM, QUICK_ROUNDS, Method, Policy, cheapest_step
 from shrinkage.solvers.steps import Stepper, Subproblem
 
-# The Gram matrix and its factor take 16·m² bytes: 144 MB here.
-MOST_GRAM = 3000
-# Rounds before the caller is asked to try harder.
-QUICK_ROUNDS = 30
 # Rounds without progress after which rounding is the limit.
 _PATIENCE = 5
 # With no gap to aim for, the loop stops at a step this small beside the largest coefficient.
@@ -26,58 +25,13 @@ _SETTLED = 2e-10
 # A float64 sum's relative error for each row in it: four times what 40,000 nearly equal rows showed.
 _ROUNDING_PER_ROW = 1e-17
 
-
-def _gram_size(sub: Subproblem) -> int:
-    return int(np.count_nonzero(sub.working_set if sub.loss.family.coupled else sub.working_set[0]))
-
-
-def _stepper(sub: Subproblem, careful: bool) -> Stepper:
-    (n, m), size, count = sub.block.shape, _gram_size(sub), len(sub.lams)
-    if sub.penalty.smooth and sub.lams[-1] > 0 and not sub.penalty.free.all():
-        # An eigendecomposition pays where it costs no more than a few passes.
-        decompose = (
-            not sub.loss.family.coupled
-            and m**3 * 0.15 + sub.block.gram_cost(min(n, 100 * m)) < 3 * sub.block.entries + 1e6
-        )
-        return GramSteps(sub, careful) if decompose else ConjugateSteps(sub, careful)
-    if isinstance(sub.penalty, GroupPenalty):
-        # A sweep on the Gram matrix costs size², and ends in fewer iterations than a pass over the block.
-        if size <= MOST_GRAM and (careful or size**2 < max(sub.block.entries / 2, 1e4)):
-            return GramSteps(sub, careful)
-        by_rows = n <= MOST_GRAM // 2 and sub.block.entries > n * m / 10
-        return (AdmmSteps if by_rows else FistaSteps)(sub, sub.penalty)
-    # Nanoseconds, fitted to the benchmark's sweeps.
-    hessian = sub.block.gram_cost(n) if not sub.loss.family.coupled else n * size**2 / 100
-    rounds = 1 if sub.loss.family.quadratic else 5
-    by_gram = (
-        hessian * (1 + rounds // 3) + min(size, 2 * n) ** 3 / 100 + rounds * count * min(size, n) * size * 0.3
-    )
-    # Sweeps slow down sharply as the support nears the number of rows.
-    by_sweeps = (
-        (25 + 8 * rounds)
-        * (1 + 10 * min(size / len(sub.working_set) / n, 1) ** 2)
-        * (1.5 * sub.block.entries * size / m + 10 * size + 5000 * len(sub.working_set))
-    )
-    if size <= MOST_GRAM and (careful or by_gram < max(by_sweeps, 2e6)):
-        return GramSteps(sub, careful)
-    return CoordinateSteps(sub)
-
-
-def _estimated_gaps(
-    sub: Subproblem, lams: Array, theta: Array, losses: Array, gradient: Array, values: Array
-) -> Array:
-    """The certificate's terms on the working_set coefficients, to second order in the dual scaling."""
-    free = sub.penalty.unpenalised(lams[0], theta)
-    # Projecting out the free columns moves the other gradients by up to about their own, which only
-    # the lasso's gap feels to first order.
-    unmet = np.abs(gradient[..., free]).max((1, 2))
-    lasso = sub.penalty.l1_ratio == 1
-    worst = gradient + np.copysign(0.5 * unmet[:, None, None], gradient) if lasso else gradient
-    shrink, conjugate = sub.penalty.dual(worst, lams, free)
-    paired = np.einsum("lkj,lkj,j->l", gradient, theta, ~free)
-    scaling = 2 * (1 - shrink) ** 2 if sub.loss.family.rowwise else 1 - shrink
-    gaps = values - losses + conjugate - shrink * paired + scaling * losses
-    return gaps + unmet**2 / np.maximum(losses, 1e-300)
+_STEPPERS: dict[Method, Callable[[Subproblem, bool], Stepper]] = {
+    Method.GRAM: GramSteps,
+    Method.COORDINATE: CoordinateSteps,
+    Method.CONJUGATE: ConjugateSteps,
+    Method.ADMM: AdmmSteps,
+    Method.FISTA: FistaSteps,
+}
 
 
 # A step too long may overflow. It is then found to be no better, and halved.
@@ -86,6 +40,7 @@ def minimise(
     sub: Subproblem,
     theta: Array,
     goal: float,
+    policy: Policy,
     careful: bool = False,
     max_rounds: int | None = None,
     known: tuple[Array, float] | None = None,
@@ -95,7 +50,9 @@ def minimise(
     `careful` prefers exact steps and fresh Hessians, whatever they cost. `known` is a θ and its loss,
     which replaces any start that is worse.
     """
-    stepper, loss, count = _stepper(sub, careful), sub.loss, len(sub.lams)
+    method = policy.step if policy.step and sub.penalised else cheapest_step(sub, careful)
+    policy.record(method)
+    stepper, loss, count = _STEPPERS[method](sub, careful), sub.loss, len(sub.lams)
     # The gap is linear in a gradient's error for the lasso, and with an L2 term quadratic.
     stepper.slack = max(goal / 30, np.sqrt(goal * (1 - sub.penalty.l1_ratio)) / 20, stepper.slack)
     goal *= sub.null_loss
@@ -135,7 +92,8 @@ def minimise(
             theta[lanes] = stepper.step(lanes, point, gradient, np.zeros(count))
             break
 
-        gaps = _estimated_gaps(sub, lams, point, losses, gradient, values)
+        penalties = values - losses
+        gaps = estimate_gaps(loss.family, sub.penalty, lams, point, losses, gradient, penalties)
         progress = (gaps < 0.9 * least_gap[lanes]) | (change < -noise * (values + level))
         idle[lanes], least_gap[lanes] = (idle[lanes] + 1) * ~progress, np.minimum(gaps, least_gap[lanes])
         finished = idle[lanes] >= _PATIENCE
@@ -144,10 +102,8 @@ def minimise(
         if finished.any():
             live[lanes[finished]] = False
             lanes, point, gradient, gaps, lams, penalties = (
-                array[~finished] for array in (lanes, point, gradient, gaps, lams, values - losses)
+                array[~finished] for array in (lanes, point, gradient, gaps, lams, penalties)
             )
-        else:
-            penalties = values - losses
         if len(lanes):
             # The lasso's gap is linear in the gradient's error; with an L2 term it is quadratic.
             wanted = 0.3 * goal / np.maximum(gaps, 1e-300)
@@ -163,6 +119,7 @@ def minimise(
                 live[lanes[(gaps <= 0.8 * goal) & (gain <= goal / 150)]] = False
         if not live.any():
             break
-        if isinstance(stepper, CoordinateSteps) and stepper.gave_up and _gram_size(sub) <= MOST_GRAM:
+        if stepper.gave_up and not policy.step and sub.gram_size <= MOST_GRAM:
+            policy.record(Method.GRAM)
             stepper = GramSteps(sub, careful)
     return theta

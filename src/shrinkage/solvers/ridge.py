@@ -10,10 +10,9 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.problem.certificate import solve_semidefinite
+from shrinkage.solvers.policy import SOLVES_PER_EIGEN
 
-# An eigendecomposition costs about as much as this many linear solves.
-_FEW = 6
-# Its eigenvalues are off by 1e-16 of the largest, which must be small beside `lam`.
+# Eigenvalues are off by 1e-16 of the largest, which must be small beside `lam`.
 _SMALLEST_LAM = 1e-10
 
 
@@ -51,7 +50,7 @@ class RidgeSolver:
         return threads.interruptible(lambda: np.linalg.solve(shifted, b), len(shifted) ** 3)
 
     def solve_each(self, C: Array, lams: Array) -> Array:
-        """(lams, outputs, columns), for one row of C for each output."""
+        """θ as (lams, outputs, columns), given one row of C for each output."""
         return np.stack([self.solve(c[None], lams) for c in C], 1)
 
     def solve(self, C: Array, lams: Array) -> Array:
@@ -59,7 +58,7 @@ class RidgeSolver:
         right, base = self.split(C)
         penalised = np.empty((len(lams), len(self.penalised)))
         spectral = (lams > _SMALLEST_LAM * self.A.diagonal().max(initial=0)) & (
-            len(lams) > _FEW or "spectrum" in vars(self)
+            len(lams) > SOLVES_PER_EIGEN or "spectrum" in vars(self)
         )
         if spectral.any():
             values, vectors = self.spectrum

@@ -16,10 +16,12 @@ from shrinkage.problem.objective import Problem
 
 # Rows for each column in a subsampled Hessian: its error is then about 2/√100 in the worst direction.
 _ROWS_PER_COLUMN = 100
+# Away from least squares the quadratic model is itself off by about this share, so no step aims lower.
+_MODEL_ERROR = 0.05
 
 
 def total_curvature(curvature: Curvature) -> Array:
-    """The total over rows, (problems, outputs)."""
+    """The curvature summed over rows, (problems, outputs)."""
     return np.stack([rowwise.totals(curvature.diagonal[:, k]) for k in range(curvature.diagonal.shape[1])], 1)
 
 
@@ -53,6 +55,34 @@ class Subproblem:
         )
         return cls(block, loss, penalty, lams, working_set, problem.intercept, problem.null_loss)
 
+    @property
+    def penalised(self) -> bool:
+        """Whether the penalty has any effect, apart from its bounds."""
+        return bool(self.lams[-1] > 0) and not self.penalty.free.all()
+
+    @property
+    def gram_size(self) -> int:
+        """The side of the Hessian. Outputs that are not coupled share one."""
+        return int(np.count_nonzero(self.working_set if self.loss.family.coupled else self.working_set[0]))
+
+    @property
+    def allowed(self) -> Array | None:
+        """The working set, or None if it has every coefficient."""
+        return None if self.working_set.all() else self.working_set
+
+    def attainable(self, reduction: Array) -> Array:
+        """As much of a cut in the gradient's error as one step should aim for."""
+        return np.maximum(reduction, 1e-4 if self.loss.family.quadratic else _MODEL_ERROR)
+
+    def onto_bounds(self, theta: Array) -> Array:
+        """θ in float64, with each coefficient that is on a bound rounded to float32 put exactly on it."""
+        theta = theta.astype(np.float64, copy=False)
+        if self.block.dtype != np.float64:
+            for bound in self.penalty.box:
+                if np.isfinite(bound).any():
+                    theta = np.where(theta == bound.astype(self.block.dtype), bound, theta)
+        return theta
+
     def curvature(self, theta: Array) -> Curvature:
         weights = self.loss.weights
         if self.loss.family.quadratic:
@@ -78,25 +108,29 @@ class Subproblem:
             return np.arange(0, n, n // wanted), n // wanted
         # Evenly spaced in each row's share of the trace, since a few rows hold all of a rare class or level.
         # Flat rows keep a share too: they may be all that tells two columns apart.
-        total_curvature = curvature.diagonal[0].sum(0, dtype=np.float64)
-        total_curvature = (total_curvature + 0.3 * total_curvature.sum() * curvature.weights) * sizes
-        spacing = total_curvature.sum() / wanted
-        hits = np.diff(np.floor(np.cumsum(total_curvature) / spacing + 0.5), prepend=0)
+        traces = curvature.diagonal[0].sum(0, dtype=np.float64)
+        traces = (traces + 0.3 * traces.sum() * curvature.weights) * sizes
+        spacing = traces.sum() / wanted
+        hits = np.diff(np.floor(np.cumsum(traces) / spacing + 0.5), prepend=0)
         rows = np.flatnonzero(hits)
-        return rows, hits[rows] * spacing / total_curvature[rows]
+        return rows, hits[rows] * spacing / traces[rows]
 
 
 class Stepper(ABC):
+    """Minimises the quadratic model of each Newton step, plus the penalty."""
+
     # Whether a step costs less than a gradient, so that one more is always worth taking.
     cheap = False
     # Whether the first step lands on the optimum.
     exact = False
     # For an exact solver that iterates: the share of its penalty by which a gradient may be off.
     slack = 1e-11
+    # Whether its last step ran out of iterations, so that exact steps should take over.
+    gave_up = False
 
     @abstractmethod
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
         """The next θ for these `lam` values, with its gradient's error cut by about `reduction`."""
 
     def observe(self, lanes: Array, step: Array, gradient_change: Array) -> None:  # noqa: B027
-        """Told of each accepted step."""
+        """Takes note of an accepted step."""

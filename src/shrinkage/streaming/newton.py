@@ -19,9 +19,9 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.path.working_set import target_gap
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.solvers.active_set import ActiveSet
+from shrinkage.solvers.gap_estimate import target_gap
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.streaming.block import Request, Sums
 from shrinkage.streaming.lanes import Anchor, Answer, Lane, Need

@@ -70,7 +70,7 @@ def _strata(X: Any, strata: Any, present: Array | None, n: int) -> tuple[tuple[s
 
 def baselines(data: "Data", eta: Array, labels: tuple[str, ...]) -> tuple[Baseline, ...]:
     """Breslow's estimate, with Efron's correction if the fit had it. `eta` is for every row."""
-    from shrinkage.problem.cox_loss import RiskSets
+    from shrinkage.families.partial_likelihood import RiskSets
 
     assert data.survival
     rows, weights = data.everything.rows, data.everything.weights
