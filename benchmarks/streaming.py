@@ -164,10 +164,10 @@ def peer_on_dask(penalty, solver, seconds):
 
 def traffic():
     """The size of each summary that leaves a partition, in a logistic cross-validation at 100 features."""
-    from shrinkage.api import streamed
+    from shrinkage.api.paths import validation_of
     from shrinkage.io.backends import Backend
     from shrinkage.spec.model_spec import ModelSpec
-    from shrinkage.targets.rows import Observations
+    from shrinkage.targets.observations import Observations
 
     X, _, y = rows_of(20_000, FEATURES)
     run, sizes = Backend.run, []
@@ -178,7 +178,7 @@ def traffic():
         return summary
 
     Backend.run = measured
-    streamed.cv_path(Observations(X, y), ModelSpec("binomial"))
+    validation_of(Observations(X, y, stream=True), ModelSpec("binomial"))
     sizes = np.array(sizes)
     return {
         "passes": len(sizes),
@@ -193,9 +193,9 @@ def on_gpu(family, n, p):
     import cupy
 
     import shrinkage as sh
-    from shrinkage.api import streamed
+    from shrinkage.api.paths import validation_of
     from shrinkage.spec.model_spec import ModelSpec
-    from shrinkage.targets.rows import Observations
+    from shrinkage.targets.observations import Observations
 
     X, number, label = rows_of(int(n), int(p))
     counts = np.random.default_rng(0).poisson(np.exp(number / 4))
@@ -203,8 +203,8 @@ def on_gpu(family, n, p):
     y, folds, there = targets.get(family, number), np.arange(len(X)) % 10, cupy.asarray(X)
     ways = {
         "in memory": lambda rows: sh.cv_path(X[rows], y[rows], family, groups=folds[rows]),
-        "streamed": lambda rows: streamed.cv_path(
-            Observations(X[rows], y[rows], groups=folds[rows]), ModelSpec(family)
+        "streamed": lambda rows: validation_of(
+            Observations(X[rows], y[rows], groups=folds[rows], stream=True), ModelSpec(family)
         ),
         "GPU from host": lambda rows: sh.cv_path(X[rows], y[rows], family, groups=folds[rows], device="cuda"),
         "GPU": lambda rows: sh.cv_path(there[rows], y[rows], family, groups=folds[rows]),

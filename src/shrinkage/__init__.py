@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         TweedieRegression,
         load,
     )
+    from shrinkage.io.files import read_table
     from shrinkage.results import CrossValidation, Path
 
 __version__ = "0.1.0"
@@ -49,6 +50,7 @@ _HOMES = {
         "Ridge",
         "load",
     ),
+    "io.files": ("read_table",),
     "results": ("CrossValidation", "Path"),
 }
 
@@ -75,6 +77,7 @@ __all__ = [
     "load",
     "plot",
     "prior_scale",
+    "read_table",
     "robustness",
     "select_features",
 ]

@@ -4,7 +4,7 @@ Each is a dataclass only so that its constructor, which scikit-learn reads, is w
 """
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -15,11 +15,10 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.io.atomic import FileName, write_text
-from shrinkage.io.large import is_streamed
 from shrinkage.model.model import Model
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
 from shrinkage.spec.settings import Unsaved
-from shrinkage.targets.rows import Observations
+from shrinkage.targets.observations import Observations
 
 if TYPE_CHECKING:
     from shrinkage.report.summary import Summary
@@ -32,11 +31,13 @@ class Estimator(BaseEstimator):
     Args:
         lam: The strength of the penalty: a number, "cv" for the least held-out error, or "1se"
             for the largest value within one standard error of that; or "aic", "bic" or "evidence".
-        cv: A number of folds, a scikit-learn splitter, (train, test) pairs, "time" or "loo".
+        cv: A number of folds, a scikit-learn splitter, (train, test) pairs, "loo", "time",
+            "time:COL" or a column of fold labels.
         penalty_factor: A multiple of the penalty for each feature, or by column name.
         standardize: Whether the penalty measures coefficients in standard deviations.
         fit_intercept: Whether there is an intercept. It is never penalised.
         categorical: Columns of a table whose numbers are codes for categories.
+        missing: Values that mean missing in every column of a table, or a mapping from column to such.
         degree: Adds every product of features up to this total degree. "cv" chooses it with `lam`.
         interactions: Chosen products, each as "a^2*b", ("a", "a", "b") or {"a": 2, "b": 1}.
         splines: Columns that get a natural cubic spline, or a mapping to the number of knots.
@@ -44,6 +45,7 @@ class Estimator(BaseEstimator):
         lower: The least coefficient, at most 0: one number, one for each feature, or by column name.
         upper: The greatest, at least 0.
         feature_groups: Features that enter together: a label for each, a mapping, or "columns".
+        within_groups: The share of a group penalty's L1 term that acts on single features.
         relax: True blends the fit with its unpenalised refit, as cross-validation finds best; with a
             given `lam` it is the refit. A number is the penalised fit's share.
         adaptive: Divide each feature's penalty by the size of its coefficient in a ridge fit.
@@ -86,7 +88,7 @@ class Estimator(BaseEstimator):
     standardize: bool = True
     fit_intercept: bool = True
     categorical: Sequence[str] | None = None
-    missing: Sequence[Any] | None = None
+    missing: Sequence[Any] | Mapping[str, Any] | None = None
     degree: int | str = 1
     interactions: Sequence[Any] | None = None
     splines: Sequence[Any] | Mapping[Any, int] | None = None
@@ -120,22 +122,22 @@ class Estimator(BaseEstimator):
         sample_weight: Any = None,
         *,
         offset: Any = None,
+        exposure: Any = None,
         groups: Any = None,
         trials: Any = None,
         strata: Any = None,
     ) -> Self:
         """Fit to an array, a sparse matrix, a table or files. The arguments are those of `cv_path`."""
         # Not at the top, so that a loaded model predicts without Numba.
-        from shrinkage.api.fitting import fit_keeping_data, fit_model
+        from shrinkage.api.fitting import fit_with_engine
+        from shrinkage.api.memory_engine import InMemoryEngine
 
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. It was read as y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        given = Observations(X, y, sample_weight, offset, groups, trials, strata)
-        if is_streamed(X, self.device):
-            model, self._prepared = fit_model(given, self.options()), None
-        else:
-            model, self._prepared = fit_keeping_data(given, self.options())
+        given = Observations(X, y, sample_weight, offset, groups, trials, strata, exposure)
+        model, engine = fit_with_engine(given, self.options())
+        self._engine = engine if isinstance(engine, InMemoryEngine) else None
         return self._adopt(replace(model, estimator=type(self).__name__))
 
     def _adopt(self, model: Model) -> Self:
@@ -168,18 +170,33 @@ class Estimator(BaseEstimator):
     def feature_names_(self) -> tuple[str, ...]:
         return self._model.feature_names
 
-    def predict(self, X: Any, *, offset: Any = None, lam: float | None = None) -> Array:
+    def predict(self, X: Any, *, offset: Any = None, exposure: Any = None, lam: float | None = None) -> Array:
         """The expected target, the likeliest class or the relative hazard. A table's columns go by name.
 
         `lam` picks another point of the fitted path, interpolated between its values.
         """
-        return self._model.at(lam).predict(X, offset)
+        return self._model.at(lam).predict(X, offset, exposure)
 
-    def _scored(self, metric: Callable[..., Any], given: Observations) -> float:
-        from shrinkage.api.scores import with_known_target
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        strata: Any = None,
+    ) -> float:
+        """How well the model predicts y. As in a fit, a table's rows with no target are left out.
 
-        y, predicted, weights = with_known_target(self._model, given)
-        return float(metric(y, predicted, sample_weight=weights))
+        It is R² for numbers, averaged if there are several targets; accuracy for classes; D², the share of
+        the deviance explained beyond an intercept and any offset, for counts and amounts; and Harrell's
+        concordance within strata for Cox.
+        """
+        from shrinkage.model.evaluation import score
+
+        return score(self._model, Observations(X, y, sample_weight, offset, None, trials, strata, exposure))
 
     def summary(self) -> "Summary":
         """`lam`, the held-out error and the features kept, in words. `.to_dict()` has the values."""
@@ -206,7 +223,7 @@ class Estimator(BaseEstimator):
         from shrinkage.analysis.bayes.posterior import posterior
         from shrinkage.analysis.bayes.refitting import training_data
 
-        model, prepared = self._model, getattr(self, "_prepared", None)
+        model, prepared = self._model, getattr(self, "_engine", None)
         if X is not None:
             # The choice of lam is not made again, so a splitter or scorer that was not saved is no loss.
             unchosen = {name: getattr(ModelSpec, name) for name in ("cv", "scoring", "random_state")}
@@ -231,7 +248,7 @@ class Estimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle must not carry the training rows."""
-        return {name: value for name, value in super().__getstate__().items() if name != "_prepared"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_engine"}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -250,11 +267,7 @@ class LeastSquares(RegressorMixin, Estimator):
 
     log_target: bool = False
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """R², averaged over the targets if there are several."""
-        from sklearn.metrics import r2_score
-
-        return self._scored(r2_score, Observations(X, y, sample_weight, offset))
+    score = Estimator.score  # Not the mixin's, which takes no offset.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -307,11 +320,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
     class_weight: Mapping[Any, float] | str | None = None
     grouped: bool = False
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The share of rows whose class is predicted."""
-        from sklearn.metrics import accuracy_score
-
-        return self._scored(accuracy_score, Observations(X, y, sample_weight, offset))
+    score = Estimator.score
 
     def decision_function(self, X: Any, *, offset: Any = None, lam: float | None = None) -> Array:
         """The log odds of the second class, or each class's score."""
@@ -337,11 +346,7 @@ class LogLinear(RegressorMixin, Estimator):
 
     l1_ratio: float | Sequence[float] = 0.0
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """D², the share of the deviance that the model explains beyond an intercept and the offset."""
-        from shrinkage.api.scores import deviance_explained
-
-        return deviance_explained(self._model, Observations(X, y, sample_weight, offset))
+    score = Estimator.score
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -350,7 +355,7 @@ class LogLinear(RegressorMixin, Estimator):
 
 
 class PoissonRegression(LogLinear):
-    """Counts whose variance is their mean. For a rate, pass the logarithm of the exposure as `offset`."""
+    """Counts whose variance is their mean. For a rate, pass `exposure`."""
 
     _fixed: ClassVar = {"family": "poisson"}
 
@@ -399,24 +404,18 @@ class CoxRegression(Estimator):
     Args:
         l1_ratio: 0 is the L2 penalty, and 1 the L1. A list is searched on the same folds.
         ties: "efron" or "breslow".
+        event: The value that marks an event, unless that column is 0/1, true/false or 1/2.
     """
 
     _fixed: ClassVar = {"family": "cox"}
 
     l1_ratio: float | Sequence[float] = 0.0
     ties: str = "efron"
+    event: Any = None
 
     def predict_survival(self, X: Any, times: Any, *, strata: Any = None, offset: Any = None) -> Array:
         """(rows, times): the chance of no event up to and including each time."""
-        return self._model.survival(X, times, strata, offset)
-
-    def score(
-        self, X: Any, y: Any, sample_weight: Any = None, *, strata: Any = None, offset: Any = None
-    ) -> float:
-        """Harrell's concordance index, over pairs within a stratum; NaN if there is no such pair."""
-        from shrinkage.api.scores import concordance_of
-
-        return concordance_of(self._model, Observations(X, y, sample_weight, offset, strata=strata))
+        return self._model.survival(Observations(X, None, offset=offset, strata=strata), times)
 
 
 # The most specific first: a file from the command line takes the first that can have fitted it.

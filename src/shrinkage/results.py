@@ -22,6 +22,7 @@ class Path:
         sds: Each feature's standard deviation; `coefs * sds` are the standardised coefficients.
         feature_names: From a table's columns; None for an array.
         classes: The labels in order; a binomial model predicts the second. None for regression.
+        shape: The family's own parameter, given or estimated: a power, dispersion or threshold.
         blend: For a relaxed path, the share of the penalised fit beside its unpenalised refit.
         solvers: The methods that ran, by the names that `force` takes.
     """
@@ -39,6 +40,12 @@ class Path:
     classes: Array | None = None
     blend: float = 1.0
     solvers: tuple[str, ...] = ()
+    shape: float | None = None
+
+    @property
+    def dispersion(self) -> float | None:
+        """The negative binomial's `shape`."""
+        return self.shape if self.family == "negative_binomial" else None
 
     def coef(self, index: int) -> Array:
         """One solution's coefficients as a dense (outputs, p) array."""

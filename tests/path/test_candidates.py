@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from reference import LOG_LINK, Objective, make
 
 import shrinkage as sh
-from shrinkage.api.inputs import prepare
+from shrinkage.api.memory_engine import prepare
 from shrinkage.kernels.active_set_loop import WORST_PIVOT
 from shrinkage.path.grid import automatic_grid
 from shrinkage.path.in_memory import InMemorySolver
@@ -16,7 +16,7 @@ from shrinkage.path.route import Route
 from shrinkage.path.warm_start import null_start
 from shrinkage.solvers.predictor_corrector import PredictorCorrector
 from shrinkage.spec.model_spec import ModelSpec
-from shrinkage.targets.rows import Observations
+from shrinkage.targets.observations import Observations
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 

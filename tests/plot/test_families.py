@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 import shrinkage as sh
 from shrinkage.errors import InputError
-from shrinkage.plot.scores import gain_points
+from shrinkage.metrics.ranking import gain_points
 
 
 def test_gains_add_up_from_the_highest_prediction():

@@ -3,7 +3,7 @@ import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from shrinkage.plot.scores import area_under, calibration_points, roc_points
+from shrinkage.metrics.ranking import area_under_roc, calibration_points, roc_points
 
 
 def sample(decimals):
@@ -18,7 +18,9 @@ def test_weighted_roc_and_its_area_equal_scikit_learns_with_and_without_ties(dec
     ours = roc_points(hit, probability, weights)
     theirs = roc_curve(hit, probability, sample_weight=weights, drop_intermediate=False)[:2]
     np.testing.assert_allclose(ours, theirs, atol=1e-12)
-    assert area_under(*ours) == pytest.approx(roc_auc_score(hit, probability, sample_weight=weights))
+    assert area_under_roc(hit, probability, weights) == pytest.approx(
+        roc_auc_score(hit, probability, sample_weight=weights)
+    )
 
 
 @pytest.mark.parametrize("decimals", [1, 12])

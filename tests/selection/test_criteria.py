@@ -1,14 +1,17 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.optimize import minimize_scalar
 
 import shrinkage as sh
-from shrinkage.api.criteria import choose_lam
-from shrinkage.api.inputs import prepare
+from shrinkage.api.memory_engine import prepare
 from shrinkage.errors import InputError
+from shrinkage.path.collect import collect
+from shrinkage.selection.criteria import score_path
 from shrinkage.spec.model_spec import ModelSpec
-from shrinkage.targets.rows import Observations
+from shrinkage.targets.observations import Observations
 
 
 def problem(n=100, p=8, seed=0):
@@ -19,7 +22,10 @@ def problem(n=100, p=8, seed=0):
 
 def choose(X, y, weights=None, **settings):
     options = ModelSpec(**settings)
-    return choose_lam(prepare(Observations(X, y, weights), options), options)
+    solver = prepare(Observations(X, y, weights), options).solver(100)
+    scored = score_path(solver, options.lam, options.sorted_lams(), options.tol)
+    path, best = collect(solver, scored.solutions, len(scored.df)), scored.solutions[scored.values.argmin()]
+    return SimpleNamespace(values=scored.values, df=scored.df, path=path, solution=best)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])

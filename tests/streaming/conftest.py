@@ -8,9 +8,10 @@ from shrinkage.io.backends import Backend
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    """So that a few hundred rows make many chunks."""
+    """So that a few hundred rows are streamed, in many chunks."""
     monkeypatch.setattr(pieces, "CHUNK_CELLS", 1500)
     monkeypatch.setattr(pieces, "CHUNK_BYTES", 9000)
+    monkeypatch.setattr("shrinkage.io.large.MOST_BYTES", 0)
 
 
 @pytest.fixture

@@ -9,15 +9,16 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
+import streamed
 from distributed import Client, LocalCluster, get_task_stream
 from reference import FAMILIES, fixed_folds, make
 
 import shrinkage as sh
-from shrinkage.api import fitting, streamed
+from shrinkage.api import fitting
 from shrinkage.cli import main
 from shrinkage.io.backends import Backend
 from shrinkage.spec.model_spec import ModelSpec
-from shrinkage.targets.rows import Observations
+from shrinkage.targets.observations import Observations
 
 UNEVEN = (0, 3, 250, 0, 47, 100)
 

@@ -6,15 +6,16 @@ from types import SimpleNamespace
 import array_api_strict as strict
 import numpy as np
 import pytest
+import streamed
 from reference import FAMILIES, fixed_folds, make
 
 import shrinkage as sh
-from shrinkage.api import fitting, streamed, survey
+from shrinkage.api import fitting
 from shrinkage.devices import Device
 from shrinkage.io import pieces
 from shrinkage.io.pieces import MemoryPiece
 from shrinkage.spec.model_spec import ModelSpec
-from shrinkage.targets.rows import Observations
+from shrinkage.targets.observations import Observations
 
 
 def elsewhere(array):
@@ -46,7 +47,9 @@ def test_another_array_library_gives_the_same_model(family, monkeypatch):
 
 @pytest.mark.parametrize("room", [0, 10**6])
 def test_rows_are_read_twice_if_the_device_can_keep_them(monkeypatch, room):
-    monkeypatch.setattr(survey, "gpu", lambda: Device("array_api_strict", strict.Device("device1"), room))
+    monkeypatch.setattr(
+        "shrinkage.devices.gpu", lambda: Device("array_api_strict", strict.Device("device1"), room)
+    )
     reads, chunks = [], MemoryPiece.chunks
     monkeypatch.setattr(MemoryPiece, "chunks", lambda piece: reads.append(1) or chunks(piece))
     X, y = make("poisson", 400, 5)
@@ -64,7 +67,7 @@ def test_complex_values_are_refused():
 
 
 def test_a_table_is_sent_to_the_device(monkeypatch, mixed):
-    monkeypatch.setattr(survey, "gpu", lambda: Device("array_api_strict", strict.Device("device1")))
+    monkeypatch.setattr("shrinkage.devices.gpu", lambda: Device("array_api_strict", strict.Device("device1")))
     X, y = mixed.select("area", "town"), mixed["sold"]
     ours, theirs = (sh.LogisticRegression(0.01, device=device).fit(X, y) for device in ("cuda", "cpu"))
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)

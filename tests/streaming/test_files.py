@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+import streamed
 from reference import make
 
 import shrinkage as sh
-from shrinkage.api import fitting, streamed
+from shrinkage.api import fitting
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.io import large, pieces
 from shrinkage.io.files import read_table
 from shrinkage.spec.model_spec import ModelSpec
-from shrinkage.targets.rows import Observations
+from shrinkage.targets.observations import Observations
 from shrinkage.terms import tallies
 
 

@@ -7,7 +7,6 @@ import pytest
 from reference import FAMILIES, LOG_LINK, Objective, fixed_folds, make
 
 import shrinkage as sh
-from shrinkage.api import survey
 from shrinkage.cli import main
 from shrinkage.devices import gpu
 
@@ -41,7 +40,7 @@ def test_curve_and_path_equal_those_in_memory(family, l1_ratio, held, monkeypatc
     else:
         given["device"] = "cuda"
     if held == "too large to keep":
-        monkeypatch.setattr(survey, "gpu", lambda: replace(gpu(), room=1000))
+        monkeypatch.setattr("shrinkage.devices.gpu", lambda: replace(gpu(), room=1000))
         monkeypatch.setattr("shrinkage.io.pieces.CHUNK_CELLS", 8000)
     ours = sh.cv_path(family=family, l1_ratio=l1_ratio, lams=LAMS, **given, **settings)
     assert max(ours.fold_gaps.max(), ours.path.gaps.max()) <= 1e-9

@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
+import streamed
 from reference import FAMILIES, Objective, fixed_folds, make
 from sklearn.linear_model import TweedieRegressor
 
 import shrinkage as sh
-from shrinkage.api import fitting, streamed
+from shrinkage.api import fitting
 from shrinkage.io import pieces
 from shrinkage.spec.model_spec import ModelSpec
-from shrinkage.targets.rows import Observations
+from shrinkage.targets.observations import Observations
 
 CASES = {
     "lasso": {},

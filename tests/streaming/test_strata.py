@@ -7,7 +7,7 @@ from reference import fixed_folds, make
 
 import shrinkage as sh
 from shrinkage.io import pieces
-from shrinkage.streaming import strata
+from shrinkage.selection import dealing
 
 N = 300
 
@@ -25,7 +25,7 @@ def rare(count, seed=0):
 @pytest.mark.parametrize("few", [50, 5000])
 def test_every_fold_has_its_share_of_a_rare_class(family, few, monkeypatch):
     """At a huge lam a fold predicts the mean of its training rows, which tells how many it held out."""
-    monkeypatch.setattr(strata, "FEW_UNITS", few)
+    monkeypatch.setattr(dealing, "FEW_UNITS", few)
     cv = sh.cv_path(table_with(rare(10))[1], "y", family, lams=[1e6], cv=5)
     np.testing.assert_allclose(cv.held_out.predictions, 8 / 240, rtol=0.03)
     assert len(cv.held_out.rows) == N

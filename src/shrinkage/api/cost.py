@@ -1,6 +1,5 @@
 """The textbook cost function, for any optimiser."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,14 +7,13 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.columns import arrays
 from shrinkage.errors import InputError
-from shrinkage.families import FAMILIES
 from shrinkage.penalties import Penalty
-from shrinkage.problem.limits import ROWWISE
 from shrinkage.problem.loss import Loss
 from shrinkage.solvers.cost_function import penalised
-from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
-from shrinkage.targets.response import checked_amounts
-from shrinkage.targets.rows import Observations, read_rows
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.observations import Observations
+from shrinkage.targets.response import Response, TargetSummary, check_has_rows
+from shrinkage.targets.rows import RowReader
 
 
 def cost(
@@ -51,15 +49,17 @@ def cost(
     """
     if isinstance(lam, str):
         raise InputError(f"lam is {lam!r}, but a cost needs a number. Give one, such as a model's lam_.")
-    ModelSpec(family=family, lam=lam, l1_ratio=l1_ratio)
-    if family not in (*ROWWISE, LOGISTIC) or family in ("negative_binomial", "tweedie"):
+    spec, X = ModelSpec(family=family, lam=lam, l1_ratio=l1_ratio), arrays.as_features(X)
+    kind = spec.reading_family
+    if not kind.rowwise or kind.shape_name:
         raise InputError(f"cost does not work with the {family} family. A fitted model has cost_history_.")
-    X, labelled = arrays.as_features(X), family == LOGISTIC or FAMILIES[family].has_classes
-    rows = read_rows(Observations(X, y, sample_weight), labelled)
-    arrays.one_per_row(rows.y, "y", X.shape[0])
-    if not labelled and FAMILIES[family].non_negative:
-        rows = replace(rows, y=checked_amounts(Observations(X, y), rows, FAMILIES[family], "y"))
-    targets = _one_hot(rows.y, family) if labelled else rows.y[None]
+    rows = RowReader(kind).read(Observations(X, y, sample_weight))
+    check_has_rows(int(np.count_nonzero(rows.weights)), 0, "y")
+    if rows.classes and not kind.coupled and rows.classes.labels.tolist() in ([0], [1]):
+        targets = rows.classes.labels[rows.y].astype(np.float64)  # A batch may lack one of the two classes.
+    else:
+        response = Response.learn(TargetSummary.of(rows), spec, "y") if rows.classes else Response(kind)
+        kind, targets = response.family, response.encode(rows).y
     outputs, p = len(targets), X.shape[1]
     flat = arrays.as_numbers(theta, "theta")
     if flat.size != outputs * (p + 1):
@@ -69,22 +69,13 @@ def cost(
             "X takes no column of ones."
         )
     table = flat.astype(np.float64).reshape(outputs, p + 1)
-    kind = ("multinomial" if outputs > 1 else "binomial") if labelled else family
-    loss = Loss(FAMILIES[kind], targets, rows.weights / rows.weights.sum(), None)
+    loss = Loss(kind, targets, rows.weights / rows.weights.sum(), None)
     with np.errstate(all="ignore"):  # An optimiser may try a wild step, and expects inf back.
         found = loss.evaluate(np.ascontiguousarray((X @ table[:, 1:].T + table[:, 0]).T)[None], False)
-        pull = np.column_stack([found.residual[0].sum(1), found.residual[0] @ X])
-        held = 1.0 * (np.arange(p + 1) > 0)
-        penalty = Penalty(held * l1_ratio, held * (1 - l1_ratio), l1_ratio)
-        value, gradient = penalised(found.value[0], pull, table, penalty, lam)
-    if not np.isfinite(pull).all():
+        descent = np.column_stack([found.residual[0].sum(1), found.residual[0] @ X])
+        is_penalised = 1.0 * (np.arange(p + 1) > 0)
+        penalty = Penalty(is_penalised * l1_ratio, is_penalised * (1 - l1_ratio), l1_ratio)
+        value, gradient = penalised(found.value[0], descent, table, penalty, lam)
+    if not np.isfinite(descent).all():
         arrays.as_matrix(X).check_finite()
     return value, (gradient + lam * penalty.l1 * np.sign(table)).reshape(flat.shape)
-
-
-def _one_hot(labels: Array, family: str) -> Array:
-    """A batch of 0s and 1s may lack one of the two."""
-    if family != "multinomial" and labels.dtype.kind in "biuf" and ((labels == 0) | (labels == 1)).all():
-        return labels[None].astype(np.float64)
-    classes, codes = arrays.class_codes(labels, np.ones(len(labels), bool), "y")
-    return arrays.class_targets(family, len(classes), codes, "y")[1]

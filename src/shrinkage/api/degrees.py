@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
-from shrinkage.api.inputs import Prepared, with_terms
+from shrinkage.api.engine import Engine
 from shrinkage.errors import InputError
 from shrinkage.results import CrossValidation
 from shrinkage.selection.cross_validation import Validated
-from shrinkage.spec.model_spec import ModelSpec
+
+E = TypeVar("E", bound=Engine)
 
 HIGHEST = 10
 # An odd or even function gains nothing from every other degree, so one failure proves nothing.
@@ -30,23 +32,21 @@ class DegreeValidation(CrossValidation):
     degree_errors: tuple[float, ...]
 
 
-def choose_degree(
-    prepared: Prepared, options: ModelSpec, validate: Callable[[Prepared], Validated]
-) -> tuple[Prepared, Validated]:
-    """The lowest degree that the best one does not clearly beat. `prepared` is of degree 1."""
-    results = [validate(prepared)]
+def choose_degree(engine: E, validate: Callable[[E], Validated]) -> tuple[E, Validated]:
+    """The lowest degree that the best one does not clearly beat. `engine` is of degree 1."""
+    results = [validate(engine)]
     leader = 1
     for degree in range(2, HIGHEST + 1):
-        count, best = prepared.expander.count(degree), results[leader - 1].result
-        affordable = degree == 2 or (count <= _MOST_TERMS and prepared.expander.has_room_for(count))
+        count, best = engine.count_terms(degree), results[leader - 1].result
+        affordable = degree == 2 or (count <= _MOST_TERMS and engine.has_room_for(count))
         hopeful = count <= _CHEAP_TERMS or degree - leader <= _PATIENCE
-        new = count > prepared.expander.count(degree - 1)
+        new = count > engine.count_terms(degree - 1)
         if not (affordable and hopeful and new) or _is_exact(best):
             break
         try:
-            results.append(validate(with_terms(prepared, options, degree)))
+            results.append(validate(engine.at_degree(degree)))
         except InputError:  # The terms overflow, or with no penalty they separate the classes.
-            if not prepared.expander.has_room_for(count):
+            if not engine.has_room_for(count):
                 raise
             break
         if least_error(results[-1].result) < least_error(best):
@@ -56,11 +56,11 @@ def choose_degree(
     validated = results[chosen - 1]
     errors = tuple(float(each.result.mean[each.result.index_min]) for each in results)
     result = DegreeValidation(**vars(validated.result), degree=chosen, degree_errors=errors)
-    return with_terms(prepared, options, chosen), replace(validated, result=result)
+    return engine.at_degree(chosen), replace(validated, result=result)
 
 
 def least_error(cv: CrossValidation) -> float:
-    """Lower is better, for a score too."""
+    """The best held-out error, with a score negated so that lower is better."""
     return float(-cv.mean.max() if cv.higher_is_better else cv.mean.min())
 
 
@@ -69,7 +69,7 @@ def _is_exact(cv: CrossValidation) -> bool:
 
 
 def _clearly_better(best: CrossValidation, other: CrossValidation) -> bool:
-    """By its own standard error, or by twice that of the difference, which shared folds make smaller."""
+    """Whether `best` beats `other` by its own standard error, or by twice that of their difference."""
     margin = np.nan_to_num(best.se[best.index_min])
     if best.fold_errors is not None and other.fold_errors is not None and best.n_folds > 1:
         differences = other.fold_errors[:, other.index_min] - best.fold_errors[:, best.index_min]

@@ -7,13 +7,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from shrinkage.api.inputs import Prepared
+from shrinkage.api.scorers import suited_scorings
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError, did_you_mean
 from shrinkage.families import Family
+from shrinkage.metrics.scoring import Scoring
 from shrinkage.model.model import class_probabilities, likeliest
 from shrinkage.problem.data import Data
-from shrinkage.selection.scoring import Scoring
+from shrinkage.targets.response import Response
+from shrinkage.targets.rows import Rows
 
 
 def _flat(eta: Array) -> Array:
@@ -43,18 +45,19 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         return _flat(eta)
 
 
-def adapted(given: Any, prepared: Prepared, own_names: list[str]) -> Scoring:
+def adapted(given: Any, response: Response, read: Rows) -> Scoring:
+    own_names = suited_scorings(response.family)
     if not (given in get_scorer_names() if isinstance(given, str) else callable(given)):
         raise InputError(
             f"scoring is {given!r}.{did_you_mean(str(given), [*own_names, *get_scorer_names()])} "
             f"Give one of {own_names}, or a scikit-learn scorer or its name."
         )
-    family, classes, scorer = prepared.data.family, prepared.classes, get_scorer(given)
+    family, classes, scorer = response.family, response.labels, get_scorer(given)
     name = given if isinstance(given, str) else getattr(given, "__name__", repr(given))
     model = _Regressor(family) if classes is None else _Classifier(family, classes)
-    truth = prepared.rows.y if classes is None else classes[prepared.codes]
+    truth = _flat(read.y.T) if classes is None else classes[response.codes(read)]
     # Least squares has its offset taken off y, and a scorer such as R² must see it.
-    offset = prepared.rows.offset if family.quadratic else None
+    offset = read.offset if family.standardizes_y else None
 
     def measure(data: Data, rows: Array, eta: Array) -> Array:
         weights, eta = data.weights[rows], eta if offset is None else eta + offset[rows]

@@ -29,9 +29,7 @@ Weight = Annotated[
     str | None, Option("--weight", "--weights", metavar="COL", help="How many copies of each row there are.")
 ]
 Offset = Annotated[str | None, Option(metavar="COL", help="A known part of each row's linear predictor.")]
-Exposure = Annotated[
-    str | None, column("The time or size over which a count built up. Its logarithm is the offset.")
-]
+Exposure = Annotated[str | None, column("The time or size over which a count or amount built up.")]
 Trials = Annotated[
     str | None, column("The number of trials. The target counts successes, or is their share.")
 ]
@@ -44,10 +42,31 @@ Event = Annotated[
 ]
 Start = Annotated[str | None, column("When the row's time at risk began.")]
 Strata = Annotated[str | None, column("Each of its values has its own baseline hazard.")]
-Target = Annotated[str | None, column("The column to predict. An svmlight file needs none.")]
+Target = Annotated[list[str] | None, columns("The column to predict, or several.", "--target")]
+Power = Annotated[float | None, Option(metavar="P", help="Tweedie's, from 1 to 2; by default 1.5.")]
+Dispersion = Annotated[
+    float | None, Option(metavar="D", help="The negative binomial's variance is mean + D * mean^2.")
+]
+Threshold = Annotated[
+    float | None,
+    Option(metavar="SIZE", help="The residual at which Huber's loss turns from squared to absolute."),
+]
+Ties = Annotated[str | None, Option(metavar="RULE", help="efron (the default) or breslow.")]
+Missing = Annotated[
+    list[str] | None,
+    Option(metavar="[COL=]VALUE", help="A code for a missing value, in every column or in one. Repeatable."),
+]
+Stream = Annotated[bool | None, Option(help="Read a block at a time; by default, if the data is large.")]
+Header = Annotated[
+    bool | None, Option(help="Whether the first row names the columns, if it is not found by itself.")
+]
 Family = Annotated[
     str,
-    Option(metavar="NAME", help="gaussian, binomial or multinomial. auto goes by the target's values."),
+    Option(
+        metavar="NAME",
+        help="gaussian, binomial, multinomial, poisson, negative_binomial, gamma, tweedie, huber, "
+        "multigaussian or cox. auto goes by the other options and the target's values.",
+    ),
 ]
 Folds = Annotated[
     str | None,
@@ -55,7 +74,7 @@ Folds = Annotated[
         "--folds",
         "--cv",
         metavar="HOW",
-        help="A count (10), loo, time (rows in order), or a column of fold labels.",
+        help="A count (10), loo, time (rows in order), time:COL, or a column of fold labels.",
     ),
 ]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Seeds the folds.")]

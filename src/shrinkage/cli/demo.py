@@ -2,7 +2,6 @@
 
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
-from shrinkage.cli.fit import fit_showing_progress
 
 INTRODUCTION = """\
 How far does diabetes progress in a year? Ten measurements of 442 patients (Efron, Hastie, Johnstone
@@ -28,11 +27,17 @@ def demo(out: shared.OutFolder = None, json: shared.Json = False) -> None:
     import polars as pl
     from sklearn.datasets import load_diabetes
 
-    from shrinkage.targets.rows import Observations
+    from shrinkage.api.fitting import fit_model
+    from shrinkage.spec.model_spec import ModelSpec
+    from shrinkage.targets.observations import Observations
 
     outputs.check_folder(out)
     if not json:
         terminal.show(INTRODUCTION)
     X, y = load_diabetes(return_X_y=True, scaled=False)
-    observations = Observations(pl.DataFrame(X, COLUMNS, orient="row"), pl.Series("progression", y))
-    outputs.deliver(fit_showing_progress(observations, {}), out, json)
+    table = pl.DataFrame(X, COLUMNS, orient="row").with_columns(progression=y)
+    with terminal.progress() as progress:
+        model = fit_model(
+            Observations(table, "progression"), ModelSpec(progress=progress.fits if progress else None)
+        )
+    outputs.deliver(model, out, json)

@@ -6,7 +6,6 @@ from typer import Option
 
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
-from shrinkage.errors import InputError
 from shrinkage.text import printable
 
 
@@ -25,24 +24,22 @@ def evaluate(
     event: shared.Event = None,
     start: shared.Start = None,
     strata: shared.Strata = None,
+    stream: shared.Stream = None,
     separator: shared.Separator = None,
+    header: shared.Header = None,
     decimal: shared.Decimal = None,
     day_first: shared.DayFirst = None,
     sheet: shared.Sheet = None,
     encoding: shared.TextEncoding = "utf-8",
 ) -> None:
     """Score a model on rows whose target is known."""
-    given = dict(locals())
-    from shrinkage.api import evaluation
-    from shrinkage.cli.reading import check_strata, rows_for
+    arguments = dict(locals())
+    from shrinkage.cli.reading import rows_for
+    from shrinkage.model import evaluation
     from shrinkage.model.saving import load_model
 
-    model = load_model(outputs.model_path(model_file))
-    check_strata(model, given)
-    rows = rows_for(model, given, with_target=True)
-    if rows.y is None:
-        raise InputError("The model does not know its target's name. Name the column with --target.")
-    scores = evaluation.evaluate(model, rows, decimal)
+    model, given = rows_for(load_model(outputs.model_path(model_file)), arguments, with_target=True)
+    scores = evaluation.evaluate(model, given, decimal)
     if json:
         terminal.show_json(scores)
     else:

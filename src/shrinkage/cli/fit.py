@@ -1,57 +1,42 @@
 """`shrinkage fit`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
-from shrinkage.errors import InputError
-
-if TYPE_CHECKING:
-    from shrinkage.model.model import Model
-    from shrinkage.targets.rows import Observations
+from shrinkage.cli.cluster import connected
 
 
 def fit(
     file: shared.File,
-    target: Annotated[
-        list[str] | None, shared.columns("The column to predict, or several.", "--target")
-    ] = None,
+    target: shared.Target = None,
     out: shared.OutFolder = None,
     json: shared.Json = False,
     diagnose: Annotated[
         bool, Option("--diagnose", help="Say whether the model underfits or overfits, and what helps.")
     ] = False,
-    family: Annotated[
-        str,
-        Option(
-            metavar="NAME",
-            help="gaussian, binomial, multinomial, poisson, negative_binomial, gamma, tweedie, multigaussian "
-            "or cox. auto goes by the other options and the target's values.",
-        ),
-    ] = "auto",
+    family: shared.Family = "auto",
     log_target: shared.LogTarget = False,
     exposure: shared.Exposure = None,
     trials: shared.Trials = None,
-    power: Annotated[
-        float | None, Option(metavar="P", help="Tweedie's, from 1 to 2; by default 1.5.")
-    ] = None,
-    dispersion: Annotated[
-        float | None, Option(metavar="D", help="The negative binomial's variance is mean + D * mean^2.")
-    ] = None,
+    power: shared.Power = None,
+    dispersion: shared.Dispersion = None,
+    threshold: shared.Threshold = None,
     class_weight: Annotated[
         list[str] | None, Option(metavar="CLASS=WEIGHT", help="Repeat it for each class, or give balanced.")
     ] = None,
     event: shared.Event = None,
     start: shared.Start = None,
     strata: shared.Strata = None,
-    ties: Annotated[str | None, Option(metavar="RULE", help="efron (the default) or breslow.")] = None,
+    ties: shared.Ties = None,
     weight: shared.Weight = None,
     offset: shared.Offset = None,
     categorical: shared.Categorical = None,
     drop: shared.Drop = None,
+    missing: shared.Missing = None,
     penalty: Annotated[
         str | None,
         Option(metavar="NAME", help="lasso, ridge or elastic-net. By default ridge for classes, else lasso."),
@@ -78,6 +63,9 @@ def fit(
             "The word columns makes a group of each column's levels.",
         ),
     ] = None,
+    within_groups: Annotated[
+        float, Option(metavar="SHARE", help="The share of a group penalty that acts on single features.")
+    ] = 0.0,
     grouped: Annotated[
         bool, Option("--grouped", help="Keep or drop a feature for all classes at once.")
     ] = False,
@@ -130,14 +118,13 @@ def fit(
     ] = None,
     max_iter: Annotated[int | None, Option(metavar="N", help="A limit on the solver's iterations.")] = None,
     n_jobs: shared.Jobs = None,
-    stream: Annotated[
-        bool | None, Option(help="Read a block at a time; by default, if the data is large.")
-    ] = None,
+    stream: shared.Stream = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read the files.")
     ] = None,
     device: Annotated[str, Option(metavar="NAME", help="cpu, or cuda for a GPU.")] = "cpu",
     separator: shared.Separator = None,
+    header: shared.Header = None,
     decimal: shared.Decimal = None,
     day_first: shared.DayFirst = None,
     sheet: shared.Sheet = None,
@@ -145,46 +132,17 @@ def fit(
 ) -> None:
     """Fit a model to a table and print its summary."""
     # A parameter with the name of a field of `ModelSpec` reaches the fit as it is.
-    given = dict(locals())
-    from shrinkage.cli import streamed
-    from shrinkage.cli.settings import for_streaming, implied_family, settings_of
+    arguments = dict(locals())
     from shrinkage.cli.training import training_set
-    from shrinkage.problem.limits import BASIC
-    from shrinkage.spec.model_spec import ModelSpec
 
     outputs.check_folder(out, file)
-    given["family"] = family = implied_family(given)
-    settings = settings_of(given)
-    # A mistyped option is refused before a large file is read.
-    ModelSpec.pick(settings | {"family": _likely_family(settings) if family == "auto" else family})
-    if diagnose and (trials or family not in ("auto", "logistic", *BASIC)):
-        raise InputError("--diagnose is for least squares and for classes. Leave it out.")
-    if streamed.is_wanted(given):
-        outputs.deliver(streamed.fit(for_streaming(given), settings), out, json)
-        return
-    training = training_set(given)
-    settings |= training.settings
-    model, diagnosis = fit_showing_progress(training.observations, settings), None
-    if diagnose:
-        from shrinkage.analysis.diagnosis.diagnose import diagnose_with
+    with connected(scheduler), terminal.progress() as progress:
+        given, spec = training_set(arguments, progress)
+        from shrinkage.api.fitting import fit_model
 
-        diagnosis = diagnose_with(training.observations, ModelSpec.pick(settings), model)
-    outputs.deliver(replace(model, first_index=training.first_index), out, json, diagnosis)
+        model, diagnosis = fit_model(given, spec), None
+        if diagnose:
+            from shrinkage.analysis.diagnosis.diagnose import diagnose_with
 
-
-def _likely_family(settings: dict[str, Any]) -> str:
-    """Before the target is read, the family that the options would suit."""
-    for_classes = (
-        settings["grouped"] or settings.get("class_weight") or settings.get("scoring") in ("auc", "accuracy")
-    )
-    # These solvers cannot do the lasso, which numbers get by default.
-    for_ridge = settings["solver"] in ("lbfgs", "bfgs", "cg") and not settings["log_target"]
-    return "logistic" if for_classes or for_ridge else "gaussian"
-
-
-def fit_showing_progress(observations: "Observations", settings: dict[str, Any]) -> "Model":
-    from shrinkage.api.fitting import fit_model
-    from shrinkage.spec.model_spec import ModelSpec
-
-    with terminal.progress() as progress:
-        return fit_model(observations, ModelSpec.pick(settings | {"progress": progress}))
+            diagnosis = diagnose_with(given, replace(spec, progress=None), model)
+    outputs.deliver(model, out, json, diagnosis)

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from shrinkage.cli import arguments as shared
-from shrinkage.cli import outputs
+from shrinkage.cli import outputs, terminal
 from shrinkage.errors import InputError
-from shrinkage.io.atomic import write_text
 from shrinkage.text import printable
 
 if TYPE_CHECKING:
-    from shrinkage.arrays import Array
+    import polars as pl
+
     from shrinkage.model.model import Model
+    from shrinkage.targets.observations import Observations
 
 # What a spreadsheet would run as a formula. A signed number and a bare sign are only values.
 _FORMULA = re.compile(r"\s*(?![-+][0-9.]*\Z)[-+=@]")
@@ -34,57 +35,52 @@ def predict(
         Option(metavar="T,T,...", help="For a Cox model: add the chance of no event by each time."),
     ] = None,
     strata: shared.Strata = None,
-    stream: Annotated[
-        bool | None, Option(help="Read a block at a time; by default, if the data is large.")
-    ] = None,
+    stream: shared.Stream = None,
     separator: shared.Separator = None,
+    header: shared.Header = None,
     decimal: shared.Decimal = None,
     day_first: shared.DayFirst = None,
     sheet: shared.Sheet = None,
     encoding: shared.TextEncoding = "utf-8",
 ) -> None:
     """Print a CSV with a prediction for each row, in order, and each class's probability."""
-    given = dict(locals())
-    from shrinkage.cli import streamed
-    from shrinkage.cli.reading import check_strata, rows_for
-    from shrinkage.cli.settings import number
+    arguments = dict(locals())
+    from shrinkage.cli.fit_options import number
+    from shrinkage.cli.reading import input_files, rows_for
+    from shrinkage.io.atomic import writing
+    from shrinkage.model.chunks import each_chunk, warnings_merged
     from shrinkage.model.saving import load_model
-    from shrinkage.targets.survival import survival_curves
 
     model_file = outputs.model_path(model_file)
     if out is not None:
-        outputs.refuse_overwriting(out, model_file, file)
+        outputs.refuse_overwriting(out, model_file, *input_files(file))
     model = load_model(model_file)
-    for_terminal = out is None and sys.stdout.isatty()
-    moments = {part.strip(): number("times", part) for part in times.split(",")} if times is not None else {}
-    if moments and not model.baseline:
+    horizons = {part.strip(): number("times", part) for part in times.split(",")} if times is not None else {}
+    if horizons and not model.baseline:
         raise InputError(f"--times is for a Cox model, and this one is {model.family}. Leave it out.")
-    if moments:
-        check_strata(model, given)
-    if streamed.is_wanted(given):
-        if moments:
-            raise InputError("--times needs the rows in memory. Read one file at a time, with --no-stream.")
-        streamed.predict(model, given, lambda eta: _csv(model, eta, for_terminal))
-        return
-    rows = rows_for(model, given)
-    eta = model.linear_predictor(rows.X, rows.offset)
-    survival = {}
-    if moments:
-        curves = survival_curves(model.baseline, eta[:, 0], list(moments.values()), rows.X, rows.strata)
-        survival = dict(zip((f"survival_{time}" for time in moments), curves.T, strict=True))
-    text = _csv(model, eta, for_terminal, **survival)
-    if out is None:
-        sys.stdout.buffer.write(text.encode())
-    else:
-        write_text(out, text)
+    model, given = rows_for(model, arguments, with_strata=bool(horizons))
+    for_terminal, rows = out is None and sys.stdout.isatty(), 0
+    # Nothing is written until the last row has been read, so a damaged file leaves no partial output.
+    with writing(out) as output, terminal.progress(compiles=False) as progress, warnings_merged():
+        for table in each_chunk(
+            model, given, lambda chunk: _predictions(model, chunk, horizons, for_terminal)
+        ):
+            table.write_csv(output, include_header=not rows)
+            rows += table.height
+            if progress:
+                progress.rows(1, rows, None)
 
 
-def _csv(model: "Model", eta: "Array", for_terminal: bool, **more: "Array") -> str:
+def _predictions(
+    model: "Model", given: "Observations", horizons: dict[str, float], for_terminal: bool
+) -> "pl.DataFrame":
     import polars as pl
 
+    from shrinkage.model.baseline import survival_curves
     from shrinkage.model.model import likeliest
     from shrinkage.report.words import labels
 
+    eta = model.eta(given)
     columns: dict[str, Any]
     if model.classes is None and len(model.coef) > 1:
         names = [printable(name) if for_terminal else name for name in labels(model)]
@@ -101,4 +97,7 @@ def _csv(model: "Model", eta: "Array", for_terminal: bool, **more: "Array") -> s
         cells = pl.Series([f"'{name}" if _FORMULA.match(name) else name for name in names])
         columns = {"prediction": cells.gather(likeliest(eta))}
         columns |= zip((f"probability_{name}" for name in names), model.to_probabilities(eta).T, strict=True)
-    return pl.DataFrame(columns | more).write_csv()
+    if horizons:
+        curves = survival_curves(model.baseline, eta[:, 0], list(horizons.values()), given)
+        columns |= zip((f"survival_{time}" for time in horizons), curves.T, strict=True)
+    return pl.DataFrame(columns)

@@ -1,94 +1,170 @@
-"""From a command's arguments to a table, and to a saved model."""
+"""From a command's arguments to its input: a table in memory, or files that are read a block at a time."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from shrinkage.cli import outcomes
-from shrinkage.columns.names import find_column
+from shrinkage.cli.terminal import ProgressBar
+from shrinkage.columns.names import find_column, match_names
 from shrinkage.errors import InputError
-from shrinkage.io.files import read_table
-from shrinkage.io.svmlight import SparseTable
+from shrinkage.io.options import ReadOptions
+from shrinkage.io.sources import Files, can_stream
 from shrinkage.model.model import Model
-from shrinkage.targets.rows import Observations
+from shrinkage.model.saved_names import check_saved_name
+from shrinkage.targets.observations import ColumnNames, Observations
+from shrinkage.targets.sources import columns_of, read_into_memory, should_stream
 
-_BESIDE = ("weight", "trials", "strata")
 
-
-def read_file(
-    given: Mapping[str, Any], expected: Sequence[str | None], as_text: Sequence[str]
-) -> pl.DataFrame | SparseTable:
-    """`given` is the command's arguments."""
-    options = {name: given[name] for name in ("separator", "decimal", "day_first", "sheet", "encoding")}
+def open_input(
+    arguments: Mapping[str, Any],
+    expected: Iterable[str | None],
+    as_text: Iterable[str | None],
+    progress: ProgressBar | None = None,
+) -> tuple[Observations, list[str] | None]:
+    """The file as X, and the names of its columns; None for svmlight, which also gives y."""
+    options = {own.name: arguments[own.name] for own in fields(ReadOptions) if own.name in arguments}
+    options |= {"expected": list(filter(None, expected)), "as_text": list(filter(None, as_text))}
     if options["separator"] in (r"\t", "tab"):  # A tab is hard to type in a shell.
         options["separator"] = "\t"
-    return read_table(given["file"], expected=[name for name in expected if name], as_text=as_text, **options)
+    on_cluster = arguments.get("scheduler") is not None
+    files = Files(
+        arguments["file"],
+        ReadOptions(**options),
+        on_cluster=on_cluster,
+        watch=progress.rows if progress else None,
+    )
+    stream = arguments.get("stream")
+    if on_cluster or arguments.get("device", "cpu") != "cpu":
+        if stream is False:
+            raise InputError("--scheduler and --device read a block at a time. Leave out --no-stream.")
+        stream = True
+    if stream and not can_stream(files):
+        raise InputError(
+            "Only CSV and Parquet files can be read a block at a time, and a pipe can be read only once. "
+            "Save the data as such a file, or leave out --stream, --scheduler and --device."
+        )
+    given = Observations(files, None, from_file=True, stream=stream)
+    given = given if should_stream(given) else read_into_memory(given)
+    return given, columns_of(given)
 
 
-def column(table: pl.DataFrame, name: str | None) -> pl.Series | None:
-    return None if name is None else table[find_column(table.columns, name)]
+def input_files(file: str) -> Sequence[str | Path]:
+    """The files that a command's FILE stands for."""
+    from shrinkage.io.folders import find_files
+
+    return [file] if file == "-" or (Path(file).exists() and not Path(file).is_dir()) else find_files(file)
 
 
-def refuse_names(given: Mapping[str, Any], options: Sequence[str]) -> None:
+def spellings(values: list[str] | None) -> list[str]:
+    """Every name that some values of an option may mean, before the columns are known."""
+    return [name for value in values or () for name in (value, *value.split(","))]
+
+
+def listed_columns(columns: list[str], values: Sequence[str] | None) -> list[str]:
+    """The columns that some values name. A comma separates names, unless a column has it in its own."""
+    names = []
+    for value in values or ():
+        names += value.split(",") if match_names([value], columns) == [None] else [value]
+    return [find_column(columns, name) for name in names]
+
+
+def event_column(columns: list[str], event: str) -> tuple[str, str | None]:
+    """The column of COL or COL=VALUE, and the value that marks an event if one is named."""
+    name, equals, value = event.rpartition("=")
+    if equals and match_names([event], columns) == [None]:
+        return find_column(columns, name), value
+    return find_column(columns, event), None
+
+
+def refuse_names(arguments: Mapping[str, Any], options: Sequence[str]) -> None:
     for option in options:
-        if given.get(option):
+        if arguments.get(option):
+            option = option.replace("_", "-")
             raise InputError(f"--{option} names a column, but an svmlight file has no names. Leave it out.")
 
 
-def rows_for(model: Model, given: Mapping[str, Any], with_target: bool = False) -> Observations:
-    """The file's rows as this model reads them."""
-    needed, categories = (model.encoding.needed, model.encoding.categories) if model.encoding else ((), ())
-    targets = _target_names(model, given) if with_target else []
+def rows_for(
+    model: Model, arguments: Mapping[str, Any], with_target: bool = False, with_strata: bool = False
+) -> tuple[Model, Observations]:
+    """The file's rows with the roles that this model needs, and the model with any event coding given."""
+    targets = _target_names(model, arguments) if with_target else []
+    if with_target or with_strata:
+        _check_strata(model, arguments["strata"])
     labels = targets if model.classes is not None and model.classes.dtype.kind in "OU" else []
-    table = read_file(given, [*needed, *targets], [*categories, *labels, *filter(None, [given["strata"]])])
-    outcomes.check_offset(model, given)
-    if isinstance(table, SparseTable):
-        refuse_names(given, ("offset", "exposure", *_BESIDE))
-        if model.encoding:
-            raise InputError("This model needs named columns, which an svmlight file lacks. Give it a table.")
-        first_index = table.first_index if model.first_index is None else model.first_index
-        return Observations(table.features(model.n_inputs, first_index), table.labels)
+    as_text = [*model.categories, *labels, arguments["strata"]]
+    given, columns = open_input(arguments, [*model.needed_columns, *targets], as_text)
+    if columns is None:
+        refuse_names(arguments, ("offset", "exposure", "weight", "trials", "strata"))
+        return model, given
     if model.first_index is not None:
         raise InputError("This model was fitted on an svmlight file, so the rows must be in that format too.")
-    decimal, beside = given["decimal"], {role: column(table, given.get(role)) for role in _BESIDE}
-    source, is_exposure = outcomes.offset_source(table.columns, given, model.offset_column)
-    offset = outcomes.offset_of(table, source, is_exposure, decimal)
-    value = None
-    if targets and model.family == "cox":
-        targets[-1], value = outcomes.event_source(table.columns, targets[-1])
-    y = [table[find_column(table.columns, name)] for name in targets]
-    used = {source, *(series.name for series in (*y, *beside.values()) if series is not None)}
-    if y and model.family == "cox":
-        y[-1] = outcomes.events_of(y[-1], value, decimal, training=False)
-    elif y and beside["trials"] is not None:
-        y[0] = outcomes.shares_of(y[0], beside["trials"], decimal)
-    if not model.encoding:  # It was fitted on an array, so the other columns go by position.
-        table = table.drop(filter(None, used))
-    target = pl.DataFrame(y) if len(y) > 1 else y[0] if y else None
-    return Observations(table, target, beside["weight"], offset, None, beside["trials"], beside["strata"])
+    if with_target and not targets:
+        raise InputError("The model does not know its target's name. Name the column with --target.")
+    if targets and model.baseline:
+        targets[-1], event = event_column(columns, targets[-1])
+        model = (
+            model
+            if event is None
+            else replace(model, coding=replace(model.coding, event=event, censored=None))
+        )
+    targets = listed_columns(columns, targets)
+    offset, exposure = _offset_and_exposure(model, arguments, columns)
+    given = replace(
+        given,
+        y=ColumnNames(targets) if len(targets) > 1 else targets[0] if targets else None,
+        sample_weight=arguments.get("weight"),
+        trials=arguments.get("trials"),
+        strata=arguments["strata"],
+        offset=offset,
+        exposure=exposure,
+    )
+    for role, option in (("y", "target"), ("exposure", "exposure")):
+        if getattr(given, role) is not None and not arguments[option]:
+            check_saved_name(model, given, role, option, arguments["decimal"])
+    return model, given
 
 
-def _target_names(model: Model, given: Mapping[str, Any]) -> list[str]:
+def _offset_and_exposure(
+    model: Model, arguments: Mapping[str, Any], columns: list[str]
+) -> tuple[str | None, str | None]:
+    """The columns that are named, or else those that the model was fitted with."""
+    offset, exposure = arguments["offset"], arguments["exposure"]
+    if (offset or exposure) and not (model.has_offset and model.has_exposure):
+        return offset, exposure
+    offset, exposure = offset or model.offset_column, exposure or model.exposure_column
+    if model.has_exposure and not exposure:
+        raise InputError("This model was fitted with an exposure. Name its column with --exposure.")
+    if model.has_offset and not offset:
+        raise InputError(
+            "This model was fitted with an offset. Name its column with --offset, or with --exposure if "
+            "the offset is that column's logarithm."
+        )
+    logarithm = re.fullmatch(r"log\((.*)\)", offset or "", re.DOTALL)
+    if logarithm and not exposure and match_names([logarithm[0]], columns) == [None]:
+        return None, logarithm[1]
+    return offset, exposure
+
+
+def _target_names(model: Model, arguments: Mapping[str, Any]) -> list[str]:
     """The model's own, unless the command gives others. Cox's are (start,) time and event."""
-    if model.family == "cox":
+    if model.baseline:
         saved = (None, None, None, *model.targets)[-3:]
-        asked = given["start"], (given["target"] or [None])[0], given["event"]
+        asked = arguments["start"], (arguments["target"] or [None])[0], arguments["event"]
         start, time, event = (name or own for name, own in zip(asked, saved, strict=True))
         if time is None or event is None:
             raise InputError("The model does not know its columns' names. Give --target and --event.")
         return [start, time, event] if start else [time, event]
     for option in ("event", "start"):
-        if given[option]:
+        if arguments[option]:
             raise InputError(f"--{option} is for a Cox model, and this one is {model.family}. Leave it out.")
-    names = given["target"] or model.targets or filter(None, [model.target])
-    several = given["target"] and len(given["target"]) < len(model.targets)
-    return [part for name in names for part in (name.split(",") if several else [name])]
+    return list(arguments["target"] or model.targets or filter(None, [model.target]))
 
 
-def check_strata(model: Model, given: Mapping[str, Any]) -> None:
+def _check_strata(model: Model, strata: str | None) -> None:
     stratified = any(each.stratum is not None for each in model.baseline)
-    if stratified and given["strata"] is None:
+    if stratified and strata is None:
         raise InputError("This model was fitted with strata. Name their column with --strata.")
-    if given["strata"] is not None and not stratified:
+    if strata is not None and not stratified:
         raise InputError("This model was fitted without strata. Leave out --strata.")

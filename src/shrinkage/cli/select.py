@@ -7,18 +7,6 @@ from typer import Option
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import terminal
 
-# The arguments that `select_features` takes under the same name.
-_PASSED_ON = (
-    "n_features",
-    "max_features",
-    "log_target",
-    "fit_intercept",
-    "decimal",
-    "day_first",
-    "n_jobs",
-    "random_state",
-)
-
 
 def select(
     file: shared.File,
@@ -33,6 +21,15 @@ def select(
     drop: Annotated[list[str] | None, shared.columns("In no subset.", "--drop", "--force-out")] = None,
     json: shared.Json = False,
     family: shared.Family = "auto",
+    exposure: shared.Exposure = None,
+    trials: shared.Trials = None,
+    power: shared.Power = None,
+    dispersion: shared.Dispersion = None,
+    threshold: shared.Threshold = None,
+    event: shared.Event = None,
+    start: shared.Start = None,
+    strata: shared.Strata = None,
+    ties: shared.Ties = None,
     folds: shared.Folds = None,
     random_state: shared.Seed = 0,
     log_target: shared.LogTarget = False,
@@ -40,33 +37,35 @@ def select(
     group: shared.Group = None,
     offset: shared.Offset = None,
     categorical: shared.Categorical = None,
+    missing: shared.Missing = None,
     fit_intercept: shared.Intercept = True,
     n_jobs: shared.Jobs = None,
     separator: shared.Separator = None,
+    header: shared.Header = None,
     decimal: shared.Decimal = None,
     day_first: shared.DayFirst = None,
     sheet: shared.Sheet = None,
     encoding: shared.TextEncoding = "utf-8",
 ) -> None:
     """Choose a subset of the columns, and refit them without a penalty."""
-    given = dict(locals())
+    arguments = dict(locals())
+    from inspect import signature
+
     from shrinkage.analysis.subsets.select_features import METHODS, select_features
     from shrinkage.checks import one_of
     from shrinkage.cli.training import training_set
 
     one_of("--method", method, METHODS)  # Before a large file is read.
-    training = training_set(given)
-    settings = training.settings
-    selection = select_features(
-        **{name: value for name, value in vars(training.observations).items() if value is not None},
-        method=method,
-        criterion=criterion,
-        family=settings["family"],
-        cv=settings["cv"],
-        categorical=settings.get("categorical"),
-        force_in=settings.get("keep", ()),
-        **{name: given[name] for name in _PASSED_ON},
-    )
+    given, spec = training_set(arguments | {"stream": False, "max_features": None}, None)
+    given, taken = given.by_name(), signature(select_features).parameters
+    options = {name: value for name, value in vars(spec).items() if name in taken and name != "threshold"}
+    options |= {
+        "method": method,
+        "criterion": criterion,
+        "n_features": n_features,
+        "max_features": max_features,
+    }
+    selection = select_features(given.X, **given.roles, **options)
     if json:
         terminal.show_json(selection.to_dict())
     else:

@@ -3,8 +3,8 @@
 import json
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from shrinkage.text import printable
@@ -15,7 +15,7 @@ def tell(message: str) -> None:
 
 
 def show(text: str) -> None:
-    """A character that the terminal's encoding lacks is spelled out, not an error."""
+    """Prints a result. A character that the terminal's encoding lacks is spelled out."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
@@ -24,23 +24,38 @@ def show_json(values: dict[str, Any]) -> None:
     print(json.dumps(values, indent=2))
 
 
+class ProgressBar:
+    """Shows either how many fits are done, or how far a pass over the data has come."""
+
+    def __init__(self, bar: Any) -> None:
+        self.bar, self.task = bar, bar.add_task("Working", total=None)
+
+    def fits(self, done: int, planned: int) -> None:
+        self.bar.update(self.task, description="Fitting", completed=done, total=planned)
+
+    def rows(self, number: int, rows: int, total: int | None) -> None:
+        # Never quite complete, or the clock would stop after the first pass.
+        description = f"Pass {number}, {rows:,} rows"
+        self.bar.update(self.task, description=description, completed=rows, total=total and total + 1)
+
+
 @contextmanager
-def progress() -> Iterator[Callable[[int, int], None] | None]:
-    """On a terminal, a bar that vanishes when the fit ends, and the function that moves it."""
+def progress(compiles: bool = True) -> Iterator[ProgressBar | None]:
+    """On a terminal, a bar that vanishes when the work ends."""
     if not sys.stderr.isatty():
         yield None
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-    columns = "Fitting", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar, _compile_notice():
-        task = bar.add_task("", total=None)
-        yield lambda done, planned: bar.update(task, completed=done, total=planned)
+    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    with bar, _compile_notice() if compiles else nullcontext():
+        yield ProgressBar(bar)
 
 
 def _compile_notice() -> Any:
-    """Numba raises its event only for code that is not in its cache."""
+    """Says once that Numba is compiling. It raises its event only for code that is not in its cache."""
     from numba.core import event
 
     said = threading.Lock()  # Several threads may start compiling at once.

@@ -8,13 +8,9 @@ import numpy as np
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.design.split import Split
 from shrinkage.errors import InputError
-from shrinkage.families import FAMILIES, Family
 
 if TYPE_CHECKING:
     from shrinkage.design.interfaces import Matrix
-
-# More than this many classes is nearly always an identifier or a measurement, not a target.
-MOST_CLASSES = 1000
 
 
 def is_sparse(X: object) -> bool:
@@ -113,19 +109,6 @@ def finite_numbers(values: Any, name: str, n: int) -> Array:
     return numbers
 
 
-def checked_weights(values: Any, n: int) -> Array:
-    if values is None:
-        return np.ones(n)
-    weights = finite_numbers(np.full(n, values) if np.isscalar(values) else values, "sample_weight", n)
-    if weights.min() < 0:
-        row = (weights < 0).argmax()
-        raise InputError(
-            f"sample_weight is negative in row {row} (counting from 0): {weights[row]:g}. "
-            "A weight counts copies of its row; use 0 to leave a row out."
-        )
-    return weights
-
-
 def distinct(labels: Array) -> tuple[Array, Array]:
     """The sorted distinct labels, and each row's position among them."""
     if labels.dtype != object:
@@ -133,55 +116,3 @@ def distinct(labels: Array) -> tuple[Array, Array]:
     # Sorting only the distinct objects is ten times faster than NumPy's sort of them all.
     positions = {label: position for position, label in enumerate(sorted(set(labels)))}
     return np.fromiter(positions, object), np.fromiter(map(positions.__getitem__, labels), np.intp)
-
-
-def looks_like_classes(known: Array) -> bool:
-    """Whether a target with no family given is classes: text, true or false, or just two values."""
-    return known.dtype.kind not in "iuf" or len(np.unique(known)) == 2
-
-
-def class_codes(labels: Array, counted: Array, name: str) -> tuple[Array, Array]:
-    """The sorted classes of the rows that count, and each row's position among them."""
-    if labels.dtype.kind in "fc":
-        whole = finite_numbers(labels, name, len(labels)) % 1 == 0
-        if not whole.all() and len(np.unique(labels)) > 2:
-            raise InputError(
-                f"Unknown label type: {name} is continuous (it holds {labels[whole.argmin()]}), not classes. "
-                "Fit a regression, or give the classes as text or whole numbers. Proportions need trials=."
-            )
-    elif labels.dtype == object and any(map(_is_missing, set(labels))):
-        row = next(row for row, label in enumerate(labels) if _is_missing(label))
-        raise InputError(f"{name} has no label in row {row} (counting from 0). Fix or drop that row.")
-    codes = np.zeros(len(labels), np.intp)
-    try:
-        classes, codes[counted] = distinct(labels[counted])
-    except TypeError:
-        raise InputError(f"Unknown label type: {name} mixes kinds of label. Use one kind.") from None
-    if len(classes) < 2:
-        raise InputError(
-            f"{name} has only one class ({classes.tolist()[0]!r}) among the rows that count. "
-            "A classifier needs two or more."
-        )
-    return classes, codes
-
-
-def class_targets(family: str, count: int, codes: Array, name: str) -> tuple[Family, Array]:
-    """The family for this many classes, and its (outputs, rows) target."""
-    if count > 2 and family == "binomial":
-        raise InputError(
-            f"{name} has {count:,} classes, but the binomial family takes two. Use the multinomial family."
-        )
-    if count > MOST_CLASSES:
-        raise InputError(
-            f"{name} has {count:,} classes, more than the limit of {MOST_CLASSES:,}. "
-            "If it is a measurement, fit a regression; otherwise merge the rare classes."
-        )
-    if count == 2 and family != "multinomial":
-        return FAMILIES["binomial"], codes[None].astype(np.float64)
-    return FAMILIES["multinomial"], (codes == np.arange(count)[:, None]).astype(np.float64)
-
-
-def _is_missing(label: object) -> bool:
-    """None, NaN, or pandas' NA, which is neither equal nor unequal to itself."""
-    same = label == label
-    return label is None or not (same is True or same is np.True_)

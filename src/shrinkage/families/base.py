@@ -82,6 +82,8 @@ class Family(ABC):
     coupled = False
     # Whether unpenalised features can take the optimum to infinity, by predicting some rows perfectly.
     can_separate = True
+    # Whether y may have a column for each of several targets.
+    several_targets = False
     # Whether the loss is a sum over rows.
     rowwise = True
     # The family's own parameter, which the formulas are given.

@@ -12,6 +12,7 @@ class Gaussian(Family):
     name = "gaussian"
     error_name = "mean squared error"
     error_scale = 2.0
+    several_targets = True
     quadratic = standardizes_y = free_scale = True
     can_separate = False
 

@@ -1,41 +1,95 @@
-"""A model's linear predictor on data that is read a block at a time."""
+"""The rows that a model is applied to, whole or a chunk at a time."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from operator import add
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from shrinkage import threads
-from shrinkage.arrays import Array
-from shrinkage.columns.arrays import is_table
-from shrinkage.columns.frames import open_frame
-from shrinkage.columns.names import find_column
+from shrinkage.columns import arrays
 from shrinkage.devices import to_host
 from shrinkage.errors import InputError
-from shrinkage.io.pieces import Chunk, blaming
-from shrinkage.io.sources import open_source
+from shrinkage.targets.chunk_roles import ChunkRoles
+from shrinkage.targets.observations import Observations
+from shrinkage.targets.sources import open_chunks, read_into_memory, should_stream
+
+if TYPE_CHECKING:
+    from shrinkage.io.pieces import Chunk
+    from shrinkage.model.model import Model
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class _Predictor:
-    predict: Callable[[Any, Any], Array]
-    offset_column: str | None
+class _OnChunk(Generic[Result]):
+    """Applies a function to a chunk's observations. It can be sent to a worker."""
 
-    def __call__(self, chunk: Chunk, _: int) -> list[Array]:
-        X, offset = chunk.X if is_table(chunk.X) else to_host(chunk.X), chunk.beside.get("offset")
+    function: Callable[[Observations], Result]
+    roles: ChunkRoles
+    by_name: bool
+
+    def __call__(self, chunk: "Chunk", _: int = 0) -> list[Result]:
+        from shrinkage.io.pieces import blaming
+
+        X = chunk.X if arrays.is_table(chunk.X) else to_host(chunk.X)
         with blaming(chunk.source, chunk.first_row):
-            if self.offset_column is not None:
-                offset = X[find_column(open_frame(X).names, self.offset_column)]
-            return [self.predict(X, offset)] if len(chunk) else []
+            given = self.roles.join(X, chunk.beside).by_name(keep_columns=self.by_name)
+            return [self.function(given)] if len(chunk) else []
 
 
-def by_chunks(predict: Callable[[Any, Any], Array], X: Any, offset: Any, categories: Sequence[str]) -> Array:
-    """`predict` of each chunk and its offset, in order, as one NumPy array."""
-    backend = open_source(X, {} if offset is None else {"offset": offset}, categories)
-    with threads.budget(None):
-        parts = backend.run(_Predictor(predict, offset if isinstance(offset, str) else None), add)
-    if not parts:
+def map_chunks(
+    model: "Model", given: Observations, function: Callable[[Observations], Result]
+) -> list[Result]:
+    """`function` of the rows in memory, or of each chunk in order, on several threads or on a cluster."""
+    if not should_stream(given):
+        return [function(_in_memory(model, given))]
+    backend, roles = open_chunks(given, model.categories)
+    with threads.budget(None), warnings_merged():
+        results = backend.run(_OnChunk(function, roles, model.encoding is not None), add)
+    if not results:
         raise InputError("X has no rows. Check the step that selected them.")
-    return np.concatenate(parts)
+    return results
+
+
+def each_chunk(
+    model: "Model", given: Observations, function: Callable[[Observations], Result]
+) -> Iterator[Result]:
+    """The same for files, one at a time, so that the results need not all be held."""
+    if not should_stream(given):
+        yield function(_in_memory(model, given))
+        return
+    backend, roles = open_chunks(given, model.categories)
+    on_chunk = _OnChunk(function, roles, model.encoding is not None)
+    for piece in backend.pieces:
+        for chunk in piece.chunks():
+            yield from on_chunk(chunk)
+
+
+def _in_memory(model: "Model", given: Observations) -> Observations:
+    # A model of a table finds its columns by name. One of an array takes all that have no other role.
+    given = read_into_memory(given, model.categories).with_target_names().by_name(model.encoding is not None)
+    if given.first_index is None:
+        return given if arrays.is_table(given.X) else replace(given, X=arrays.as_features(given.X))
+    if model.encoding:
+        raise InputError("This model needs named columns, which an svmlight file lacks. Give it a table.")
+    from shrinkage.io.svmlight import SparseTable
+
+    first_index = given.first_index if model.first_index is None else model.first_index
+    table = SparseTable(given.X, given.y, given.first_index)
+    return replace(given, X=table.features(model.n_inputs, first_index))
+
+
+@contextmanager
+def warnings_merged() -> Iterator[None]:
+    """Gives each kind of warning once, not once for each chunk."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield
+    kinds: dict[str, list[warnings.WarningMessage]] = {}
+    for warning in caught:
+        kinds.setdefault(str(warning.message).partition(":")[0], []).append(warning)
+    for first, *others in kinds.values():
+        more = f" The same holds in {len(others):,} more parts of the data." if others else ""
+        warnings.warn(f"{first.message}{more}", first.category, stacklevel=3)

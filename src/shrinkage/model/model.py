@@ -1,6 +1,7 @@
 """A fitted model: all that is needed to predict with it and to explain it."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +11,16 @@ from shrinkage.checks import is_number
 from shrinkage.columns import arrays
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family
-from shrinkage.io.large import is_streamed
+from shrinkage.model.baseline import Baseline, survival_curves
+from shrinkage.model.chunks import map_chunks
 from shrinkage.model.marks import NOT_SAVED, Labels, WithGaps
 from shrinkage.results import CrossValidation, Path
 from shrinkage.spec.settings import Settings
-from shrinkage.targets.rows import column_numbers
-from shrinkage.targets.survival import Baseline, survival_curves
+from shrinkage.targets.beside import read_exposure, read_numbers
+from shrinkage.targets.coding import TargetCoding
+from shrinkage.targets.observations import Observations
+from shrinkage.targets.rows import check_exposure
+from shrinkage.targets.sources import is_source
 from shrinkage.terms.terms import Terms
 
 if TYPE_CHECKING:
@@ -67,7 +72,7 @@ class Model:
         target: The target column's name, if it had one.
         log_target: Whether the model is of the target's logarithm. Errors and coefficients are then on
             that scale, and `predict` gives e^η: the typical (geometric mean) target, not the mean.
-        offset_column: The offset's name, if it had one.
+        offset_column: The offset's column, if it was given by name.
         first_index: The index of the first feature, if the training file was svmlight.
         estimator: The class that fitted it, if one did.
         giveaways: A sentence for each sign that a feature gives the target away.
@@ -87,7 +92,12 @@ class Model:
         nested_error: The error of the whole choice, on rows that had no part in it.
         ties: Cox's rule for tied times.
         baseline: Cox's cumulative baseline hazard, for each stratum.
-        settings: The options that a refit needs and that no other field tells.
+        reference: For Cox, η at the features' training means. Predicted hazards are relative to that row's.
+        exposure_column: The exposure's name, if it had one.
+        coding: What the target's values stand for.
+        ranges: The least and greatest "y" and "exposure", where the saved name came from a series.
+        settings: The whole `ModelSpec`, as plain values.
+        feature_means: For Cox, those means, which give `reference` at another `lam`.
         criterion: AIC, BIC or the evidence along `path`, if one of them chose `lam`.
         cost_history: The objective at the start and after each iteration; a direct solver's last only.
         path: The whole path if `lam` was chosen, else its one point. None in a loaded model, as `cv` is.
@@ -133,7 +143,13 @@ class Model:
     nested_error: HeldOutError | None = None
     ties: str | None = None
     baseline: tuple[Baseline, ...] = ()
+    reference: float = 0.0
+    has_exposure: bool = False
+    exposure_column: str | None = None
+    coding: TargetCoding = field(default_factory=TargetCoding)
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     settings: Settings = field(default_factory=dict)
+    feature_means: Array | None = field(default=None, metadata=NOT_SAVED)
     criterion: Array | None = field(default=None, metadata=NOT_SAVED)
     cost_history: Array | None = field(default=None, metadata=NOT_SAVED)
     path: Path | None = field(default=None, metadata=NOT_SAVED)
@@ -143,6 +159,21 @@ class Model:
     def encoding(self) -> "Encoding | None":
         """How a table's columns become features; None for an array."""
         return self.terms.encoding
+
+    @property
+    def needed_columns(self) -> tuple[str, ...]:
+        """The columns of a table that predictions read."""
+        return self.encoding.needed if self.encoding else ()
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The columns of a table that are read as categories."""
+        return self.encoding.categories if self.encoding else ()
+
+    @property
+    def fitted_family(self) -> Family:
+        family = FAMILIES[self.family]
+        return family if self.shape is None else family.with_shape(self.shape)
 
     @property
     def n_inputs(self) -> int:
@@ -178,13 +209,18 @@ class Model:
         share = (lam - path.lams[below]) / ((path.lams[below - 1] - path.lams[below]) or 1.0)
         coef = share * path.coef(below - 1) + (1 - share) * path.coef(below)
         intercept = share * path.intercepts[below - 1] + (1 - share) * path.intercepts[below]
-        return replace(self, lam=float(lam), coef=coef, intercept=np.atleast_1d(intercept), baseline=())
+        reference = 0.0 if self.feature_means is None else float(self.feature_means @ coef[0])
+        intercept = np.atleast_1d(intercept)
+        return replace(self, lam=float(lam), coef=coef, intercept=intercept, reference=reference, baseline=())
 
-    def survival(self, X: Any, times: Any, strata: Any = None, offset: Any = None) -> Array:
+    def survival(self, given: Observations, times: Any) -> Array:
         """(rows, times): a Cox model's chance of no event up to and including each time."""
         if not self.baseline:
             raise InputError(f"Survival curves need a Cox model, and this one is {self.family}.")
-        return survival_curves(self.baseline, self.linear_predictor(X, offset)[:, 0], times, X, strata)
+        return np.concatenate(map_chunks(self, given, partial(self._without_path()._survival, times)))
+
+    def _survival(self, times: Any, given: Observations) -> Array:
+        return survival_curves(self.baseline, self.eta(given)[:, 0], times, given)
 
     def features(self, X: Any) -> DenseOrSparse:
         """The matrix that the coefficients multiply."""
@@ -219,36 +255,60 @@ class Model:
             )
         return X
 
-    def linear_predictor(self, X: Any, offset: Any = None) -> Array:
-        """(rows, outputs)."""
-        if is_streamed(X):
-            from shrinkage.model.chunks import by_chunks
+    def linear_predictor(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
+        """η as (rows, outputs), for any X that a fit takes. `offset` and `exposure` may name its columns."""
+        if type(X) is np.ndarray and offset is None and exposure is None and not self._needs_beside:
+            return self.base_predictor(X)
+        given = Observations(X, None, offset=offset, exposure=exposure)
+        parts = map_chunks(self, given, (self._without_path() if is_source(X) else self).eta)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-            light = replace(self, path=None, cv=None)  # It may be sent to a cluster.
-            return by_chunks(
-                light.linear_predictor, X, offset, self.encoding.categories if self.encoding else ()
-            )
-        given, X = X, self.features(X)
+    def base_predictor(self, X: Any) -> Array:
+        """η without any offset or exposure, for rows in memory."""
+        X = self.features(X)
         with np.errstate(all="ignore"):
             eta = X @ self.coef.T + self.intercept
         _check_finite(X)
-        if offset is not None and arrays.is_table(given):
-            return eta + column_numbers(given, offset, "offset", np.ones(len(eta), bool))[:, None]
-        if offset is not None:
-            return eta + arrays.finite_numbers(offset, "offset", len(eta))[:, None]
-        if self.has_offset:
-            raise InputError(
-                "This model was fitted with an offset. Pass offset= to predict too; zeros if it has none."
-            )
         return eta
+
+    def eta(self, given: Observations) -> Array:
+        """η for rows in memory, whose offset and exposure are values."""
+        self.check_beside(given)
+        eta = self.base_predictor(given.X)
+        if given.offset is not None:
+            eta += read_numbers(given, "offset", np.ones(len(eta), bool))[:, None]
+        if given.exposure is not None:
+            eta += np.log(read_exposure(given, np.ones(len(eta), bool)))[:, None]
+        return eta
+
+    @property
+    def _needs_beside(self) -> int:
+        return self.has_offset + self.has_exposure
+
+    def check_beside(self, given: Observations) -> None:
+        """Refuses rows that lack the offset or exposure of training. Either may stand for the other alone."""
+        check_exposure(given, self.fitted_family, self.log_target)
+        if sum(values is not None for values in (given.offset, given.exposure)) >= self._needs_beside:
+            return
+        if self.has_exposure and given.exposure is None:
+            raise InputError(
+                "This model was fitted with an exposure. Pass exposure= here too; 1 gives the rate."
+            )
+        raise InputError(
+            "This model was fitted with an offset. Pass offset= here too; 0 if these rows have none."
+        )
+
+    def _without_path(self) -> "Model":
+        """The same model, small enough to send to a cluster."""
+        return replace(self, path=None, cv=None)
 
     def probabilities(self, X: Any, offset: Any = None) -> Array:
         """(rows, classes)."""
         return self.to_probabilities(self.linear_predictor(X, offset))
 
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        """The expected target, or the likeliest class."""
-        return self.to_predictions(self.linear_predictor(X, offset))
+    def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
+        """The expected target, the likeliest class, or the hazard relative to an average training row's."""
+        return self.to_predictions(self.linear_predictor(X, offset, exposure))
 
     def to_probabilities(self, eta: Array) -> Array:
         return class_probabilities(FAMILIES[self.family], eta)
@@ -257,7 +317,7 @@ class Model:
         if self.classes is not None:
             return self.classes[likeliest(eta)]
         eta = eta[:, 0] if eta.shape[1] == 1 else eta
-        return np.exp(eta) if self.log_target else FAMILIES[self.family].mean(eta)
+        return np.exp(eta) if self.log_target else FAMILIES[self.family].mean(eta - self.reference)
 
 
 def _check_finite(X: DenseOrSparse) -> None:

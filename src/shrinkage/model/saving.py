@@ -8,7 +8,7 @@ from shrinkage.families import FAMILIES
 from shrinkage.io.atomic import FileName, write_text
 from shrinkage.model import model_file
 from shrinkage.model.model import Model
-from shrinkage.spec.model_spec import REMEMBERED
+from shrinkage.spec.model_spec import SAVED
 
 
 def save_model(model: Model, path: FileName) -> None:
@@ -24,7 +24,7 @@ def settings_of(model: Model) -> dict[str, Any]:
     settings = vars(model) | {
         "lam": "cv" if model.budget is not None else model.chosen_by or model.lam,
         "degree": "cv" if model.degree_errors else model.degree,
-        "power" if model.family == "tweedie" else "dispersion": model.shape,
+        FAMILIES[model.family].shape_name or "shape": model.shape,
         "relax": model.blend if model.blend < 1 else False,
         "nested": model.nested_error is not None,
         "grouped": model.grouped and model.family == "multinomial",
@@ -56,17 +56,17 @@ def _contradiction(model: Model) -> str | None:
         ),
         "'classes' must suit 'family' and 'coef'": classes == (max(outputs, 2) if labelled else None),
         "the rows of 'coef' must suit 'family'": (outputs > 1)
-        == (model.family in ("multinomial", "multigaussian")),
+        == (FAMILIES[model.family].coupled or model.family == "multigaussian"),
         "'targets' must name each row of 'coef'": model.family != "multigaussian"
         or len(model.targets) == outputs,
-        "'shape' must be a power from 1 to 2, or a positive dispersion": model.shape is None
+        "'shape' must be a power from 1 to 2, or else positive": model.shape is None
         or (1 <= model.shape <= 2 if model.family == "tweedie" else 0 < model.shape < np.inf),
         "'baseline' must suit 'family'": bool(model.baseline) == (model.family == "cox"),
         "'baseline' must have a hazard for each of its rising times": all(
             each.is_sound() for each in model.baseline
         ),
         "'ties' must be 'efron', 'breslow' or null": model.ties in (None, "efron", "breslow"),
-        "'settings' must name only options that are saved": set(model.settings) <= set(REMEMBERED),
+        "'settings' must name only options that are saved": set(model.settings) <= set(SAVED),
         "'blend' must be from 0 to 1": 0 <= model.blend <= 1,
         "'lam' must be finite and not negative": 0 <= model.lam < np.inf,
         "'l1_ratio' must be from 0 to 1": 0 <= model.l1_ratio <= 1,

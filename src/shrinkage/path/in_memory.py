@@ -106,6 +106,16 @@ class InMemorySolver:
     def total_weight(self) -> float:
         return float(self.data.weights.sum())
 
+    def rewind(self) -> None:
+        self.warm_start = None
+
+    def gradient(self, solution: Segment) -> Array:
+        if quadratic := self.quadratic:
+            return quadratic.c - solution.on(np.arange(len(quadratic.G)))[0] @ quadratic.G
+        design = self.problem.design
+        found = self.problem.loss.evaluate(design.dot(solution.theta, solution.columns), False)
+        return design.tdot(found.residual)[0]
+
     def hessian(self, columns: Array, theta: Array, active: Array) -> Array:
         if self.quadratic:
             return self.quadratic.hessian(active)

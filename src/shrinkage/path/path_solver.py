@@ -42,6 +42,12 @@ class PathSolver(Protocol):
     def polish(self, rough: Segment) -> Segment:
         """The exact solution at one `lam`, from a certified one."""
 
+    def rewind(self) -> None:
+        """Forgets how far down the path it has gone, so that the next solve starts at the top."""
+
+    def gradient(self, solution: Segment) -> Array:
+        """Minus the mean loss's gradient at one solution, as (outputs, all columns)."""
+
     def hessian(self, columns: Array, theta: Array, active: Array) -> Array:
         """The mean loss's Hessian at θ, (outputs, `columns`), in the coefficients of `np.nonzero(active)`.
 

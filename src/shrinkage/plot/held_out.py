@@ -7,7 +7,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
-from shrinkage.plot import scores
+from shrinkage.metrics import ranking
 from shrinkage.plot.chart import FAINT, GREY, PALETTE, Axis, Chart, Line, Mark, Points, Rule
 from shrinkage.plot.evidence import LABEL_LENGTH, Evidence
 from shrinkage.text import printable
@@ -54,8 +54,8 @@ def gains(evidence: Evidence) -> Chart:
     family, held = FAMILIES[cv.path.family], cv.held_out
     if not family.non_negative:
         raise InputError("This picture needs a model of counts or amounts. Use predictions or roc.")
-    curve = _thinned(*scores.gain_points(held.y, held.predictions[index], held.weights))
-    best = _thinned(*scores.gain_points(held.y, held.y, held.weights))
+    curve = _thinned(*ranking.gain_points(held.y, held.predictions[index], held.weights))
+    best = _thinned(*ranking.gain_points(held.y, held.y, held.weights))
     marks = _diagonal((0, 1)), Line(*best, FAINT, "perfect ranking"), Line(*curve, label="this model")
     caption = (
         "How much of the total lies in the rows with the highest predictions, any exposure included. "
@@ -68,7 +68,7 @@ def gains(evidence: Evidence) -> Chart:
 def events_by_risk(evidence: Evidence) -> Chart:
     cv, index = evidence.validated()
     held = cv.held_out
-    risk, share = scores.calibration_points(held.y, held.predictions[index], held.weights)
+    risk, share = ranking.calibration_points(held.y, held.predictions[index], held.weights)
     marks = (
         Rule("y", np.average(held.y, weights=held.weights), label="all rows"),
         Line(risk, share, width=1.5),
@@ -86,8 +86,8 @@ def roc(evidence: Evidence) -> Chart:
     classes, note = _classes(evidence)
     marks: list[Mark] = [_diagonal((0, 1))]
     for one in classes:
-        false, true = scores.roc_points(one.hit, one.probability, one.weights)
-        label = f"{one.name} (AUC {scores.area_under(false, true):.3f})"
+        false, true = ranking.roc_points(one.hit, one.probability, one.weights)
+        label = f"{one.name} (AUC {ranking.area_under_roc(one.hit, one.probability, one.weights):.3f})"
         marks.append(Line(*_thinned(false, true), one.colour, label))
     caption = (
         "AUC is the chance that a row of the class is ranked above a row that is not: 1 is perfect, "
@@ -101,7 +101,7 @@ def calibration(evidence: Evidence) -> Chart:
     if evidence.path.classes is None:
         return _calibration_of_means(evidence)
     classes, note = _classes(evidence)
-    curves = [scores.calibration_points(one.hit, one.probability, one.weights) for one in classes]
+    curves = [ranking.calibration_points(one.hit, one.probability, one.weights) for one in classes]
     # A rare class's probabilities would huddle in one corner of the unit square.
     x = Axis.around("predicted probability", 0.0, *(values for curve in curves for values in curve))
     marks: list[Mark] = [_diagonal((0, 1))]
@@ -120,7 +120,7 @@ def _calibration_of_means(evidence: Evidence) -> Chart:
     family, held = FAMILIES[cv.path.family], cv.held_out
     if not family.non_negative:
         raise InputError("This picture needs a model of classes, counts or amounts. Use residuals.")
-    curve = scores.calibration_points(held.y, held.predictions[index], held.weights)
+    curve = ranking.calibration_points(held.y, held.predictions[index], held.weights)
     x = Axis.around(f"mean predicted {evidence.target}", 0.0, *curve)
     caption = (
         "Each point is a tenth of the rows, in order of prediction. On the dashed line, their mean is right."

@@ -1,35 +1,29 @@
-"""The adaptive lasso's penalty factors: 1/|θ_j| from a cross-validated ridge fit, so that the features
-which that fit finds strong are shrunk least."""
+"""The adaptive lasso's penalty factors, 1/|θ_j| from a cross-validated ridge fit.
 
+The features that the ridge fit finds strong are then shrunk least.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.problem.data import Data
-from shrinkage.selection.approximate_loo import can_approximate
-from shrinkage.selection.cross_validation import Plan, cross_validate
-from shrinkage.selection.folds import random_folds
+from shrinkage.selection.cross_validation import cross_validate
+from shrinkage.selection.folds import Fold
+from shrinkage.selection.validator import Plan
+from shrinkage.selection.validator_choice import validator_for
 
-# Leave-one-out does not depend on the order of rows; past this many columns or rows folds are cheaper.
-_MOST_FOR_LOO = 500
+# Ridge's error is smooth in lam, so every fourth value is enough.
+_PLAN = Plan(stride=4)
 
 
-def adaptive_factors(data: Data) -> Array:
-    """From the rows with weight alone. The strongest feature, or group, keeps the factor that it had."""
-    ridge, rows = replace(data, l1_ratio=0.0, groups=None, bounds=None, blends=(1.0,)), data.everything.rows
-    folds = None
-    if not (can_approximate(ridge) and min(len(rows), data.matrix.shape[1]) <= _MOST_FOR_LOO):
-        strata = (
-            data.y.argmax(0)
-            if data.family.coupled
-            else 1 * (data.y[0] > 0)
-            if data.survival or data.family.has_classes
-            else None
-        )
-        folds = random_folds(rows, 5, np.random.default_rng(0), strata)
-    validated = cross_validate(ridge, folds, Plan(stride=4))
-    best, scaling = validated.solution(validated.result.index_min), validated.training.scaling
+def adaptive_factors(data: Data, folds_of: Callable[[Data], list[Fold] | None]) -> Array:
+    """The factors that the rows with weight give. The strongest feature, or group, keeps its own."""
+    ridge = replace(data, l1_ratio=0.0, groups=None, within_groups=0.0, bounds=None, blends=(1.0,), force=())
+    validated = cross_validate(validator_for(ridge, folds_of(ridge), _PLAN), _PLAN)
+    best, scaling = validated.solution(validated.result.index_min), validated.solver.scaling
     theta = best.on(np.arange(len(scaling.scale)))[0, :, :-1]
     # Each coefficient as the penalty measures it.
     squares = (theta**2).sum(0) * scaling.penalty.l2[:-1] / np.where(data.factors > 0, data.factors, 1)

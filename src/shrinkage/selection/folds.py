@@ -1,4 +1,4 @@
-"""Which rows each fold trains on and which it holds out."""
+"""Which rows each fold trains on and which it holds out, for rows that are in memory."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from shrinkage.problem.data import Data, Sample
 
 @dataclass(frozen=True)
 class Fold:
-    """`test` is sorted and has no row of zero weight. A `train` of None means all other rows."""
+    """One split of the rows. `test` is sorted and has no row of zero weight; no `train` means the rest."""
 
     test: Array
     train: Array | None = None
@@ -25,71 +25,32 @@ class Fold:
         return data.weighted(weights)
 
 
-def from_labels(rows: Array, labels: Array) -> list[Fold]:
-    """One fold for each label 0, 1, ...; rows labelled −1 are never held out."""
-    order = np.argsort(labels.astype(np.min_scalar_type(-labels.max() - 1)), kind="stable")
-    tests = np.split(rows[order], np.cumsum(np.bincount(labels + 1))[:-1])[1:]
+def from_labels(rows: Array, labels: Array, count: int) -> list[Fold]:
+    """One fold for each label below `count` that some row has. Other rows are never held out."""
+    order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
+    tests = np.split(rows[order], np.cumsum(np.bincount(labels))[:-1])[:count]
     return [Fold(test) for test in tests if len(test)]
 
 
-def random_folds(rows: Array, count: int, rng: np.random.Generator, classes: Array | None) -> list[Fold]:
-    """Folds of near-equal size, each with its share of every class."""
-    order = rng.permutation(len(rows))
-    if classes is not None:
-        classes = classes[rows]
-        order = order[np.argsort(classes[order], kind="stable")]
-        # Without its only row a class could not be predicted at all.
-        order = order[np.bincount(classes)[classes[order]] > 1]
-    if len(order) < 2:
-        raise InputError(
-            f"Cross-validation needs more rows than n_samples={len(rows)} to hold some out. Give a lam."
-        )
-    labels = np.full(len(rows), -1)
-    labels[order] = np.arange(len(order)) % count
-    return from_labels(rows, labels)
+def time_ordered_folds(rows: Array, count: int, times: Array | None = None) -> list[Fold]:
+    """Cuts the rows into `count` + 1 periods, and predicts each but the first from those before it.
 
-
-def grouped_folds(
-    rows: Array, count: int, rng: np.random.Generator, classes: Array | None, groups: Array
-) -> list[Fold]:
-    """Whole groups, largest first, each dealt to the fold with the fewest rows of its rarest class."""
-    _, groups, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
-        raise InputError("All rows are in one group, so none can be held out. Give two groups or more.")
-    classes = np.zeros(len(rows), int) if classes is None else classes[rows]
-    by_rarity = np.argsort(np.argsort(np.bincount(classes)))[classes]
-    rarest = np.full(len(sizes), len(rows))
-    np.minimum.at(rarest, groups, by_rarity)
-    # A class that only one group has stays in every fold's training rows.
-    pairs = np.unique(groups * (classes.max() + 1) + classes)
-    pair_groups, pair_classes = np.divmod(pairs, classes.max() + 1)
-    alone = set(pair_groups[np.bincount(pair_classes)[pair_classes] == 1].tolist())
-
-    labels, totals, stratum = np.full(len(sizes), -1), [0] * min(count, len(sizes)), None
-    for group in np.lexsort((rng.permutation(len(sizes)), -sizes, rarest)).tolist():
-        if group not in alone:
-            if rarest[group] != stratum:
-                stratum, loads = rarest[group], [0] * len(totals)
-            fold = labels[group] = min(zip(loads, totals, range(len(totals)), strict=True))[2]
-            loads[fold] += sizes[group]
-            totals[fold] += sizes[group]
-    if labels.max() < 0:
-        raise InputError(
-            "Each group is the only one with some class, so none can be held out. Use other groups."
-        )
-    return from_labels(rows, labels[groups])
-
-
-def time_ordered_folds(rows: Array, count: int) -> list[Fold]:
-    """The rows in `count` + 1 consecutive parts; each part after the first is predicted from those before."""
-    if len(rows) <= count:
-        raise InputError(f"{count} folds in time order need more than {len(rows)} rows. Use fewer folds.")
-    edges = len(rows) * np.arange(1, count + 2) // (count + 1)
-    return [Fold(rows[edges[i] : edges[i + 1]], rows[: edges[i]]) for i in range(count)]
+    `times` has one for each of `rows`, and by default is their order. Equal times stay in one period.
+    """
+    times = np.arange(len(rows)) if times is None else times
+    order = np.argsort(times, kind="stable")
+    rows, times = rows[order], times[order]
+    cuts = len(rows) * np.arange(1, count + 1) // (count + 1)
+    edges = np.unique([*np.searchsorted(times, times[cuts]), np.searchsorted(times, times[0], "right")])
+    edges = edges[(edges >= max(cuts[0], 1) // 2) & (edges > 0) & (edges < len(rows))][-count:]
+    if not len(edges):
+        raise InputError("Folds in time order need rows from at least two times. Use other folds.")
+    stops = [*edges[1:], len(rows)]
+    return [Fold(np.sort(rows[a:b]), np.sort(rows[:a])) for a, b in zip(edges, stops, strict=True)]
 
 
 def given_folds(pairs: Iterable, weights: Array, positions: Array | None = None) -> list[Fold]:
-    """From (train, test) indices or masks. `positions` maps the user's rows to ours, or to −1."""
+    """The folds of (train, test) indices or masks. `positions` maps the user's rows to ours, or to −1."""
     folds, n = [], len(weights) if positions is None else len(positions)
     positive = weights > 0
     everywhere = bool(positive.all())

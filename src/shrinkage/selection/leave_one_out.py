@@ -17,7 +17,8 @@ from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.problem.data import Data
-from shrinkage.selection.validator import Stage
+from shrinkage.results import HeldOut
+from shrinkage.selection.validator import Plan, Stage, held_out_rows, rows_to_keep
 
 _ROWS_AT_ONCE = 1024
 # A row with 1 − h below this is the only one that some free column has, and cannot be predicted.
@@ -25,35 +26,40 @@ _ALONE = 1e-11
 
 
 class LeaveOneOut:
-    def __init__(self, data: Data, keep: Array) -> None:
+    """The `Validator` for ridge's leave-one-out."""
+
+    decomposed = True
+
+    def __init__(self, data: Data, plan: Plan) -> None:
+        keep, self.n_folds = rows_to_keep(len(data.weights), plan), len(data.everything.rows)
         rows, p = data.everything.rows, data.matrix.shape[1]
         if 24 * min(len(rows), p) ** 2 > 10 * data.memory_budget:
             raise InputError(
                 f"Leave-one-out on {len(rows):,} rows and {p:,} features needs a matrix too large "
                 "to decompose. Use cv=10."
             )
-        self.whole = InMemorySolver(
+        self.solver = InMemorySolver(
             data, lambda: data.everything, Route.ROW_SPACE if p > 1.5 * len(rows) else Route.MOMENTS
         )
         self.data, self.keep, self.kept = data, keep[rows], rows[keep[rows]]
 
     def _residuals(self, lams: Array, run: slice) -> Array:
         """Held-out residuals, (lams, rows), in the solvers' units; NaN where there is none."""
-        problem, (ridge, C) = self.whole.decomposed, self.whole.ridge
+        problem, (ridge, C) = self.solver.decomposed, self.solver.ridge
         (right,), (base,) = ridge.split(C)
         (values, vectors), weights = ridge.spectrum, problem.loss.weights[run]
         Z = problem.design.rows_in(run)
-        held, free = Z.take(ridge.penalised, 1), Z.take(ridge.free, 1)
+        penalised, free = Z.take(ridge.penalised, 1), Z.take(ridge.free, 1)
         # Centring has already solved for the intercept, which adds 1 to each zᵀG⁻¹z.
         target, quadratic = (
             problem.loss.y[0, run],
-            float(problem.intercept and self.whole.quadratic is not None),
+            float(problem.intercept and self.solver.quadratic is not None),
         )
         if len(ridge.free):
-            held -= free @ ridge.regression.T
+            penalised -= free @ ridge.regression.T
             target = target - free @ base
             quadratic += (solve_semidefinite(ridge.free_gram, free) * free).sum(1)
-        rotated, along = held @ (vectors * ridge.root[:, None]), right @ vectors
+        rotated, along = penalised @ (vectors * ridge.root[:, None]), right @ vectors
         if weights.min() == weights.max():
             inverse = 1 / (values + lams[:, None] * (1 - weights[0]))
             fitted, spread = (inverse * along) @ rotated.T, inverse @ np.square(rotated, out=rotated).T
@@ -67,9 +73,9 @@ class LeaveOneOut:
         return np.divide(np.subtract(target, fitted, out=fitted), spread, out=fitted)
 
     def stage(self, lams: Array, tol: float) -> Stage:
-        segments = list(self.whole.solve(lams, tol))
-        sample, scale = self.data.everything, self.whole.scaling.y_scale
-        _ = self.whole.ridge[0].spectrum, self.whole.decomposed  # Made once, before the threads want them.
+        segments = list(self.solver.solve(lams, tol))
+        sample, scale = self.data.everything, self.solver.scaling.y_scale
+        _ = self.solver.ridge[0].spectrum, self.solver.decomposed  # Made once, before the threads want them.
 
         def part(run: slice) -> tuple[Array, Array]:
             with np.errstate(all="ignore"):
@@ -95,9 +101,12 @@ class LeaveOneOut:
         return Stage(segments, mean * scale**2, se * scale**2, np.zeros((0, len(lams))), gaps, predictions)
 
     def null_error(self) -> tuple[float, float]:
-        loss = self.whole.problem.loss
+        loss = self.solver.problem.loss
         squares = (loss.y[0] / (1 - loss.weights * self.data.fit_intercept)) ** 2
-        mean, unit = squares @ loss.weights, self.whole.scaling.y_scale**2
+        mean, unit = squares @ loss.weights, self.solver.scaling.y_scale**2
         return float(mean * unit), float(
             np.sqrt((squares - mean) ** 2 @ loss.weights / (len(squares) - 1)) * unit
         )
+
+    def held_out(self, predictions: Array) -> HeldOut:
+        return held_out_rows(self.data, self.kept, predictions)

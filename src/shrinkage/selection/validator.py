@@ -1,18 +1,61 @@
-"""What cross-validation asks of a way to hold rows out."""
+"""What the cross-validation loop asks of a way to hold rows out, in either engine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.families import Family
+from shrinkage.metrics.scoring import Scoring
+from shrinkage.path.grid import LENGTH
+from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.segment import Segment
+from shrinkage.problem.data import Data
+from shrinkage.results import HeldOut
+
+# Enough held-out predictions to draw residuals, a ROC curve and calibration.
+KEPT_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to cross-validate.
+
+    Attributes:
+        lams: Decreasing values, or None for the automatic grid.
+        keep_all: Keep every row's held-out predictions, not a sample's.
+        progress: Told (fits done, fits planned), from any thread.
+        scoring: None for the family's own loss.
+        stride: Only one in this many values of the automatic grid is tried.
+        through: A value to try beside the automatic grid.
+    """
+
+    lams: Array | None = None
+    tol: float = 1e-4
+    keep_all: bool = False
+    progress: Callable[[int, int], None] | None = None
+    scoring: Scoring | None = None
+    max_features: int | None = None
+    stride: int = 1
+    through: float | None = None
+
+    @property
+    def n_lams(self) -> int:
+        """About how many values will be solved."""
+        return LENGTH // self.stride if self.lams is None else len(self.lams)
 
 
 @dataclass(frozen=True)
 class Stage:
-    """For some values of `lam`: the solutions on all rows, and how they do on held-out ones."""
+    """The solutions on all rows for some values of `lam`, and how they do on held-out rows.
+
+    Attributes:
+        fold_errors: (folds, lams); no rows for leave-one-out from a single fit.
+        gaps: The largest gap of any fold at each value.
+        predictions: (lams, outputs, kept rows), each row's by the fold that held it out.
+    """
 
     segments: list[Segment]
     mean: Array
@@ -23,23 +66,45 @@ class Stage:
 
 
 class Validator(Protocol):
-    whole: InMemorySolver
-    # The rows whose held-out predictions each stage returns, sorted.
-    kept: Array
+    """Solves the path on all rows and without each fold's, and scores the folds."""
+
+    @property
+    def solver(self) -> PathSolver:
+        """The solver on all rows."""
+
+    @property
+    def n_folds(self) -> int: ...
+
+    @property
+    def decomposed(self) -> bool:
+        """Whether one decomposition gives the whole path, so that more values cost next to nothing."""
 
     def stage(self, lams: Array, tol: float) -> Stage:
-        """Goes on down the path."""
+        """Goes on down the path, to these decreasing values."""
 
     def null_error(self) -> tuple[float, float]:
-        """The intercept-only model's held-out error and its standard error."""
+        """The intercept-only model's held-out error and its standard error, after the first stage."""
+
+    def held_out(self, predictions: Array) -> HeldOut:
+        """The kept rows, with these of the stages' predictions."""
 
 
-def mean_and_se(errors: Array, weights: Array) -> tuple[Array, Array]:
-    """Over the first axis, leaving out NaN."""
-    known = ~np.isnan(errors)
-    shares = known * weights.reshape(-1, *[1] * (errors.ndim - 1))
-    shares, errors = shares / np.maximum(shares.sum(0), 1e-300), np.where(known, errors, 0)
-    mean = (shares * errors).sum(0)
-    unit = np.abs(errors).max(0) + 1e-300  # The square of a squared error can overflow.
-    se = np.sqrt((shares * ((errors - mean) / unit) ** 2).sum(0) / np.maximum(known.sum(0) - 1, 1)) * unit
-    return np.where(known.any(0), mean, np.nan), se
+def rows_to_keep(n: int, plan: Plan) -> Array:
+    """A mask of the rows whose held-out predictions are kept."""
+    if plan.keep_all or n <= KEPT_ROWS:
+        return np.ones(n, bool)
+    keep = np.zeros(n, bool)
+    keep[np.random.default_rng(0).choice(n, KEPT_ROWS, replace=False, shuffle=False)] = True
+    return keep
+
+
+def held_out_rows(data: Data, rows: Array, predictions: Array) -> HeldOut:
+    """The public record of some rows in memory and their (lams, outputs, rows) predictions."""
+    return held_out_record(data.family, rows, data.y[:, rows], data.weights[rows], predictions)
+
+
+def held_out_record(family: Family, rows: Array, y: Array, weights: Array, predictions: Array) -> HeldOut:
+    """The public record, from (outputs, rows) targets and (lams, outputs, rows) predictions."""
+    if len(y) == 1:
+        return HeldOut(rows, y[0], weights, predictions[:, 0])
+    return HeldOut(rows, y.argmax(0) if family.has_classes else y.T, weights, predictions.transpose(0, 2, 1))

@@ -10,12 +10,11 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.checks import is_number, is_whole, one_of
 from shrinkage.errors import InputError
-from shrinkage.families import FAMILIES
+from shrinkage.families import FAMILIES, Family, Target
 from shrinkage.spec.settings import Settings, Unsaved, plain
 
 # Picks binomial or multinomial by the number of classes.
 LOGISTIC = "logistic"
-CLASSIFIERS = ("binomial", "multinomial", LOGISTIC)
 # The command's `l1_ratio` when it is told none: the family and the other options settle it.
 USUAL_PENALTY: Any = object()
 HELD_OUT_RULES = ("cv", "1se")
@@ -25,22 +24,14 @@ MOST_DEGREE = 100
 # The blends that cross-validation tries for relax=True, as in glmnet.
 BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)
 SOLVERS = ("auto", "normal", "gd", "lbfgs", "bfgs", "cg")
-# The options that a model's other fields do not tell, or tell only as the value that was chosen.
-REMEMBERED: tuple[str, ...] = (
-    "cv",
-    "random_state",
-    "scoring",
-    "keep_predictions",
-    "max_features",
-    "categorical",
-    "l1_ratio",
-)
-REMEMBERED += ("penalty_factor", "lower", "upper", "feature_groups", "class_weight", "relax", "dispersion")
-REMEMBERED += ("learning_rate", "max_iter")
+# The options that belong to one call, and not to the model that it gives.
+_NOT_SAVED = ("lams", "force", "progress")
 
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """The options of `cv_path` and of the estimators, which describe them. A model saves the whole record."""
+
     family: str = "gaussian"
     l1_ratio: float | Sequence[float] = 1.0
     lam: float | str = "cv"
@@ -66,12 +57,13 @@ class ModelSpec:
     log_target: bool = False
     decimal: str | None = None
     day_first: bool | None = None
-    missing: Sequence[Any] | None = None
+    missing: Sequence[Any] | Mapping[str, Any] | None = None
     device: str = "cpu"
     power: float = 1.5
     dispersion: float | None = None
     threshold: float | None = None
     ties: str = "efron"
+    event: Any = None
     class_weight: Mapping[Any, float] | str | None = None
     grouped: bool = False
     lower: Any = None
@@ -89,18 +81,18 @@ class ModelSpec:
 
     @classmethod
     def pick(cls, arguments: Mapping[str, Any]) -> "ModelSpec":
-        """From those of a function's arguments that are options."""
+        """The record of those of a function's arguments that are options."""
         return cls(**{name: value for name, value in arguments.items() if name in cls.__dataclass_fields__})
 
-    def remembered(self) -> Settings:
-        """For the model's file. Folds that are listed row by row are data, which it does not hold."""
-        given = {name: getattr(self, name) for name in REMEMBERED}
-        listed = self.cv is not None and not np.isscalar(self.cv)
+    def saved(self) -> Settings:
+        """The options as a model's file holds them. Folds listed row by row are data, and left out."""
+        given = {name: getattr(self, name) for name in SAVED}
+        listed = not np.isscalar(self.cv)
         folds = {"cv": Unsaved(type(self.cv).__name__)} if listed else {}
         return {name: folds.get(name) or plain(value) for name, value in given.items()}
 
     def __post_init__(self) -> None:
-        for name in REMEMBERED:
+        for name in SAVED:
             if isinstance(lost := getattr(self, name), Unsaved):
                 raise InputError(
                     f"This model was fitted with a {lost.kind} as {name}, which its file cannot hold. "
@@ -111,7 +103,9 @@ class ModelSpec:
             object.__setattr__(self, "cv", list(self.cv))
         if isinstance(self.relax, bool | np.bool_):
             object.__setattr__(self, "relax", True if self.relax else None)
-        if self.family == "cox":  # It has no intercept either way, but its columns are centred.
+        if (
+            self._family.target is Target.SURVIVAL
+        ):  # It has no intercept either way, but its columns are centred.
             object.__setattr__(self, "fit_intercept", True)
         if self.l1_ratio is USUAL_PENALTY:
             object.__setattr__(self, "l1_ratio", self._usual_ratio())
@@ -130,11 +124,17 @@ class ModelSpec:
         for name in ("standardize", "fit_intercept", "log_target", "grouped", "adaptive", "nested"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} is {getattr(self, name)!r}. Give True or False.")
-        if self.log_target and self.family not in ("gaussian", "multigaussian"):
+        if self.log_target and self._family.target is not Target.REAL:
             raise InputError(
                 f"A log target needs the gaussian family, not {self.family}. Leave out one of them."
             )
         one_of("device", self.device, ("cpu", "cuda"))
+        if self.cv is None:
+            object.__setattr__(self, "cv", 10)
+        if is_whole(self.cv) and self.cv < 2 and self.needs_folds:
+            raise InputError(
+                f"cv is {self.cv}, but cross-validation needs at least 2 folds. Or give lam a number."
+            )
         self._check_degree()
         self._check_solver()
         self._check_budget()
@@ -146,7 +146,7 @@ class ModelSpec:
         """Ridge for classes, as in `LogisticRegression`, unless an option is about choosing features."""
         choosing = self.relax, self.feature_groups, self.max_features, self.budget
         selects = self.adaptive or self.grouped or any(option is not None for option in choosing)
-        return 0.0 if self.family in CLASSIFIERS and not selects else 1.0
+        return 0.0 if self._family.has_classes and not selects else 1.0
 
     @property
     def l1_ratios(self) -> tuple[float, ...]:
@@ -156,8 +156,62 @@ class ModelSpec:
     @property
     def shape(self) -> float | None:
         """The family's own parameter, if it has one and it is given."""
-        family = FAMILIES.get(self.family)
-        return getattr(self, family.shape_name) if family and family.shape_name else None
+        return getattr(self, name) if (name := self._family.shape_name) else None
+
+    @property
+    def _family(self) -> Family:
+        return FAMILIES["binomial" if self.family == LOGISTIC else self.family]
+
+    @property
+    def reading_family(self) -> Family:
+        """The family as far as it is known before y is read, which may add classes or targets."""
+        return self._family if self.shape is None else self._family.with_shape(self.shape)
+
+    @property
+    def estimates_shape(self) -> bool:
+        """Whether the family has a parameter of its own that must come from the data."""
+        return self._family.shape_name is not None and self.shape is None
+
+    @property
+    def fold_column(self) -> str | None:
+        """The column of fold labels, if `cv` names one."""
+        cv = self.cv
+        return cv if isinstance(cv, str) and cv != "loo" and not self.folds_in_time else None
+
+    @property
+    def categorical_names(self) -> list[str]:
+        given = [] if self.categorical is None else self.categorical
+        return [given] if isinstance(given, str) else [str(name) for name in given]
+
+    def check_has_names(self, is_table: bool) -> None:
+        """Refuses the options that name columns, if X has no names."""
+        if self.categorical_names and not is_table:
+            raise InputError("categorical names columns of a table, but X is an array. Pass a dataframe.")
+        if self.missing is not None and not is_table:
+            raise InputError("missing is for the columns of a table, but X is an array. Pass a dataframe.")
+        if self.fold_column and not is_table:
+            one_of("cv", self.cv, ("loo", "time"), "a count, a splitter, (train, test) pairs, or ")
+
+    @property
+    def folds_in_time(self) -> bool:
+        return isinstance(self.cv, str) and self.cv.partition(":")[0] == "time"
+
+    @property
+    def is_leave_one_out(self) -> bool:
+        return isinstance(self.cv, str) and self.cv == "loo"
+
+    @property
+    def needs_folds(self) -> bool:
+        """Whether fitting one model takes cross-validation."""
+        by_folds = self.lam in HELD_OUT_RULES and self.budget is None
+        return by_folds or self.degree == "cv" or len(self.l1_ratios) > 1
+
+    @property
+    def is_unpenalised(self) -> bool:
+        """Whether no coefficient has a penalty, so that each category needs a reference level."""
+        lams, factors = self.sorted_lams(), self.penalty_factor
+        all_free = factors is not None and not isinstance(factors, Mapping) and not np.any(factors)
+        return all_free or (self.lam == 0 if lams is None else lams[0] == 0)
 
     @property
     def blend(self) -> float:
@@ -175,20 +229,21 @@ class ModelSpec:
         one_of("ties", self.ties, ("efron", "breslow"))
         if self.class_weight is not None and not isinstance(self.class_weight, Mapping):
             one_of("class_weight", self.class_weight, ("balanced",), "a mapping from class to weight, or ")
-        owners = {
-            "power": ("tweedie",),
-            "dispersion": ("negative_binomial",),
-            "ties": ("cox",),
-            "class_weight": CLASSIFIERS,
-            "grouped": ("multinomial", "binomial", "multigaussian", LOGISTIC),
-        }
-        for name, families in owners.items():
-            if self.family not in families and getattr(self, name) != getattr(ModelSpec, name):
-                raise InputError(f"{name} is for the {families[0]} family, not {self.family}. Leave it out.")
+        if self.threshold is not None and not (is_number(self.threshold) and 0 < self.threshold < np.inf):
+            raise InputError(
+                f"threshold is {self.threshold!r}. Give a positive number, or None to estimate it."
+            )
+        for name, owners in family_options().items():
+            if self._family.name not in owners and not _is_default(name, getattr(self, name)):
+                raise InputError(f"{name} is for the {owners[0]} family, not {self.family}. Leave it out.")
 
     def _check_penalty(self) -> None:
         if isinstance(self.feature_groups, str):
             one_of("feature_groups", self.feature_groups, ("columns",), "a label for each feature, or ")
+        if not (is_number(self.within_groups) and 0 <= self.within_groups <= 1):
+            raise InputError(
+                f"within_groups is {self.within_groups!r}. Give a share from 0 to 1, such as 0.3."
+            )
         if not (self.relax is None or self.relax is True or (is_number(self.relax) and 0 <= self.relax <= 1)):
             raise InputError(
                 f"relax is {self.relax!r}. Give True, or a blend from 0 (refitted) to 1 (lasso)."
@@ -234,7 +289,7 @@ class ModelSpec:
                     f"learning_rate is the step of solver='gd', but solver is {self.solver!r}. "
                     "Use solver='gd', or leave learning_rate out."
                 )
-        if self.solver == "normal" and self.family != "gaussian":
+        if self.solver == "normal" and not self._family.quadratic:
             raise InputError(
                 "solver='normal' is for least squares only. Use 'auto', 'gd', 'lbfgs', 'bfgs' or 'cg'."
             )
@@ -283,3 +338,26 @@ class ModelSpec:
             raise InputError(
                 f"random_state is {state!r}. Give a whole number that is not negative."
             ) from None
+
+
+SAVED = tuple(name for name in ModelSpec.__dataclass_fields__ if name not in _NOT_SAVED)
+
+
+def family_options() -> dict[str, list[str]]:
+    """The options that only some families take, each with the names of those families."""
+    families = FAMILIES.values()
+    survival = [family.name for family in families if family.target is Target.SURVIVAL]
+    classes = [family.name for family in families if family.has_classes]
+    several = [family.name for family in families if family.several_targets]
+    shapes = {family.shape_name: [family.name] for family in families if family.shape_name}
+    return shapes | {
+        "ties": survival,
+        "event": survival,
+        "class_weight": classes,
+        "grouped": classes[::-1] + several,
+    }
+
+
+def _is_default(name: str, value: Any) -> bool:
+    default = getattr(ModelSpec, name)
+    return value is default or (np.isscalar(value) and value == default)

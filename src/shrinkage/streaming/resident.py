@@ -10,10 +10,10 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.devices import Device
 from shrinkage.io.backends import Backend
-from shrinkage.streaming.block import Block, Tile
+from shrinkage.streaming.block import RowBlock, Tile
 
 # From a chunk and its first row's position to its blocks.
-Reader = Callable[[Any, int], Iterable[Block]]
+Reader = Callable[[Any, int], Iterable[RowBlock]]
 
 
 @dataclass(frozen=True)

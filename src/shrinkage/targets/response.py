@@ -1,117 +1,203 @@
-"""From the rows' y to the family and the target that the engine takes."""
+"""What the target is as a whole: its family and classes, and the arrays that the engines fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.checks import is_number
-from shrinkage.columns import arrays
 from shrinkage.errors import InputError
-from shrinkage.families import FAMILIES, Family
-from shrinkage.families.cox import Survival
+from shrinkage.families import FAMILIES, Family, Target
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
-from shrinkage.targets.rows import Observations, Rows, name_of, refuse_values
-from shrinkage.targets.survival import read_survival
+from shrinkage.targets.classes import Classes, check_classes, indicators
+from shrinkage.targets.rows import RowReader, Rows
 
 
 @dataclass(frozen=True)
-class Response:
-    """`y` is (outputs, rows). `weights` include the classes' own."""
+class TargetSummary:
+    """What some rows show of the target. Summaries of different rows add up.
 
-    family: Family
+    Attributes:
+        rows: Those with a target and a weight.
+        low: The least value of each of y's columns.
+        high: The greatest.
+        counts: With trials, what the rows have shown: True for counts of successes, False for shares.
+    """
+
+    rows: int
+    without_target: int
+    low: Array
+    high: Array
+    classes: Classes | None
+    counts: frozenset[bool]
+
+    @classmethod
+    def of(cls, rows: Rows) -> "TargetSummary":
+        y = rows.with_weight().y.astype(np.float64, copy=False)
+        low, high = y.min(1, initial=np.inf), y.max(1, initial=-np.inf)
+        counts = frozenset([] if rows.counts is None else [rows.counts])
+        return cls(y.shape[1], rows.without_target, low, high, rows.classes, counts)
+
+    def __add__(self, other: "TargetSummary") -> "TargetSummary":
+        return TargetSummary(
+            self.rows + other.rows,
+            self.without_target + other.without_target,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.classes + other.classes if self.classes and other.classes else None,
+            self.counts | other.counts,
+        )
+
+
+def check_has_rows(rows: int, without_target: int, name: str) -> None:
+    if not rows and without_target:
+        raise InputError(
+            f"{name} is missing in every row that has a weight. Check that it is the right column."
+        )
+    if not rows:
+        raise InputError(
+            "Every sample_weight is zero, or trials is zero in every row, which leaves no rows. "
+            "Give some rows a positive weight."
+        )
+
+
+def revised(reader: RowReader, summary: TargetSummary) -> RowReader:
+    """The reader with the coding that all the rows call for."""
+    if len(summary.counts) != 1:
+        return reader
+    return replace(reader, coding=replace(reader.coding, counts=min(summary.counts)))
+
+
+class Fitted(NamedTuple):
+    """What the engines fit. y is (outputs, rows); the weights include the classes' own."""
+
     y: Array
     weights: Array
-    classes: Array | None = None
-    codes: Array | None = None
-    survival: Survival | None = None
-    strata: tuple[str, ...] = ()
+    offset: Array | None
 
 
-def has_labels(given: Observations, options: ModelSpec) -> bool:
-    """Whether y is to be read as classes. It also refuses data that the family has no use for."""
-    if given.trials is not None and options.family not in ("binomial", LOGISTIC):
-        raise InputError(f"trials is for the binomial family, not {options.family}. Leave it out.")
-    if given.strata is not None and options.family != "cox":
-        raise InputError(f"strata is for the cox family, not {options.family}. Leave it out.")
-    return given.trials is None and (options.family == LOGISTIC or FAMILIES[options.family].has_classes)
+class UnknownClass(Exception):
+    """A block has a class that the response was learnt without."""
 
 
-def read_response(given: Observations, rows: Rows, options: ModelSpec) -> Response:
-    name = f"The target {target!r}" if (target := name_of(given.y)) else "y"
-    if has_labels(given, options):
-        return _classes(given, rows, options, name)
-    if options.family == "cox":
-        survival, events, strata = read_survival(given, rows, options.ties)
-        return Response(FAMILIES["cox"], events[None], rows.weights, survival=survival, strata=strata)
-    if rows.y.ndim == 2 and options.family in ("gaussian", "multigaussian"):
-        return Response(FAMILIES["multigaussian"], np.ascontiguousarray(rows.y.T), rows.weights)
-    y = arrays.one_per_row(rows.y, "y", len(rows.y))
-    if given.trials is not None:
-        return _proportions(given, rows, options, name)
-    family = FAMILIES["gaussian" if options.family == "multigaussian" else options.family]
-    if (shape := options.shape) is not None:
-        family = family.with_shape(shape)
-    if family.non_negative:
-        y = checked_amounts(given, rows, family, name)
-        if not y[rows.weights > 0].any():
+@dataclass(frozen=True, eq=False)
+class Response:
+    """The family that suits the whole target, with its classes and their weights."""
+
+    family: Family
+    outputs: int = 1
+    classes: Classes | None = None
+    class_weights: Array | None = None
+
+    @classmethod
+    def learn(cls, summary: TargetSummary, spec: ModelSpec, name: str) -> "Response":
+        """`name` is what messages call the target."""
+        check_has_rows(summary.rows, summary.without_target, name)
+        family = spec.reading_family
+        if summary.classes:
+            return cls._of_classes(summary.classes, spec, name)
+        if family.has_classes:
+            _check_proportions(summary, spec, name)
+        elif family.target is Target.SURVIVAL and summary.high[-1] == 0:
+            raise InputError("y has no events: every row is censored. Check which value marks an event.")
+        elif family.non_negative and summary.high[0] == 0:
             raise InputError(f"{name} is zero in every row, so its mean has no logarithm. Check the column.")
-    return Response(family, y[None], rows.weights)
+        elif family.several_targets:
+            outputs = len(summary.low)
+            return cls(FAMILIES["gaussian" if outputs == 1 else "multigaussian"], outputs)
+        return cls(family)
+
+    @classmethod
+    def _of_classes(cls, classes: Classes, spec: ModelSpec, name: str) -> "Response":
+        count, family = len(classes.labels), spec.reading_family
+        if spec.family == LOGISTIC and count > 2:
+            family = FAMILIES["multinomial"]
+        check_classes(classes, name, two_only=not family.coupled)
+        weights = None if spec.class_weight is None else _class_weights(spec.class_weight, classes)
+        return cls(family, count if family.coupled else 1, classes, weights)
+
+    @property
+    def labels(self) -> Array | None:
+        """The classes as predictions give them. Proportions have the classes 0 and 1."""
+        if self.classes:
+            return self.classes.as_given
+        return np.arange(2) if self.family.has_classes else None
+
+    def codes(self, rows: Rows) -> Array:
+        """Each row's position among all the classes."""
+        assert self.classes and rows.classes
+        if rows.classes is self.classes:
+            return rows.y[0]
+        known = {label: code for code, label in enumerate(self.classes.labels.tolist())}
+        if any(label not in known for label in rows.classes.labels.tolist()):
+            raise UnknownClass
+        return np.array([known[label] for label in rows.classes.labels.tolist()], np.intp)[rows.y[0]]
+
+    def encode(self, rows: Rows) -> Fitted:
+        y, weights, offset = rows.y, rows.weights, rows.offset
+        if self.classes:
+            codes = self.codes(rows)
+            y = indicators(codes, self.outputs)
+            weights = weights if self.class_weights is None else weights * self.class_weights[codes]
+        elif self.family.target is Target.SURVIVAL:
+            y = y[-1:]
+        if offset is not None and self.family.standardizes_y:
+            return Fitted(y - offset, weights, None)
+        if offset is not None and self.outputs > 1:
+            raise InputError("An offset adds the same to every class, which changes nothing. Leave it out.")
+        return Fitted(y, weights, offset)
+
+    def same_as(self, other: "Response") -> bool:
+        """Whether both encode rows alike."""
+        labels = [own.classes.labels.tolist() if own.classes else None for own in (self, other)]
+        weights = [1.0 if own.class_weights is None else own.class_weights for own in (self, other)]
+        return labels[0] == labels[1] and np.allclose(weights[0], weights[1], rtol=1e-12, atol=0)
 
 
-def checked_amounts(given: Observations, rows: Rows, family: Family, name: str) -> Array:
-    """y for a log link. A row of zero weight may hold anything, and comes back with a harmless value."""
-    remedy = f"The {family.name} family takes counts or amounts from 0. Fix or drop those rows."
-    refuse_values(given, rows, rows.y, rows.y < 0, f"{name} is negative", remedy)
-    if family.positive:
-        remedy = "The gamma family takes amounts above 0. Use the tweedie family, with a power below 2."
-        refuse_values(given, rows, rows.y, rows.y == 0, f"{name} is zero", remedy)
-    return np.where(rows.weights > 0, rows.y, 1.0)
-
-
-def _proportions(given: Observations, rows: Rows, options: ModelSpec, name: str) -> Response:
-    if options.class_weight is not None:
+def _check_proportions(summary: TargetSummary, spec: ModelSpec, name: str) -> None:
+    if spec.class_weight is not None:
         raise InputError("class_weight needs one class in each row, but y is proportions. Leave it out.")
-    remedy = "With trials, y is the share of successes: divide their count by the trials."
-    refuse_values(given, rows, rows.y, (rows.y < 0) | (rows.y > 1), f"{name} is outside 0 to 1", remedy)
-    counted = rows.y[rows.weights > 0]
-    if counted.max() == 0 or counted.min() == 1:
-        raise InputError(f"{name} is {counted[0]:g} in every row. A fit needs both successes and failures.")
-    return Response(FAMILIES["binomial"], rows.y.clip(0, 1)[None], rows.weights, np.arange(2))
+    if len(summary.counts) > 1:
+        raise InputError(
+            f"{name} has both fractions and values above 1. Give counts of successes, or shares."
+        )
+    if summary.high[0] == 0 or summary.low[0] == 1:
+        share = summary.low[0]
+        raise InputError(f"{name} is {share:g} in every row. A fit needs both successes and failures.")
 
 
-def _classes(given: Observations, rows: Rows, options: ModelSpec, name: str) -> Response:
-    classes, codes = arrays.class_codes(rows.y, rows.weights > 0, name)
-    family, y = arrays.class_targets(options.family, len(classes), codes, name)
-    if arrays.is_table(given.X):
-        classes = _as_given(given.y, rows, codes)
-    weights = rows.weights
-    if options.class_weight is not None:
-        weights = weights * _class_weights(options.class_weight, classes, np.bincount(codes, weights))[codes]
-    return Response(family, y, weights, classes, codes)
-
-
-def _class_weights(given: Any, classes: Array, totals: Array) -> Array:
+def _class_weights(given: Any, classes: Classes) -> Array:
+    """A weight for each class: as given by label, or so that all have the same total."""
     if not isinstance(given, Mapping):
-        return totals.sum() / (len(totals) * totals)
-    labels = classes.tolist()
-    # A fold of an outer search may lack a class; a key is a mistake only if some class has no weight.
-    if (unknown := [key for key in given if key not in labels]) and any(c not in given for c in labels):
-        raise InputError(f"class_weight names {unknown[0]!r}, but the classes are {labels[:10]}. Use those.")
+        return classes.weights.sum() / (len(classes.weights) * classes.weights)
     for label, weight in given.items():
         if not (is_number(weight) and 0 < weight < np.inf):
             raise InputError(
                 f"class_weight is {weight!r} for {label!r}. Give a positive number, or drop those rows."
             )
-    return np.array([given.get(label, 1.0) for label in labels], np.float64)
+    labels = classes.as_given.tolist()
+    codes = {key: find_class(labels, key) for key in given}
+    # A fold of an outer search may lack a class; a key is a mistake only if some class has no weight.
+    unknown = [key for key, code in codes.items() if code is None]
+    if unknown and len(given) - len(unknown) < len(labels):
+        raise InputError(f"class_weight names {unknown[0]!r}, but the classes are {labels[:10]}. Use those.")
+    weights = np.ones(len(labels))
+    for key, code in codes.items():
+        if code is not None:
+            weights[code] = given[key]
+    return weights
 
 
-def _as_given(y: Any, rows: Rows, codes: Array) -> Array:
-    """Each class as the user wrote it. Reading took off its padding, and predictions must still equal y."""
-    from shrinkage.columns.frames import take_rows
+def find_class(labels: list[Any], wanted: Any) -> int | None:
+    """The position of a class, also where a file or a command spells it otherwise: "1.0" for 1."""
+    if wanted in labels:
+        return labels.index(wanted)
+    from shrinkage.columns.levels import level_text, loose_key
 
-    examples = np.zeros(codes.max() + 1, np.intp)
-    examples[codes] = np.arange(len(codes))
-    return np.asarray(take_rows(y, rows.original(examples))).ravel()
+    texts, text = [level_text(label) for label in labels], level_text(wanted)
+    if text in texts:
+        return texts.index(text)
+    near = [code for code, own in enumerate(texts) if loose_key(own) == loose_key(text)]
+    return near[0] if len(near) == 1 else None

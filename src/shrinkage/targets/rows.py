@@ -1,6 +1,6 @@
-"""The target, weights and offset as checked arrays, and which of the user's rows they keep."""
+"""The one reader of the target, weights and offset, for all the rows or for a block of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,192 +8,200 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.columns import arrays
 from shrinkage.errors import InputError
-
-
-@dataclass(frozen=True)
-class Observations:
-    """The arguments that have one entry for each row, as the user gave them."""
-
-    X: Any
-    y: Any
-    sample_weight: Any = None
-    offset: Any = None
-    groups: Any = None
-    trials: Any = None
-    strata: Any = None
+from shrinkage.families import Family, Target
+from shrinkage.targets.beside import read_exposure, read_numbers, refuse
+from shrinkage.targets.classes import Classes, read_classes
+from shrinkage.targets.coding import TargetCoding
+from shrinkage.targets.events import read_events
+from shrinkage.targets.observations import Observations, name_of, target_columns
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`present` marks the user's rows that the arrays hold, where some were left out."""
+    """Checked arrays. An array keeps its rows of zero weight, and a table's are taken out.
+
+    Attributes:
+        y: (columns, rows): numbers, their logarithms, rates or shares; or positions among `classes`.
+        weights: They include the trials, and an exposure that weights a rate.
+        offset: It includes the logarithm of any other exposure.
+        exposure: What y was divided by to make it a rate, if it was.
+        present: Which of the user's rows these are, if some were taken out.
+        counts: With trials, whether the target showed itself to count successes or to be shares.
+    """
 
     y: Array
     weights: Array
-    offset: Array | None
+    offset: Array | None = None
+    exposure: Array | None = None
+    classes: Classes | None = None
     present: Array | None = None
     without_target: int = 0
+    counts: bool | None = None
+
+    @property
+    def mask(self) -> Array:
+        """Which of the user's rows these are."""
+        return np.ones(len(self.weights), bool) if self.present is None else self.present
 
     def original(self, rows: Array) -> Array:
-        """Where rows stand in the user's data."""
+        """Where some of these rows stand in the user's data."""
         return rows if self.present is None else np.flatnonzero(self.present)[rows]
 
-
-def name_of(values: Any) -> str | None:
-    """The name of a series, or of a table's only column."""
-    if arrays.is_table(values):
-        from shrinkage.columns.frames import open_frame
-
-        return open_frame(values).names[0] if values.shape[1] == 1 else None
-    name = getattr(values, "name", None)
-    return name if isinstance(name, str) and name else None
+    def with_weight(self) -> "Rows":
+        """Without the rows of zero weight."""
+        if (kept := self.weights > 0).all():
+            return self
+        offset, exposure = (None if own is None else own[kept] for own in (self.offset, self.exposure))
+        y, weights = self.y.compress(kept, 1), self.weights[kept]
+        return replace(self, y=y, weights=weights, offset=offset, exposure=exposure, present=kept)
 
 
-def read_rows(given: Observations, labelled: bool, log: bool = False, decimal: str | None = None) -> Rows:
-    """Numbers in several columns give a y of (rows, columns). With `log`, y comes back as its logarithm."""
-    if given.y is None:
+@dataclass(frozen=True)
+class RowReader:
+    """Reads y as `family` takes it. It checks each row; `Response` checks them as a whole.
+
+    Attributes:
+        log: Whether the model is of y's logarithm.
+        decimal: The decimal mark, for text whose own cells do not settle it.
+    """
+
+    family: Family
+    log: bool = False
+    decimal: str | None = None
+    coding: TargetCoding = field(default_factory=TargetCoding)
+
+    def read(self, given: Observations) -> Rows:
+        """`given` has values, not names, and an X that is a table or has rows and columns."""
+        self._check_roles(given)
+        labelled = self.family.has_classes and given.trials is None
+        y, missing = self._labels(given) if labelled else self._numbers(given)
+        weights = self._weights(given, "sample_weight", ~missing, ~missing * 1.0)
+        weights = self._weights(given, "trials", weights > 0, weights)
+        counted, classes, counts, exposure = weights > 0, None, None, None
+        if labelled:
+            classes, y = read_classes(given, y, weights)
+        elif given.trials is not None:
+            y, counts = self._shares(given, y, counted)
+        else:
+            y = self._checked(given, y, counted)
+        offset = None if given.offset is None else read_numbers(given, "offset", counted, self.decimal)
+        if given.exposure is not None and self.family.exposure_is_weight:
+            exposure = read_exposure(given, counted, self.decimal)
+            y, weights = y / exposure, weights * exposure
+        elif given.exposure is not None:
+            logs = np.log(read_exposure(given, counted, self.decimal))
+            offset = logs if offset is None else offset + logs
+        rows = Rows(y, weights, offset, exposure, classes, None, int(missing.sum()), counts)
+        # A table's rows that do not count must shape no level and no mean.
+        return rows.with_weight() if arrays.is_table(given.X) else rows
+
+    def _check_roles(self, given: Observations) -> None:
+        family = self.family
+        if given.y is None:
+            raise InputError(
+                "This fit requires y to be passed, but the target y is None. Give one value for each row."
+            )
+        if given.trials is not None and (not family.has_classes or family.coupled):
+            raise InputError(f"trials is for the binomial family, not {family.name}. Leave it out.")
+        if given.strata is not None and family.target is not Target.SURVIVAL:
+            raise InputError(f"strata is for the cox family, not {family.name}. Leave it out.")
+        check_exposure(given, family, self.log)
+
+    def _labels(self, given: Observations) -> tuple[Array, Array]:
+        """Each row's label, and which rows have none."""
+        n = given.n_rows
+        if not arrays.is_table(given.X):
+            return arrays.one_per_row(np.asarray(given.y), "y", n), np.zeros(n, bool)
+        from shrinkage.columns.target import check_same_index, read_target
+
+        check_same_index(given.X, given.y, "y")
+        # In a file, text that means numbers is numbers, so that '?' among them makes no class.
+        kind: Any = "auto" if given.from_file else "labels"
+        column = read_target(given.y, name_of(given.y) or "y", kind, self.decimal)
+        return arrays.one_per_row(column.values, "y", n), column.missing
+
+    def _numbers(self, given: Observations) -> tuple[Array, Array]:
+        """y as (columns, rows), and which rows lack some of it."""
+        n, table = given.n_rows, arrays.is_table(given.X)
+        columns = target_columns(given.y) or {name_of(given.y) or "y": given.y}
+        if self.family.target is Target.SURVIVAL:
+            check_survival_columns(len(columns))
+        elif not self.family.several_targets and len(columns) > 1:
+            raise InputError(
+                f"y should be a 1d array with one value for each row, but it has {len(columns):,} columns. "
+                f"The {self.family.name} family takes one target, so fit each alone."
+            )
+        if table:
+            from shrinkage.columns.target import check_same_index, read_target
+
+            check_same_index(given.X, given.y, "y")
+        read = []
+        for at, (name, column) in enumerate(columns.items()):
+            if self.family.target is Target.SURVIVAL and at == len(columns) - 1:
+                column = read_events(self.coding, column, name)
+            if table:
+                read.append(
+                    arrays.one_per_row(read_target(column, name, "numbers", self.decimal).values, "y", n)
+                )
+            else:
+                read.append(arrays.finite_numbers(column, "y", n))
+        y = read[0][None] if len(read) == 1 else np.array(read)
+        return y, np.isnan(y.sum(0)) if table else np.zeros(n, bool)
+
+    def _weights(self, given: Observations, role: str, needed: Array, weights: Array) -> Array:
+        """`weights` times this role's values, if it is given."""
+        if getattr(given, role) is None:
+            return weights
+        values = read_numbers(given, role, needed, self.decimal)
+        remedy = "It counts copies of its row; use 0 to leave a row out."
+        refuse(given, role, "negative", needed & (values < 0), remedy, values)
+        return np.where(needed, weights * values, 0.0)
+
+    def _shares(self, given: Observations, y: Array, counted: Array) -> tuple[Array, bool | None]:
+        """Each row's share of successes, and whether y shows that it counts them."""
+        values, trials = np.where(counted, y[0], 0.0), read_numbers(given, "trials", counted, self.decimal)
+        shown = False if (values % 1).any() else True if (values > 1).any() else None
+        if self.coding.counts if shown is None else shown:
+            remedy = "Check that the trials count all of them."
+            refuse(given, "y", "more than the trials", counted & (values > trials), remedy, values)
+            values = values / np.where(counted, trials, 1.0)
+        remedy = "With trials, give whole counts of successes, or their shares."
+        refuse(given, "y", "outside 0 to 1", (values < 0) | (values > 1), remedy, values)
+        return values[None], shown
+
+    def _checked(self, given: Observations, y: Array, counted: Array) -> Array:
+        """y within its family's range. A row that does not count comes back with a harmless value."""
+        family = self.family
+        if family.target is Target.SURVIVAL:
+            for times in y[:-1]:
+                refuse(given, "y", "a negative time", counted & (times < 0), "Count time from 0.", times)
+            if len(y) == 3:
+                remedy = "A row is at risk over (start, stop]. Fix or drop those rows."
+                problem = "a stop time that is not after the start"
+                refuse(given, "y", problem, counted & (y[1] <= y[0]), remedy, y[1])
+        if self.log:
+            remedy = "It has no logarithm there: fit it as it is, or leave those rows out."
+            refuse(given, "y", "not positive", counted & (y.min(0) <= 0), remedy, y.min(0))
+            return np.log(np.where(counted, y, 1.0))
+        if not family.non_negative:
+            return y
+        remedy = f"The {family.name} family takes counts or amounts from 0. Fix or drop those rows."
+        refuse(given, "y", "negative", counted & (y[0] < 0), remedy, y[0])
+        if family.positive:
+            remedy = f"The {family.name} family takes amounts above 0. Use tweedie, with a power below 2."
+            refuse(given, "y", "zero", counted & (y[0] == 0), remedy, y[0])
+        return np.where(counted, y, 1.0)
+
+
+def check_exposure(given: Observations, family: Family, log: bool) -> None:
+    """Refuses an exposure where the mean is not in proportion to it."""
+    if given.exposure is not None and not (family.non_negative or log):
+        raise InputError(f"exposure is for counts and amounts, not the {family.name} family. Use an offset.")
+
+
+def check_survival_columns(count: int) -> None:
+    if count not in (2, 3):
         raise InputError(
-            "This fit requires y to be passed, but the target y is None. Give one value for each row."
-        )
-    table = arrays.is_table(given.X)
-    rows = _of_table(given, labelled, decimal) if table else _of_array(given, labelled)
-    if not rows.weights.any():
-        raise InputError(
-            "Every sample_weight is zero, which leaves no rows. Give some rows a positive weight."
-        )
-    least = rows.y.reshape(len(rows.y), -1).min(1) if log else rows.y
-    if log and (wrong := np.flatnonzero((least <= 0) & (rows.weights > 0))).size:
-        raise InputError(
-            f"The target {name_of(given.y) or 'y'!r} has no logarithm in {len(wrong):,} of its rows "
-            f"({_place(given, rows, wrong[0])}: {least[wrong[0]]:g}). "
-            "Fit it as it is, or leave out the rows that are not positive."
-        )
-    return replace(rows, y=np.log(np.where(rows.y > 0, rows.y, 1))) if log else rows
-
-
-def _place(given: Observations, rows: Rows, row: Any) -> str:
-    first = rows.original(row)
-    return f"row {first + 1:,}" if arrays.is_table(given.X) else f"row {first}, counting from 0"
-
-
-def refuse_values(
-    given: Observations, rows: Rows, values: Array, wrong: Array, problem: str, remedy: str
-) -> None:
-    """Rows of zero weight may be wrong."""
-    if (at := np.flatnonzero(wrong & (rows.weights > 0))).size:
-        raise InputError(
-            f"{problem} in {len(at):,} of {len(wrong):,} rows "
-            f"({_place(given, rows, at[0])}: {values[at[0]]:g}). {remedy}"
-        )
-
-
-def target_columns(y: Any) -> dict[str, Any]:
-    """By name, if y has more than one. A structured array's true-or-false field, the event, goes last."""
-    if arrays.is_table(y):
-        from shrinkage.columns.frames import split_columns
-
-        return split_columns(y) if y.shape[1] > 1 else {}
-    if isinstance(y, np.ndarray) and y.dtype.names:
-        return {name: y[name] for name in sorted(y.dtype.names, key=lambda name: y[name].dtype == bool)}
-    if isinstance(y, list | tuple) and len(y) and np.ndim(y[0]) == 1:
-        y = arrays.as_numbers(y, "y")
-    elif not hasattr(y, "shape"):
-        y = np.asarray(y) if hasattr(y, "__array__") else None
-    if y is None or len(y.shape) != 2 or y.shape[1] < 2 or arrays.is_sparse(y):
-        return {}
-    return {f"y{k}": np.asanyarray(y)[:, k] for k in range(y.shape[1])}
-
-
-def _with_trials(given: Observations, weights: Array, needed: Array, decimal: str | None = None) -> Array:
-    if given.trials is None:
-        return weights
-    n = len(weights)
-    values = np.full(n, given.trials) if np.isscalar(given.trials) else given.trials
-    if arrays.is_table(given.X):
-        trials = column_numbers(given.X, values, "trials", needed, decimal)
-    else:
-        trials = arrays.finite_numbers(values, "trials", n)
-    refuse(values, "trials", "negative", needed & (trials < 0), "Give each row's number of trials.")
-    if needed.any() and not (trials[needed] > 0).any():
-        raise InputError("trials is zero in every row. Give each row's number of trials.")
-    return weights * trials
-
-
-def _of_array(given: Observations, labelled: bool) -> Rows:
-    n = given.X.shape[0]
-    if labelled:
-        y = arrays.one_per_row(np.asarray(given.y), "y", n)
-    elif columns := target_columns(given.y):
-        y = np.column_stack([arrays.finite_numbers(column, "y", n) for column in columns.values()])
-    else:
-        y = arrays.finite_numbers(given.y, "y", n)
-    offset = None if given.offset is None else arrays.finite_numbers(given.offset, "offset", n)
-    weights = arrays.checked_weights(given.sample_weight, n)
-    return Rows(y, _with_trials(given, weights, weights > 0), offset)
-
-
-def _of_table(given: Observations, labelled: bool, decimal: str | None) -> Rows:
-    """Rows with no target or no weight are taken out, so that they shape no level and no mean."""
-    from shrinkage.columns.frames import open_frame
-    from shrinkage.columns.target import check_same_index, read_target
-
-    for name in ("y", "groups"):
-        check_same_index(given.X, getattr(given, name), name)
-    n = given.X.shape[0] if hasattr(given.X, "shape") else open_frame(given.X).n_rows
-    if n == 0:
-        raise InputError("The table has no rows. Check the step that selected them.")
-    name = name_of(given.y) or "y"
-    columns = (not labelled and target_columns(given.y)) or {name: given.y}
-    kind: Any = "labels" if labelled else "numbers"
-    targets = [read_target(column, own, kind, decimal) for own, column in columns.items()]
-    values = [arrays.one_per_row(target.values, "y", n) for target in targets]
-    missing = np.any([target.missing for target in targets], 0)
-    y, present = values[0] if len(values) == 1 else np.column_stack(values), ~missing
-    if not present.any():
-        raise InputError(f"The target {name!r} is missing in every row. Check that it is the right column.")
-
-    if given.sample_weight is None or np.isscalar(given.sample_weight):
-        weights = arrays.checked_weights(given.sample_weight, n)
-    else:
-        weights = column_numbers(given.X, given.sample_weight, "sample_weight", present, decimal)
-        remedy = "A weight counts copies of its row; use 0 to leave a row out."
-        refuse(given.sample_weight, "sample_weight", "negative", present & (weights < 0), remedy)
-    weights = _with_trials(given, weights, present & (weights > 0), decimal)
-    present &= weights > 0
-    offset = (
-        None if given.offset is None else column_numbers(given.X, given.offset, "offset", present, decimal)
-    )
-    if present.all():
-        return Rows(y, weights, offset)
-    offset = None if offset is None else offset[present]
-    return Rows(y[present], weights[present], offset, present, int(missing.sum()))
-
-
-def column_numbers(table: Any, values: Any, role: str, needed: Array, decimal: str | None = None) -> Array:
-    """A column that goes with a table. It may have gaps only in rows that are not needed."""
-    from shrinkage.columns.target import check_same_index, read_target
-
-    check_same_index(table, values, role)
-    column = read_target(values, name_of(values) or role, "numbers", decimal)
-    numbers = arrays.one_per_row(column.values, role, len(needed))
-    refuse(values, role, "missing (NaN)", needed & column.missing, "Fill those cells, or drop the rows.")
-    return numbers
-
-
-def label_codes(X: Any, values: Any, role: str, present: Array) -> tuple[Array, Array]:
-    """The distinct labels of a column that goes with X, and each present row's position among them."""
-    from shrinkage.columns.target import check_same_index, read_target
-
-    check_same_index(X, values, role)
-    column = read_target(values, name_of(values) or role, "labels")
-    labels = arrays.one_per_row(column.values, role, len(present))
-    refuse(values, role, "missing", present & column.missing, "Give those rows a group, or drop them.")
-    return arrays.distinct(labels[present])
-
-
-def refuse(values: Any, role: str, problem: str, wrong: Array, remedy: str) -> None:
-    if wrong.any():
-        name = name_of(values)
-        raise InputError(
-            f"{f'Column {name!r} ({role})' if name else role} is {problem} in {wrong.sum():,} of "
-            f"{len(wrong):,} rows (first in row {wrong.argmax() + 1:,}, counting from 1). {remedy}"
+            f"The cox family needs y with the columns (time, event) or (start, stop, event), but y has "
+            f"{count}. Pass them as an array or a table."
         )

@@ -1,107 +1,24 @@
-"""Cox's target, and its baseline hazard H₀(t) = Σ ω/S over the events up to t: S(t) = exp(−H₀(t)·e^η)."""
-
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+"""A Cox model's times and strata."""
 
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.columns import arrays
-from shrinkage.errors import InputError
 from shrinkage.families.cox import Survival
-from shrinkage.targets.rows import Observations, Rows, label_codes, refuse_values
-
-if TYPE_CHECKING:
-    from shrinkage.problem.data import Data
+from shrinkage.targets.beside import read_labels
+from shrinkage.targets.observations import Observations
 
 
-@dataclass(frozen=True, eq=False)
-class Baseline:
-    """One stratum's cumulative hazard where every feature is 0.
-
-    Attributes:
-        stratum: Its label as text; None if the model has no strata.
-        times: The times of its events, rising.
-        log_hazard: At each. A logarithm, because a row of zeros can lie very far from the data.
-    """
-
-    stratum: str | None
-    times: Array
-    log_hazard: Array
-
-    def is_sound(self) -> bool:
-        paired = self.times.ndim == 1 and self.times.shape == self.log_hazard.shape
-        return paired and bool((np.diff(self.times) > 0).all())
-
-
-def read_survival(
-    given: Observations, rows: Rows, ties: str = "efron"
-) -> tuple[Survival, Array, tuple[str, ...]]:
-    """The times, the event indicator and the strata's labels."""
-    if rows.y.ndim != 2 or rows.y.shape[1] > 3:
-        raise InputError(
-            f"The cox family needs y with the columns (time, event) or (start, stop, event), but y has "
-            f"{rows.y[0].size}. Pass them as an array or a table."
-        )
-    *times, events = np.ascontiguousarray(rows.y.T)
-    for values in times:
-        refuse_values(given, rows, values, values < 0, "The time is negative", "Count time from 0.")
-    remedy = "Give 1 for an event and 0 for censoring, in y's last column."
-    if set(np.unique(events)) <= {1, 2}:
-        remedy += " If it is coded 1 (censored) and 2 (event), subtract 1."
-    refuse_values(given, rows, events, (events != 0) & (events != 1), "The event is not 0 or 1", remedy)
-    start, stop = times if len(times) == 2 else (np.full(len(events), -np.inf), times[0])
-    remedy = "A row is at risk over (start, stop]. Fix or drop those rows."
-    refuse_values(given, rows, stop, stop <= start, "The stop time is not after the start", remedy)
-    if not events[rows.weights > 0].any():
-        raise InputError("y has no events: every row is censored. Check that 1 marks an event.")
-    labels, codes = _strata(given.X, given.strata, rows.present, len(events))
-    return Survival(start, stop, codes, ties == "efron"), events, labels
-
-
-def _strata(X: Any, strata: Any, present: Array | None, n: int) -> tuple[tuple[str, ...], Array]:
-    if strata is None:
-        return (), np.zeros(n, np.intp)
+def read_strata(given: Observations, present: Array) -> tuple[tuple[str, ...], Array]:
+    """The strata's labels as text, and each present row's position among them."""
+    if given.strata is None:
+        return (), np.zeros(np.count_nonzero(present), np.intp)
     from shrinkage.columns.levels import level_text
 
-    labels, codes = label_codes(X, strata, "strata", np.ones(n, bool) if present is None else present)
+    labels, codes = read_labels(given, "strata", present)
     return tuple(map(level_text, labels.tolist())), codes
 
 
-def baselines(data: "Data", eta: Array, labels: tuple[str, ...]) -> tuple[Baseline, ...]:
-    """Breslow's estimate, with Efron's correction if the fit had it. `eta` is for every row."""
-    from shrinkage.families.partial_likelihood import RiskSets
-
-    assert data.survival
-    rows, weights = data.everything.rows, data.everything.weights
-    survival, eta = data.survival.take(rows), eta[rows]
-    sets, top = RiskSets(survival, data.y[0, rows] > 0, weights), eta.max()
-    sums = np.maximum(sets.gather((weights * np.exp(np.maximum(eta - top, -300)))[None])[0], 1e-150)
-    steps = np.bincount(sets.event_time, sets.omega / sums)
-    names: tuple[str | None, ...] = labels or (None,)
-    edges = np.searchsorted(sets.strata, np.arange(len(names) + 1))
-    return tuple(
-        Baseline(name, sets.times[first:last], np.log(np.cumsum(steps[first:last])) - top)
-        for name, first, last in zip(names, edges, edges[1:], strict=False)
-    )
-
-
-def survival_curves(baseline: tuple[Baseline, ...], eta: Array, times: Any, X: Any, strata: Any) -> Array:
-    """(rows, times): the chance of no event up to and including each time."""
-    times = np.atleast_1d(arrays.as_numbers(times, "times"))
-    if times.ndim != 1 or not (times >= 0).all():
-        raise InputError("times must be a list of numbers that are not negative or missing.")
-    known = {each.stratum: each for each in baseline}
-    if (strata is None) != (None in known):
-        had = (
-            "with strata. Pass strata= for these rows too" if strata is None else "without strata. Omit them"
-        )
-        raise InputError(f"This model was fitted {had}.")
-    labels, codes = _strata(X, strata, None, len(eta))
-    logs = []
-    for label in labels or (None,):
-        if label not in known:
-            raise InputError(f"The stratum {label!r} was not in the training data, so it has no baseline.")
-        own = known[label]
-        logs.append(np.append(-np.inf, own.log_hazard)[np.searchsorted(own.times, times, "right")])
-    return np.exp(-np.exp(np.minimum(np.array(logs)[codes] + eta[:, None], 700)))
+def survival_of(y: Array, strata: Array, ties: str) -> Survival:
+    """The risk periods, from the rows (start,) stop and event of y."""
+    start = y[0] if len(y) == 3 else np.full(y.shape[1], -np.inf)
+    return Survival(start, y[-2], strata, ties == "efron")

@@ -328,3 +328,14 @@ def _column_means(block: Array, weights: Array | None) -> Array:
     runs = threads.slices(width, max(width // 8, 1) if block.flags.f_contiguous else width)
     with np.errstate(over="ignore", invalid="ignore"):
         return np.concatenate(threads.each(means, runs, 10 * block.size))
+
+
+def warn_of_look_alikes(encoding: Encoding) -> None:
+    for column in encoding.special.values():
+        if isinstance(column, CategoryColumn) and (twins := column.look_alikes()):
+            warnings.warn(
+                f"Column {column.name!r} has levels that look alike, such as {twins[0]!r} and {twins[1]!r}. "
+                "They are kept apart; if they mean the same, spell them one way.",
+                DataWarning,
+                stacklevel=2,
+            )

@@ -13,7 +13,7 @@ from shrinkage.analysis.bayes.mode import Mode
 from shrinkage.analysis.bayes.refitting import SAME_ERROR
 from shrinkage.analysis.bayes.result import Posterior, describe, shaped
 from shrinkage.analysis.bayes.spread import Drawn, Formula, Spread
-from shrinkage.api.inputs import Prepared
+from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.arrays import Array
 from shrinkage.checks import is_number, one_of
 from shrinkage.errors import ConvergenceWarning, InputError
@@ -69,7 +69,7 @@ def lam_for_prior(scale: float, rows: float, prior: str = "gaussian", noise_sd: 
 
 def posterior(
     model: Model,
-    prepared: Prepared,
+    prepared: InMemoryEngine,
     *,
     draws: int = 4000,
     random_state: Any = 0,

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from shrinkage.api.fitting import fit_keeping_data
-from shrinkage.api.inputs import Prepared
+from shrinkage.api.fitting import fit_with_engine
+from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.errors import InputError
 from shrinkage.model.model import Model
 from shrinkage.spec.model_spec import ModelSpec
-from shrinkage.targets.rows import Observations
+from shrinkage.targets.observations import Observations
 
 # Two certified fits of one problem differ in training error by far less than this share of the null's.
 SAME_ERROR = 1e-4
 
 
-def training_data(model: Model, given: Observations, options: ModelSpec) -> Prepared:
+def training_data(model: Model, given: Observations, options: ModelSpec) -> InMemoryEngine:
     """Checked by fitting at the model's `lam`: other rows or settings would give another model."""
     fixed = replace(
         options,
@@ -31,7 +31,7 @@ def training_data(model: Model, given: Observations, options: ModelSpec) -> Prep
         learning_rate=None,
         max_iter=None,
     )
-    again, prepared = fit_keeping_data(given, fixed)
+    again, prepared = fit_with_engine(given, fixed)
     if not (
         again.given_names == model.given_names
         and again.coef.shape == model.coef.shape

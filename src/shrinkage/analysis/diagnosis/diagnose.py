@@ -14,15 +14,14 @@ from shrinkage.analysis.diagnosis.findings import Findings
 from shrinkage.analysis.diagnosis.refit import Draws
 from shrinkage.analysis.diagnosis.verdict import examine
 from shrinkage.api.fitting import fit_model
-from shrinkage.api.inputs import Prepared, prepare, with_terms
-from shrinkage.api.splits import group_codes, make_folds
+from shrinkage.api.memory_engine import InMemoryEngine, prepare
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.jsonable import jsonable
 from shrinkage.model.model import Model
 from shrinkage.problem.limits import BASIC, require_plain
 from shrinkage.spec.model_spec import HELD_OUT_RULES, ModelSpec
-from shrinkage.targets.rows import Observations
+from shrinkage.targets.observations import Observations
 from shrinkage.terms.products import product_name
 
 
@@ -96,10 +95,10 @@ def diagnose_with(given: Observations, options: ModelSpec, model: Model | None =
         options, cv=cv, max_iter=None, l1_ratio=model.l1_ratio if model and steered else options.l1_ratio
     )
     with threads.budget(options.n_jobs):
-        prepared = with_terms(prepare(given, options), options, degree)
+        prepared = prepare(given, options).at_degree(degree)
         require_plain(prepared.data, BASIC, "diagnose", "Read the held-out error in summary().")
-        at_degree = cache(lambda other: with_terms(prepared, _for_any_degree(options, prepared), other))
-        folds = make_folds(prepared, options)
+        at_degree = cache(lambda other: prepared.at_degree(other, _for_any_degree(options, prepared)))
+        folds = prepared.folds(options)
         assert folds is not None
         case = Case(
             data=prepared.data,
@@ -110,14 +109,14 @@ def diagnose_with(given: Observations, options: ModelSpec, model: Model | None =
             at_degree=lambda other: at_degree(other).data,
             name_of=lambda term: _name(at_degree(1), term),
             origins=_origins(at_degree(1)),
-            groups=None if given.groups is None else group_codes(prepared),
-            exchangeable=isinstance(cv, Integral) and given.groups is None,
+            groups=prepared.splitter.group_codes,
+            exchangeable=isinstance(cv, Integral) and prepared.splitter.groups is None,
             draws=Draws(prepared.data, options.generator()),
         )
         return Diagnosis(**vars(examine(case)))
 
 
-def _for_any_degree(options: ModelSpec, prepared: Prepared) -> ModelSpec:
+def _for_any_degree(options: ModelSpec, prepared: InMemoryEngine) -> ModelSpec:
     """Without the penalty factors that are for the terms of one degree."""
     factors: Any = options.penalty_factor
     if np.shape(factors) == (prepared.data.n_features,) and not hasattr(factors, "iloc"):
@@ -125,14 +124,14 @@ def _for_any_degree(options: ModelSpec, prepared: Prepared) -> ModelSpec:
     return replace(options, degree="cv", budget=None, penalty_factor=factors)
 
 
-def _origins(prepared: Prepared) -> Array:
+def _origins(prepared: InMemoryEngine) -> Array:
     terms, kept = prepared.terms, prepared.data.kept
     origins = np.pad(terms.origins, (0, len(terms.sources)), constant_values=-1)
     return origins if kept is None else origins[kept]
 
 
-def _name(prepared: Prepared, term: tuple[int, ...]) -> str:
+def _name(prepared: InMemoryEngine, term: tuple[int, ...]) -> str:
     """From columns of the matrix."""
-    kept, names = prepared.data.kept, prepared.feature_names
+    kept, names = prepared.data.kept, prepared.terms.names
     features = term if kept is None else kept[list(term)].tolist()
     return product_name(tuple(map(term.index, term)), [names[j] if names else f"x{j}" for j in features])

@@ -8,15 +8,15 @@ from shrinkage.analysis.diagnosis.errors import row_errors, to_eta
 from shrinkage.analysis.diagnosis.findings import Curve
 from shrinkage.analysis.diagnosis.refit import TOL, training_errors
 from shrinkage.arrays import Array
-from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
+from shrinkage.path.grid import DEEP, automatic_grid
 from shrinkage.path.route import Route
 from shrinkage.path.segment import join
 from shrinkage.problem.data import Data
-from shrinkage.selection.cross_validation import Plan, rows_to_keep
-from shrinkage.selection.curve import Tried, next_stage
 from shrinkage.selection.folds import Fold
-from shrinkage.selection.k_fold import Folds
-from shrinkage.selection.validator import Stage
+from shrinkage.selection.k_fold import KFold
+from shrinkage.selection.stopping import Curve as Tried
+from shrinkage.selection.stopping import next_stage
+from shrinkage.selection.validator import Plan, Stage
 
 # Every third value of the usual grid: the least error moves by far less than a verdict needs.
 _STRIDE = 3
@@ -47,34 +47,32 @@ class Validation:
 
 def validate(data: Data, folds: list[Fold], lam: float | None) -> Validation:
     """A `lam` of None is the best."""
-    judge = Folds(data, folds, LENGTH // _STRIDE, rows_to_keep(data, Plan()), None)
-    grid = automatic_grid(judge.whole, DEEP)[::_STRIDE]
+    judge = KFold(data, folds, Plan(stride=_STRIDE))
+    grid = automatic_grid(judge.solver, DEEP)[::_STRIDE]
     if lam == 0 and not data.family.quadratic:
         lam = _ALMOST_NONE * grid[-1]
-    at_once = data.matrix.shape[1] <= (100 if judge.whole.route is Route.MOMENTS else 30)
+    at_once = data.matrix.shape[1] <= (100 if judge.solver.route is Route.MOMENTS else 30)
     lams, pending, tol = grid if at_once else grid[:_FIRST_STAGE], lam, TOL
     stages: list[Stage] = []
     while len(lams):
-        if pending is not None and (pending >= lams[-1] or judge.whole.route is Route.MOMENTS):
+        if pending is not None and (pending >= lams[-1] or judge.solver.route is Route.MOMENTS):
             lams, pending = np.unique(np.append(lams, pending))[::-1].copy(), None
         stages.append(judge.stage(lams, tol))
         tried, losses, mean, se = _joined(stages)
         null_error, regular = judge.null_error()[0], (tried != lam) | np.isin(tried, grid)
         last = join(stages[-1].segments)[-1:]
-        so_far = Tried(
-            tried[regular], mean[regular], se[regular], null_error, last, len(data.everything.rows)
-        )
-        lams = next_stage(judge.whole, grid, so_far)
+        so_far = Tried(tried[regular], mean[regular], se[regular], null_error, last)
+        lams = next_stage(judge.solver, grid, so_far)
         lams, tol = lams[:_STAGE], TOL * np.clip(10 * mean.min() / (null_error or 1.0), 1e-8, 1)
     if pending is not None:
         stages.append(judge.stage(np.array([pending]), tol))
 
     tried, losses, mean, se = _joined(stages)
     order = np.argsort(-tried, kind="stable")
-    curve = Curve(tried[order], training_errors(judge.whole, losses[order]), mean[order], se[order])
+    curve = Curve(tried[order], training_errors(judge.solver, losses[order]), mean[order], se[order])
     predictions = np.concatenate([stage.predictions for stage in stages])[order]
     errors = row_errors(data, judge.kept, to_eta(data, predictions))
-    best, tested = int(curve.held_out.argmin()), [run.kept for run in judge.runs]
+    best, tested = int(curve.held_out.argmin()), [run.kept for run in judge.fits]
     own = best if lam is None else int(np.argmax(curve.x == lam))
     by_fold = [errors[:, places] for places in judge.places]
     return Validation(curve, own, best, null_error, tested, by_fold, tol)

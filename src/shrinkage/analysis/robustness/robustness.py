@@ -9,7 +9,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.analysis.robustness.perturbation import jittered, measure, resampled
 from shrinkage.api.fitting import fit_model
-from shrinkage.api.inputs import prepare
+from shrinkage.api.memory_engine import prepare
 from shrinkage.arrays import Array
 from shrinkage.checks import is_number, is_whole, one_of
 from shrinkage.errors import ConvergenceWarning, InputError
@@ -18,7 +18,7 @@ from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import choose_route
 from shrinkage.problem.limits import BASIC, require_plain
 from shrinkage.spec.model_spec import ModelSpec
-from shrinkage.targets.rows import Observations
+from shrinkage.targets.observations import Observations
 
 # Every fourth value of the usual grid: the curves are smooth, and each value costs all the refits.
 _STRIDE = 4

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage.analysis.subsets.fits import Candidates
-from shrinkage.api.inputs import Prepared
+from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.arrays import Array
 from shrinkage.checks import is_whole
 from shrinkage.errors import InputError
@@ -15,8 +15,8 @@ from shrinkage.terms.penalties import read_factors
 class Columns:
     """The user's columns: which are `forced` in, and which are `open` to the search, as its groups."""
 
-    def __init__(self, prepared: Prepared, penalty_factor: Any, force_in: Any, force_out: Any) -> None:
-        data, encoding, p = prepared.data, prepared.encoding, prepared.data.n_features
+    def __init__(self, prepared: InMemoryEngine, penalty_factor: Any, force_in: Any, force_out: Any) -> None:
+        data, encoding, p = prepared.data, prepared.terms.encoding, prepared.data.n_features
         self.names = encoding.names if encoding else tuple(f"x{j}" for j in range(p))
         self._terms, self._owner = prepared.terms, prepared.terms.origins
         factors = read_factors(prepared.terms, penalty_factor)

@@ -18,6 +18,7 @@ from shrinkage.analysis.subsets.lasso import lasso_subsets
 from shrinkage.analysis.subsets.least_squares import LeastSquares
 from shrinkage.analysis.subsets.likelihood import Likelihood
 from shrinkage.arrays import Array
+from shrinkage.metrics.held_out import mean_and_se
 from shrinkage.path.grid import LENGTH
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route, choose_route
@@ -27,7 +28,6 @@ from shrinkage.problem.moments import Quadratic
 from shrinkage.selection.criteria import Criterion
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
-from shrinkage.selection.k_fold import mean_and_se
 from shrinkage.selection.predictions import linear_predictor
 
 # With more candidates than the first number, a growing search ends after the second number of

@@ -11,12 +11,10 @@ from shrinkage.analysis.subsets.columns import Columns
 from shrinkage.analysis.subsets.fits import Candidates
 from shrinkage.analysis.subsets.result import Selection
 from shrinkage.analysis.subsets.search import Search
-from shrinkage.api.inputs import Prepared, prepare
-from shrinkage.api.paths import finish
-from shrinkage.api.splits import make_folds
+from shrinkage.api.finishing import finished
+from shrinkage.api.memory_engine import InMemoryEngine, prepare
 from shrinkage.arrays import Array
 from shrinkage.checks import is_number, one_of
-from shrinkage.columns.arrays import looks_like_classes
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import InputError
 from shrinkage.path.collect import collect
@@ -25,7 +23,8 @@ from shrinkage.path.route import choose_route
 from shrinkage.problem.limits import BASIC, require_plain
 from shrinkage.results import Path
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
-from shrinkage.targets.rows import Observations, name_of
+from shrinkage.targets.classes import looks_like_classes
+from shrinkage.targets.observations import Observations, name_of
 
 METHODS = ("forward", "backward", "best", "lasso", "stability")
 # For (least squares, other families): beyond these, a search on weak signals runs for many minutes.
@@ -96,7 +95,7 @@ def select_features(
         prepared = replace(prepared, data=replace(prepared.data, factors=columns.factors))
         exact, most = columns.room("n_features", n_features), columns.room("max_features", max_features)
         _check_limits(method, prepared, columns.candidates)
-        folds = make_folds(prepared, options) if criterion == "cv" else None
+        folds = prepared.folds(options) if criterion == "cv" else None
         search = Search(
             prepared.data, columns.candidates, "lasso" if method == "stability" else method, folds
         )
@@ -112,7 +111,7 @@ def select_features(
         chosen, frequencies = np.array(found.fits[size].groups, np.intp), None
         if method == "stability":
             seeds = options.generator().integers(2**31, size=_PAIRS_OF_HALVES)
-            pairs = [make_folds(prepared, replace(options, cv=2, random_state=seed)) or [] for seed in seeds]
+            pairs = [prepared.folds(replace(options, cv=2, random_state=seed)) or [] for seed in seeds]
             shares = search.frequencies([half for pair in pairs for half in pair], size)
             chosen = (
                 np.flatnonzero(shares >= threshold)
@@ -136,11 +135,11 @@ def select_features(
         score_se=found.se,
         training_error=found.training_error,
         frequencies=frequencies,
-        feature_names=prepared.feature_names or columns.names,
+        feature_names=prepared.terms.names or columns.names,
         coef=coef[0] if len(coef) == 1 else coef,
         intercept=refit.intercepts[0],
         lam=float(refit.lams[0]),
-        classes=prepared.classes,
+        classes=prepared.response.labels,
     )
 
 
@@ -153,7 +152,7 @@ def _likely_family(y: Any, decimal: str | None) -> str:
     return LOGISTIC if looks_like_classes(y) else "gaussian"
 
 
-def _check_limits(method: str, prepared: Prepared, candidates: Candidates) -> None:
+def _check_limits(method: str, prepared: InMemoryEngine, candidates: Candidates) -> None:
     if method not in _MOST:
         return
     data, other = prepared.data, not prepared.data.family.quadratic
@@ -175,7 +174,7 @@ def _check_limits(method: str, prepared: Prepared, candidates: Candidates) -> No
         )
 
 
-def _refit(prepared: Prepared, columns: Array, tol: float) -> Path:
+def _refit(prepared: InMemoryEngine, columns: Array, tol: float) -> Path:
     """Without a penalty. Separated classes have no such fit, and get a unit normal prior."""
     data, columns = prepared.data, np.sort(columns)
     factors = np.full(len(data.factors), np.inf)
@@ -187,7 +186,7 @@ def _refit(prepared: Prepared, columns: Array, tol: float) -> Path:
 
     def at(lam: float) -> Path:
         training = InMemorySolver(data, lambda: data.everything, choose_route(data, 1))
-        return finish(collect(training, training.solve(np.array([lam]), 0.0), 1), prepared, tol)
+        return finished(collect(training, training.solve(np.array([lam]), 0.0), 1), prepared)
 
     try:
         return at(0.0)

@@ -1,0 +1,44 @@
+"""A family's own error on held-out rows, and its mean over folds. η is (models, outputs, rows)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.families import Family
+
+if TYPE_CHECKING:
+    from shrinkage.problem.data import Data
+
+
+def row_errors(family: Family, y: Array, eta: Array) -> Array:
+    """Each row's squared error, log-loss or deviance, as (models, rows). η includes any offset."""
+    return family.error_scale * family.terms(y, eta, family.shape)[0].sum(1)
+
+
+def total_error(data: "Data", rows: Array, eta: Array) -> Array:
+    """Each model's weighted sum of errors on these rows. η includes any offset, and may be overwritten."""
+    loss = replace(data.loss(rows, data.weights[rows]), offset=None)
+    return data.family.error_scale * loss.evaluate(eta, False).value
+
+
+def added_error(data: "Data", train: Array, test: Array, eta_of: Callable[[Array], Array]) -> Array:
+    """The error that the test rows add to the training rows', for a loss that is no sum over rows.
+
+    Scored alone, a fold's rows would have only each other in their risk sets.
+    """
+    both = np.union1d(train, test)
+    return total_error(data, both, eta_of(both)) - total_error(data, train, eta_of(train))
+
+
+def mean_and_se(errors: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted mean over the first axis and its standard error, leaving out NaN."""
+    known = ~np.isnan(errors)
+    shares = known * weights.reshape(-1, *[1] * (errors.ndim - 1))
+    shares, errors = shares / np.maximum(shares.sum(0), 1e-300), np.where(known, errors, 0)
+    mean = (shares * errors).sum(0)
+    unit = np.abs(errors).max(0) + 1e-300  # The square of a squared error can overflow.
+    se = np.sqrt((shares * ((errors - mean) / unit) ** 2).sum(0) / np.maximum(known.sum(0) - 1, 1)) * unit
+    return np.where(known.any(0), mean, np.nan), se

@@ -1,0 +1,153 @@
+"""Whether a table has copied rows, which must stay in one fold or a model is scored on rows it has seen.
+
+Rows that chance makes equal, as in a table of a few categories, are separate draws. Two signs tell copies
+from them: there are far more equal rows than independent columns would give, and rows with equal features
+have the same target too. Both are read from a sample that is drawn by a hash of the features, so that a
+row's copies are in it or out of it together, however the rows are cut into blocks.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.families import Family
+from shrinkage.selection.dealing import scramble
+
+# Copies are found if they are more than about one row in a thousand.
+_SAMPLE_ROWS = 4096
+# Of the rows so far, this many times the sample's size stay in the draw.
+_SPARE = 1.5
+# The features are hashed in this many parts, whose coincidences give the chance of an equal row.
+_PARTS = 4
+# The columns of numbers whose hash draws the sample.
+_KEY_COLUMNS = 4
+# Chance must explain less than this share of the equal rows, or of the equal targets.
+_BY_CHANCE = 0.01
+# Rows with equal features may differ in their target this often, as a share of how often any two do.
+_DISAGREEMENT = 0.25
+_CELLS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class RowHasher:
+    """Hashes rows of features alike whether they are dense or sparse, and however gaps were filled.
+
+    Attributes:
+        fills: The columns whose missing values the next column marks.
+        key_columns: Those that draw the sample; None for all of them.
+    """
+
+    width: int
+    fills: tuple[int, ...]
+    key_columns: Array | None
+
+    @classmethod
+    def of(cls, fills: Iterable[int], is_number: Array) -> "RowHasher":
+        """`is_number` marks the dense columns that are no indicators. A few of them tell most rows apart."""
+        complete = is_number.copy()
+        complete[list(fills)] = False
+        numbers = np.flatnonzero(complete)
+        spread = numbers[:: max(len(numbers) // _KEY_COLUMNS, 1)][:_KEY_COLUMNS]
+        return cls(len(is_number), tuple(fills), spread if len(spread) > 1 else None)
+
+    def units(self, X: DenseOrSparse, y: Array) -> Array:
+        """A number for each row that only its copies share. y is (columns, rows)."""
+        return (self.parts(X).sum(0) + hash_rows(y.T, self.width)).view(np.int64)
+
+    def keys(self, key_values: DenseOrSparse) -> Array:
+        """The hash that draws the sample, from the `key_columns` of some rows."""
+        if self.key_columns is None:
+            return self.parts(key_values).sum(0)
+        return hash_rows(key_values if isinstance(key_values, np.ndarray) else key_values.toarray())
+
+    def parts(self, X: DenseOrSparse) -> Array:
+        """(parts, rows): a hash of each run of columns."""
+        edges = [self.width * part // _PARTS for part in range(_PARTS + 1)]
+        parts = np.zeros((_PARTS, X.shape[0]), np.uint64)
+        if isinstance(X, np.ndarray):
+            for part, (first, stop) in enumerate(pairwise(edges)):
+                parts[part] = hash_rows(X[:, first:stop], first)
+        else:
+            entries = X.tocoo()
+            places = np.searchsorted(edges, entries.col, "right") - 1, entries.row
+            np.add.at(parts, places, _hash_cells(entries.data, entries.col))
+        for column in self.fills:
+            pair = (X if isinstance(X, np.ndarray) else X.tocsc())[:, [column, column + 1]]
+            values, missing = (pair if isinstance(pair, np.ndarray) else pair.toarray()).T
+            part = int(np.searchsorted(edges, column, "right")) - 1
+            parts[part] -= _hash_cells(values * missing, np.array([column]))
+        return parts
+
+
+def _hash_cells(values: Array, columns: Array) -> Array:
+    """A hash of each value in its column. It is 0 for a zero, which a sparse matrix does not store."""
+    bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # Adding zero turns -0 into 0.
+    bits = bits ^ (bits >> np.uint64(32))
+    return scramble(bits * (scramble(columns + 1) | np.uint64(1)))
+
+
+def hash_rows(values: Array, first_column: int = 0) -> Array:
+    """A hash of each row of a dense array."""
+    columns = first_column + np.arange(values.shape[1])
+    runs = threads.slices(len(values), _CELLS_AT_ONCE // max(len(columns), 1))
+    return np.concatenate([_hash_cells(values[run], columns).sum(1) for run in runs])
+
+
+def target_key(family: Family, y: Array) -> Array:
+    """The target to hash, (columns, rows): with several classes, each row's class."""
+    return y.argmax(0)[None] if family.coupled else y
+
+
+@dataclass(frozen=True)
+class CopySample:
+    """The rows with the smallest keys, as hashes. Samples of different rows add up.
+
+    Attributes:
+        hashes: (parts + 1, rows): the parts of the features, and then the target.
+    """
+
+    keys: Array
+    positions: Array
+    hashes: Array
+
+    @staticmethod
+    def draw(keys: Array, positions: Array) -> Array:
+        """Which of some rows may be in the sample of all the rows."""
+        rows = np.flatnonzero(keys * 2.0**-64 * positions < _SPARE * _SAMPLE_ROWS)
+        return rows[np.argsort(keys[rows], kind="stable")[:_SAMPLE_ROWS]]
+
+    @classmethod
+    def of(cls, hasher: RowHasher, keys: Array, positions: Array, X: Any, y: Array) -> "CopySample":
+        """From the rows that `draw` chose."""
+        return cls(keys, positions, np.vstack([hasher.parts(X), hash_rows(y.T)]))
+
+    def __add__(self, other: "CopySample") -> "CopySample":
+        keys, positions = np.append(self.keys, other.keys), np.append(self.positions, other.positions)
+        rows = np.lexsort((positions, keys))[:_SAMPLE_ROWS]
+        return CopySample(keys[rows], positions[rows], np.hstack([self.hashes, other.hashes])[:, rows])
+
+    def has_copies(self) -> bool:
+        *parts, target = self.hashes
+        features = np.sum(parts, 0)
+        if not (equal_rows := equal_pairs(features + scramble(target))):
+            return False
+        pairs = len(target) * (len(target) - 1) / 2
+        same_target = equal_pairs(target) / pairs
+        expected = pairs * same_target * np.prod([equal_pairs(part) / pairs for part in parts])
+        disagreement = 1 - equal_rows / equal_pairs(features)
+        agree = same_target < _BY_CHANCE or disagreement <= _DISAGREEMENT * (1 - same_target)
+        return bool(expected < _BY_CHANCE * equal_rows and agree)
+
+
+def equal_pairs(values: Array) -> int:
+    """The number of pairs of equal values."""
+    ordered = np.sort(values)
+    if (new := ordered[1:] != ordered[:-1]).all():
+        return 0
+    counts = np.diff(np.flatnonzero(np.concatenate([[True], new, [True]])))
+    return int(counts @ (counts - 1)) // 2

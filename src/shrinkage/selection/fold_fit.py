@@ -1,0 +1,137 @@
+"""One fold: its path on the training rows, scored on the rows that it holds out."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.families import Target
+from shrinkage.metrics.held_out import added_error, total_error
+from shrinkage.metrics.scoring import Scoring
+from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.path.route import Route
+from shrinkage.path.segment import Segment, batches
+from shrinkage.problem.data import Data, Sample
+from shrinkage.selection.fold_moments import FoldMoments
+from shrinkage.selection.folds import Fold
+from shrinkage.selection.predictions import linear_predictor
+
+# Under this share of y's variance, an error from the moments has too few digits left.
+_TINY_ERROR = 1e-8
+# Entries of η, or of θ, scored at once.
+_TILE = 1 << 20
+
+
+class FoldFit:
+    """Fits one fold's path, a stage at a time, and scores it."""
+
+    def __init__(
+        self,
+        data: Data,
+        folds: list[Fold],
+        number: int,
+        route: Route,
+        moments: FoldMoments | None,
+        keep: Array,
+        scoring: Scoring | None = None,
+    ) -> None:
+        self.scoring = scoring
+        self.data, self.number, self.route, self.moments = data, number, route, moments
+        self.fold = folds[number]
+        self.kept = self.fold.test[keep[self.fold.test]]
+        self.null_error = np.nan
+        self._paused: InMemorySolver | None = None
+
+    def score(self, lams: Array, tol: float, predictions: Array, places: Array) -> tuple[Array, Array]:
+        """Goes on down the path, and returns the held-out errors and the gaps.
+
+        The kept rows go to their `places` in `predictions`, which is (rows, lams, outputs). Between
+        calls the fold holds nothing as long as the rows.
+        """
+        data, sample = self.data, cache(partial(self.fold.training_sample, self.data))
+        solver, own = self._paused, None
+        if solver is None:
+            self._check_target(sample)
+            quadratic = self.moments.training(self.number, sample) if self.moments else None
+            if quadratic and self.moments and self.moments.stored and not self.scoring:
+                own = self.moments.own(self.number)
+            solver = InMemorySolver(
+                data.learnt_on(sample()) if data.relearnt else data, sample, self.route, quadratic
+            )
+
+        def errors(segment: Segment, eta: Array | None = None) -> Array:
+            if own is not None:
+                coefs, centre, level = self._on_shared_matrix(solver, segment)
+                quick = own.squared_error(coefs, centre, level)
+                if quick.min() > _TINY_ERROR * solver.scaling.y_scale**2:
+                    return quick
+            return self._errors_by_rows(solver, segment, eta)
+
+        if np.isnan(self.null_error):
+            self.null_error = errors(solver.intercept_only())[0]
+        found, gaps, done = np.empty(predictions.shape[1]), np.empty(predictions.shape[1]), 0
+        for segment in batches(solver.solve(lams, tol), _TILE):
+            run, eta = slice(done, done := done + len(segment.lams)), self._eta(solver, segment, self.kept)
+            predictions[places, run] = data.family.mean(eta).transpose(2, 0, 1)
+            found[run] = errors(segment, eta if len(self.kept) == len(self.fold.test) else None)
+            gaps[run] = segment.gaps
+        if self.route is Route.WORKING_SET and not data.relearnt:
+            solver.release_rows()
+            sample.cache_clear()
+            self._paused = solver
+        return found, gaps
+
+    def _check_target(self, sample: Callable[[], Sample]) -> None:
+        family = self.data.family
+        if family.target is Target.REAL or family.coupled:
+            return
+        y = self.data.y[0, sample().rows]
+        if y.max() == 0 or (family.has_classes and y.min() == 1):
+            fault = (
+                "only one class" if family.has_classes else "only zeros" if family.rowwise else "no events"
+            )
+            raise InputError(
+                f"The training rows of fold {self.number} have {fault}. "
+                "Use folds that spread the rare rows, as a plain count of folds does."
+            )
+
+    def _on_shared_matrix(self, solver: InMemorySolver, segment: Segment) -> tuple[Array, Array, Array]:
+        """The fold's models as level + coefs·(x − centre), for x with the whole data's filled-in values."""
+        scaling, columns = solver.scaling, segment.columns
+        raw = np.zeros((*segment.theta.shape[:2], len(scaling.scale)))
+        raw[..., columns] = segment.theta * (scaling.scale[columns] * scaling.y_scale)
+        level = scaling.y_centre + raw[..., -1]
+        if len(solver.moves):
+            filled, indicators = self.data.fills.T
+            extra = raw[..., filled] * solver.moves
+            raw[..., indicators] += extra
+            level += extra @ scaling.centre[indicators]
+        return raw[..., :-1], scaling.centre[:-1], level
+
+    def _eta(self, solver: InMemorySolver, segment: Segment, rows: Array) -> Array:
+        scaling, data = solver.scaling, self.data
+        if not len(rows):
+            return np.zeros((*segment.theta.shape[:2], 0))
+        if solver.quadratic and len(solver.moves):  # Spares a refilled copy of X.
+            coefs, _, level = self._on_shared_matrix(solver, segment)
+            design = data.matrix.design(rows, scaling.centre, np.ones(len(scaling.centre)))
+            return design.dot(np.concatenate([coefs, level[..., None]], 2), np.arange(len(scaling.centre)))
+        return linear_predictor(solver, solver.matrix, rows, segment.columns, segment.theta)
+
+    def _errors_by_rows(self, solver: InMemorySolver, segment: Segment, eta: Array | None) -> Array:
+        """Each solution's held-out error. A given `eta` is of all the held-out rows, and is overwritten."""
+        data, test = self.data, self.fold.test
+        if self.scoring:
+            return self.scoring.measure(data, test, self._eta(solver, segment, test) if eta is None else eta)
+
+        if not data.family.rowwise:
+            total = added_error(data, solver.sample.rows, test, partial(self._eta, solver, segment))
+        elif eta is not None:
+            total = total_error(data, test, eta)
+        else:
+            tiles = (test[run] for run in threads.slices(len(test), _TILE // segment.theta[..., 0].size))
+            total = np.sum([total_error(data, rows, self._eta(solver, segment, rows)) for rows in tiles], 0)
+        return total / data.weights[test].sum()

@@ -1,0 +1,264 @@
+"""Newton's method for every `lam` and every fold at once, so that they all share each pass.
+
+A pass gives each iterate its exact loss and gradient, and a few anchors their Hessians. An iterate steps to
+the exact minimiser of the quadratic model from the nearest anchor; a step that raises the objective
+is halved. When its estimated gap is small, one more pass sums the dual of `problem.certificate`:
+
+    optimum ≥ Σ w·dual(y, shrink·u) − penalty*(Zᵀ(w·u)),   u = residual − curvature·Z·projection.
+
+`shrink` must be chosen before that pass. If a smaller s proves to be needed, the dual is concave and
+not negative at 0, so s/shrink of the sum is still a bound.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.path.working_set import target_gap
+from shrinkage.problem.certificate import solve_semidefinite
+from shrinkage.solvers.active_set import ActiveSet
+from shrinkage.solvers.ridge import RidgeSolver
+from shrinkage.streaming.iterates import Anchor, Iterate, Need, Solution
+from shrinkage.streaming.sums import Request, Sums
+
+# Anchors in a pass. At 100 features they add a quarter to the cost of 1,100 iterates.
+ANCHORS = 14
+# The bytes that a pass's Hessians may take.
+HESSIAN_BYTES = 24e6
+# After this many passes the iterates that are left are far from their anchors, and get three times as many.
+_SLOW_AFTER = 3
+# Up to this many iterates the Hessians are most of a pass, and cheaper ones are worth a slower approach.
+_FEW_ITERATES = 120
+# Steps without progress after which rounding is the limit, and the passes after which anything is.
+_PATIENCE, _MOST_PASSES = 5, 100
+# With no gap to aim for, an iterate stops at a step this small beside its largest coefficient.
+_SETTLED = 1e-8
+# The rounding in a sum over many blocks, as a share of it.
+_NOISE = 1e-13
+# An anchor may misjudge the projection's effect on the gradient by this share before `shrink` is too large.
+_MARGIN = 0.3
+
+
+def _grouped(iterates: Iterable[Iterate], key: Callable[[Iterate], Hashable]) -> list[list[Iterate]]:
+    groups = defaultdict(list)
+    for iterate in iterates:
+        groups[key(iterate)].append(iterate)
+    return list(groups.values())
+
+
+@dataclass
+class BatchedNewton:
+    """`read` makes one pass. `slots` is the number of folds that the rows are labelled with.
+
+    One row in `stride` is enough for a Hessian that need not be exact.
+    """
+
+    read: Callable[[list[Request]], list[Sums]]
+    slots: int
+    stride: int = 1
+
+    # A step too long may overflow. It is then found to be no better, and halved.
+    @np.errstate(over="ignore", invalid="ignore")
+    def run(self, iterates: list[Iterate], tol: float, prove: bool = True, most: int = _MOST_PASSES) -> None:
+        """Until each iterate is within `tol`, or for 0 as exact as it gets. Without `prove`, by estimate."""
+        for round_ in range(most):
+            if not (live := [iterate for iterate in iterates if iterate.need is not Need.NOTHING]):
+                return
+            if prove and round_ == most - 1:
+                for iterate in live:
+                    iterate.need, iterate.idle = Need.PROOF, _PATIENCE
+            moved = self._pass(live, tol, max(round_ - _SLOW_AFTER, 0))
+            self.step(moved, tol, prove)
+
+    def _pass(self, live: list[Iterate], tol: float, slow: int) -> list[Iterate]:
+        """Returns the iterates that need a new trial."""
+        groups = _grouped(live, lambda iterate: (iterate.need, iterate.free.tobytes()))
+        requests = [_request(group) for group in groups]
+        # The step that an iterate had ready costs only a loss to check, and is far nearer the optimum than θ.
+        proving = {
+            iterate: i for i, iterate in enumerate(iterate for iterate in live if iterate.need is Need.PROOF)
+        }
+        if proving:
+            requests.append(Request(_trials(proving), _held_out(proving), np.zeros(0, np.intp), only="loss"))
+        stepping = [iterate for iterate in live if iterate.need is Need.STEP]
+        anchored, slots = self._choose_anchors(stepping, slow)
+        if anchored:
+            B, held_out = _trials(anchored), _held_out(anchored) if slots == 1 else np.full(len(anchored), -1)
+            stride = self.stride if tol and not slow and len(live) <= _FEW_ITERATES else 1
+            requests.append(Request(B, held_out, np.arange(B.shape[2]), slots, "hessians", stride))
+
+        found, moved = self.read(requests), []
+        for group, request, sums in zip(groups, requests, found, strict=False):
+            for i, iterate in enumerate(group):
+                if iterate.need is Need.PROOF:
+                    _conclude(iterate, _bound(iterate, sums, i), found[len(groups)], proving[iterate], tol)
+                elif _accept(iterate, sums, i, request.curved):
+                    moved.append(iterate)
+
+        accepted, anchors = set(moved), {}
+        for i, iterate in enumerate(anchored):
+            if iterate in accepted and np.isfinite(hessians := found[-1].hessians[:, i]).all():
+                anchors[iterate] = Anchor(hessians, iterate.fold.weight)
+        for iterate in moved:
+            if iterate in anchors:
+                iterate.anchor = anchors[iterate]
+            elif anchors:
+                own = [other for other in anchors if slow and other.fold is iterate.fold]
+                iterate.anchor = anchors[nearest(own or anchors, iterate.lam)]
+        return moved
+
+    def _choose_anchors(self, stepping: list[Iterate], slow: int) -> tuple[list[Iterate], int]:
+        """One iterate from each of some equal runs, and the slots for their Hessians.
+
+        Folds share an anchor's θ at first, and each sums that Hessian over its own rows if there is
+        room to keep them apart. Once they are slow their θ differ too much, so each gets its own anchors.
+        """
+        if not stepping:
+            return [], 1
+        room = max(int(HESSIAN_BYTES / (8 * stepping[0].theta.size ** 2)), 2)
+        most = min(ANCHORS * 3 ** min(slow, 8), room)
+        shared = not slow and any(iterate.fold.held_out >= 0 for iterate in stepping)
+        ordered = sorted(stepping, key=lambda iterate: (iterate.fold.held_out * bool(slow), -iterate.lam))
+        runs = [ordered[run] for run in threads.slices(len(ordered), -(-len(ordered) // most))]
+        slots = self.slots if shared and room >= self.slots * len(runs) else 1
+        return [run[(len(run) // 2 + slow) % len(run)] for run in runs], slots
+
+    def step(self, iterates: list[Iterate], tol: float, prove: bool = True, judge: bool = True) -> None:
+        """Gives each iterate a new trial from its anchor; with `judge`, unless it is already near enough."""
+
+        def step_group(group: list[Iterate]) -> None:
+            assert group[0].anchor is not None
+            H = group[0].anchor.hessian(group[0].fold)
+            for iterate, trial in zip(group, _minimisers(group, H), strict=True):
+                iterate.propose(trial)
+                if judge and _near_enough(iterate, H, tol if iterate.lam else 0.0):
+                    iterate.need = Need.PROOF if prove else Need.NOTHING
+
+        groups = _grouped(iterates, lambda iterate: (id(iterate.fold), iterate.anchor, iterate.lam == 0))
+        threads.each(step_group, groups, sum(iterate.theta.size**3 for iterate in iterates) / 30)
+
+
+def nearest(iterates: Iterable[Iterate], lam: float) -> Iterate:
+    return min(iterates, key=lambda iterate: abs(log(iterate.lam + 1e-200) - log(lam + 1e-200)))
+
+
+def _trials(iterates: Iterable[Iterate]) -> Array:
+    return np.array([iterate.fold.to_blocks(iterate.trial) for iterate in iterates])
+
+
+def _held_out(iterates: Iterable[Iterate]) -> Array:
+    return np.array([iterate.fold.held_out for iterate in iterates])
+
+
+def _request(group: list[Iterate]) -> Request:
+    held_out, folds = _held_out(group), {id(iterate.fold): iterate.fold for iterate in group}
+    # A free column of a sample is a sum of the blocks' own, its indicator of missing values and the ones.
+    free = np.flatnonzero(group[0].free)
+    curved = np.unique(
+        np.concatenate([[len(group[0].free) - 1], *(fold.basis[free].indices for fold in folds.values())])
+    )
+    if group[0].need is Need.STEP:
+        return Request(_trials(group), held_out, curved)
+    B = np.array([iterate.fold.to_blocks(iterate.theta) for iterate in group])
+    projection = np.array([iterate.fold.to_blocks(iterate.projection)[:, curved] for iterate in group])
+    return Request(
+        B, held_out, curved, projection=projection, shrink=np.array([iterate.shrink for iterate in group])
+    )
+
+
+def _accept(iterate: Iterate, sums: Sums, i: int, curved: Array) -> bool:
+    """Moves θ to the trial, or halves the step if that is no better. Says if a new step is due."""
+    fold, loss = iterate.fold, sums.loss[i] / iterate.fold.weight
+    before, after = iterate.loss + iterate.penalty(iterate.theta), loss + iterate.penalty(iterate.trial)
+    guessed, iterate.guessed = iterate.guessed, False
+    if not after <= before + _NOISE * (after + fold.null_loss) or not np.isfinite(after):
+        iterate.trial = iterate.theta + np.nan_to_num(iterate.trial - iterate.theta, posinf=0, neginf=0) / 2
+        return guessed
+    iterate.theta, iterate.loss, iterate.held_out_loss = iterate.trial, loss, sums.held_out_loss[i]
+    iterate.gradient, iterate.projection = fold.from_blocks(sums.gradient[i]), np.zeros_like(iterate.theta)
+    iterate.free_hessian = fold.hessian(sums.hessians[0, i], fold.part(iterate.free, curved))
+    free_gradient = iterate.gradient[:, iterate.free]
+    step = (
+        solve_semidefinite(iterate.free_hessian, free_gradient.ravel())
+        if iterate.free_hessian.any()
+        else 0 * free_gradient
+    )
+    iterate.projection[:, iterate.free] = step.reshape(free_gradient.shape)
+    return True
+
+
+def _minimisers(group: list[Iterate], H: Array) -> Array:
+    first = group[0]
+    if first.only is not None:
+        return np.array([iterate.theta + iterate.projection for iterate in group])
+    penalty, outputs = first.fold.scaling.penalty, len(first.theta)
+    l1, l2, lams = (
+        np.tile(penalty.l1, outputs),
+        np.tile(penalty.l2, outputs),
+        np.array([iterate.lam for iterate in group]),
+    )
+    theta, gradient = (
+        np.array([getattr(iterate, name).ravel() for iterate in group]) for name in ("theta", "gradient")
+    )
+    C = gradient + theta @ H
+    if penalty.l1_ratio == 0 and first.lam > 0:
+        solved = RidgeSolver(H, l2).solve(C, lams)
+    else:
+        solved = ActiveSet(H, l1 * (first.lam > 0), l2, theta[0]).solve(C, lams, lams)
+    return solved.reshape(len(group), outputs, -1)
+
+
+def _near_enough(iterate: Iterate, H: Array, tol: float) -> bool:
+    """Whether the proof would pass, and the objective is within tol/100. It also chooses `shrink`."""
+    fold, step, lams = iterate.fold, iterate.trial - iterate.theta, np.array([iterate.lam])
+    penalty, penalty_value = fold.scaling.penalty, iterate.penalty(iterate.theta)
+    gain = float((iterate.gradient * step).sum()) + penalty_value - iterate.penalty(iterate.trial)
+    correction = (H @ iterate.projection.ravel()).reshape(step.shape)
+    size = np.abs(iterate.gradient - correction) + _MARGIN * np.abs(correction)
+    (iterate.shrink,), (conjugate,) = penalty.dual(size[None], lams, iterate.free | penalty.free)
+    iterate.shrink *= 1 - 1e-12 * (penalty.l1_ratio == 1)
+
+    moving = np.abs(step).max()
+    iterate.idle = (
+        0 if moving < 0.9 * iterate.least_step or gain > 1e-11 * fold.null_loss else iterate.idle + 1
+    )
+    iterate.least_step = min(iterate.least_step, moving)
+    if moving <= _SETTLED * iterate.strictness * np.abs(iterate.theta).max() + 1e-15:
+        iterate.idle = _PATIENCE if not tol or iterate.strictness < 1e-3 else iterate.idle
+        return True
+    if iterate.idle >= _PATIENCE or not tol:
+        return iterate.idle >= _PATIENCE
+    if iterate.only is not None:
+        return gain <= tol * fold.null_loss
+    paired = float(((iterate.gradient - correction) * iterate.theta)[:, ~iterate.free].sum())
+    gap = penalty_value + conjugate - iterate.shrink * paired + 2 * (1 - iterate.shrink) ** 2 * iterate.loss
+    gap += float((iterate.gradient * iterate.projection).sum())
+    allowed = iterate.strictness * fold.null_loss
+    return bool(gap <= 0.8 * target_gap(penalty, tol) * allowed and gain <= tol / 100 * allowed)
+
+
+def _bound(iterate: Iterate, sums: Sums, i: int) -> float:
+    fold, penalty = iterate.fold, iterate.fold.scaling.penalty
+    gradient = fold.from_blocks(sums.gradient[i])
+    (needed,), (conjugate,) = penalty.dual(gradient[None], np.array([iterate.lam]), iterate.free)
+    return float(np.fmax(sums.dual[i] / fold.weight * min(needed / iterate.shrink, 1) - conjugate, 0))
+
+
+def _conclude(iterate: Iterate, bound: float, trials: Sums, i: int, tol: float) -> None:
+    fold, trial_loss = iterate.fold, trials.loss[i] / iterate.fold.weight
+    value, trial_value = (
+        iterate.loss + iterate.penalty(iterate.theta),
+        trial_loss + iterate.penalty(iterate.trial),
+    )
+    if trial_value <= value + _NOISE * fold.null_loss:
+        point, value = (iterate.trial, trial_loss, trials.held_out_loss[i]), trial_value
+    else:
+        point = iterate.theta, iterate.loss, iterate.held_out_loss
+    iterate.solution = Solution(*point, max(value - bound, 0) / fold.null_loss)
+    proved = iterate.solution.gap <= tol or iterate.idle >= _PATIENCE
+    iterate.need, iterate.strictness = Need.NOTHING if proved else Need.STEP, iterate.strictness / 10

@@ -1,0 +1,98 @@
+"""Σ w·(z − origin)(z − origin)ᵀ over each fold's rows in a block, and the merging of such moments.
+
+Moments about one origin move to another, d further down, by P + d·sᵀ + s·dᵀ + W·d·dᵀ, where s is
+the row of P for the column of ones. Merged moments are taken about their common mean, and a fold
+trains on the merge of the others, so that no large sum is ever subtracted from another.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.design.dense import DenseMatrix
+from shrinkage.design.tiles import add_tiles
+from shrinkage.devices import to_host
+from shrinkage.kernels.dense_products import Gram
+from shrinkage.problem.moments import Moments
+from shrinkage.streaming.block import RowBlock
+
+
+@dataclass(frozen=True)
+class _Fold:
+    """One fold's rows in a block, their √w, and √w·(z − origin) for the columns after x."""
+
+    rows: Array
+    roots: Array
+    extra: Array
+    origin: Array
+
+    @classmethod
+    def of(cls, block: RowBlock, rows: Array) -> "_Fold":
+        roots, y = np.sqrt(block.weights[rows]), block.y.take(rows, 1)
+        heaviest = roots.argmax()
+        x = to_host(block.X[int(rows[heaviest]), :])
+        extra = np.vstack([np.ones(len(rows)), y - y[:, heaviest, None]])
+        return cls(rows, roots, extra * roots, np.concatenate([x, [0], y[:, heaviest]]))
+
+
+def moments_by_fold(block: RowBlock) -> dict[int, Moments]:
+    """The moments of z = (x, 1, y), about each fold's heaviest row."""
+    folds = {number: _Fold.of(block, rows) for number, rows in block.by_fold()}
+    if isinstance(block.X, np.ndarray):
+        matrix = DenseMatrix(block.X)
+        return {
+            number: Moments(_on_cpu(matrix, fold), fold.origin, len(block.y))
+            for number, fold in folds.items()
+        }
+    return {
+        number: Moments(_on_device(block, fold), fold.origin, len(block.y)) for number, fold in folds.items()
+    }
+
+
+def _on_cpu(matrix: DenseMatrix, fold: _Fold) -> Array:
+    n, p = matrix.shape
+    columns, ones = np.arange(p), np.ones(p)
+
+    def fill(run: slice, tile: Array) -> None:
+        matrix.gather(fold.rows[run], columns, fold.origin[:p], ones, fold.roots[run], tile)
+        tile[:, p:] = fold.extra[:, run].T
+
+    # The block's length, not the fold's, says whether the compiled product is worth loading.
+    gram = Gram(len(fold.origin), n, np.float64, "F" if matrix.flip else "C")
+    add_tiles(gram, fill, slice(0, len(fold.rows)))
+    return gram.result()
+
+
+def _on_device(block: RowBlock, fold: _Fold) -> Array:
+    device, p = block.device, block.X.shape[1]
+    origin, products = device.put(fold.origin[:p, None]), device.zeros((len(fold.origin),) * 2)
+    for run in threads.slices(len(fold.rows), device.tile // p):
+        x = (block.take(fold.rows[run]) - origin) * device.put(fold.roots[run])
+        z = device.xp.concat([x, device.put(fold.extra[:, run])])
+        products += z @ z.T
+    return to_host(products)
+
+
+def weight_of(moments: Moments) -> float:
+    return float(moments.products[moments.one, moments.one])
+
+
+def merge_moments(parts: Iterable[Moments]) -> Moments:
+    parts = list(parts)
+    one, outputs = parts[0].one, parts[0].outputs
+    base = max(parts, key=weight_of).origin
+    origins, sums = (
+        np.array([part.origin for part in parts]),
+        np.array([part.products[one] for part in parts]),
+    )
+    weights = sums[:, [one]]
+    origin = base + (sums + weights * (origins - base)).sum(0) / weights.sum()
+    origin[one] = 0
+    moves = origins - origin
+    cross = moves.T @ (sums + weights / 2 * moves)
+    return Moments(reduce(iadd, (part.products for part in parts), cross + cross.T), origin, outputs)

@@ -1,0 +1,115 @@
+"""What the first pass keeps: each fold's moments, a sample of the rows, and what decides the folds."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.devices import to_host
+from shrinkage.problem.moments import Moments
+from shrinkage.selection.copies import CopySample
+from shrinkage.selection.dealing import Census, lottery
+from shrinkage.selection.validator import KEPT_ROWS
+from shrinkage.streaming.block import RowBlock
+from shrinkage.streaming.block_moments import merge_moments, moments_by_fold
+from shrinkage.targets.response import TargetSummary
+
+# The sample of a wide table has fewer rows, to stay within 20 MB, but at least this many.
+_KEPT_CELLS, _FEWEST_KEPT = 2_500_000, 200
+# Of the rows so far, this many times the sample's size stay in the draw. At the smallest size,
+# that is 7 standard deviations more than it needs.
+_SPARE = 1.5
+
+
+@dataclass(frozen=True)
+class KeptRows:
+    """A sample of rows, which come first in every field. `tickets` are their numbers in the lottery."""
+
+    tickets: Array
+    positions: Array
+    folds: Array
+    X: Array
+    y: Array
+    weights: Array
+    offset: Array
+
+    @classmethod
+    def of(cls, block: RowBlock) -> "KeptRows":
+        tickets, size = lottery(block.positions), _sample_size(block.X.shape[1])
+        rows = np.flatnonzero(tickets * block.positions < _SPARE * size)
+        rows = rows[np.argsort(tickets[rows])[:size]]
+        return cls(
+            tickets=tickets[rows],
+            positions=block.positions[rows],
+            folds=block.folds[rows],
+            X=to_host(block.take(rows)).T,
+            y=block.y.T[rows],
+            weights=block.weights[rows],
+            offset=np.zeros(len(rows)) if block.offset is None else block.offset[rows],
+        )
+
+    @classmethod
+    def drawn_from(cls, parts: "tuple[KeptRows, ...]") -> "KeptRows":
+        """The rows with the smallest tickets, in the order of the data."""
+        joined = cls(*(np.concatenate([getattr(part, own.name) for part in parts]) for own in fields(cls)))
+        rows = np.argsort(joined.tickets)[: _sample_size(joined.X.shape[1])]
+        return joined.only(rows[np.argsort(joined.positions[rows])])
+
+    def only(self, rows: Array) -> "KeptRows":
+        return KeptRows(*(getattr(self, own.name)[rows] for own in fields(self)))
+
+
+def _sample_size(columns: int) -> int:
+    return int(np.clip(_KEPT_CELLS // columns, _FEWEST_KEPT, KEPT_ROWS))
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """The summary of some blocks. Summaries of different blocks add up, and None is a part not asked for.
+
+    Attributes:
+        candidates: Rows that may be in the sample.
+        features: For each fold, what its rows show of the features that products and splines are made of.
+    """
+
+    moments: dict[int, Moments] = field(default_factory=dict)
+    candidates: tuple[KeptRows, ...] = ()
+    target: TargetSummary | None = None
+    census: Census | None = None
+    copies: CopySample | None = None
+    features: dict[int, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, block: RowBlock) -> "FirstPass":
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = moments_by_fold(block)
+        kept = KeptRows.of(block)
+        return cls(moments, (kept,) if len(kept.tickets) else ())
+
+    @property
+    def finite(self) -> bool:
+        return all(np.isfinite(own.products.diagonal()).all() for own in self.moments.values())
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def __add__(self, other: "FirstPass") -> "FirstPass":
+        moments, features = self.moments | other.moments, self.features | other.features
+        for fold in self.moments.keys() & other.moments.keys():
+            moments[fold] = merge_moments([self.moments[fold], other.moments[fold]])
+        for fold in self.features.keys() & other.features.keys():
+            features[fold] = self.features[fold] + other.features[fold]
+        kept = self.candidates + other.candidates
+        if kept and sum(len(part.tickets) for part in kept) > _SPARE * _sample_size(kept[0].X.shape[1]):
+            kept = (KeptRows.drawn_from(kept),)
+        return FirstPass(
+            moments=moments,
+            candidates=kept,
+            target=_sum(self.target, other.target),
+            census=_sum(self.census, other.census),
+            copies=_sum(self.copies, other.copies),
+            features=features,
+        )
+
+
+def _sum(first: Any, second: Any) -> Any:
+    return second if first is None else first if second is None else first + second

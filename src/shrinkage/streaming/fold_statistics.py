@@ -1,0 +1,150 @@
+"""What the moments say of each set of training rows: all of them, and those without one fold."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.families import Target
+from shrinkage.problem.formulation import Formulation
+from shrinkage.problem.moments import Moments, Quadratic
+from shrinkage.problem.scaling import Scaling
+from shrinkage.streaming.block_moments import merge_moments, weight_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamedFormulation(Formulation):
+    """A formulation that is told what stands for the missing values, having no matrix to look in."""
+
+    fill_values: Array = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def filled_with(self) -> Array:
+        return self.fill_values
+
+
+@dataclass
+class FoldStatistics:
+    """One set of training rows: its scaling, and how its θ acts on the blocks.
+
+    Attributes:
+        held_out: The fold that it leaves out, or −1.
+        basis: Sparse; B = θ·basis turns this sample's θ into coefficients of the blocks' columns,
+            (x − centre, 1), whose missing values are filled alike for every sample.
+        means: Each column's, over the rows that have a value in it.
+        y_squares: Each output's mean square, in the solvers' units.
+        quadratic: The least-squares problem; None for other families.
+    """
+
+    data: Formulation
+    held_out: int
+    weight: float
+    scaling: Scaling
+    basis: Any
+    means: Array
+    y_mean: Array
+    y_squares: Array
+    quadratic: Quadratic | None
+    null_loss: float = 0.5
+    _parts: dict[tuple[bytes, bytes], Array] = field(default_factory=dict)
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.basis.T
+
+    def to_blocks(self, theta: Array) -> Array:
+        return _along_last(self._transposed, theta)
+
+    def to_predictor(self, theta: Array) -> Array:
+        """B for which B·(x − centre, 1) is η in the user's units, but for the offset."""
+        B = self.to_blocks(theta) * self.scaling.y_scale
+        B[..., -1] += self.scaling.y_centre
+        return B
+
+    def from_blocks(self, sums: Array) -> Array:
+        """A sum of multiples of the blocks' columns, as a mean of multiples of this sample's."""
+        return _along_last(self.basis, sums) / self.weight
+
+    def part(self, ours: Array, blocks: Array) -> Array:
+        """The part of `basis` for a mask of this sample's columns and a list of the blocks'."""
+        key = ours.tobytes(), blocks.tobytes()
+        if key not in self._parts:
+            self._parts[key] = self.basis[np.flatnonzero(ours)][:, blocks].toarray()
+        return self._parts[key]
+
+    def hessian(self, sums: Array, basis: Any = None) -> Array:
+        """Sums of products of the blocks' columns as this sample's mean Hessian. `basis` may be a `part`."""
+        basis = self.basis if basis is None else basis
+        (size, width), outputs = basis.shape, len(self.y_mean)
+        for _ in range(2):
+            sums = (
+                _along_last(basis, sums.reshape(len(sums), outputs, width))
+                .reshape(len(sums), outputs * size)
+                .T
+            )
+        return np.ascontiguousarray(sums) / self.weight
+
+
+def _along_last(matrix: Any, vectors: Array) -> Array:
+    return (matrix @ vectors.reshape(-1, vectors.shape[-1]).T).T.reshape(*vectors.shape[:-1], -1)
+
+
+def common_centre(moments: dict[int, Moments], p: int) -> Array:
+    """The folds' median, so that an outlier in one fold costs the others no digits."""
+    return np.median([own.mean_and_variance()[0][:p] for own in moments.values()], axis=0)
+
+
+def needed_folds(data: Formulation, moments: dict[int, Moments]) -> list[int]:
+    """The folds that hold every row of a class, or every count above 0."""
+    if data.family.target is Target.REAL:
+        return []
+    folds = sorted(moments)
+    means = np.array([moments[fold].mean_and_variance()[0][-data.outputs :] for fold in folds])
+    two_classes = data.family.has_classes and data.outputs == 1
+    present = np.hstack([means > 0, means < 1]) if two_classes else means > 0
+    return np.array(folds)[present[:, present.sum(0) == 1].any(1)].tolist()
+
+
+def statistics_of(
+    data: Formulation, moments: dict[int, Moments], centre: Array, held_out: list[int]
+) -> list[FoldStatistics]:
+    """The training rows without each of these folds, where −1 stands for none."""
+
+    def without(fold: int) -> FoldStatistics:
+        training = merge_moments(own for other, own in moments.items() if other != fold)
+        return _statistics(data, training, fold, centre)
+
+    return threads.each(without, held_out, 10 * (len(moments) * len(centre)) ** 2)
+
+
+def _statistics(data: Formulation, moments: Moments, held_out: int, centre: Array) -> FoldStatistics:
+    p, (mean, variance) = data.n_features, moments.mean_and_variance()
+    y_mean, y_variance = mean[p + 1 :], variance[p + 1 :]
+    if data.family.has_classes and data.outputs == 1 and not 0 < y_mean[0] < 1:
+        raise InputError("One class has so little weight that it is lost in rounding. Check the weights.")
+    quadratic = Quadratic.from_moments(data, moments, mean, variance)
+    scaling, (filled, indicators) = quadratic.scaling, data.fills.T
+    constants = np.append(centre - scaling.centre[:p], 0)
+    constants[filled] += quadratic.moves * centre[indicators]
+    columns = np.arange(p + 1)
+    rows = np.concatenate([columns, columns, filled])
+    entries = np.concatenate([np.ones(p + 1), constants, quadratic.moves]) * scaling.scale[rows]
+    basis = sp.csr_array((entries, (rows, np.concatenate([columns, np.full(p + 1, p), indicators]))))
+    basis.eliminate_zeros()
+    mean[filled] += quadratic.moves * mean[indicators]
+    return FoldStatistics(
+        data=data,
+        held_out=held_out,
+        weight=weight_of(moments),
+        scaling=scaling,
+        basis=basis,
+        means=mean[:p],
+        y_mean=y_mean,
+        y_squares=(y_variance + (y_mean - scaling.y_centre) ** 2) / (scaling.y_scale or np.inf) ** 2,
+        quadratic=quadratic if data.family.quadratic else None,
+    )

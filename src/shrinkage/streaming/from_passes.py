@@ -1,0 +1,168 @@
+"""The order in which the iterates of a path are solved, for families that need Newton's method.
+
+The costly passes are those with every iterate, so each iterate should start near its solution. A few
+values go first, on all rows and from the null model; then the folds at those values, from there; and
+then everything, from the quadratic model at the nearest of them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.path.segment import Segment
+from shrinkage.streaming.batched_newton import ANCHORS, BatchedNewton, nearest
+from shrinkage.streaming.first_pass import KeptRows
+from shrinkage.streaming.fold_statistics import FoldStatistics
+from shrinkage.streaming.iterates import Iterate
+from shrinkage.streaming.passes import Passes
+from shrinkage.streaming.sums import Request, Sums
+
+# The first values are only starts for others, so a rough solution will do.
+_ROUGH = 3e-2
+# A fold starts so near its solution that more passes than this save none later.
+_FOLLOWING = 3
+# A null model's loss is the unit of every gap, so it is found to this share of itself.
+_NULL_TOL = 1e-14
+# Along a separating direction Newton's method runs on until this share of the curvature is left.
+_FLAT = 1e-9
+
+
+class FromPasses:
+    """The `FoldSolver` for a loss that is not quadratic. `weights` has that of each fold's own rows."""
+
+    def __init__(
+        self,
+        folds: list[FoldStatistics],
+        newton: BatchedNewton,
+        passes: Passes,
+        weights: dict[int, float],
+        kept: KeptRows,
+    ) -> None:
+        self.folds, self.newton, self.passes, self.weights = folds, newton, passes, weights
+        self._derivatives: tuple[Array, Sums] | None = None
+        offset_mean = float(np.average(kept.offset, weights=kept.weights))
+        self.intercept_only = [_null_iterate(fold, offset_mean) for fold in folds]
+        newton.run(self.intercept_only, _NULL_TOL, prove=False)
+        for iterate in self.intercept_only:
+            iterate.fold.null_loss = max(iterate.loss, 1e-300)
+        nulls = self.intercept_only
+        if any(fold.scaling.penalty.free[:-1].any() for fold in folds):
+            nulls = [_restart(iterate, iterate.fold.scaling.penalty.free) for iterate in nulls]
+            newton.run(nulls, 0.0, prove=False)
+            for iterate in nulls:
+                self._check_not_separated(iterate)
+        self._null_gradient = nulls[0].gradient
+        # For each fold, the iterates that have been solved.
+        self.solved = [[iterate] for iterate in nulls]
+
+    def null_models(self) -> list[tuple[Array, float]]:
+        return [(own.theta, self._error(own.fold, own.held_out_loss)) for own in self.intercept_only]
+
+    def null_gradient(self) -> Array:
+        return self._null_gradient
+
+    def gradient(self, theta: Array) -> Array:
+        return self.folds[0].from_blocks(self._sums_at(theta).gradient[0])
+
+    def hessian(self, theta: Array, chosen: Array) -> Array:
+        H = self.folds[0].hessian(self._sums_at(theta).hessians[0, 0])
+        return H[np.ix_(chosen.ravel(), chosen.ravel())]
+
+    def _sums_at(self, theta: Array) -> Sums:
+        """The gradient and the Hessian, from one pass that serves both."""
+        if self._derivatives is None or not np.array_equal(theta, self._derivatives[0]):
+            request = Request(self.folds[0].to_blocks(theta)[None], np.array([-1]), np.arange(theta.shape[1]))
+            self._derivatives = theta, self.passes.sums([request])[0]
+        return self._derivatives[1]
+
+    def pearson(self, theta: Array) -> Array:
+        whole = self.folds[0]
+        models = dict.fromkeys(self.weights, whole.to_predictor(theta)[None])
+        return self.passes.totals(whole.data.family.pearson, models).sum(0)[0] / whole.weight
+
+    def solve(self, lams: Array, tol: float) -> list[tuple[Segment, Array]]:
+        """For each fold, its solutions and their held-out errors."""
+        values = np.unique(lams)[::-1]
+        if len(values) * len(self.folds) > ANCHORS:
+            self._scout(values[np.unique(np.linspace(0, len(values) - 1, ANCHORS).round().astype(int))])
+        paths = [self._started(number, values) for number in range(len(self.folds))]
+        self.newton.run([iterate for path in paths for iterate in path], tol)
+        for known, path in zip(self.solved, paths, strict=True):
+            known[:0] = path
+            if values[-1] == 0:
+                self._check_not_separated(path[-1])
+        order = np.searchsorted(-values, -lams)
+        return [(segment[order], errors[order]) for segment, errors in map(self._solutions, paths)]
+
+    def polish(self, lam: float) -> Segment:
+        iterates = self._started(0, np.array([lam]))
+        self.newton.run(iterates, 0.0)
+        if lam == 0:
+            self._check_not_separated(iterates[0])
+        return self._solutions(iterates)[0]
+
+    def _scout(self, lams: Array) -> None:
+        leaders = self._started(0, lams)
+        self.newton.run(leaders, _ROUGH, prove=False)
+        self.solved[0][:0] = leaders
+        followers = [[nearest(known, lam).at(lam) for lam in lams] for known in self.solved[1:]]
+        for known, iterates in zip(self.solved[1:], followers, strict=True):
+            known[:0] = iterates
+            for iterate, leader in zip(iterates, leaders, strict=True):
+                iterate.propose(_converted(leader, iterate.fold))
+                iterate.guessed = True
+        self.newton.run(
+            [iterate for iterates in followers for iterate in iterates], _ROUGH, prove=False, most=_FOLLOWING
+        )
+
+    def _started(self, number: int, lams: Array) -> list[Iterate]:
+        iterates = [nearest(self.solved[number], lam).at(lam) for lam in lams]
+        self.newton.step(iterates, 0.0, judge=False)
+        return iterates
+
+    def _solutions(self, iterates: list[Iterate]) -> tuple[Segment, Array]:
+        fold, lams = iterates[0].fold, np.array([iterate.lam for iterate in iterates])
+        theta, losses, held_out, gaps = map(
+            np.array, zip(*(iterate.solution or () for iterate in iterates), strict=True)
+        )
+        if fold.data.family.coupled:  # Only the differences between classes of a free feature mean anything.
+            theta -= theta.mean(1, keepdims=True) * np.array([iterate.free for iterate in iterates])[:, None]
+        segment = Segment(lams, np.arange(theta.shape[2]), theta, gaps, losses / fold.null_loss)
+        return segment, self._error(fold, held_out)
+
+    def _error(self, fold: FoldStatistics, held_out_loss: Any) -> Any:
+        return fold.data.family.error_scale * held_out_loss / self.weights.get(fold.held_out, np.inf)
+
+    def _check_not_separated(self, iterate: Iterate) -> None:
+        """Raises if the curvature that the null model has in some free direction is all but gone."""
+        null = next(null for null in self.intercept_only if null.fold is iterate.fold)
+        assert null.anchor is not None
+        free = np.tile(iterate.free, len(iterate.theta))
+        values, vectors = np.linalg.eigh(null.anchor.hessian(iterate.fold)[np.ix_(free, free)])
+        whitening = (vectors / np.sqrt(np.abs(values) + 1e-300))[:, values > 1e-7 * values[-1]]
+        if np.linalg.eigvalsh(whitening.T @ iterate.free_hessian @ whitening).min(initial=1) < _FLAT:
+            raise InputError(
+                "There is separation in the data: some unpenalised coefficients would be infinite. "
+                "Use a lam above 0, and a penalty_factor above 0 for the features that split the rows."
+            )
+
+
+def _null_iterate(fold: FoldStatistics, offset_mean: float) -> Iterate:
+    theta = np.zeros((len(fold.y_mean), len(fold.scaling.scale)))
+    if fold.data.fit_intercept:
+        theta[:, -1] = fold.data.family.link(fold.y_mean) - offset_mean
+    return Iterate(fold, 1e100, theta, theta, only=np.arange(theta.shape[1]) == theta.shape[1] - 1)
+
+
+def _restart(iterate: Iterate, only: Array) -> Iterate:
+    return Iterate(iterate.fold, iterate.lam, iterate.theta, iterate.theta, only, anchor=iterate.anchor)
+
+
+def _converted(iterate: Iterate, fold: FoldStatistics) -> Array:
+    """An iterate's model in another sample's units, but for the small difference in filled-in values."""
+    B, scale = iterate.fold.to_blocks(iterate.theta), fold.scaling.scale
+    theta = iterate.theta * iterate.fold.scaling.scale / np.where(scale > 0, scale, np.inf)
+    theta[:, -1] += (B - fold.to_blocks(theta))[:, -1] * scale[-1]
+    return theta

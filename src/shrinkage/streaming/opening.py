@@ -1,0 +1,177 @@
+"""The passes that come before any solving: learn the columns and classes, deal the folds, sum the moments.
+
+The reader is planned from what is known so far, and the first pass is repeated if it shows that plan to be
+wrong. Plain numbers in the first chunk are trusted to go on so, which usually makes one pass enough.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from operator import add
+
+from shrinkage import devices
+from shrinkage.columns.names import find_column
+from shrinkage.devices import Device, on_device
+from shrinkage.errors import InputError
+from shrinkage.io.backends import Backend
+from shrinkage.io.sources import keep_as_text
+from shrinkage.resources import free_memory
+from shrinkage.selection.copies import RowHasher
+from shrinkage.selection.dealing import FEW_UNITS, FoldRule
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.streaming.first_pass import FirstPass
+from shrinkage.streaming.reader import BlockReader, Dealing, SchemaMismatch
+from shrinkage.streaming.schema import ChunkOpener, Schema
+from shrinkage.streaming.solver import bytes_needed
+from shrinkage.targets.coding import TargetCoding
+from shrinkage.targets.observations import Observations
+from shrinkage.targets.response import Response, revised
+from shrinkage.targets.rows import RowReader
+from shrinkage.targets.sources import chunk_shape, open_chunks
+from shrinkage.terms import expansion
+from shrinkage.terms.encoders import Learner
+from shrinkage.terms.encoding import warn_of_look_alikes
+from shrinkage.terms.tallies import MOST_VALUES, encoding_from
+from shrinkage.terms.terms import Terms
+
+
+class CannotStream(Exception):
+    """This fit needs its rows in memory. The text is the cause, as a clause."""
+
+
+def check_memory(features: int, outputs: int, folds: int) -> None:
+    if (needed := bytes_needed(features, outputs, folds)) > free_memory():
+        shape = f"{features:,} features" + (f" and {outputs:,} outputs" if outputs > 1 else "")
+        raise CannotStream(f"streaming {shape} would take {needed / 1e9:,.1f} GB for Gram matrices")
+
+
+class Stream:
+    """A source that is ready to be fitted: its reader, and what the first pass found.
+
+    Attributes:
+        named: For each role that was given by name, its columns.
+    """
+
+    def __init__(self, given: Observations, spec: ModelSpec, with_folds: bool) -> None:
+        self.spec, self.with_folds = spec, with_folds
+        self.device = (
+            devices.gpu() if spec.device == "cuda" else Device.of(given.X) if on_device(given.X) else None
+        )
+        self.backend, roles = open_chunks(given, spec.categorical_names, self.device)
+        if self.device:
+            self.backend.at_once = 1
+        columns, self.width = self.backend.first(chunk_shape)
+        spec.check_has_names(columns is not None)
+        coding = TargetCoding(counts=roles.from_file)
+        row_reader = RowReader(spec.reading_family, bool(spec.log_target), spec.decimal, coding)
+        categorical = frozenset(find_column(columns or (), name) for name in spec.categorical_names)
+        self.opener = ChunkOpener(roles, row_reader, columns, categorical)
+        self.named = roles.named(columns or ())
+        self.grouped = with_folds and given.groups is not None
+        self._target_name = f"The target {self.named['y'][0]!r}" if "y" in self.named else "y"
+        check_memory(
+            self.width - sum(map(len, self.named.values())) - len(roles.drop), 1, self._folds_at_first
+        )
+        self.reader, self.found = self._first_pass()
+
+    @property
+    def _folds_at_first(self) -> int:
+        return self.spec.cv if self.with_folds and not self.spec.fold_column else 1
+
+    def _first_pass(self) -> tuple[BlockReader, FirstPass]:
+        if reader := self._trusting_reader():
+            with suppress(SchemaMismatch):
+                return self._settled(reader)
+        return self._settled(self._reader_for(self._schema()))
+
+    def _trusting_reader(self) -> BlockReader | None:
+        """The reader that the first chunk calls for, if that is plain numbers and enough for a fit."""
+        first = self.backend.first(self.opener.schema)
+        if not (first and first.target.rows and first.is_plain):
+            return None
+        try:
+            reader = self._reader_for(first)
+        except InputError:  # Later chunks may bring a second class, or a count above zero.
+            return None
+        encoding = reader.terms.encoding
+        return None if encoding and encoding.special else replace(reader, trusting=True)
+
+    def _schema(self) -> Schema:
+        schema = _schema_pass(self.backend, self.opener)
+        if schema.mixed and keep_as_text(self.backend, list(schema.mixed)):
+            schema = _schema_pass(self.backend, self.opener)
+        for name, tally in schema.mixed.items():
+            tally.check_one_kind(name)
+        return schema
+
+    def _reader_for(self, schema: Schema) -> BlockReader:
+        spec = self.spec
+        response = Response.learn(schema.target, spec, self._target_name)
+        terms = Terms(self.width) if self.opener.columns is None else self._terms(schema)
+        check_memory(terms.width, response.outputs, self._folds_at_first)
+        may_expand = spec.degree == "cv" or expansion.adds_terms(spec, int(spec.degree))
+        splines = tuple(expansion.spline_knots(terms, spec)) if may_expand else None
+        reader = BlockReader(self.opener, response, terms, Dealing(FoldRule(1)), self.device, splines=splines)
+        return self._with_folds(reader) if self.with_folds else reader
+
+    def _terms(self, schema: Schema) -> Terms:
+        spec = self.spec
+        for name, tally in schema.features.items():
+            if tally.full and name in self.opener.categorical:
+                raise CannotStream(f"column {name!r} has over {MOST_VALUES:,} levels")
+        learner = Learner(
+            None, bool(spec.fit_intercept and spec.is_unpenalised), spec.decimal, spec.day_first
+        )
+        encoding = encoding_from(schema.features, set(self.opener.categorical), learner)
+        warn_of_look_alikes(encoding)
+        return Terms.of(encoding)
+
+    def _with_folds(self, reader: BlockReader) -> BlockReader:
+        """The reader with the folds that are likeliest to stand, before any census."""
+        terms, wanted = reader.terms, FEW_UNITS if self.spec.fold_column else self.spec.cv
+        hasher = None if self.grouped else RowHasher.of(terms.fills, ~terms.is_indicator)
+        rule = FoldRule.by_chance(self._folds_at_first, self.spec.generator(), self.grouped)
+        reader = replace(reader, dealing=Dealing(rule, wanted, hasher))
+        if self.grouped and (census := self.backend.first(reader.census)):
+            with suppress(
+                InputError
+            ):  # If the first chunk's groups are the folds, it may well have them all.
+                if (rule := self._rule(reader, FirstPass(census=census))).names:
+                    return replace(reader, dealing=Dealing(rule, wanted))
+        return reader
+
+    def _rule(self, reader: BlockReader, found: FirstPass) -> FoldRule:
+        assert found.census
+        count, grouped = None if self.spec.fold_column else self.spec.cv, reader.dealing.rule.grouped
+        return FoldRule.of(found.census, reader.response.family, count, self.spec.generator(), grouped)
+
+    def _settled(self, reader: BlockReader) -> tuple[BlockReader, FirstPass]:
+        """Makes the first pass, again if what it finds calls for another reader."""
+        while True:
+            check_memory(reader.terms.width, reader.response.outputs, reader.dealing.rule.count)
+            found = self.backend.run(reader.first_pass, add)
+            assert found is not None
+            if (better := self._revised(reader, found)) is reader:
+                return reader, found
+            reader = better
+
+    def _revised(self, reader: BlockReader, found: FirstPass) -> BlockReader:
+        assert found.target
+        if (row_reader := revised(reader.opener.row_reader, found.target)) != reader.opener.row_reader:
+            return replace(reader, opener=replace(reader.opener, row_reader=row_reader))
+        if not (response := Response.learn(found.target, self.spec, self._target_name)).same_as(
+            reader.response
+        ):
+            reader = replace(reader, response=response)
+        dealing = reader.dealing
+        if found.copies and found.copies.has_copies():
+            rule = FoldRule.by_chance(dealing.wanted, self.spec.generator(), grouped=True)
+            return replace(reader, dealing=replace(dealing, rule=rule, by_copies=True))
+        if found.census and not (rule := self._rule(reader, found)).same_as(dealing.rule):
+            return replace(reader, dealing=replace(dealing, rule=rule))
+        return reader
+
+
+def _schema_pass(backend: Backend, opener: ChunkOpener) -> Schema:
+    schema = backend.run(opener.schema, add)
+    assert schema is not None
+    return schema

@@ -1,0 +1,188 @@
+"""From a chunk of the user's data to blocks of numbers, each row with its fold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.columns import arrays
+from shrinkage.columns.frames import open_frame, take_rows
+from shrinkage.columns.names import match_names
+from shrinkage.devices import Device, on_device, to_host
+from shrinkage.errors import InputError
+from shrinkage.io.pieces import Chunk, blaming, rows_in_a_chunk
+from shrinkage.selection.copies import CopySample, RowHasher, target_key
+from shrinkage.selection.dealing import Census, FoldRule, group_units, strata_of
+from shrinkage.streaming.block import RowBlock
+from shrinkage.streaming.first_pass import FirstPass
+from shrinkage.streaming.schema import ChunkOpener, OpenedChunk
+from shrinkage.targets.beside import read_labels
+from shrinkage.targets.response import Response, TargetSummary, UnknownClass
+from shrinkage.terms.summary import FeatureSummary
+from shrinkage.terms.terms import Terms
+
+
+class SchemaMismatch(Exception):
+    """A chunk holds what the first did not: text, a missing value or a new class."""
+
+
+@dataclass(frozen=True)
+class Dealing:
+    """How rows get their folds.
+
+    Attributes:
+        wanted: The number of folds asked for; 1 for none.
+        hasher: Finds copied rows, unless the user gave groups.
+        by_copies: Whether copies were found, so that a row's unit is its hash.
+    """
+
+    rule: FoldRule
+    wanted: int = 1
+    hasher: RowHasher | None = None
+    by_copies: bool = False
+
+
+@dataclass(frozen=True)
+class BlockReader:
+    """Turns a chunk into blocks.
+
+    Attributes:
+        terms: Their encoding reads the chunk, and any products and splines are added.
+        device: None leaves a block where it is.
+        trusting: Whether the encoding and the classes were learnt from the first chunk alone.
+        splines: None unless products or splines are still to be learnt; then the features with a spline.
+    """
+
+    opener: ChunkOpener
+    response: Response
+    terms: Terms
+    dealing: Dealing
+    device: Device | None = None
+    trusting: bool = False
+    splines: tuple[int, ...] | None = None
+
+    def __call__(self, chunk: Chunk, start: int) -> Iterator[RowBlock]:
+        if len(chunk):
+            with blaming(chunk.source, chunk.first_row):
+                yield from (block for block, _ in self._blocks(self.opener.open(chunk), start, check=False))
+
+    def first_pass(self, chunk: Chunk, start: int = 0) -> FirstPass | None:
+        """The chunk's summary. It also checks what later passes take for granted."""
+        if not len(chunk):
+            return None
+        with blaming(chunk.source, chunk.first_row):
+            opened = self.opener.open(chunk)
+            found = FirstPass(target=TargetSummary.of(opened.rows))
+            for block, labels in self._blocks(opened, start, check=True):
+                found += replace(FirstPass.of(block), features=self._feature_summaries(block))
+                if self.dealing.wanted > 1 and not self.terms.is_expanded:
+                    found += FirstPass(census=self._census(block, labels), copies=self._copies(block))
+        if self.trusting and not found.finite:
+            raise SchemaMismatch
+        return found
+
+    def census(self, chunk: Chunk) -> Census | None:
+        """The census of the chunk's first block."""
+        with blaming(chunk.source, chunk.first_row):
+            blocks = self._blocks(self.opener.open(chunk), 0, check=False)
+            return next((self._census(block, labels) for block, labels in blocks), None)
+
+    def _blocks(
+        self, opened: OpenedChunk, start: int, check: bool
+    ) -> Iterator[tuple[RowBlock, dict[int, str] | None]]:
+        """Each block, and the labels of its units if they are groups."""
+        given, rows = opened
+        if not len(rows.weights):
+            return
+        y, weights, offset = self._target(opened)
+        at, labels = rows.original(np.arange(len(weights))), None
+        units = positions = start + at
+        if self.dealing.rule.grouped and not self.dealing.by_copies:
+            groups, codes = read_labels(given, "groups", rows.mask)
+            units, labels = group_units(groups.tolist())
+            units = units[codes]
+        width = self.terms.width
+        on_gpu = self.device.rows_in_a_block(width) if self.device else 0
+        for run in threads.slices(len(at), max(rows_in_a_chunk(width), 2 * width, on_gpu)):
+            X = self._inputs(given.X, None if run.stop - run.start == given.n_rows else at[run], check)
+            device, own_units = self.device or Device.of(X), units[run]
+            if self.dealing.by_copies:
+                assert self.dealing.hasher
+                own_units, labels = self.dealing.hasher.units(to_host(X), self._target_key(y[:, run])), {}
+            block = RowBlock(
+                X=device.put(self.terms.expand(to_host(X)) if self.terms.is_expanded else X),
+                y=y[:, run],
+                weights=weights[run],
+                offset=None if offset is None else offset[run],
+                units=own_units,
+                folds=self.dealing.rule.folds_of(own_units),
+                positions=positions[run],
+                device=device,
+            )
+            yield block, labels
+
+    def _target(self, opened: OpenedChunk) -> tuple[Array, Array, Array | None]:
+        try:
+            return self.response.encode(opened.rows)
+        except UnknownClass:
+            if self.trusting:
+                raise SchemaMismatch from None
+            raise InputError(
+                "The target has a class that an earlier pass lacked. Keep the data unchanged during the fit."
+            ) from None
+
+    def _target_key(self, y: Array) -> Array:
+        return target_key(self.response.family, y)
+
+    def _inputs(self, X: Any, rows: Array | None, check: bool) -> Any:
+        """The input features of some rows, as a dense array."""
+        if (encoding := self.terms.encoding) is None:
+            return _checked_array(X, rows, check, self.device)
+        if not self.trusting:
+            X = encoding.transform(X if rows is None else take_rows(X, rows))
+            return X.toarray() if arrays.is_sparse(X) else X
+        frame = open_frame(X, rows)
+        positions = np.array(match_names(encoding.names, frame.names))
+        if not frame.numeric[positions].all():
+            raise SchemaMismatch
+        return frame.numbers(positions)
+
+    def _census(self, block: RowBlock, labels: dict[int, str] | None) -> Census:
+        return Census.of(strata_of(self.response.family, block.y), block.units, self.dealing.wanted, labels)
+
+    def _copies(self, block: RowBlock) -> CopySample | None:
+        if (hasher := self.dealing.hasher) is None or self.dealing.by_copies:
+            return None
+        X, device = block.X, block.device
+        if hasher.key_columns is not None:
+            X = device.xp.stack([X[:, column] for column in hasher.key_columns.tolist()]).T
+        keys = hasher.keys(to_host(X))
+        rows = CopySample.draw(keys, block.positions)
+        X, y = to_host(block.take(rows)).T, self._target_key(block.y[:, rows])
+        return CopySample.of(hasher, keys[rows], block.positions[rows], X, y)
+
+    def _feature_summaries(self, block: RowBlock) -> dict[int, FeatureSummary]:
+        if self.splines is None:
+            return {}
+        return {
+            fold: FeatureSummary.of(
+                to_host(block.take(rows)).T, block.weights[rows], self.terms, self.splines
+            )
+            for fold, rows in block.by_fold()
+        }
+
+
+def _checked_array(X: Any, rows: Array | None, check: bool, device: Device | None) -> Any:
+    if on_device(X):
+        arrays.as_numbers(to_host(X[:1, :1]), "X")  # Refuses a complex type.
+    else:
+        X = arrays.as_features(X)
+    device = device or Device.of(X)
+    X = device.put(X)
+    xp = device.xp
+    if check and not bool(xp.all(xp.isfinite(X))):
+        arrays.as_matrix(arrays.as_features(to_host(X))).check_finite()
+    return X if rows is None else xp.take(X, device.put(rows), axis=0)
