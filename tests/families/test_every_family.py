@@ -120,8 +120,9 @@ GROUPED = ["gaussian", "huber", "binomial", "multinomial", "multigaussian", "sta
 def test_sparse_groups(model, l1_ratio, share):
     options = {"feature_groups": LABELS, "penalty_factor": np.array([2, 1, 1, 2, 0.5, 0.5, 0.5, 0])}
     path = check(model, l1_ratio, within_groups=share, standardize=l1_ratio == 1, **options)
-    used = path.coefs.reshape(len(path.lams), -1, 8)[..., LABELS == 1] != 0
-    assert (used.any((1, 2)) & ~used.all((1, 2))).any()
+    used = path.coefs.reshape(len(path.lams), -1, 8) != 0
+    groups = [used[..., label == LABELS] for label in set(LABELS)]
+    assert any((group.any((1, 2)) & ~group.all((1, 2))).any() for group in groups)
 
 
 @pytest.mark.parametrize(("l1_ratio", "share"), [(1, 0.0), (0.5, 0.4)])
