@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from shrinkage import plot
     from shrinkage.analysis.bayes.posterior import lam_for_prior, prior_scale
     from shrinkage.analysis.diagnosis.diagnose import diagnose
-    from shrinkage.analysis.robustness.robustness import robustness
+    from shrinkage.analysis.robustness import robustness
     from shrinkage.analysis.subsets.select_features import select_features
     from shrinkage.api.cost import cost
     from shrinkage.api.paths import cv_path, fit_path
@@ -35,7 +35,7 @@ _HOMES = {
     "api.cost": ("cost",),
     "analysis.diagnosis.diagnose": ("diagnose",),
     "api.paths": ("cv_path", "fit_path"),
-    "analysis.robustness.robustness": ("robustness",),
+    "analysis.robustness": ("robustness",),
     "analysis.subsets.select_features": ("select_features",),
     "errors": ("ConvergenceWarning", "DataWarning", "InputError"),
     "estimators": (

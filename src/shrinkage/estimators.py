@@ -205,7 +205,16 @@ class Estimator(BaseEstimator):
         return Summary(self._model)
 
     def posterior(
-        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, offset: Any = None, **options: Any
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        strata: Any = None,
+        **options: Any,
     ) -> Any:
         """The coefficients' posterior under the prior that the penalty stands for.
 
@@ -216,7 +225,7 @@ class Estimator(BaseEstimator):
             X: The training features, if they must be given again.
             y: Their target.
             sample_weight: Their weights.
-            offset: Their offset.
+            offset: Their offset; likewise `exposure`, `trials` and `strata`.
             **options: `draws` (4,000) and `random_state` for the lasso's sampler, `noise_sd` if the
                 noise of least squares is known, and `n_jobs`.
         """
@@ -229,7 +238,8 @@ class Estimator(BaseEstimator):
             unchosen = {name: getattr(ModelSpec, name) for name in ("cv", "scoring", "random_state")}
             lost = {name: value for name, value in unchosen.items() if isinstance(vars(self)[name], Unsaved)}
             settings = ModelSpec.pick(vars(self) | lost | dict(self._fixed))
-            prepared = training_data(model, Observations(X, y, sample_weight, offset), settings)
+            given = Observations(X, y, sample_weight, offset, None, trials, strata, exposure)
+            prepared = training_data(model, given, settings)
         elif prepared is None:
             raise InputError("A pickled, loaded or streamed model holds no rows. Call posterior(X, y).")
         return posterior(model, prepared, **options)

@@ -193,8 +193,9 @@ def test_rows_of_no_weight_do_not_count():
     assert sh.diagnose(sh.Ridge(), X, y, sample_weight=np.arange(400) >= 200).verdict == "good"
 
 
-def test_groups_keep_a_model_from_being_tested_on_copies_of_its_rows():
+def test_groups_keep_a_model_from_being_tested_on_near_copies_of_its_rows():
     X, y = (np.repeat(values, 8, 0) for values in linear(40, 30))
+    y = y + 0.01 * np.random.default_rng(0).normal(size=320)  # Exact copies would share a fold anyway.
     found = sh.diagnose(sh.Ridge(1e-5), X, y, groups=np.arange(320) // 8)
     assert found.verdict == "overfit" and found.learning_curve.held_out.min() > 1
     assert sh.diagnose(sh.Ridge(1e-5), X, y).held_out_error < 0.5

@@ -62,7 +62,7 @@ def test_a_classifier_on_a_table_is_measured_at_its_own_lam_fitted_or_not(edges,
 
 
 def test_bad_arguments_are_refused():
-    with pytest.raises(InputError, match="estimators"):
+    with pytest.raises(InputError, match="takes a shrinkage estimator"):
         sh.robustness("ridge", *problem())
     with pytest.raises(InputError, match="repeats is 0"):
         sh.robustness(sh.Ridge(), *problem(), repeats=0)

@@ -211,3 +211,30 @@ def test_a_level_that_a_fold_never_saw_is_predicted_as_the_average(held_out):
     test = (table["kind"] == held_out).to_numpy()
     found = select_features(table, y, cv=[(~test, test)])
     assert found.scores[1] == pytest.approx(np.mean((y[test] - y[~test].mean()) ** 2))
+
+
+def test_stability_selection_finds_a_leukaemia_gene_for_any_seed_and_none_for_shuffled_labels(data_file):
+    table = pd.read_csv(data_file("golub.csv.gz"))
+    X, y = table.iloc[:, 2:].to_numpy(float), table["cancer"].to_numpy()
+    zyxin = 4846  # The gene that many studies of these data put first.
+    assert all(select_features(X, y, "stability", random_state=seed).support[zyxin] for seed in range(2))
+    shuffles = [np.random.default_rng(seed).permutation(y) for seed in range(5)]
+    found = [select_features(X, shuffled, "stability", cv=3) for shuffled in shuffles]
+    assert sum(each.support.sum() for each in found) <= 1 and all(each.lam == 0 for each in found)
+
+
+def test_stability_selection_keeps_one_of_each_set_of_near_copies():
+    rng = np.random.default_rng(0)
+    sources = rng.normal(size=(100, 20))
+    X = sources.repeat(10, 1) + 0.1 * rng.normal(size=(100, 200))
+    found = select_features(X, sources[:, 0] - sources[:, 5] + rng.normal(size=100), "stability")
+    assert (np.flatnonzero(found.support) // 10).tolist() == [0, 5]
+    assert np.array_equal(found.support, found.frequencies >= 0.6)
+
+
+def test_stability_selection_keeps_nothing_of_wide_noise():
+    rng = np.random.default_rng(0)
+    kept = [
+        select_features(rng.normal(size=(60, 300)), rng.normal(size=60), "stability", cv=3) for _ in range(10)
+    ]
+    assert sum(found.support.sum() for found in kept) <= 1

@@ -1,1 +1,1 @@
-"""Questions about a fit: diagnosis, subsets, posteriors and robustness."""
+"""Tools that study a model: diagnosis, subset selection, the posterior and robustness."""

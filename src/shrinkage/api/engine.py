@@ -113,6 +113,7 @@ def formulation_of(terms: Terms, response: Response, spec: ModelSpec) -> dict[st
         groups=groups,
         within_groups=float(spec.within_groups),
         blends=(spec.blend,),
+        rates=response.rates,
         force=spec.force,
     )
     return {field.name: getattr(formulation, field.name) for field in fields(Formulation)}

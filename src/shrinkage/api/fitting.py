@@ -17,7 +17,7 @@ from shrinkage.model.model import Model
 from shrinkage.path.classic import Solved
 from shrinkage.path.collect import collect
 from shrinkage.path.segment import Segment
-from shrinkage.problem.limits import ROWWISE, require_plain
+from shrinkage.problem.limits import check_budget, check_classic_solver
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.observations import Observations
 
@@ -57,9 +57,9 @@ def _polished(choice: Choice) -> Solved:
 def _check_methods(engine: Engine) -> None:
     spec = engine.spec
     if spec.solver != "auto":
-        require_plain(engine.data, ROWWISE, f"solver={spec.solver!r}", "Use solver='auto'.")
+        check_classic_solver(engine.data, spec.solver)
     if spec.budget is not None:
-        require_plain(engine.data, ROWWISE, "budget", "Use lam.")
+        check_budget(engine.data)
 
 
 def _check_size(model: Model, spec: ModelSpec) -> None:

@@ -60,6 +60,7 @@ def select(
     given, taken = given.by_name(), signature(select_features).parameters
     options = {name: value for name, value in vars(spec).items() if name in taken and name != "threshold"}
     options |= {
+        "huber_threshold": spec.threshold,
         "method": method,
         "criterion": criterion,
         "n_features": n_features,

@@ -23,6 +23,7 @@ class Formulation:
         groups: A code from 0 for each column. A group has one penalty factor, and spans all the outputs.
         within_groups: The share of a group penalty's L1 term that acts on single coefficients.
         blends: Each solution is given as these shares of itself, the rest being its unpenalised refit.
+        rates: Whether y is a rate weighted by its exposure, so that a row is one observation of any weight.
         force: The names of methods to use, whatever the cost models say.
     """
 
@@ -40,12 +41,18 @@ class Formulation:
     groups: Array | None = None
     within_groups: float = 0.0
     blends: tuple[float, ...] = (1.0,)
+    rates: bool = False
     force: tuple[str, ...] = ()
 
     @property
     def smooth(self) -> bool:
         """Whether the penalty is a plain quadratic."""
         return self.l1_ratio == 0 and self.bounds is None
+
+    @property
+    def independent_outputs(self) -> int:
+        """The coefficients of one column that the data can determine: classes have one to spare."""
+        return self.outputs - 1 if self.family.coupled else self.outputs
 
     @cached_property
     def fills(self) -> Array:

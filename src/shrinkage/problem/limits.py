@@ -1,29 +1,23 @@
-"""What the tools beside the engine cannot do, refused by name."""
-
-from collections.abc import Collection
+"""The fits that a classic solver or a budget cannot make, each refused with its reason."""
 
 from shrinkage.errors import InputError
-from shrinkage.problem.data import Data
-
-BASIC = ("gaussian", "binomial", "multinomial")
-# Their loss is a log-likelihood with no unknown scale, or least squares, whose scale is estimated.
-WITH_LIKELIHOOD = (*BASIC, "poisson", "negative_binomial")
-# A sum over rows, with one target.
-ROWWISE = (*WITH_LIKELIHOOD, "gamma", "tweedie")
+from shrinkage.problem.formulation import Formulation
 
 
-def obstacle(data: Data, families: Collection[str]) -> str | None:
-    """The first thing that takes this problem outside the plain elastic net on these families."""
-    present = {
-        f"the {data.family.name} family": data.family.name not in families,
-        "lower or upper bounds": data.bounds is not None,
-        "a group penalty": data.groups is not None,
-        "adaptive=True": data.adapt is not None,
-        "relax": data.blends != (1.0,),
-    }
-    return next((name for name, found in present.items() if found), None)
+def check_classic_solver(data: Formulation, solver: str) -> None:
+    """Refuses a problem that the solver of this name, which is not "auto", cannot minimise."""
+    if data.blends != (1.0,):
+        reason = "relax, which blends two fits and so minimises no one cost"
+    elif data.bounds is not None:
+        reason = "lower or upper bounds, as its steps are unconstrained"
+    elif data.groups is not None and data.l1_ratio > 0:
+        reason = "a group penalty, as it shrinks each coefficient alone"
+    else:
+        return
+    raise InputError(f"solver={solver!r} does not work with {reason}. Use solver='auto'.")
 
 
-def require_plain(data: Data, families: Collection[str], tool: str, remedy: str) -> None:
-    if found := obstacle(data, families):
-        raise InputError(f"{tool} does not work with {found}. {remedy}")
+def check_budget(data: Formulation) -> None:
+    """Refuses a problem that has no constrained form."""
+    if data.blends != (1.0,):
+        raise InputError("budget does not work with relax, whose refit would pass the budget. Use lam.")

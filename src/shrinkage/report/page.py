@@ -16,7 +16,6 @@ from shrinkage.plot import along_path, curves, held_out, svg
 from shrinkage.plot.chart import Chart
 from shrinkage.plot.evidence import Evidence
 from shrinkage.plot.terms import RATIOS
-from shrinkage.problem.limits import BASIC
 from shrinkage.report import words
 from shrinkage.report.slider import Slider, build_slider
 from shrinkage.text import NAME_LENGTH, counted, number, printable, with_se
@@ -42,7 +41,6 @@ def render(model: Model, diagnosis: Findings | None = None) -> str:
         diagnosis=diagnosis,
         diagnosis_charts=charts,
         slider=slider,
-        can_diagnose=model.family in BASIC,
         ratio=RATIOS.get(model.family),
         leaders=_leaders(model, slider),
         typical_miss=_typical_miss(model),

@@ -10,7 +10,9 @@ approximation elsewhere. Other families with a free scale take −2ℓ as the de
 φ, which is estimated at the fit that the criterion then chooses. The Cox model's BIC counts events.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import solve
@@ -31,6 +33,7 @@ from shrinkage.selection.information import (
     distinct_outputs,
     estimable,
     information,
+    observations,
     require_side,
 )
 from shrinkage.selection.standard_errors import dispersion
@@ -53,13 +56,13 @@ _MOST_DISPERSION_ROUNDS = 8
 
 
 def row_count(solver: PathSolver) -> float:
-    """The number of observations in the likelihood: the sum of the weights."""
-    if solver.total_weight <= 2:
+    """The number of observations in the likelihood, which must be more than 2."""
+    if (count := observations(solver)) <= 2:
         raise InputError(
-            f"The rows count as the sum of their weights here, which is {solver.total_weight:g}; more than 2 "
+            f"The rows count as the sum of their weights here, which is {count:g}; more than 2 "
             f"are needed (n_samples={solver.n_rows}). Add rows, or scale sample_weight to a mean of 1."
         )
-    return solver.total_weight
+    return count
 
 
 @dataclass(frozen=True)
@@ -94,12 +97,11 @@ class Criterion:
             events = data.y[0] * data.weights
             sample_size = max(count * float(events.sum() / data.weights.sum()), 2.0)
             rows = min(sample_size, np.count_nonzero(events))
-        independent = data.outputs - 1 if family.coupled else data.outputs
         return cls(
             name=name,
             count=count,
             sample_size=sample_size,
-            saturated_df=rows * independent,
+            saturated_df=rows * data.independent_outputs,
             crowded=bool(np.count_nonzero(scaling.scale[:-1]) > rows / 2),
             noise_unit=(scaling.y_scale or 1.0) if family.quadratic else None,
             targets=data.outputs if family.quadratic else 1,
@@ -127,9 +129,45 @@ class Criterion:
         return float(self.deviance(loss, self.count) + price * df)
 
 
+class _Fit(Protocol):
+    @property
+    def columns(self) -> Array: ...
+
+    @property
+    def theta(self) -> Array: ...
+
+    @property
+    def df(self) -> float: ...
+
+
+class DispersionSearch:
+    """Finds, among a growing list of fits, the one whose own dispersion makes the criterion choose it."""
+
+    def __init__(self, solver: PathSolver) -> None:
+        self.solver = solver
+        self._estimated_at: int | None = None
+
+    def settle(
+        self, criterion: Criterion, fits: Sequence[_Fit], values: Callable[[Criterion], Array]
+    ) -> Criterion:
+        """The criterion with φ from its best fit. `values` scores all the fits under a criterion."""
+        solver = self.solver
+        if not solver.data.family.free_scale or criterion.noise_unit is not None:
+            return criterion
+        for _ in range(_MOST_DISPERSION_ROUNDS):
+            at = 0 if self._estimated_at is None else int(values(criterion).argmin())
+            if at == self._estimated_at or fits[at].df >= criterion.count:
+                break
+            best, self._estimated_at = fits[at], at
+            estimate = float(dispersion(solver, best.columns, best.theta, best.df, criterion.count)[0])
+            criterion = replace(criterion, dispersion=max(estimate, _EXACT * solver.null_loss))
+        return criterion
+
+
 def search_cost(candidates: int, chosen: int) -> float:
     """2·log C(candidates, chosen): what picking the best of many features gains by luck (extended BIC)."""
-    chosen = min(chosen, candidates // 2)
+    if chosen and 2 * chosen >= candidates:  # That of all subsets, so that a larger fit never pays less.
+        return 2 * candidates * float(np.log(2))
     return 2 * float(gammaln(candidates + 1) - gammaln(chosen + 1) - gammaln(candidates - chosen + 1))
 
 
@@ -153,6 +191,14 @@ class _Point:
     def lam(self) -> float:
         return float(self.solution.lams[0])
 
+    @property
+    def columns(self) -> Array:
+        return self.solution.columns
+
+    @property
+    def theta(self) -> Array:
+        return self.solution.theta[0]
+
 
 class _Scorer:
     """Scores the solutions of one path, and keeps them in `points`."""
@@ -161,17 +207,17 @@ class _Scorer:
         self.solver, self.criterion = solver, Criterion.of(name, solver)
         self.points: list[_Point] = []
         self._last: tuple[Information, Array] | None = None
-        self._dispersion_at: _Point | None = None
+        self._dispersions = DispersionSearch(solver)
 
-    def value(self, point: _Point) -> float:
-        criterion = self.criterion
+    @staticmethod
+    def value(criterion: Criterion, point: _Point) -> float:
         if criterion.name != "evidence":
             return criterion.value(point.loss, point.df) + point.extra
         count = criterion.count - (0 if criterion.noise_unit is None else point.free_rank)
         return criterion.deviance(point.loss * criterion.count / max(count, 1e-9), count) + point.extra
 
-    def values(self) -> Array:
-        return np.array([self.value(point) for point in self.points])
+    def values(self, criterion: Criterion | None = None) -> Array:
+        return np.array([self.value(criterion or self.criterion, point) for point in self.points])
 
     def point(self, one: Segment) -> _Point:
         """A penalised solution with its degrees of freedom."""
@@ -222,22 +268,10 @@ class _Scorer:
                 one, last = segment[i : i + 1], segment[i + len(blends) - 1 : i + len(blends)]
                 point = self.point(one) if len(blends) == 1 else self.relaxed_point(one, last, blends[-1])
                 self.points.append(point)
-            self._settle_dispersion()
+            self.criterion = self._dispersions.settle(self.criterion, self.points, self.values)
             if may_stop and self._passed_the_best():
                 return False
         return True
-
-    def _settle_dispersion(self) -> None:
-        """Estimates φ at the best fit, and again for as long as that changes which fit is best."""
-        solver = self.solver
-        if not solver.data.family.free_scale or self.criterion.noise_unit is not None:
-            return
-        for _ in range(_MOST_DISPERSION_ROUNDS):
-            best = self.points[0 if self._dispersion_at is None else self.values().argmin()]
-            if best is self._dispersion_at or best.df >= self.criterion.count:
-                return
-            estimate = max(float(dispersion(solver, best.solution, best.df)[0]), _EXACT * solver.null_loss)
-            self.criterion, self._dispersion_at = replace(self.criterion, dispersion=estimate), best
 
     def _passed_the_best(self) -> bool:
         """Whether smaller values of `lam` are not worth their cost."""
@@ -280,11 +314,17 @@ class _Scorer:
         def value_at(log_lam: float) -> float:
             start = replace(points[at].solution, lams=np.exp([log_lam]))
             tried.append(self.point(self.solver.polish(start)))
-            return self.value(tried[-1])
+            return self.value(self.criterion, tried[-1])
 
         bounds = np.log([points[at + 1].lam, points[at - 1].lam])
         minimize_scalar(value_at, bounds=bounds, method="bounded", options={"xatol": 1e-4})
-        self.points = sorted([*points, min(tried, key=self.value)], key=lambda point: -point.lam)
+        best = min(tried, key=lambda point: self.value(self.criterion, point))
+        self.points = sorted([*points, best], key=lambda point: -point.lam)
+
+
+def degrees_of_freedom(solver: PathSolver, solution: Segment) -> float:
+    """The effective degrees of freedom of one penalised solution, the intercept's included."""
+    return _Scorer("aic", solver).point(solution).df
 
 
 def _parameter_count(solver: PathSolver, chosen: Array) -> float:

@@ -79,6 +79,11 @@ class Information:
         return np.concatenate([np.zeros(len(root) - len(values)), values])
 
 
+def observations(solver: PathSolver) -> float:
+    """N in the likelihood: the sum of the weights, or the number of rows if they are weighted by exposure."""
+    return float(solver.n_rows) if solver.data.rates else solver.total_weight
+
+
 def estimable(solver: PathSolver) -> Array:
     """Marks the columns that have a coefficient. A partial likelihood has no intercept."""
     found = solver.scaling.scale > 0
@@ -126,11 +131,11 @@ def information(solver: PathSolver, columns: Array, theta: Array, chosen: Array,
     outputs, at = np.nonzero(chosen)
     penalised, unpenalised = np.flatnonzero(~free[at]), np.flatnonzero(free[at])
     coupled = solver.data.family.coupled
-    observations = solver.n_rows * (len(theta) if coupled or outputs.any() else 1)
+    height = solver.n_rows * (len(theta) if coupled or outputs.any() else 1)
     in_memory = solver if isinstance(solver, InMemorySolver) else None
     require_side(len(unpenalised), solver)
-    if wide := in_memory is not None and len(penalised) > observations:
-        if observations > MOST_SIDE or observations * len(at) > _MOST_ROOT:
+    if wide := in_memory is not None and len(penalised) > height:
+        if height > MOST_SIDE or height * len(at) > _MOST_ROOT:
             raise _too_large(len(at), solver)
         assert in_memory is not None
         B = _Rows(in_memory, columns, theta, chosen).root()

@@ -10,25 +10,25 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.segment import Segment
-from shrinkage.selection.information import active_set, distinct_outputs, information
+from shrinkage.selection.information import active_set, distinct_outputs, information, observations
 
 # Beyond this many coefficients, decomposing the Hessian would add many seconds to a fit.
 _MOST_COEFFICIENTS = 2700
 
 
-def dispersion(solver: PathSolver, solution: Segment, df: float) -> Array:
-    """φ for each output at one solution, in the solvers' units. `df` is each output's degrees of freedom."""
-    family, count, theta = solver.data.family, solver.total_weight, solution.theta[0]
+def dispersion(solver: PathSolver, columns: Array, theta: Array, df: float, count: float) -> Array:
+    """φ for each output at θ, in the solvers' units. `df` is for each output, and `count` is N."""
+    family = solver.data.family
     if not family.free_scale:
         return np.ones(len(theta))
-    estimate = np.reshape(solver.pearson(solution.columns, theta), len(theta)) * count / (count - df)
+    estimate = np.reshape(solver.pearson(columns, theta), len(theta)) * count / (count - df)
     if family.standardizes_y and not family.quadratic:
-        inside = _mean_curvature(solver, solution)
+        inside = _mean_curvature(solver, columns, theta)
         estimate *= (1 + df / count * (1 - inside) / inside) / inside
     return estimate
 
 
-def _mean_curvature(solver: PathSolver, solution: Segment) -> float:
+def _mean_curvature(solver: PathSolver, columns: Array, theta: Array) -> float:
     """The mean of ψ′: the intercept's curvature, or without one that of columns of unit mean square."""
     chosen = solver.scaling.scale[None] > 0
     if solver.data.fit_intercept:
@@ -37,7 +37,7 @@ def _mean_curvature(solver: PathSolver, solution: Segment) -> float:
         chosen[0, np.flatnonzero(chosen[0])[_MOST_COEFFICIENTS:]] = False
     if not chosen.any():
         return 1.0
-    return float(solver.hessian(solution.columns, solution.theta[0], chosen).diagonal().mean())
+    return float(solver.hessian(columns, theta, chosen).diagonal().mean())
 
 
 def standard_errors(solver: PathSolver, solution: Segment) -> Array | None:
@@ -46,7 +46,7 @@ def standard_errors(solver: PathSolver, solution: Segment) -> Array | None:
     NaN marks a coefficient that is aliased, constant, absent or on a bound. The result is None if the
     fit is penalised, is too large, or has no rows left over to measure the noise.
     """
-    data, scaling, count = solver.data, solver.scaling, solver.total_weight
+    data, scaling, count = solver.data, solver.scaling, observations(solver)
     columns, theta = solution.columns, solution.theta[0]
     if solution.lams[0] != 0 or count <= 2:
         return None
@@ -66,7 +66,7 @@ def standard_errors(solver: PathSolver, solution: Segment) -> Array | None:
     variance[:, -1] = np.where(chosen[:, -1], at_zero, np.nan)
     if copies > 1:
         variance[:] = variance[0]
-    errors = np.sqrt(variance * dispersion(solver, solution, local.free_rank)[:, None] / count)
+    errors = np.sqrt(variance * dispersion(solver, columns, theta, local.free_rank, count)[:, None] / count)
 
     table = np.full((len(theta), 1 + data.n_features), np.nan)
     kept = np.arange(data.n_features) if data.kept is None else data.kept

@@ -24,6 +24,7 @@ class TargetSummary:
         low: The least value of each of y's columns.
         high: The greatest.
         counts: With trials, what the rows have shown: True for counts of successes, False for shares.
+        rates: Whether y was divided by an exposure, which weights it.
     """
 
     rows: int
@@ -32,13 +33,16 @@ class TargetSummary:
     high: Array
     classes: Classes | None
     counts: frozenset[bool]
+    rates: bool
 
     @classmethod
     def of(cls, rows: Rows) -> "TargetSummary":
         y = rows.with_weight().y.astype(np.float64, copy=False)
         low, high = y.min(1, initial=np.inf), y.max(1, initial=-np.inf)
         counts = frozenset([] if rows.counts is None else [rows.counts])
-        return cls(y.shape[1], rows.without_target, low, high, rows.classes, counts)
+        return cls(
+            y.shape[1], rows.without_target, low, high, rows.classes, counts, rows.exposure is not None
+        )
 
     def __add__(self, other: "TargetSummary") -> "TargetSummary":
         return TargetSummary(
@@ -48,6 +52,7 @@ class TargetSummary:
             np.maximum(self.high, other.high),
             self.classes + other.classes if self.classes and other.classes else None,
             self.counts | other.counts,
+            self.rates or other.rates,
         )
 
 
@@ -90,6 +95,7 @@ class Response:
     outputs: int = 1
     classes: Classes | None = None
     class_weights: Array | None = None
+    rates: bool = False
 
     @classmethod
     def learn(cls, summary: TargetSummary, spec: ModelSpec, name: str) -> "Response":
@@ -107,7 +113,7 @@ class Response:
         elif family.several_targets:
             outputs = len(summary.low)
             return cls(FAMILIES["gaussian" if outputs == 1 else "multigaussian"], outputs)
-        return cls(family)
+        return cls(family, rates=summary.rates)
 
     @classmethod
     def _of_classes(cls, classes: Classes, spec: ModelSpec, name: str) -> "Response":

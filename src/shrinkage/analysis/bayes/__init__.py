@@ -1,1 +1,1 @@
-"""The penalty as a prior: the posterior of the coefficients, exact, approximate or sampled."""
+"""The Bayesian view of a fitted model. The front door is `posterior.posterior`."""

@@ -34,7 +34,7 @@ class Convergence:
 
 
 def check(chains: Array) -> Convergence:
-    """From (chains, draws, quantities)."""
+    """Checks draws of shape (chains, draws, quantities)."""
     n = chains.shape[1] // 2
     r_hat, effective = 1.0, float(2 * n * len(chains))
     for run in threads.slices(chains.shape[2], 256):

@@ -4,6 +4,8 @@ A Laplace prior is a mixture of normals (Park and Casella). Each sweep draws eve
 given θ, which is inverse Gaussian, and then all of θ at once given those. For least squares that
 is normal, and φ given θ is inverse gamma. For other families the normal is that of the loss's
 quadratic expansion at the mode, and an elliptical slice step corrects it exactly.
+
+The group lasso's prior is the same mixture, with one precision for each group (Kyung and others).
 """
 
 import numpy as np
@@ -11,8 +13,9 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.analysis.bayes.mode import Mode
 from shrinkage.analysis.bayes.normal import Normal
-from shrinkage.analysis.bayes.single_moves import SingleMoves
 from shrinkage.arrays import Array
+from shrinkage.kernels.metropolis import logistic_moves
+from shrinkage.penalties import GroupPenalty
 from shrinkage.selection.information import TooLarge
 
 CHAINS = 4
@@ -24,37 +27,46 @@ _MOST_WORK, _MOST_KEPT = 3e12, 1e8
 _FEW_ROWS = 10
 # What a row's loss costs a single move, in floating-point operations.
 _MOVE_COST = 400
+# The best scale of a random walk in one dimension is 2.4 standard deviations, and the curvature at
+# the mode understates those by up to a few times.
+_STEPS = 1.5, 5.0
 
 
 class Sampler:
+    """The Gibbs sampler around one mode."""
+
     def __init__(self, mode: Mode, noise: float | None) -> None:
         """`noise` is φ, or None to draw it."""
         self.mode, self.noise, self.local = mode, noise, mode.information
-        local, training = self.local, mode.training
+        local, solver = self.local, mode.solver
         self.centre = mode.theta[local.chosen]
         self.loss, self.gradient = mode.at_mode
-        self.rates = mode.lam * training.scaling.penalty.l1[local.columns[local.penalised]]
+        self.rates = mode.lam * solver.scaling.penalty.l1[local.columns[local.penalised]]
+        penalty, columns = solver.scaling.penalty, local.columns[local.penalised]
+        grouped = isinstance(penalty, GroupPenalty)
+        labels = penalty.labels[columns] if isinstance(penalty, GroupPenalty) else np.arange(len(columns))
+        self.groups = np.unique(labels, return_inverse=True)[1]
         self.free_gram = np.linalg.pinv(local.free_root)
-        self.exact = training.data.family.quadratic
+        self.exact = solver.data.family.quadratic
         if not self.exact:
-            self.block = training.problem.design.take(np.arange(mode.theta.shape[1]), np.float64)
+            self.block = solver.problem.design.take(np.arange(mode.theta.shape[1]), np.float64)
         self.moves: SingleMoves | None = None
         informative = mode.count * self.loss / np.log(2)
-        if training.data.family.has_classes and informative < _FEW_ROWS * len(self.centre):
-            self._check(0, _MOVE_COST * len(self.centre) * len(training.sample.rows))
+        if solver.data.family.has_classes and not grouped and informative < _FEW_ROWS * len(self.centre):
+            self._check(0, _MOVE_COST * len(self.centre) * len(solver.sample.rows))
             self.moves = SingleMoves(mode)
 
     def _check(self, draws: int, sweep: float) -> None:
         size = len(self.centre)
         if (draws + CHAINS * _LEAST_WARM_UP) * sweep > _MOST_WORK or draws * size > _MOST_KEPT:
             raise TooLarge(
-                f"Sampling {size:,} coefficients on {len(self.mode.training.sample.rows):,} rows would take "
+                f"Sampling {size:,} coefficients on {len(self.mode.solver.sample.rows):,} rows would take "
                 "too long or too much memory. Ask for fewer draws, use fewer features, or use ridge, whose "
                 "posterior needs no sampling."
             )
 
     def run(self, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """(chains, draws in each, coefficients), and φ for each draw."""
+        """Returns θ as (chains, draws in each, coefficients), and φ for each draw."""
         length, side, size = -(-draws // CHAINS), len(self.local.matrix), len(self.centre)
         warm_up = max(_LEAST_WARM_UP, length // 4)
         sweep = side * side * (size if self.local.wide else size / 3)
@@ -66,7 +78,7 @@ class Sampler:
         return np.array(thetas), np.array(noises)
 
     def _whiten(self, step: Array) -> tuple[Array, Array]:
-        """a and b, linear in the step, with a·b = stepᵀ·H·step."""
+        """Returns a and b, linear in the step, with a·b = stepᵀ·H·step."""
         local, penalised = self.local, step[self.local.penalised]
         free, product = (
             self.free_gram @ (step[local.free] + local.regression @ penalised),
@@ -87,14 +99,16 @@ class Sampler:
         thetas, noises = np.empty((length, len(theta))), np.empty(length)
         for sweep in range(-warm_up, length):
             threads.checkpoint()
-            sizes = np.abs(theta[penalised])
+            norms = np.sqrt(np.bincount(self.groups, np.square(rates * theta[penalised])))
             if self.noise is None:
-                objective = max(self._expansion(theta - self.centre), 0) + rates @ sizes
+                objective = max(self._expansion(theta - self.centre), 0) + norms.sum()
                 noise = max(count * objective / rng.standard_gamma(count / 2 + len(penalised)), 1e-300)
-            precision = _inverse_gaussian(sizes / rates, rates**2 * (count / noise), rng)
-            normal, pull = Normal(self.local, precision), self.gradient.copy()
-            pull[penalised] -= precision * self.centre[penalised]
-            mean, draw = self.centre + normal.solve(pull), np.sqrt(noise / count) * normal.draw(rng)
+            precision = (
+                rates**2 * _inverse_gaussian(norms, np.full(len(norms), count / noise), rng)[self.groups]
+            )
+            normal, slope = Normal(self.local, precision), self.gradient.copy()
+            slope[penalised] -= precision * self.centre[penalised]
+            mean, draw = self.centre + normal.solve(slope), np.sqrt(noise / count) * normal.draw(rng)
             theta = mean + draw if self.exact else self._slice(theta, mean, draw, rng)
             theta = self.moves(theta, rng) if self.moves else theta
             if sweep >= 0:
@@ -102,8 +116,8 @@ class Sampler:
         return thetas, noises
 
     def _slice(self, theta: Array, mean: Array, draw: Array, rng: np.random.Generator) -> Array:
-        """A point of the ellipse through θ and the draw (Murray, Adams and MacKay)."""
-        axes, loss = np.array([mean, theta - mean, draw]), self.mode.training.problem.loss
+        """Draws a point of the ellipse through θ and the draw (Murray, Adams and MacKay)."""
+        axes, loss = np.array([mean, theta - mean, draw]), self.mode.solver.problem.loss
         full = np.zeros((3, *self.mode.theta.shape))
         full[:, self.local.chosen] = axes
         etas = np.array(self.block.dot(full)).reshape(3, -1)
@@ -126,8 +140,40 @@ class Sampler:
 
 
 def _inverse_gaussian(inverse_mean: Array, shape: Array, rng: np.random.Generator) -> Array:
-    """By Michael, Schucany and Haas, in a form that keeps its digits as the mean grows without bound."""
+    """Draws by Michael, Schucany and Haas's method, in a form that keeps its digits for a huge mean."""
     half = rng.standard_normal(len(shape)) ** 2 / (2 * shape)
     large = inverse_mean + half + np.sqrt(half * (half + 2 * inverse_mean))
     first = rng.random(len(shape)) * (large + inverse_mean) <= large
     return np.where(first, 1 / large, large / np.maximum(inverse_mean**2, 1e-300))
+
+
+class SingleMoves:
+    """Metropolis moves of one coefficient at a time, for a logistic lasso that has few rows for each.
+
+    There the posterior is far from its normal approximation, so the joint step is short. Given the
+    other classes, class k is a binary model of η_k − log Σ_{j≠k} e^η_j.
+    """
+
+    def __init__(self, mode: Mode) -> None:
+        problem, self.chosen = mode.solver.problem, mode.information.chosen
+        used, self.loss = self.chosen[0], problem.loss
+        self.columns = np.ascontiguousarray(problem.design.rows_in(slice(0, problem.design.shape[0])).T[used])
+        self.rates = mode.count * mode.lam * problem.penalty.l1[used]
+        self.weights = mode.count * self.loss.weights
+        eta = (mode.theta[:, used] @ self.columns)[None]
+        curvature = mode.count * self.loss.evaluate(eta).curvature.diagonal[0] @ self.columns.T**2
+        self.widths = 1 / np.sqrt(curvature + self.rates**2 / 2)
+
+    def __call__(self, flat: Array, rng: np.random.Generator) -> Array:
+        theta = flat.reshape(self.widths.shape).copy()
+        eta = theta @ self.columns + (0 if self.loss.offset is None else self.loss.offset)
+        steps = self.widths * rng.uniform(*_STEPS, theta.shape) * rng.standard_normal(theta.shape)
+        slack = rng.standard_exponential(theta.shape)
+        for k, y in enumerate(self.loss.y):
+            others = np.logaddexp.reduce(np.delete(eta, k, 0)) if len(eta) > 1 else 0
+            eta[k] -= others
+            logistic_moves(self.columns, y, self.weights, eta[k], theta[k], self.rates, steps[k], slack[k])
+            eta[k] += others
+        if len(theta) > 1:  # Nothing holds what free coefficients have in common, so it is kept at zero.
+            theta -= theta.mean(0) * (self.rates == 0)
+        return theta.ravel()

@@ -16,6 +16,8 @@ from shrinkage.selection.information import Information
 
 
 class Normal:
+    """The factored precision, which gives variances, solves and draws."""
+
     def __init__(self, local: Information, precision: Array) -> None:
         """`precision` is D for the penalised coefficients."""
         self.local, self.precision = local, precision
@@ -34,12 +36,12 @@ class Normal:
 
     @cached_property
     def _root(self) -> Array:
-        """U if wide, else L⁻¹."""
+        """The root of the covariance: U if wide, else L⁻¹."""
         right = self.local.matrix / self.precision if self.local.wide else np.eye(len(self.factor))
         return solve_triangular(self.factor, right, lower=True, check_finite=False)
 
     def variance(self, combinations: Array) -> Array:
-        """Of each row's product with the coefficients; NaN where the data do not determine it."""
+        """The variance of each row's product with θ; NaN where the data do not determine it."""
         local = self.local
         free = combinations[:, local.free]
         penalised = combinations[:, local.penalised] - free @ local.regression
@@ -56,7 +58,7 @@ class Normal:
         return variance
 
     def solve(self, vector: Array) -> Array:
-        """(H + D)⁺·vector."""
+        """Returns (H + D)⁺·vector."""
         local, free = self.local, vector[self.local.free]
         right = vector[local.penalised] - free @ local.regression
         penalised = self._through_rows(right / self.precision, 0.0) if local.wide else self._inverse(right)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shrinkage.analysis.settings import with_choices_made
 from shrinkage.api.fitting import fit_with_engine
 from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.errors import InputError
@@ -11,27 +12,16 @@ from shrinkage.model.model import Model
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.observations import Observations
 
-# Two certified fits of one problem differ in training error by far less than this share of the null's.
+# Two certified fits of one problem differ in solver error by far less than this share of the null's.
 SAME_ERROR = 1e-4
 
 
-def training_data(model: Model, given: Observations, options: ModelSpec) -> InMemoryEngine:
-    """Checked by fitting at the model's `lam`: other rows or settings would give another model."""
-    fixed = replace(
-        options,
-        lam=model.lam,
-        degree=model.degree,
-        categorical=model.encoding.categories if model.encoding else None,
-        l1_ratio=model.l1_ratio,
-        relax=model.blend if model.blend < 1 else None,
-        dispersion=model.shape if model.family == "negative_binomial" else None,
-        nested=False,
-        budget=None,
-        solver="auto",
-        learning_rate=None,
-        max_iter=None,
-    )
-    again, prepared = fit_with_engine(given, fixed)
+def training_data(model: Model, given: Observations, spec: ModelSpec) -> InMemoryEngine:
+    """The engine on these rows, checked by fitting them at the model's `lam`."""
+    categories = model.encoding.categories if model.encoding else None
+    fixed = replace(with_choices_made(spec, model), categorical=categories, device="cpu")
+    again, engine = fit_with_engine(replace(given, stream=False), fixed)
+    assert isinstance(engine, InMemoryEngine)
     if not (
         again.given_names == model.given_names
         and again.coef.shape == model.coef.shape
@@ -40,6 +30,6 @@ def training_data(model: Model, given: Observations, options: ModelSpec) -> InMe
         and abs(again.training_error - model.training_error) <= SAME_ERROR * model.null_error
     ):
         raise InputError(
-            "These data do not give this model. Pass the rows, weights and offset that it was fitted on."
+            "These data do not give this model. Pass the rows and other arguments that fit was given."
         )
-    return prepared
+    return engine

@@ -11,6 +11,7 @@ from shrinkage.analysis.bayes.spread import Spread
 from shrinkage.arrays import Array
 from shrinkage.checks import is_number
 from shrinkage.errors import InputError
+from shrinkage.families import Target
 from shrinkage.model.model import Model
 from shrinkage.text import NAME_LENGTH, printable
 
@@ -31,7 +32,8 @@ class Posterior:
         prior: "gaussian", "laplace", or "flat" at `lam=0`.
         prior_scale: Each feature's prior scale, as `prior_scale` defines it but in the feature's own
             units; inf where it is free.
-        noise_sd: The noise's standard deviation, given or estimated; None for classes.
+        noise_sd: The noise's standard deviation, given or estimated, and one for each of several
+            targets. None except for least squares.
         draws: The sampler's draws of the coefficients, (draws, *mean.shape); None if it was not needed.
         convergence: The sampler's check; None if it was not needed.
     """
@@ -45,7 +47,7 @@ class Posterior:
     method: str
     prior: str
     prior_scale: Array
-    noise_sd: float | None
+    noise_sd: Any
     draws: Array | None
     convergence: Convergence | None
     _model: Model = field(kw_only=True)
@@ -62,27 +64,29 @@ class Posterior:
         return low, high
 
     def intercept_interval(self, level: float = 0.95) -> tuple[Any, Any]:
-        """The same for the intercept."""
+        """The lower and upper ends of the intercept's central credible interval."""
         low, high = shaped(self._model, self._spread.bounds(_tail(level)))[0]
         return low, high
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, noise: bool = True, offset: Any = None
+        self, X: Any, level: float = 0.95, *, noise: bool = True, offset: Any = None, exposure: Any = None
     ) -> tuple[Array, Array]:
         """The lower and upper ends of each row's predictive interval.
 
-        For two classes it is of the second one's probability; for more, of each, (rows, classes).
+        For two classes it is of the second one's probability; for more, of each, (rows, classes). For
+        every other family but least squares it is of what `predict` gives, not of a new observation.
 
         Args:
             X: New rows, as `predict` takes them.
             level: The probability inside the interval.
             noise: For least squares, whether it is of a new observation, or only of its expected value.
             offset: As for `predict`.
+            exposure: As for `predict`.
         """
         model, tail = self._model, _tail(level)
-        eta, features = model.linear_predictor(X, offset), model.features(X)
+        eta, features = model.linear_predictor(X, offset, exposure), model.features(X)
         shift = np.zeros((len(eta), 1))
-        if offset is not None:
+        if model.has_offset or model.has_exposure:
             shift = (eta - features @ model.coef.T - model.intercept)[:, :1]
         with threads.budget(None):
             bounds = self._spread.predictive(features, shift, tail, noise)
@@ -92,9 +96,12 @@ class Posterior:
 
     def __repr__(self) -> str:
         spread, classes, names = self._spread, self._model.classes, ("(intercept)", *self.feature_names)
-        if len(spread.mean) > 1 and classes is not None:
-            names = tuple(f"{label}: {name}" for label in classes for name in names)
+        if len(spread.mean) > 1:
+            labels = self._model.targets if classes is None else classes
+            names = tuple(f"{label}: {name}" for label in labels for name in names)
         table = np.stack([spread.mean, spread.sd, *spread.bounds(0.025)]).reshape(4, -1).T
+        if not _has_intercept(self._model):
+            names, table = names[1:], table[1:]
         shown = [printable(name, NAME_LENGTH) for name in names[:_LINES_SHOWN]]
         width = max(map(len, shown))
         lines = [f"Posterior ({self.method}) under a {self.prior} prior"]
@@ -107,6 +114,7 @@ class Posterior:
 
 
 def describe(found: Convergence) -> str:
+    """The sampler's check in one sentence."""
     verdict = "converged" if found.converged else "has not converged"
     return f"The sampler {verdict}: R-hat {found.r_hat:.3f}, {found.effective_draws:,.0f} effective draws."
 
@@ -119,5 +127,11 @@ def _tail(level: float) -> float:
 
 def shaped(model: Model, table: Array) -> tuple[Any, Array]:
     """Intercepts and coefficients as scikit-learn has them: a regression has no axis for outputs."""
-    table = table[..., 0, :] if model.classes is None else table
-    return table[..., 0][()], table[..., 1:]
+    table = table[..., 0, :] if model.classes is None and table.shape[-2] == 1 else table
+    intercepts = table[..., 0] if _has_intercept(model) else np.zeros(table.shape[:-1])
+    return intercepts[()], table[..., 1:]
+
+
+def _has_intercept(model: Model) -> bool:
+    """False for the Cox family, where the tables' first entry only centres the relative hazard."""
+    return model.fitted_family.target is not Target.SURVIVAL

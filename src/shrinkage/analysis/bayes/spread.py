@@ -5,6 +5,7 @@ Student's t with ν = N − free degrees of freedom, and φ = 2N·J/ν: at lam =
 """
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,15 +24,21 @@ _CLASS_DRAWS = 4000
 
 
 class Spread(ABC):
-    """Tables are (outputs, 1 + features) with the intercept first. It keeps none of the training rows."""
+    """A posterior's summaries, as tables of (outputs, 1 + features) with the intercept first.
+
+    It keeps none of the training rows.
+    """
 
     mean: Array
     sd: Array
-    noise_sd: float | None
+    # φ for each output, in the solvers' units.
+    noises: Array
+    # For least squares: one number, or one for each of several targets.
+    noise_sd: Any
 
     def __init__(self, mode: Mode) -> None:
-        data = mode.training.data
-        self.scaling, self.chosen, self.family = mode.training.scaling, mode.information.chosen, data.family
+        data = mode.solver.data
+        self.scaling, self.chosen, self.family = mode.solver.scaling, mode.information.chosen, data.family
         self.kept = np.arange(data.n_features) if data.kept is None else data.kept
         self.width = 1 + data.n_features
         # Only differences between the classes' intercepts mean anything, so their mean is taken out.
@@ -43,7 +50,7 @@ class Spread(ABC):
 
     @abstractmethod
     def predictive(self, X: DenseOrSparse, offset: Array, tail: float, noise: bool) -> Array:
-        """(2, rows, outputs): the same for the expected y, or with `noise` for a new one."""
+        """The same quantiles of the expected y, or with `noise` of a new one, as (2, rows, outputs)."""
 
     def table(self, coefs: Array, intercepts: Array) -> Array:
         table = np.zeros((*intercepts.shape, self.width))
@@ -51,36 +58,39 @@ class Spread(ABC):
         return table
 
     def in_user_units(self, thetas: Array) -> Array:
-        """Tables from (..., the coefficients that count)."""
+        """Converts θ, whose last axis has the coefficients that count, to tables."""
         full = np.zeros((*thetas.shape[:-1], *self.chosen.shape))
         full[..., self.chosen] = thetas
         coefs, intercepts = self.scaling.to_user(np.arange(full.shape[-1]), full)
         return self.table(coefs, intercepts - (intercepts @ self.common)[..., None])
 
 
-class Formula(Spread):
-    """`scale` is the table of standard errors: `sd` without the widening of Student's t."""
+class ClosedForm(Spread):
+    """A normal or Student's t posterior. `scale` is `sd` without the widening of Student's t."""
 
     def __init__(self, mode: Mode, noise: float | None) -> None:
         super().__init__(mode)
         self.local, scaling, self.freedom = mode.information, self.scaling, np.inf
         local = self.local
-        if noise is None:
-            self.freedom = mode.count - local.free_rank
+        if noise is not None:
+            noises = np.full(len(mode.theta), noise)
+        else:
+            self.freedom = mode.count - local.free_rank / len(mode.theta)
             if self.freedom <= 0:
                 raise InputError(
                     f"{local.free_rank:,} unpenalised coefficients leave none of {mode.count:g} rows to "
                     "measure the noise. Use a lam above 0, or give noise_sd."
                 )
-            noise = 2 * mode.count * mode.objective / self.freedom
+            noises = 2 * mode.count * mode.objectives() / self.freedom
         self.normal = Normal(local, mode.lam * scaling.penalty.l2[local.columns[local.penalised]])
-        self.unit = noise / mode.count * scaling.y_scale**2
-        self.noise_sd = float(np.sqrt(noise) * scaling.y_scale) if self.family.quadratic else None
+        self.unit = noises / mode.count * scaling.y_scale**2
+        self.noises = noises
+        self.noise_sd = (np.sqrt(noises) * scaling.y_scale).squeeze()[()] if self.family.quadratic else None
         self.mean = self.in_user_units(mode.theta[self.chosen])
         variance = np.zeros(self.chosen.shape)
         variance[self.chosen] = self.normal.diagonal()
         self.scale = self.table(
-            (np.sqrt(self.unit * variance) * scaling.scale)[:, :-1],
+            (np.sqrt(self.unit[:, None] * variance) * scaling.scale)[:, :-1],
             np.sqrt(self._variance(np.zeros((1, self.width - 1)), self.common)[0]),
         )
         widening = np.sqrt(1 + 2 / (self.freedom - 2)) if self.freedom > 2 else np.inf
@@ -91,7 +101,7 @@ class Formula(Spread):
         return np.array([low, -low])[:, None, None]
 
     def _variance(self, X: DenseOrSparse, minus: Array | None = None) -> Array:
-        """(rows, outputs), of the linear predictor; with `minus`, of what is left of it without that mix."""
+        """The variance of each row's η, as (rows, outputs), after subtracting the `minus` mix of outputs."""
         outputs, columns = np.nonzero(self.chosen)
         variance = np.empty((X.shape[0], len(self.chosen)))
         X = sp.csr_array(X) if sp.issparse(X) else X
@@ -112,11 +122,11 @@ class Formula(Spread):
         eta = X @ self.mean[:, 1:].T + self.mean[:, 0] + offset
         if self.family.coupled:
             return self._class_bounds(X, eta, tail)
-        variance = self._variance(X) + noise * (self.noise_sd or 0.0) ** 2
+        variance = self._variance(X) + (self.noise_sd**2 if noise and self.family.quadratic else 0.0)
         return self.family.mean(eta + self._quantile(tail) * np.sqrt(variance))
 
     def _class_bounds(self, X: DenseOrSparse, eta: Array, tail: float) -> Array:
-        """From fixed draws of each row's η, whose covariance follows from its differences' variances."""
+        """Quantiles of the classes' probabilities, from fixed draws of each row's η."""
         classes, bounds = eta.shape[1], np.empty((2, *eta.shape))
         apart = np.stack([self._variance(X, one) for one in np.eye(classes)], 1)
         centring = np.eye(classes) - 1 / classes
@@ -129,14 +139,15 @@ class Formula(Spread):
         return np.where(np.isnan(apart).any((1, 2))[:, None], np.nan, bounds)
 
 
-class Drawn(Spread):
-    """`draws` is a table for each draw."""
+class Sampled(Spread):
+    """A posterior known by its draws. `draws` has a table for each."""
 
     def __init__(self, mode: Mode, thetas: Array, noises: Array, rng: np.random.Generator) -> None:
         super().__init__(mode)
         self.draws = self.in_user_units(thetas.reshape(-1, thetas.shape[-1]))
         self.mean, self.sd = self.draws.mean(0), self.draws.std(0, ddof=1)
-        sds = np.sqrt(noises.ravel()) * self.scaling.y_scale * self.family.quadratic
+        self.noises = np.full(len(self.chosen), np.sqrt(noises).mean() ** 2)
+        sds = np.sqrt(noises.ravel()) * (self.scaling.y_scale if self.family.quadratic else 0.0)
         self.noise_sd = float(sds.mean()) if self.family.quadratic else None
         # Drawn once, so that a row's interval does not depend on the rows beside it.
         self.errors = sds * ndtri((rng.permutation(len(sds)) + 0.5) / len(sds))

@@ -1,1 +1,1 @@
-"""Whether a model underfits or overfits, from what each remedy gains on held-out rows."""
+"""Whether a model underfits or overfits. The front door is `diagnose.diagnose`."""

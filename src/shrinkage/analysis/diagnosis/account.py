@@ -4,19 +4,21 @@ from shrinkage.analysis.diagnosis.findings import Findings, Remedy
 from shrinkage.text import NAME_LENGTH, number, percent, printable, with_se
 
 _MEANINGS = {
-    "underfit": "Underfit: the model is too stiff, and misses a pattern that the data has.",
-    "good": "Good: neither a freer nor a stiffer model is clearly better on held-out rows.",
-    "overfit": "Overfit: the model follows the noise in its training rows, and a stiffer one does better.",
+    "underfit": "Underfit: the model is too simple, and misses a pattern in the data.",
+    "good": "Good: the model neither overfits nor underfits. No change that was tried is clearly better.",
+    "overfit": "Overfit: the model follows the noise in its training rows, and a simpler one does better.",
 }
 # A smaller gain is not worth a line.
 _WORTH_SAYING = 0.01
 
 
 def meaning(found: Findings) -> str:
+    """The verdict in one sentence."""
     return _MEANINGS[found.verdict]
 
 
 def remedy(tried: Remedy) -> str:
+    """A change and its gain in one sentence."""
     gain = f"{percent(tried.gain)} (± {number(100 * tried.se, 2)})"
     if tried.action == "more rows":
         return f"More rows: the last doubling lowered the held-out error by {gain}."
@@ -41,12 +43,14 @@ def _more_terms(tried: Remedy) -> str:
 
 
 def other_remedies(found: Findings) -> list[str]:
+    """A sentence for each change that helped but did not decide the verdict."""
     return [
         remedy(tried) for tried in found.remedies if tried != found.remedy and tried.gain >= _WORTH_SAYING
     ]
 
 
 def evidence(found: Findings) -> list[str]:
+    """A sentence for each measurement."""
     curve, learning = found.validation_curve, found.learning_curve
     best = curve.held_out.argmin()
     steps = zip(learning.x.tolist(), learning.held_out.tolist(), strict=True)
@@ -65,6 +69,7 @@ def evidence(found: Findings) -> list[str]:
 
 
 def describe(found: Findings) -> str:
+    """The whole printed form."""
     paragraphs = [[meaning(found), *([f"Remedy: {remedy(found.remedy)}"] if found.remedy else [])]]
     for heading, lines in {"Evidence:": evidence(found), "Also measured:": other_remedies(found)}.items():
         if lines:

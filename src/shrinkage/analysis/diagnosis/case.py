@@ -1,12 +1,37 @@
-"""What is being diagnosed."""
+"""The model and data under diagnosis, and the gain of one model over another on the same rows:
+
+    gain = 1 − Σ w·new / Σ w·old,   se² = Σ w²·(new − (1 − gain)·old)² / (Σ w·old)².
+
+This is the standard error of a ratio. Unlike that of a difference, it stays small when a wild model's
+error is all in one row, so that gross overfitting is never put down to chance. The rows of a group are
+summed before the square, since they err together.
+
+A partial likelihood is mostly the logarithms of its risk sets' sizes, which no model can remove. Its
+gain is 1 − exp(−fall in deviance per event), which for least squares would be the share above.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
-from shrinkage.analysis.diagnosis.refit import Draws
+import numpy as np
+
+from shrinkage.analysis.diagnosis.refit import Subsampler
 from shrinkage.arrays import Array
+from shrinkage.metrics.held_out import row_errors, total_error
 from shrinkage.problem.data import Data
 from shrinkage.selection.folds import Fold
+
+# A loss of over this much deviance for each event is as bad as any, and its exponential stays finite.
+_WORST_DEVIANCE = 50.0
+
+
+class Gain(NamedTuple):
+    """The share of the error that a change removes, and its standard error."""
+
+    share: float
+    se: float
 
 
 @dataclass(frozen=True)
@@ -33,4 +58,51 @@ class Case:
     origins: Array
     groups: Array | None
     exchangeable: bool
-    draws: Draws
+    subsampler: Subsampler
+
+    @cached_property
+    def _event_rate(self) -> float:
+        return float(np.average(self.data.y[0], weights=self.data.weights))
+
+    def informative(self, rows: Array) -> int:
+        """How many of these rows have a term in the likelihood: all of them, or the events."""
+        return len(rows) if self.data.family.rowwise else int(np.count_nonzero(self.data.y[0, rows]))
+
+    def mean_errors(self, rows: Array, eta: Array) -> Array:
+        """Each model's mean error on these rows, from η of shape (models, outputs, rows)."""
+        return total_error(self.data, rows, eta.copy()) / self.data.weights[rows].sum()
+
+    def paired_errors(self, rows: Array, old: Array, new: Array) -> Array:
+        """Each row's error under two models, as (2, rows), from their η of shape (outputs, rows).
+
+        A partial likelihood has no error for one row. Each is given the mean, and for the old model also
+        its own share of the difference: its change in η times its mean martingale residual.
+        """
+        data, family, both = self.data, self.data.family, np.array([old, new])
+        if family.rowwise:
+            return row_errors(family, data.y.take(rows, 1), both)
+        shares = data.weights[rows] / data.weights[rows].sum()
+        found = replace(data.loss(rows, shares), offset=None).evaluate(both, False)
+        change = new[0] - old[0]
+        own = found.residual[:, 0].mean(0) / shares * (change - change @ shares)
+        return family.error_scale * (found.value[:, None] + [own - own @ shares, np.zeros(len(rows))])
+
+    def share_removed(self, before: float, after: float) -> float:
+        """The gain in going from one mean error to another."""
+        if not self.data.family.rowwise:
+            return float(-np.expm1(min((after - before) / self._event_rate, _WORST_DEVIANCE)))
+        return float(1 - after / before) if before > 0 else 0.0
+
+    def gain(self, rows: Array, old: Array, new: Array) -> Gain:
+        """The gain from these rows' `paired_errors`."""
+        weights = self.data.weights[rows] / self.data.weights[rows].sum()
+        before = float(old @ weights)
+        share = self.share_removed(before, float(new @ weights))
+        if not before > 0:
+            return Gain(0.0, 0.0)
+        if self.data.family.rowwise:
+            parts = weights * ((new - (1 - share) * old) / before)
+        else:
+            parts = weights * (old - new - (old - new) @ weights) * (1 - share) / self._event_rate
+        parts = parts if self.groups is None else np.bincount(self.groups[rows], parts)
+        return Gain(share, float(np.linalg.norm(parts)))

@@ -1,4 +1,4 @@
-"""What a diagnosis finds: frozen records of plain values. Errors are mean squared error, or log-loss."""
+"""What a diagnosis finds: frozen records of plain values. Errors are those of cross-validation."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -36,7 +36,7 @@ class Remedy:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """InMemorySolver error, and held-out error with its standard error, at each value of `x`."""
+    """The training error, and held-out error with its standard error, at each value of `x`."""
 
     x: Array
     training: Array
@@ -49,14 +49,15 @@ class Findings:
     """The verdict on a model, and its evidence.
 
     Attributes:
-        verdict: "underfit" or "overfit" if a freer or a stiffer model is clearly better, else "good".
+        verdict: "underfit" or "overfit" if a more flexible or a simpler model is clearly better, else
+            "good".
         remedy: The change that decided the verdict; None for a good model.
         remedies: Every change that lowered the held-out error, the largest gain first.
-        lam: The model's own.
-        degree: The model's own.
+        lam: The model's `lam`.
+        degree: The model's degree.
         error_name: What the errors are.
-        training_error: On the rows that were fitted.
-        held_out_error: By cross-validation.
+        training_error: The error on the rows that were fitted.
+        held_out_error: The error by cross-validation.
         held_out_se: Its standard error.
         null_error: The intercept-only model's held-out error.
         variance: The part of the error that comes from which rows were drawn, by the bootstrap.

@@ -1,4 +1,4 @@
-"""The model fitted again on some rows, learning nothing from the others."""
+"""Subsamples of the rows, and the model refitted on one without learning from the other rows."""
 
 import numpy as np
 
@@ -7,50 +7,45 @@ from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import choose_route
 from shrinkage.path.segment import join
 from shrinkage.problem.data import Data, Sample
+from shrinkage.selection.dealing import strata_of
 from shrinkage.selection.predictions import linear_predictor
 
 # Only errors are read from these fits, to two or three digits.
 TOL = 1e-3
 
 
-def training_on(data: Data, sample: Sample, lams: int) -> InMemorySolver:
+def solver_on(data: Data, sample: Sample, lams: int) -> InMemorySolver:
+    """The solver for `lams` values on one sample."""
     return InMemorySolver(data.learnt_on(sample), lambda: sample, choose_route(data, lams))
 
 
 class Refit:
-    def __init__(self, training: InMemorySolver, lams: Array, tol: float) -> None:
-        self.training, self.solutions = training, join(training.solve(lams, tol))
+    """A solver's solutions for some values of `lam`."""
+
+    def __init__(self, solver: InMemorySolver, lams: Array, tol: float) -> None:
+        self.solver, self.solutions = solver, join(solver.solve(lams, tol))
 
     @classmethod
     def at(cls, data: Data, sample: Sample, lam: float, tol: float) -> "Refit":
-        return cls(training_on(data, sample, 1), np.array([lam]), tol)
+        return cls(solver_on(data, sample, 1), np.array([lam]), tol)
 
     def eta(self, rows: Array) -> Array:
-        """(lams, outputs, rows), for sorted rows."""
-        training, solutions = self.training, self.solutions
-        return linear_predictor(training, training.matrix, rows, solutions.columns, solutions.theta)
+        """The linear predictor of sorted rows, as (lams, outputs, rows)."""
+        solver, solutions = self.solver, self.solutions
+        return linear_predictor(solver, solver.matrix, rows, solutions.columns, solutions.theta)
 
 
-def training_errors(training: InMemorySolver, losses: Array) -> Array:
-    """From the solvers' shares of the null loss."""
-    return losses * (training.data.family.error_scale * training.null_loss * training.scaling.y_scale**2)
+class Subsampler:
+    """Draws random rows that keep each class's share, and at least one row of it.
 
-
-def class_of(data: Data) -> Array:
-    """Each row's class; 0 throughout for a numeric target."""
-    if not data.family.has_classes:
-        return np.zeros(len(data.weights), np.intp)
-    return data.y[0].astype(np.intp) if len(data.y) == 1 else data.y.argmax(0)
-
-
-class Draws:
-    """Random rows that keep each class's share, and at least one row of it."""
+    Events and counts above zero are classes here.
+    """
 
     def __init__(self, data: Data, rng: np.random.Generator) -> None:
-        self.classes, self.rng = class_of(data), rng
+        self.classes, self.rng = strata_of(data.family, data.y), rng
 
-    def of(self, rows: Array, count: int, replace: bool = False) -> Array:
-        """About `count` of the rows, sorted."""
+    def draw(self, rows: Array, count: int, replace: bool = False) -> Array:
+        """Returns about `count` of the rows, sorted."""
         if count >= len(rows) and not replace:
             return rows
         classes = self.classes[rows]

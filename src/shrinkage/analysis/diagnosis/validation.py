@@ -1,89 +1,90 @@
 """The validation curve: cross-validation on a coarse grid that passes through the model's own `lam`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shrinkage.analysis.diagnosis.errors import row_errors, to_eta
+from shrinkage.analysis.diagnosis.case import Case
 from shrinkage.analysis.diagnosis.findings import Curve
-from shrinkage.analysis.diagnosis.refit import TOL, training_errors
+from shrinkage.analysis.diagnosis.refit import TOL
 from shrinkage.arrays import Array
+from shrinkage.families import Family, Target
 from shrinkage.path.grid import DEEP, automatic_grid
-from shrinkage.path.route import Route
-from shrinkage.path.segment import join
-from shrinkage.problem.data import Data
-from shrinkage.selection.folds import Fold
+from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.selection.cross_validation import cross_validate
 from shrinkage.selection.k_fold import KFold
-from shrinkage.selection.stopping import Curve as Tried
-from shrinkage.selection.stopping import next_stage
-from shrinkage.selection.validator import Plan, Stage
+from shrinkage.selection.validator import Plan
 
 # Every third value of the usual grid: the least error moves by far less than a verdict needs.
 _STRIDE = 3
-# Where fits are dear they go in stages of about the depth that cross-validation's own have.
-_FIRST_STAGE, _STAGE = 16, 8
 # Classes that a plane separates have no fit at lam = 0, so this share of the grid's end stands in.
 _ALMOST_NONE = 1e-3
+# Probabilities are kept this far from 0 and 1, which is as near as float64 comes to 1.
+_SUREST = 1e-16
+# The tolerance is a share of the null loss, so it tightens with the error, by this factor at most.
+_TIGHTEST = 1e-8
 
 
 @dataclass(frozen=True)
 class Validation:
-    """`own` and `best` are positions on the curve. `errors` is (lams, `tested` rows) for each fold."""
+    """The validation curve, and the held-out predictions behind it.
+
+    Attributes:
+        own: The position on the curve of the model's `lam`.
+        best: That of the least held-out error.
+        tested: For each fold, the held-out rows whose predictions were kept.
+        etas: For each fold, those rows' linear predictor as (lams, outputs, rows).
+        tol: The tolerance that suits errors of this size.
+    """
 
     curve: Curve
     own: int
     best: int
     null_error: float
     tested: list[Array]
-    errors: list[Array]
+    etas: list[Array]
     tol: float
 
-    @property
-    def gap(self) -> float:
-        """The share of the least held-out error by which the least training error falls short of it."""
-        least = self.curve.held_out[self.best]
-        return float(1 - self.curve.training.min() / least) if least > 0 else 0.0
+
+def training_errors(solver: InMemorySolver, losses: Array, null_error: float) -> Array:
+    """Training errors on the scale of the held-out ones, from losses over the solver's null loss."""
+    data, family = solver.data, solver.data.family
+    unit = family.error_scale * solver.null_loss * solver.scaling.y_scale**2
+    if not family.rowwise:  # It grows with the risk sets, so it is measured from the null model's.
+        return null_error - (1 - losses) * unit
+    if not family.has_classes:
+        return losses * unit
+    return losses * unit + family.saturated(data.y.take(solver.sample.rows, 1), solver.sample.weights)
 
 
-def validate(data: Data, folds: list[Fold], lam: float | None) -> Validation:
-    """A `lam` of None is the best."""
-    judge = KFold(data, folds, Plan(stride=_STRIDE))
-    grid = automatic_grid(judge.solver, DEEP)[::_STRIDE]
-    if lam == 0 and not data.family.quadratic:
-        lam = _ALMOST_NONE * grid[-1]
-    at_once = data.matrix.shape[1] <= (100 if judge.solver.route is Route.MOMENTS else 30)
-    lams, pending, tol = grid if at_once else grid[:_FIRST_STAGE], lam, TOL
-    stages: list[Stage] = []
-    while len(lams):
-        if pending is not None and (pending >= lams[-1] or judge.solver.route is Route.MOMENTS):
-            lams, pending = np.unique(np.append(lams, pending))[::-1].copy(), None
-        stages.append(judge.stage(lams, tol))
-        tried, losses, mean, se = _joined(stages)
-        null_error, regular = judge.null_error()[0], (tried != lam) | np.isin(tried, grid)
-        last = join(stages[-1].segments)[-1:]
-        so_far = Tried(tried[regular], mean[regular], se[regular], null_error, last)
-        lams = next_stage(judge.solver, grid, so_far)
-        lams, tol = lams[:_STAGE], TOL * np.clip(10 * mean.min() / (null_error or 1.0), 1e-8, 1)
-    if pending is not None:
-        stages.append(judge.stage(np.array([pending]), tol))
-
-    tried, losses, mean, se = _joined(stages)
-    order = np.argsort(-tried, kind="stable")
-    curve = Curve(tried[order], training_errors(judge.solver, losses[order]), mean[order], se[order])
-    predictions = np.concatenate([stage.predictions for stage in stages])[order]
-    errors = row_errors(data, judge.kept, to_eta(data, predictions))
-    best, tested = int(curve.held_out.argmin()), [run.kept for run in judge.fits]
-    own = best if lam is None else int(np.argmax(curve.x == lam))
-    by_fold = [errors[:, places] for places in judge.places]
-    return Validation(curve, own, best, null_error, tested, by_fold, tol)
+def _linear_predictor(family: Family, predictions: Array) -> Array:
+    if family.has_classes:
+        return family.link(predictions.clip(_SUREST, 1 - _SUREST))
+    if family.target is Target.REAL:
+        return family.link(predictions)
+    positive = np.maximum(predictions, np.finfo(float).tiny)
+    return np.log(positive) if family.target is Target.SURVIVAL else family.link(positive)
 
 
-def _joined(stages: list[Stage]) -> tuple[Array, Array, Array, Array]:
-    """Each value of `lam`, with its training loss, held-out error and standard error."""
-    segments = [segment for stage in stages for segment in stage.segments]
-    return (
-        np.concatenate([segment.lams for segment in segments]),
-        np.concatenate([segment.losses for segment in segments]),
-        np.concatenate([stage.mean for stage in stages]),
-        np.concatenate([stage.se for stage in stages]),
+def validate(case: Case) -> Validation:
+    """Cross-validates the model on a coarse grid."""
+    data, lam, plan = case.data, case.lam, Plan(tol=TOL, stride=_STRIDE)
+    folds = KFold(data, case.folds, plan)
+    if lam == 0 and not data.family.standardizes_y:
+        lam = _ALMOST_NONE * automatic_grid(folds.solver, DEEP)[-1]
+    validated = cross_validate(folds, replace(plan, through=lam))
+    result, losses = validated.result, np.concatenate([segment.losses for segment in validated.segments])
+    curve = Curve(
+        result.lams, training_errors(folds.solver, losses, result.null_mean), result.mean, result.se
+    )
+    predictions = result.held_out.predictions.reshape(len(losses), len(folds.kept), data.outputs)
+    eta = _linear_predictor(data.family, predictions.transpose(0, 2, 1))
+    return Validation(
+        curve=curve,
+        own=result.index_min if lam is None else int(np.argmax(curve.x == lam)),
+        best=result.index_min,
+        null_error=result.null_mean,
+        tested=[fit.kept for fit in folds.fits],
+        etas=[eta[..., places] for places in folds.places],
+        tol=TOL * float(np.clip(10 * result.mean.min() / (result.null_mean or 1.0), _TIGHTEST, 1)),
     )

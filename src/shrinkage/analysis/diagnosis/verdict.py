@@ -1,4 +1,4 @@
-"""The verdict: a model underfits if a freer one is clearly better, and overfits if a stiffer one is.
+"""The verdict: a model underfits if a more flexible one is clearly better, and overfits if a simpler one is.
 
 The size of the error and of its gap to the training error decide nothing, since noise sets both.
 """
@@ -6,11 +6,10 @@ The size of the error and of its gap to the training error decide nothing, since
 import numpy as np
 
 from shrinkage.analysis.diagnosis.case import Case
-from shrinkage.analysis.diagnosis.errors import gain
 from shrinkage.analysis.diagnosis.findings import Findings, Remedy, Verdict
 from shrinkage.analysis.diagnosis.probes import fewer_features, missed_terms
 from shrinkage.analysis.diagnosis.resampling import bootstrap_variance, learning_curve
-from shrinkage.analysis.diagnosis.terms import highest_degree
+from shrinkage.analysis.diagnosis.term_search import highest_degree
 from shrinkage.analysis.diagnosis.validation import Validation, validate
 
 # A gain is clear if it is this share of the error, and this many standard errors. Both were checked on
@@ -21,7 +20,7 @@ _CLEAR_GAIN_FROM_FEWER = 0.2
 # No gain counts that is under this share of the intercept-only model's error: for a numeric target a
 # miss of 1% of its spread, and for classes a probability wrong by about 1%.
 _NEGLIGIBLE, _NEGLIGIBLE_FOR_CLASSES = 1e-4, 1e-2
-_CURES: dict[str, Verdict] = {
+_VERDICT_OF: dict[str, Verdict] = {
     "raise lam": "overfit",
     "fewer features": "overfit",
     "lower lam": "underfit",
@@ -30,7 +29,8 @@ _CURES: dict[str, Verdict] = {
 
 
 def examine(case: Case) -> Findings:
-    validation = validate(case.data, case.folds, case.lam)
+    """Tries each remedy on the same folds, and gives the verdict."""
+    validation = validate(case)
     curve, own = validation.curve, validation.own
     learning, more_rows = learning_curve(case, validation)
     tried = (
@@ -44,7 +44,7 @@ def examine(case: Case) -> Findings:
     )
     decisive = _first_step([remedy for remedy in remedies if _is_clear(remedy, case, validation)])
     return Findings(
-        verdict=_CURES[decisive.action] if decisive else "good",
+        verdict=_VERDICT_OF[decisive.action] if decisive else "good",
         remedy=decisive,
         remedies=tuple(remedies),
         lam=float(curve.x[own] if case.lam is None else case.lam),
@@ -62,9 +62,9 @@ def examine(case: Case) -> Findings:
 
 
 def _first_step(clear: list[Remedy]) -> Remedy | None:
-    """The largest gain. But other gains begin at the best `lam`, so a like gain from `lam` comes first."""
+    """The remedy to advise: the largest gain, or a comparable one from `lam`, where the others start."""
     for remedy in clear:
-        alike = _CURES[remedy.action] == _CURES[clear[0].action] and remedy.gain > clear[0].gain / 2
+        alike = _VERDICT_OF[remedy.action] == _VERDICT_OF[clear[0].action] and remedy.gain > clear[0].gain / 2
         if alike and remedy.lam is not None:
             return remedy
     return clear[0] if clear else None
@@ -74,10 +74,13 @@ def _better_lam(case: Case, validation: Validation) -> Remedy | None:
     own, best = validation.own, validation.best
     if own == best:
         return None
-    errors, rows = np.hstack(validation.errors), np.concatenate(validation.tested)
+    eta, rows = (
+        np.concatenate([eta[[own, best]] for eta in validation.etas], 2),
+        np.concatenate(validation.tested),
+    )
     least, ours = validation.curve.held_out[[best, own]]
-    # The gain is the curve's, from every row; the errors are kept for a sample of them.
-    share, se = float(1 - least / ours) if ours else 0.0, gain(case, rows, errors[own], errors[best])[1]
+    # The gain is the curve's, from every row; predictions are kept for a sample of them.
+    share, se = case.share_removed(ours, least), case.gain(rows, *case.paired_errors(rows, *eta)).se
     return Remedy("raise lam" if best < own else "lower lam", share, se, lam=float(validation.curve.x[best]))
 
 
@@ -85,9 +88,9 @@ def _is_clear(remedy: Remedy, case: Case, validation: Validation) -> bool:
     curve, of_lam = validation.curve, remedy.lam is not None
     before = curve.held_out[validation.own if of_lam else validation.best]
     negligible = _NEGLIGIBLE_FOR_CLASSES if case.data.family.has_classes else _NEGLIGIBLE
-    if remedy.action not in _CURES or remedy.gain * before <= negligible * validation.null_error:
+    if remedy.action not in _VERDICT_OF or remedy.gain * before <= negligible * validation.null_error:
         return False
-    if of_lam and case.tuned and remedy.gain * before <= _CLEAR_ERRORS * curve.se[validation.best]:
-        return False  # As "1se" gives up on purpose.
+    if of_lam and case.tuned and before - curve.held_out.min() <= _CLEAR_ERRORS * curve.se[validation.best]:
+        return False  # The "1se" rule gives up this much on purpose.
     least = _CLEAR_GAIN_FROM_FEWER if remedy.action == "fewer features" else CLEAR_GAIN
     return remedy.gain >= max(least, _CLEAR_ERRORS * remedy.se)

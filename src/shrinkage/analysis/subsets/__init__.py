@@ -1,1 +1,1 @@
-"""Fewer features: searches over subsets of the columns, each refitted without a penalty."""
+"""Subset selection. The front door is `select_features.select_features`."""

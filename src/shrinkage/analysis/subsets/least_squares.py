@@ -13,7 +13,7 @@ from scipy.linalg.blas import dger
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dpstrf, dtrtrs
 
 from shrinkage import threads
-from shrinkage.analysis.subsets.fits import Candidates, Fit
+from shrinkage.analysis.subsets.candidates import Candidates, Fit
 from shrinkage.arrays import Array
 from shrinkage.path.in_memory import InMemorySolver
 
@@ -24,22 +24,24 @@ _JITTER = 1e-8
 
 
 class LeastSquares:
-    def __init__(self, training: InMemorySolver, candidates: Candidates, surcharges: Array) -> None:
+    """The searches for one target without bounds."""
+
+    def __init__(self, solver: InMemorySolver, candidates: Candidates, surcharges: Array) -> None:
         self.surcharges = surcharges
-        self.training, self.candidates, self.quadratic = training, candidates, training.quadratic
-        self.intercept, self.total = len(training.scaling.scale) - 1, float(training.scaling.y_scale > 0)
+        self.solver, self.candidates, self.quadratic = solver, candidates, solver.quadratic
+        self.intercept, self.total = len(solver.scaling.scale) - 1, float(solver.scaling.y_scale > 0)
         self._rows: dict[int, Array] = {}
         if self.quadratic:
             self.c = self.quadratic.c
         else:
-            loss = training.problem.loss
-            self.c = training.problem.design.tdot(loss.y * loss.weights)[0]
+            loss = solver.problem.loss
+            self.c = solver.problem.design.tdot(loss.y * loss.weights)[0]
 
     def _row(self, column: int) -> Array:
         if self.quadratic:
             return self.quadratic.G[column]
         if column not in self._rows:
-            problem = self.training.problem
+            problem = self.solver.problem
             z = problem.design.dot(np.array([[1.0, 0.0]]), np.array([column, self.intercept]))
             self._rows[column] = problem.design.tdot(z * problem.loss.weights)[0]
         return self._rows[column]
@@ -47,7 +49,7 @@ class LeastSquares:
     def _gram(self, columns: Array) -> Array:
         if self.quadratic:
             return self.quadratic.G[np.ix_(columns, columns)]
-        problem = self.training.problem
+        problem = self.solver.problem
         used, at = np.unique(np.append(columns, self.intercept), return_inverse=True)
         block = problem.design.take(used, np.float64)
         return block.gram(problem.loss.weights, np.arange(block.shape[0]))[np.ix_(at[:-1], at[:-1])]
@@ -56,12 +58,12 @@ class LeastSquares:
         theta = np.zeros((1, len(columns) + 1))
         theta[0, :-1] = beta
         loss = max(self.total - self.c[columns] @ beta, 0.0) / 2
-        df = rank + self.training.data.fit_intercept
+        df = rank + self.solver.data.fit_intercept
         return Fit(groups, np.append(columns, self.intercept), theta, float(loss), df)
 
     def _extras(self, fit: Fit) -> Array:
-        """The surcharges as sums of squares, at this fit's estimate of the noise."""
-        rows = len(self.training.data.everything.rows)
+        """The surcharges in units of the mean squared error, at this fit's estimate of the noise."""
+        rows = len(self.solver.data.everything.rows)
         return self.surcharges * 2 * fit.loss * rows / max(rows - fit.df, 1)
 
     def fit(self, groups: tuple[int, ...]) -> Fit:
@@ -73,7 +75,7 @@ class LeastSquares:
 
     def forward(self) -> Iterator[Fit]:
         candidates, r = self.candidates, self.c.copy()
-        d, C = 1.0 * (self.training.scaling.scale > 0), np.empty((16, len(r)))
+        d, C = 1.0 * (self.solver.scaling.scale > 0), np.empty((16, len(r)))
         # For each group of several columns, its block of G − CᵀC.
         blocks = {g: self._gram(candidates.of(g)) for g in np.flatnonzero(candidates.widths > 1).tolist()}
         groups: list[int] = []

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.families import FAMILIES, Target
 from shrinkage.jsonable import jsonable
 from shrinkage.text import printable
 
@@ -21,13 +22,15 @@ class Selection:
         names: The names of all those columns.
         sizes: The numbers of columns that were tried, the forced ones included.
         subsets: For each size, its columns' positions: the forced ones, then in order of entry.
-        scores: For each size: AIC, BIC, or the held-out mean squared error or log-loss.
+        scores: For each size: AIC, BIC, or the held-out error that cross-validation reports.
         score_se: The held-out error's standard error; None for AIC and BIC.
-        training_error: For each size, the mean squared error or log-loss on the training rows.
-        frequencies: For "stability", the share of subsamples that picked each column; else None.
+        training_error: For each size, the same error on the training rows.
+        frequencies: For "stability", the share of halves that picked each column, or a
+            correlated one that it stands for; else None.
         feature_names: The names of the encoded features, one for each coefficient.
-        coef: The refitted coefficients, zero for those left out; (classes, features) past two classes.
-        intercept: The refitted intercept, or one for each class.
+        coef: The refitted coefficients, zero for those left out; (outputs, features) for several
+            targets or more than two classes.
+        intercept: The refitted intercept, or one for each output. 0 for the Cox family.
         lam: 0; or, where the kept columns separate the classes, the ridge penalty of the refit.
         classes: The labels in order; a two-class model predicts the second. None for regression.
     """
@@ -99,20 +102,22 @@ class Selection:
         return ["picked in  column", *rows]
 
     def _by_size(self, score: str) -> list[str]:
-        """The sizes around the chosen one."""
-        kept, lines = int(self.support.sum()), [f"size  {score:>14}  change"]
-        first = max(0, min(kept - self.sizes[0] - _LINES_SHOWN // 2, len(self.sizes) - _LINES_SHOWN))
+        """A line for each size near the chosen one."""
+        lines, chosen = [f"size  {score:>14}  change"], int(np.argmax(self.sizes >= self.support.sum()))
+        first = max(0, min(chosen - _LINES_SHOWN // 2, len(self.sizes) - _LINES_SHOWN))
         for k in range(first, min(first + _LINES_SHOWN, len(self.sizes))):
             now, before = set(self.subsets[k]), set(self.subsets[k - 1] if k else ())
             change = [f"+{name}" for name in self._named(sorted(now - before))]
             change += [f"-{name}" for name in self._named(sorted(before - now))]
-            mark = "*" if len(now) == kept else " "
+            mark = "*" if k == chosen else " "
             lines.append(" ".join([f"{len(now):>3}{mark}  {self.scores[k]:>14.6g} ", *change]))
         return lines
 
     def _refit(self) -> list[str]:
-        terms = [("(intercept)", self.intercept), *self._coefficients()]
-        width = max(len(name) for name, _ in terms)
-        ridge = f"with ridge at lam={self.lam:.3g}, as they separate the classes"
+        has_intercept = FAMILIES[self.family].target is not Target.SURVIVAL
+        terms = [*([("(intercept)", self.intercept)] if has_intercept else []), *self._coefficients()]
+        width = max((len(name) for name, _ in terms), default=0)
+        cause = "separate the classes" if self.classes is not None else "have no finite unpenalised fit"
+        ridge = f"with ridge at lam={self.lam:.3g}, as they {cause}"
         rows = (f"{name:<{width}}" + "".join(f"{v:>13.6g}" for v in np.ravel(own)) for name, own in terms)
         return [f"Refitted {ridge if self.lam else 'without a penalty'}:", *rows]

@@ -1,16 +1,17 @@
 """`select_features`: keep some columns, and refit them without a penalty."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from shrinkage import threads
-from shrinkage.analysis.subsets.columns import Columns
-from shrinkage.analysis.subsets.fits import Candidates
+from shrinkage.analysis.subsets.candidates import Candidates, Columns
 from shrinkage.analysis.subsets.result import Selection
-from shrinkage.analysis.subsets.search import Search
+from shrinkage.analysis.subsets.search import Search, Sizes, is_plain_least_squares
+from shrinkage.analysis.subsets.stability import PAIRS_OF_HALVES, selection_frequencies
 from shrinkage.api.finishing import finished
 from shrinkage.api.memory_engine import InMemoryEngine, prepare
 from shrinkage.arrays import Array
@@ -20,17 +21,16 @@ from shrinkage.errors import InputError
 from shrinkage.path.collect import collect
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import choose_route
-from shrinkage.problem.limits import BASIC, require_plain
 from shrinkage.results import Path
+from shrinkage.selection.folds import Fold
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
-from shrinkage.targets.classes import looks_like_classes
-from shrinkage.targets.observations import Observations, name_of
+from shrinkage.targets.observations import ColumnNames, Observations, target_columns
+from shrinkage.targets.sources import likely_family
 
 METHODS = ("forward", "backward", "best", "lasso", "stability")
-# For (least squares, other families): beyond these, a search on weak signals runs for many minutes.
-_MOST = {"best": (40, 15), "backward": (2000, 200)}
-# Meinshausen and Bühlmann found the result insensitive above some tens of subsamples.
-_PAIRS_OF_HALVES = 25
+# Beyond these numbers of columns, a search on weak signals runs for many minutes.
+_MOST_FOR_LEAST_SQUARES = {"best": 40, "backward": 2000}
+_MOST_BY_NEWTON = {"best": 15, "backward": 200}
 # Scores closer than this share are a tie, which the smaller subset wins.
 _TIE = 1e-10
 
@@ -51,12 +51,26 @@ def select_features(
     sample_weight: Any = None,
     offset: Any = None,
     groups: Any = None,
+    exposure: Any = None,
+    trials: Any = None,
+    strata: Any = None,
     penalty_factor: Sequence[float] | Mapping[Any, float] | Array | None = None,
+    lower: Any = None,
+    upper: Any = None,
+    feature_groups: Any = None,
+    adaptive: bool = False,
+    power: float = 1.5,
+    dispersion: float | None = None,
+    huber_threshold: float | None = None,
+    ties: str = "efron",
+    event: Any = None,
+    class_weight: Mapping[Any, float] | str | None = None,
     fit_intercept: bool = True,
     categorical: Sequence[str] | None = None,
     log_target: bool = False,
     decimal: str | None = None,
     day_first: bool | None = None,
+    missing: Sequence[Any] | Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> Selection:
@@ -66,13 +80,18 @@ def select_features(
         method: "forward", "backward", "best" (exact), "lasso" (the subsets on its path), or
             "stability" (the columns that the lasso picks in most halves of the rows).
         criterion: What chooses the size: "cv", "aic" or "bic".
-        family: "gaussian" or "logistic". None takes logistic for text, booleans or two distinct values.
+        family: Any family. None takes "cox" with `strata`, "poisson" with `exposure`, "logistic" with
+            `trials` or for text, booleans or two distinct values, and otherwise "gaussian".
         n_features: Keep exactly this many columns, the forced ones included.
         max_features: Try every size up to this one, and none beyond.
         force_in: Names or positions of columns that every subset has.
         force_out: Those that none has.
         threshold: For "stability", the share of halves in which a column must be picked.
         penalty_factor: 0 forces a column in and `inf` out. Other values weight the lasso's penalty.
+        lower: Bounds that every subset's fit obeys, with `upper`.
+        feature_groups: Columns that go in or out together. A group counts as one towards a size.
+        adaptive: For "lasso" and "stability", whether to use the adaptive lasso.
+        huber_threshold: The Huber family's `threshold`.
 
     Examples:
         >>> import numpy as np
@@ -85,23 +104,26 @@ def select_features(
     one_of("criterion", criterion, ("cv", "aic", "bic"))
     if not (is_number(threshold) and 0 < threshold <= 1):
         raise InputError(f"threshold is {threshold!r}. Give a share above 0 and up to 1, such as 0.6.")
-    family = family or ("gaussian" if log_target or y is None else _likely_family(y, decimal))
-    # lam=0 leaves out each category's reference level, so that its group has full rank.
-    options = ModelSpec.pick(locals() | {"lam": 0.0, "max_features": None})
-    with threads.budget(n_jobs):
-        prepared = prepare(Observations(X, y, sample_weight, offset, groups), options)
-        require_plain(prepared.data, BASIC, "select_features", "Use a lasso fit with max_features.")
-        columns = Columns(prepared, penalty_factor, force_in, force_out)
-        prepared = replace(prepared, data=replace(prepared.data, factors=columns.factors))
-        exact, most = columns.room("n_features", n_features), columns.room("max_features", max_features)
-        _check_limits(method, prepared, columns.candidates)
-        folds = prepared.folds(options) if criterion == "cv" else None
-        search = Search(
-            prepared.data, columns.candidates, "lasso" if method == "stability" else method, folds
+    if adaptive and method not in ("lasso", "stability"):
+        raise InputError(
+            f"adaptive=True weights the lasso's penalty, and method={method!r} has none. "
+            "Use method='lasso' or 'stability', or leave it out."
         )
+    given = Observations(X, y, sample_weight, offset, groups, trials, strata, exposure, stream=False)
+    family = family or ("gaussian" if log_target else _likely_family(given, decimal))
+    # lam=0 leaves out each category's reference level, so that its group has full rank.
+    spec = ModelSpec.pick(locals() | {"lam": 0.0, "max_features": None, "threshold": huber_threshold})
+    with threads.budget(n_jobs):
+        engine = prepare(given, spec)
+        columns = Columns(engine, penalty_factor, force_in, force_out)
+        engine = replace(engine, data=replace(engine.data, factors=columns.factors))
+        exact = columns.to_choose("n_features", n_features)
+        most = columns.to_choose("max_features", max_features)
+        _check_limits(method, engine, columns.candidates)
+        folds = engine.folds(spec) if criterion == "cv" else None
+        search = Search(engine.data, columns.candidates, "lasso" if method == "stability" else method, folds)
         found = search.sizes(criterion, most if exact is None else exact)
-        least = found.scores.min()
-        size = int(np.argmax(found.scores <= least + _TIE * abs(least))) if exact is None else exact
+        size = _best_size(found) if exact is None else exact
         if size >= len(found.fits):
             raise InputError(
                 f"n_features is {n_features}, but the lasso never uses more than "
@@ -110,17 +132,17 @@ def select_features(
             )
         chosen, frequencies = np.array(found.fits[size].groups, np.intp), None
         if method == "stability":
-            seeds = options.generator().integers(2**31, size=_PAIRS_OF_HALVES)
-            pairs = [prepared.folds(replace(options, cv=2, random_state=seed)) or [] for seed in seeds]
-            shares = search.frequencies([half for pair in pairs for half in pair], size)
-            chosen = (
-                np.flatnonzero(shares >= threshold)
-                if exact is None
-                else np.argsort(-shares, kind="stable")[:size]
-            )
-            frequencies = np.zeros(len(columns.names))
-            frequencies[columns.forced], frequencies[columns.open] = 1, shares
-        refit = _refit(prepared, columns.candidates.with_forced(chosen), options.tol)
+            shares = np.zeros(len(columns.candidates))
+            # All the halves share one sample's luck, so the luckiest column of pure noise can look stable.
+            if found.has_signal or exact:
+                shares = selection_frequencies(search, _halves(engine, spec), size, threshold)
+            order = np.argsort(-shares, kind="stable")
+            chosen = order[shares[order] >= threshold][:most] if exact is None else order[:exact]
+            frequencies = columns.spread(shares, forced=1.0)
+        refit = _refit(engine, columns.candidates.with_forced(chosen))
+    if engine.data.bounds is not None and exact is None:  # A column that a bound keeps at zero is unused.
+        in_use = refit.coef(0).any(0)[slice(None) if engine.data.kept is None else engine.data.kept]
+        chosen = chosen[columns.candidates.sums(in_use)[chosen] > 0]
     subsets = tuple(columns.positions(fit.groups) for fit in found.fits)
     coef = refit.coef(0)
     return Selection(
@@ -135,36 +157,49 @@ def select_features(
         score_se=found.se,
         training_error=found.training_error,
         frequencies=frequencies,
-        feature_names=prepared.terms.names or columns.names,
+        feature_names=engine.terms.names or columns.names,
         coef=coef[0] if len(coef) == 1 else coef,
         intercept=refit.intercepts[0],
         lam=float(refit.lams[0]),
-        classes=prepared.response.labels,
+        classes=engine.response.labels,
     )
 
 
-def _likely_family(y: Any, decimal: str | None) -> str:
-    if not (isinstance(y, np.ndarray) and y.dtype.kind in "iuf"):
-        from shrinkage.columns.target import read_target
-
-        target = read_target(y, name_of(y) or "y", "auto", decimal)
-        y = target.values[~target.missing]
-    return LOGISTIC if looks_like_classes(y) else "gaussian"
+def _best_size(found: Sizes) -> int:
+    least = found.scores.min()
+    return int(np.argmax(found.scores <= least + _TIE * abs(least)))
 
 
-def _check_limits(method: str, prepared: InMemoryEngine, candidates: Candidates) -> None:
-    if method not in _MOST:
+def _halves(engine: InMemoryEngine, spec: ModelSpec) -> list[Fold]:
+    """Complementary halves of the rows, which keep groups together and classes in proportion."""
+    seeds = spec.generator().integers(2**31, size=PAIRS_OF_HALVES)
+    return [half for seed in seeds for half in engine.folds(replace(spec, cv=2, random_state=seed))]
+
+
+def _likely_family(given: Observations, decimal: str | None) -> str:
+    for role, family in {"strata": "cox", "exposure": "poisson", "trials": LOGISTIC}.items():
+        if role in given.roles:
+            return family
+    given = given.with_target_names()
+    several = isinstance(given.y, ColumnNames) and len(given.y) > 1
+    return "gaussian" if several or target_columns(given.y) else likely_family(given, decimal)
+
+
+def _check_limits(method: str, engine: InMemoryEngine, candidates: Candidates) -> None:
+    data = engine.data
+    limits = _MOST_FOR_LEAST_SQUARES if is_plain_least_squares(data) else _MOST_BY_NEWTON
+    if method not in limits:
         return
-    data, other = prepared.data, not prepared.data.family.quadratic
     size, rows = len(candidates.columns) + len(candidates.forced), len(data.everything.rows)
+    model = f"the {data.family.name} family" if data.bounds is None else "a fit with bounds"
     remedy = "Use method='forward' or 'lasso', or leave some out with force_out."
     for count, most, what in (
-        (len(candidates), _MOST[method][other], "columns"),
-        (size, _MOST["backward"][other], "features"),
+        (len(candidates), limits[method], "columns"),
+        (size, limits["backward"], "features"),
     ):
         if count > most:
             raise InputError(
-                f"method={method!r} takes at most {most:,} {what} for the {data.family.name} family, "
+                f"method={method!r} takes at most {most:,} {what} for {model}, "
                 f"and there are {count:,}. {remedy}"
             )
     if size + data.fit_intercept >= rows:
@@ -174,21 +209,29 @@ def _check_limits(method: str, prepared: InMemoryEngine, candidates: Candidates)
         )
 
 
-def _refit(prepared: InMemoryEngine, columns: Array, tol: float) -> Path:
-    """Without a penalty. Separated classes have no such fit, and get a unit normal prior."""
-    data, columns = prepared.data, np.sort(columns)
-    factors = np.full(len(data.factors), np.inf)
-    factors[columns] = 1
-    if len(columns):
-        kept = columns if data.kept is None else data.kept[columns]
-        data, factors = replace(data, matrix=data.matrix.columns(columns), kept=kept), factors[columns]
-    data = replace(data, factors=factors, l1_ratio=0.0, rules=ColumnRules())
+def _refit(engine: InMemoryEngine, columns: Array) -> Path:
+    """Refits these columns without a penalty. Separated classes have no such fit, and get a ridge."""
+    # A matrix needs a column, so the fit with no features has one that its penalty factor leaves out.
+    data, factors = engine.data, np.ones(len(columns)) if len(columns) else np.array([np.inf])
+    columns = np.sort(columns) if len(columns) else np.zeros(1, np.intp)
+    data = replace(
+        data,
+        matrix=data.matrix.columns(columns),
+        kept=columns if data.kept is None else data.kept[columns],
+        bounds=None if data.bounds is None else data.bounds[:, columns],
+        factors=factors,
+        l1_ratio=0.0,
+        groups=None,
+        adapt=None,
+        rules=ColumnRules(),
+    )
 
     def at(lam: float) -> Path:
-        training = InMemorySolver(data, lambda: data.everything, choose_route(data, 1))
-        return finished(collect(training, training.solve(np.array([lam]), 0.0), 1), prepared)
+        solver = InMemorySolver(data, lambda: data.everything, choose_route(data, 1))
+        return collect(solver, solver.solve(np.array([lam]), 0.0), 1)
 
-    try:
-        return at(0.0)
-    except InputError:
-        return at(1 / len(data.everything.rows))
+    with suppress(InputError):
+        unpenalised = at(0.0)
+        if data.family.free_scale or unpenalised.gaps[0] <= engine.spec.tol:
+            return finished(unpenalised, engine)
+    return finished(at(1 / len(data.everything.rows)), engine)

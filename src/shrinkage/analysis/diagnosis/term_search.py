@@ -3,9 +3,9 @@
 A term is a product of polynomials, one for each of its features and orthonormal on the training rows,
 so that terms overlap little. They enter one at a time, and those are kept that maximise
 
-    Σ_k [ −n·log(1 − share of the residual that term k explains) / inflation − 2·log(rivals / k) ],
+    Σ_k [ −n·log(1 − share of the residual that term k explains) / inflation − 2·log(competitors / k) ],
 
-where `rivals` counts the terms of its degree or lower: the best of many must do more than one alone.
+where `competitors` counts the terms of its degree or lower: the best of many must do more than one alone.
 `inflation` is 1 unless the noise is larger where the term is.
 """
 
@@ -42,7 +42,7 @@ _DEPENDENT = 1e-8
 
 
 def highest_degree(degree: int) -> int:
-    """Two above the model's, since a symmetric target gains nothing from one."""
+    """The highest degree searched: at least two more, as a symmetric target gains nothing from one."""
     return max(HIGHEST, degree + 2)
 
 
@@ -65,13 +65,16 @@ class Basis:
             self.table[power] = new / np.sqrt(np.where(size > _DEPENDENT * before, size, np.inf))[:, None]
 
     def values(self, terms: list[Term], rows: slice = slice(None)) -> Array:
-        """(terms, rows)."""
+        """The terms' values, as (terms, rows)."""
         return _products(self.table[..., rows], *_factors(terms))
 
-    def search(self, residual: Array, weights: Array, above: int, origins: Array) -> dict[Term, float]:
+    def search(
+        self, residual: Array, weights: Array, above: int, origins: Array, freedom: int
+    ) -> dict[Term, float]:
         """The terms of a degree over `above` that explain an (outputs, rows) residual, with their worth.
 
         Features of the same origin, such as two levels of a category, are never multiplied.
+        `freedom` is the number of coefficients that a term adds.
         """
         n, count = len(weights), self.table.shape[1]
         roots = np.sqrt(weights / weights.sum())
@@ -87,20 +90,20 @@ class Basis:
             return {}
         residual /= size
         origin, ranked = origins.tolist(), self._ranked(residual * roots, roots**2, above)
-        sound = (term for term in ranked if len({origin[j] for j in term}) == len(set(term)))
-        terms = list(islice(sound, _SHORTLIST))
+        allowed = (term for term in ranked if len({origin[j] for j in term}) == len(set(term)))
+        terms = list(islice(allowed, _SHORTLIST))
         columns = self.values(terms, slice(n)) * roots
         columns /= np.maximum(np.linalg.norm(columns, axis=1, keepdims=True), 1e-150)
         columns = unexplained(columns)
-        rivals = np.array([_rivals(count, len(term), above) for term in terms])
+        competitors = np.array([_competitors(count, len(term), above) for term in terms])
         effective = 1 / (self.weights @ self.weights) - len(known)
         overlap = columns @ residual.T
         inflation = _inflation(columns, residual, overlap, self.weights)
-        chosen = _forward(columns @ columns.T, overlap, effective, rivals, inflation)
+        chosen = _forward(columns @ columns.T, overlap, effective, competitors, inflation, freedom)
         return {terms[at]: worth for at, worth in chosen}
 
     def _ranked(self, weighted: Array, weights: Array, above: int) -> Iterator[Term]:
-        """By what each term explains alone, with the lower degrees favoured as they are in the search."""
+        """Ranks the terms by what each explains alone, favouring low degrees as the search does."""
         n, count = len(weights), self.table.shape[1]
         terms, powers, features, prices = _listed(count, self.highest, above)
         few = slice(0, n, -(-n // _RANKING_ROWS))
@@ -123,7 +126,7 @@ class Basis:
             best = np.argsort(-pairs)[: min(_SHORTLIST, np.count_nonzero(pairs))]
             terms = [*terms, *zip(first[best].tolist(), second[best].tolist(), strict=True)]
             scores = np.append(scores, pairs[best])
-            prices = np.append(prices, np.full(len(best), 2 * np.log(_rivals(count, 2, above))))
+            prices = np.append(prices, np.full(len(best), 2 * np.log(_competitors(count, 2, above))))
         return (terms[i] for i in np.argsort(prices - scores).tolist())
 
 
@@ -149,16 +152,18 @@ def _inflation(columns: Array, residual: Array, overlap: Array, weights: Array) 
 
 
 def _forward(
-    gram: Array, overlap: Array, rows: float, rivals: Array, inflation: Array
+    gram: Array, overlap: Array, rows: float, competitors: Array, inflation: Array, freedom: int
 ) -> list[tuple[int, float]]:
-    """For unit columns and a unit residual, whose products are given. It overwrites both."""
-    outputs = overlap.shape[1]
-    freedom, left, total, best, kept = max(outputs - 1, 1), 1.0, 0.0, 0.0, 0
+    """Forward selection, which returns each kept column with its worth and overwrites its arguments.
+
+    `gram` and `overlap` are the products of unit columns with each other and with a unit residual.
+    """
+    left, total, best, kept = 1.0, 0.0, 0.0, 0
     chosen: list[tuple[int, float]] = []
     while len(chosen) < min(len(gram), rows / 2) and total > best - _PATIENCE and left > _DEPENDENT:
         sizes = gram.diagonal()
         drops = (overlap**2).sum(1) / np.where(sizes > 1e3 * _DEPENDENT, sizes, np.inf)
-        prices = np.maximum(2 * np.log(rivals / (len(chosen) + 1)), _LEAST_PRICE) + 2 * (freedom - 1)
+        prices = np.maximum(2 * np.log(competitors / (len(chosen) + 1)), _LEAST_PRICE) + 2 * (freedom - 1)
         evidence = -freedom * (rows - len(chosen) - 1) * np.log(np.maximum(1 - drops / left, _DEPENDENT))
         worth = evidence / inflation - prices
         if not drops[at := int(worth.argmax())] > 0:
@@ -173,8 +178,8 @@ def _forward(
 
 
 @cache
-def _rivals(count: int, degree: int, above: int) -> float:
-    """Doubled for each degree past the next, since low degrees are the likelier."""
+def _competitors(count: int, degree: int, above: int) -> float:
+    """The number of terms that compete, doubled for each further degree as low ones are the likelier."""
     return (comb(count + degree, degree) - comb(count + above, above)) * 2.0 ** (degree - above - 1)
 
 
@@ -191,7 +196,7 @@ def _listed(count: int, highest: int, above: int) -> tuple[list[Term], Array, Ar
             mixed -= 1
         terms += combinations_with_replacement(range(mixed), degree)
         terms += [(feature,) * degree for feature in range(mixed, count)]
-    return terms, *_factors(terms), 2 * np.log([_rivals(count, len(term), above) for term in terms])
+    return terms, *_factors(terms), 2 * np.log([_competitors(count, len(term), above) for term in terms])
 
 
 def _factors(terms: list[Term]) -> tuple[Array, Array]:

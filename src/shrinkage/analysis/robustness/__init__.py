@@ -1,1 +1,0 @@
-"""How far a model moves when its data are perturbed."""
