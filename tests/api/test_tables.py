@@ -131,14 +131,16 @@ def test_a_series_in_another_order_is_refused(argument):
         sh.Lasso().fit(table, **{"y": y, argument: y.abs()[::-1]})
 
 
-def test_an_unseen_level_contributes_nothing_and_warns_once():
+def test_an_unseen_level_gets_the_average_effect_and_warns_once():
     table, y = messy()
     model = sh.Ridge().fit(table, y)
-    bath = model.coef_[model.feature_names_.index("town=Bath")]
+    shares = table.town.value_counts(normalize=True)
     with pytest.warns(sh.DataWarning, match="'town' in 120 of 120 rows") as caught:
         unseen = model.predict(table.assign(town="York"))
     assert len(caught) == 1
-    assert unseen == pytest.approx(model.predict(table.assign(town="Bath")) - bath)
+    assert unseen == pytest.approx(
+        sum(shares[town] * model.predict(table.assign(town=town)) for town in shares.index)
+    )
 
 
 @pytest.mark.parametrize("codes", [("A", "a", "b"), ("AA", "Aa", "aa"), ("XqZ", "xQz", "b")])

@@ -46,7 +46,7 @@ def both_ways(source):
     [
         ("zip,n\n", "10001,1\n", "02134,2\n", ("02134", 2)),
         ("code,n\n", "north,NA\nsouth,1\n", "EU,1\nNA,2\n", ("NA", 2)),
-        ("a;b\n1,5;1\n", "7;1\n", "1.234;2\n", (1234, 2)),
+        ("a;b\n1,5;1\n", "7;1\n", "1.234;2\n", ("1.234", 2)),  # Text, for the encoder to learn the comma.
         ("\ufeff", "0.5,7\n", "1.5,8\n", (1.5, 8)),
         ("# note\n\n```\na,b\n", "1,2\n", "3,4\n```\n" + "So, there, it, is.\n" * 200, (3, 4)),
         ('"a" "b"\n', "1 x\n", '2 "y z"\n', (2, "y z")),

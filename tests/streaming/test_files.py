@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 import streamed
+from msgspec import structs
 from reference import make
 
 import shrinkage as sh
@@ -46,7 +47,10 @@ def assert_same(ours, theirs):
     for mine, other in zip(ours.encoding.columns, theirs.encoding.columns, strict=True):
         if hasattr(mine, "mean"):
             assert mine.mean == pytest.approx(other.mean, rel=1e-12)
-            mine = replace(mine, mean=other.mean)
+            mine = structs.replace(mine, mean=other.mean)
+        if hasattr(mine, "shares"):
+            assert mine.shares == pytest.approx(other.shares, rel=1e-12)
+            mine = structs.replace(mine, shares=other.shares)
         assert mine == other
     assert (ours.rows, ours.rows_without_target) == (theirs.rows, theirs.rows_without_target)
     assert ours.lam == pytest.approx(theirs.lam)

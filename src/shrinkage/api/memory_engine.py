@@ -231,8 +231,14 @@ def prepare(given: Observations, spec: ModelSpec) -> InMemoryEngine:
 
 
 def _encode(given: Observations, rows: Rows, weights: Array, spec: ModelSpec) -> "Encoded":
+    from shrinkage.columns.frames import open_frame
+    from shrinkage.columns.missing import MissingValues
     from shrinkage.terms.encoding import learn_encoding, warn_of_look_alikes
 
+    missing = None
+    if spec.missing is not None:
+        beside = (name for names in given.named.values() for name in names)
+        missing = MissingValues.of(spec.missing, [*open_frame(given.X).names, *beside])
     encoded = learn_encoding(
         given.X,
         weights=None if (weights == 1).all() else weights,
@@ -241,6 +247,7 @@ def _encode(given: Observations, rows: Rows, weights: Array, spec: ModelSpec) ->
         rows=rows.present,
         decimal=spec.decimal,
         day_first=spec.day_first,
+        missing=missing,
         may_split=spec.reading_family.quadratic,
     )
     warn_of_look_alikes(encoded.encoding)

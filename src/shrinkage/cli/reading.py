@@ -93,8 +93,10 @@ def rows_for(
     if with_target or with_strata:
         _check_strata(model, arguments["strata"])
     labels = targets if model.classes is not None and model.classes.dtype.kind in "OU" else []
-    as_text = [*model.categories, *labels, arguments["strata"]]
-    given, columns = open_input(arguments, [*model.needed_columns, *targets], as_text)
+    as_text = [*model.text_columns(arguments["decimal"]), *labels, arguments["strata"]]
+    # A model of an array, or from a version 1 file, knows no notation, so the file's own is applied.
+    reading = {**arguments, "keep_notation": bool(model.encoding and model.encoding.strict)}
+    given, columns = open_input(reading, [*model.needed_columns, *targets], as_text)
     if columns is None:
         refuse_names(arguments, ("offset", "exposure", "weight", "trials", "strata"))
         return model, given

@@ -17,13 +17,18 @@ def is_sparse(X: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
+def is_arrow_batch(X: object) -> bool:
+    """Whether X is a RecordBatch, which narwhals does not take for a table."""
+    return isinstance(X, getattr(sys.modules.get("pyarrow"), "RecordBatch", ()))
+
+
 def is_table(X: object) -> bool:
     if isinstance(X, np.ndarray) or not any(name in sys.modules for name in ("pandas", "polars", "pyarrow")):
         return False
     import narwhals as nw
 
     # Wrapping a pandas table would go through all its names: 15 ms for 40,000.
-    if nw.dependencies.is_pandas_dataframe(X):
+    if nw.dependencies.is_pandas_dataframe(X) or is_arrow_batch(X):
         return True
     return isinstance(nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame)
 

@@ -32,6 +32,7 @@ class Cells:
         codes: For each row, its position in `values`.
         rows: Where each row stands in the user's table, if some were left out.
         declared_category: The dataframe's own type for the column is categorical.
+        time_zone: Of typed dates that have one. The values are then instants, whatever their own type says.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Cells:
     codes: Array | None = None
     rows: Array | None = None
     declared_category: bool = False
+    time_zone: str | None = None
 
     @property
     def n_rows(self) -> int:

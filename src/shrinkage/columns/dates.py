@@ -1,6 +1,7 @@
 """Dates, typed or written as text, as days since 1970-01-01 (UTC, where they carry a zone)."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,11 @@ import polars as pl
 from shrinkage.arrays import Array
 from shrinkage.columns.cells import Cells, holds
 
+# A column's times: with no zone, with offsets from UTC, or in UTC itself, which goes with either.
+Clock: TypeAlias = Literal["local", "zoned", "utc"]
+
+_UTC_NAMES = ("UTC", "ETC/UTC", "GMT", "ETC/GMT", "Z", "+00:00", "UTC+00:00")
+_ZONE = r"[T ][0-9]{1,2}(?::[0-9]{2}){1,2}(?:\.[0-9]+)? ?(Z|UTC|GMT|[-+][0-9]{2}(?::?[0-9]{2})?)$"
 _MICROSECONDS_A_DAY = 86_400e6
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}\.?"
 _YEAR = r"[12][0-9]{3}"
@@ -78,8 +84,13 @@ def days_as_datetimes(days: Array) -> pl.Series:
     return microseconds.cast(pl.Int64).cast(pl.Datetime("us"))
 
 
-def read_dates(cells: Cells, day_first: bool | None = None) -> DateReading:
-    """Read text as dates. `day_first` decides where the column's own cells do not."""
+def read_dates(cells: Cells, day_first: bool | None = None, learnt: bool = False) -> DateReading:
+    """Read text as dates.
+
+    Args:
+        day_first: The order of day and month, where the column's own cells do not settle it.
+        learnt: Whether `day_first` is a model's, so that no cell may settle the order for another.
+    """
     texts = cells.texts
     nowhere = np.zeros(len(texts), dtype=bool)
     if not texts.str.contains(_ANY_SHAPE).any():
@@ -98,13 +109,51 @@ def read_dates(cells: Cells, day_first: bool | None = None) -> DateReading:
         for order in ("%d %m", "%m %d")
     )
     unread_by_day, unread_by_month = np.isnan(by_day).sum(), np.isnan(by_month).sum()
-    if unread_by_day != unread_by_month:
+    if not learnt and unread_by_day != unread_by_month:
         day_first = bool(unread_by_day < unread_by_month)
-    # No country writes 01.02.2024 with the month first.
-    dotted = holds(dates.str.contains(".", literal=True))
+    days, swapped = (by_month, by_day) if day_first is False else (by_day, by_month)
+    only_swapped = np.isnan(days) & ~np.isnan(swapped)
+    # No country writes 01.02.2024 with the month first, unless a cell such as 01.25.2024 shows it.
+    dotted = holds(dates.str.contains(".", literal=True)) & (not (learnt and only_swapped.any()))
     ambiguous = (np.abs(by_day - by_month) > 0) & ~dotted if day_first is None else nowhere
-    days = np.fmax(clear, by_month if day_first is False else by_day) + time_of_day
-    return DateReading(cells, days, ambiguous, day_first)
+    if learnt and day_first is None:
+        days = np.where(only_swapped, swapped, days)
+    elif learnt:
+        trained = f"The training rows had the {'day' if day_first else 'month'} first."
+        cells.refuse(only_swapped, "day and month in the other order", f"{trained} {_ORDER_REMEDY}")
+    return DateReading(cells, np.fmax(clear, days) + time_of_day, ambiguous, day_first)
+
+
+def clock_of(cells: Cells) -> Clock:
+    """Whether a column of dates has time zones."""
+    no_zone, has_offset = _zones(cells)
+    if has_offset.any():
+        return "utc" if no_zone.any() else "zoned"
+    return "local" if (no_zone == _present(cells)).all() else "utc"
+
+
+def check_clock(cells: Cells, trained: Clock) -> None:
+    """Refuse times that have a zone where the training rows had none, or the reverse."""
+    no_zone, has_offset = _zones(cells)
+    if trained == "zoned":
+        cells.refuse(no_zone, "dates with no time zone", "The training rows had one. Give these theirs.")
+    elif trained == "local":
+        remedy = "The training rows had none. Convert these to the zone that those were in, and drop it."
+        cells.refuse(has_offset, "dates with a time zone", remedy)
+
+
+def _zones(cells: Cells) -> tuple[Array, Array]:
+    """For each value, whether it has no time zone, and whether it has one other than UTC."""
+    present = _present(cells)
+    if is_date_type(cells.values):
+        zone = cells.time_zone
+        return present & (zone is None), present & (zone is not None and zone.upper() not in _UTC_NAMES)
+    zones = cells.texts.str.extract(_ZONE)
+    return present & zones.is_null().to_numpy(), holds(zones.str.contains("[1-9]"))
+
+
+def _present(cells: Cells) -> Array:
+    return (cells.values if is_date_type(cells.values) else cells.texts).is_not_null().to_numpy()
 
 
 def _parse_shapes(dates: pl.Series, shapes: dict[str, str], day: str = "") -> Array:

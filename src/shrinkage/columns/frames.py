@@ -1,7 +1,9 @@
 """One way into pandas, Polars and Arrow tables: blocks of numbers, or one column's cells."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
@@ -9,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from shrinkage.arrays import Array
+from shrinkage.columns.arrays import is_arrow_batch
 from shrinkage.columns.cells import Cells
 from shrinkage.columns.names import list_names
 from shrinkage.errors import InputError
@@ -87,7 +90,8 @@ def _polars_cells(series: pl.Series, name: str, rows: Array | None) -> Cells:
     declared = dtype in (pl.Categorical, pl.Enum)
     if declared or dtype in (pl.Null, pl.Decimal):
         series = series.cast(pl.String)
-    return Cells(name, series.alias(""), rows=rows, declared_category=declared)
+    zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
+    return Cells(name, series.alias(""), rows=rows, declared_category=declared, time_zone=zone)
 
 
 def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
@@ -101,7 +105,8 @@ def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
     if hasattr(dtype, "pyarrow_dtype"):
         return _polars_cells(nw.from_native(series, series_only=True).to_polars(), name, rows)
     if dtype.kind in "Mm":
-        return Cells(name, pl.Series(series.to_numpy(f"{dtype.kind}8[us]")), rows=rows)
+        zone = str(dtype.tz) if hasattr(dtype, "tz") else None
+        return Cells(name, pl.Series(series.to_numpy(f"{dtype.kind}8[us]")), rows=rows, time_zone=zone)
     try:
         codes, found = series.factorize()
     except (TypeError, NotImplementedError) as error:
@@ -117,7 +122,7 @@ def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
 
 
 def is_table(data: Any) -> bool:
-    return nw.dependencies.is_into_dataframe(data)
+    return nw.dependencies.is_into_dataframe(data) or is_arrow_batch(data)
 
 
 def is_series(data: Any) -> bool:
@@ -133,6 +138,8 @@ def open_frame(table: Any, rows: Array | None = None) -> Frame:
         return _PandasFrame(table, rows)
     if isinstance(table, pl.DataFrame):
         return _PolarsFrame(table, rows)
+    if is_arrow_batch(table):
+        table = sys.modules["pyarrow"].Table.from_batches([table])
     if not is_table(table):
         raise InputError(
             f"Expected a pandas, Polars or Arrow table with named columns, not {type(table).__name__}. "
@@ -150,8 +157,7 @@ def open_column(values: Any, name: str) -> Cells:
         frame = open_frame(values)
         if len(frame.names) != 1:
             raise InputError(f"{name!r} must be one column, not {len(frame.names)}. Select one.")
-        cells = frame.cells(0)
-        return Cells(name, cells.values, cells.codes, declared_category=cells.declared_category)
+        return replace(frame.cells(0), name=name)
     if nw.dependencies.is_pandas_series(values):
         return _pandas_cells(values, name, None)
     if is_series(values):

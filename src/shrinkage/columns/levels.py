@@ -2,15 +2,29 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 from shrinkage.columns.cells import MISSING, PADDING, TWO_LETTER_CODE
 
+Key: TypeAlias = Callable[[str], str | Decimal]
+
 _DECIMAL_NUMBER = re.compile(r"[-+]?[0-9]+(?:\.[0-9]*)?")
 _TRUTH = {"true": "1", "false": "0"}
+_ANSWERS = {"yes": "1", "no": "0", "y": "1", "n": "0", "t": "1", "f": "0"}
+_LETTER = r"[^\W\d_]"
+# Punctuation that does not change a word, with what replaces it. C++, A-, .NET and 1.0 keep theirs.
+_IDLE_PUNCTUATION = [
+    (re.compile(r"[‘’`´]"), "'"),
+    (re.compile(r"""^(["'])(.+)\1$"""), r"\2"),
+    (re.compile(r"(?<=[\w)])[.,;]$"), ""),  # Bath.
+    (re.compile(rf"(?<={_LETTER})[.,](?= )"), ""),  # St. Ives
+    (re.compile(rf"(?<=\b{_LETTER})\.(?={_LETTER}\b)"), ""),  # U.S.A
+    (re.compile(rf"(?<={_LETTER}{{2}})[-–_](?={_LETTER}{{2}})"), " "),  # full-time
+]
+_ANY_PUNCTUATION = re.compile(r"""[-–_.,;"'‘’`´]""")
 
 
 def level_text(value: Any) -> str:
@@ -40,24 +54,52 @@ def loose_key(text: str) -> str | Decimal:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def unpunctuated(text: str) -> str:
+    """The text without punctuation that only spells it differently: 'St. Ives.' is 'St Ives'."""
+    if not _ANY_PUNCTUATION.search(text):
+        return text
+    bare = text
+    for pattern, replacement in _IDLE_PUNCTUATION:
+        bare = pattern.sub(replacement, bare)
+    return text if bare in MISSING else bare
+
+
+def spelling_key(text: str) -> str | Decimal:
+    """What spellings share that differ in case, spacing or idle punctuation."""
+    return loose_key(unpunctuated(text))
+
+
+def truth_key(text: str) -> str | Decimal:
+    """What true, yes and 1 share, and false, no and 0."""
+    return loose_key(_ANSWERS.get(text.lower(), text))
+
+
 def respellings(texts: Sequence[str], counts: Iterable[int]) -> dict[str, str]:
-    """For each rarer spelling of a word, its commonest: BATH and bath are Bath."""
-    groups: defaultdict[str | Decimal, Counter[str]] = defaultdict(Counter)
-    keys = list(map(loose_key, texts))
-    spellings = Counter(keys)
-    for key, text, count in zip(keys, texts, counts, strict=True):
-        if spellings[key] > 1:
-            groups[key][text] += count
+    """For each rarer spelling of a word, its commonest: 'BATH', 'bath' and 'Bath.' are 'Bath'."""
+    rows: Counter[str] = Counter()
+    for text, count in zip(texts, counts, strict=True):
+        rows[text] += count
     found: dict[str, str] = {}
-    for key, rows in groups.items():
-        if len(rows) > 1 and isinstance(key, str) and not _case_has_meaning(key, rows):
-            usual, *others = sorted(rows, key=lambda text: (-rows[text], text))
+    for key, spellings in grouped(rows, spelling_key).items():
+        if len(spellings) == 1 or not isinstance(key, str):
+            continue
+        cased = grouped(spellings, unpunctuated)
+        for same in cased.values() if _case_has_meaning(key, map(str, cased)) else [spellings]:
+            usual, *others = sorted(same, key=lambda text: (-rows[text], text))
             found |= dict.fromkeys(others, usual)
     return found
 
 
+def grouped(texts: Iterable[str], key: Key) -> dict[str | Decimal, list[str]]:
+    """The texts that have each key."""
+    groups: dict[str | Decimal, list[str]] = {}
+    for text in texts:
+        groups.setdefault(key(text), []).append(text)
+    return groups
+
+
 def _case_has_meaning(key: str, spellings: Iterable[str]) -> bool:
-    """In codes it may: A and a, the genotypes Aa and AA, the identifiers xQz and XqZ."""
+    """Whether letter case may tell codes apart: A and a, the genotypes Aa and AA, or xQz and XqZ."""
     odd = [
         text
         for text in spellings

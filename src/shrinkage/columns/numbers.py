@@ -10,6 +10,7 @@ from shrinkage.columns.cells import NO_VALUE, Cells, holds
 from shrinkage.errors import InputError
 
 _CURRENCY = r"(?:[A-Z]{1,2}\$|\p{Sc})"
+_MONEY = rf"^(?:{_CURRENCY}|USD|EUR|GBP|CHF)$"
 _PARTS = (
     rf"^(?<open>\()?(?<sign>[-+])? ?(?<before>{_CURRENCY}|(?:USD|EUR|GBP|CHF) )? ?(?<inner>[-(])?"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?<power>[eE][-+]?[0-9]+)?(?<trailing>-)?"
@@ -35,6 +36,8 @@ DECIMAL_REMEDY = (
 )
 # Up to this many distinct numbers beside words are a scale such as 0, 1, 2, 3+ and not a measurement.
 FEW_NUMBERS = 12
+# Beside these, a bare number may be on either scale: 50 or 0.5 for 50%, and 5 or 5000 for 5k.
+MULTIPLIERS = frozenset(["%", "k", "K", "M", "B", "bn", "mn"])
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ def is_word_unit(unit: str) -> bool:
 
 
 def _is_money(unit: str) -> bool:
-    return bool(unit) and pl.Series([unit]).str.contains(rf"^(?:{_CURRENCY}|USD|EUR|GBP|CHF)$").item()
+    return bool(unit) and pl.Series([unit]).str.contains(_MONEY).item()
 
 
 def finite(cells: Cells, numbers: Array) -> Array:
@@ -131,10 +134,7 @@ def read_numbers(cells: Cells, decimal: str | None = None, unit: str | None = No
     if all_plain or not texts.str.contains(_NUMBER_LIKE).any():
         return NumberReading(cells, plain.to_numpy(), present & plain.is_null().to_numpy(), nowhere, nowhere)
 
-    parts = texts.str.replace_all("[−–]", "-").str.replace_all("’", "'").str.extract_groups(_PARTS)
-    part = parts.struct.unnest()
-    units = (part["before"].fill_null("") + part["after"].fill_null("")).str.strip_chars()
-    readings = {mark: _signed_values(part, mark) for mark in ".,"}
+    part, units, readings = _parsed(texts)
     decimal = _evident_decimal(readings, units) or decimal
     numbers = readings[decimal or "."]
     ambiguous = nowhere
@@ -153,6 +153,64 @@ def read_numbers(cells: Cells, decimal: str | None = None, unit: str | None = No
     infinite = holds(plain.is_infinite())
     numbers[infinite] = np.inf
     return NumberReading(cells, numbers, present & np.isnan(numbers), ambiguous, read & ~fits, decimal, unit)
+
+
+def read_as_learnt(
+    cells: Cells, decimal: str | None, unit: str, remedy: str, nearby: str | None = None
+) -> Array:
+    """The number in each row of text, in a model's notation. No cell changes what another is read as.
+
+    Args:
+        decimal: The mark that the training rows showed, if any.
+        unit: The unit that they had; "" for none, which allows a currency sign.
+        nearby: The mark of the training table's other columns. Where that was a comma and this column
+            showed none, 1.234 is in doubt unless its neighbours settle it.
+    """
+    texts = cells.texts
+    plain = texts.cast(pl.Float64, strict=False)
+    if plain.null_count() == texts.null_count() and (decimal or nearby) != ",":
+        return finite(cells, without_multiplier(cells, plain.to_numpy(), unit))
+    part, units, readings = _parsed(texts)
+    evident = _evident_decimal(readings, units)
+    is_doubtful = decimal is None and nearby == "," and evident is None
+    if decimal is None and nearby is not None:
+        decimal = evident if nearby == "," else nearby
+    own = readings[decimal or "."]
+    other = readings["." if decimal == "," else ","]
+    numbers = np.where(holds(plain.is_infinite()), np.inf, np.where(np.isnan(own), other, own))
+    cells.refuse(texts.is_not_null().to_numpy() & np.isnan(numbers), "text", remedy)
+
+    two_readings = np.abs(own - other) > 0
+    is_contradicted = (np.isnan(own) & ~np.isnan(other)).any()
+    if not (is_contradicted or is_doubtful):
+        is_settled = decimal is not None or evident is not None
+        two_readings &= holds(part["digits"].str.contains(",")) & (not is_settled)
+    cells.refuse(two_readings, "a mark that may be for decimals or thousands", DECIMAL_REMEDY)
+
+    is_bare = holds(units == "")
+    without_multiplier(cells, np.where(is_bare, numbers, 0), unit)
+    fits = is_bare | holds(units == unit if unit else units.str.contains(_MONEY))
+    trained = f"were in {unit}" if unit else "had none"
+    cells.refuse(~fits, "another unit", f"The training rows {trained}. Write these as those were written.")
+    return finite(cells, numbers / np.where(holds(units == "%"), 100, 1))
+
+
+def without_multiplier(cells: Cells, numbers: Array, unit: str) -> Array:
+    """Numbers that came with no unit, after a check that the model's unit leaves no doubt of their scale."""
+    if unit in MULTIPLIERS:
+        remedy = (
+            f"The training rows had one, so their scale is in doubt. Write them as text, as in '5{unit}'."
+        )
+        cells.refuse(np.abs(numbers) > 0, f"numbers with no {unit!r}", remedy)
+    return numbers
+
+
+def _parsed(texts: pl.Series) -> tuple[pl.DataFrame, pl.Series, dict[str, Array]]:
+    """Each text's parts, its unit, and its value under each decimal mark."""
+    parts = texts.str.replace_all("[−–]", "-").str.replace_all("’", "'").str.extract_groups(_PARTS)
+    part = parts.struct.unnest()
+    units = (part["before"].fill_null("") + part["after"].fill_null("")).str.strip_chars()
+    return part, units, {mark: _signed_values(part, mark) for mark in ".,"}
 
 
 def may_be_numbers(texts: pl.Series) -> bool:

@@ -1,5 +1,6 @@
 """The columns that go with a table's features: the target, weights and groups."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,8 +10,10 @@ import polars as pl
 
 from shrinkage.arrays import Array
 from shrinkage.columns.cells import PADDING, Cells
+from shrinkage.columns.codes import without_codes
 from shrinkage.columns.frames import open_column
 from shrinkage.columns.levels import missing_markers
+from shrinkage.columns.missing import MissingValues, as_codes
 from shrinkage.columns.numbers import finite, read_numbers, typed_numbers
 from shrinkage.errors import InputError
 
@@ -24,7 +27,11 @@ class Target:
 
 
 def read_target(
-    values: Any, name: str, kind: Literal["auto", "numbers", "labels"] = "auto", decimal: str | None = None
+    values: Any,
+    name: str,
+    kind: Literal["auto", "numbers", "labels"] = "auto",
+    decimal: str | None = None,
+    missing: Iterable[Any] = (),
 ) -> Target:
     """Read a series, a table of one column, an array or a list.
 
@@ -33,8 +40,17 @@ def read_target(
         kind: "numbers" gives float64, and an error for a cell that is not one. "labels" keeps the
             column's type. "auto" does too, except that text that is meant as numbers becomes numbers.
         decimal: The decimal mark, for text whose own cells do not settle it.
+        missing: Further values that mean "missing": `MissingValues.markers` and `CodeCounts.codes`.
     """
-    cells = open_column(values, name)
+    markers = MissingValues.of(list(missing), ())
+    target = _read(markers.blank(open_column(values, name)), kind, decimal)
+    if target.values.dtype.kind != "f" or not markers.everywhere:
+        return target
+    numbers = without_codes(target.values, as_codes(markers.everywhere))  # Such as '-$999'.
+    return Target(numbers, target.missing | np.isnan(numbers))
+
+
+def _read(cells: Cells, kind: str, decimal: str | None) -> Target:
     numbers = typed_numbers(cells.values)
     if numbers is not None:
         numbers = finite(cells, numbers)
@@ -57,14 +73,14 @@ def read_target(
 
 
 def _refuse_recased(cells: Cells, texts: pl.Series, missing: Array) -> None:
-    """'Yes' and 'yes' would quietly become two classes. The letters 'A' and 'a' may be two."""
+    """Refuse 'Yes' beside 'yes' or 'Yes.', which would become two classes. 'A' and 'a' may be two."""
     rows = pl.DataFrame({"text": texts, "rows": cells.counts})
     rows = rows.with_columns(pl.col("rows").sum().over("text"))
     text = pl.col("text")
-    usual = text.sort_by("rows", "text").last().over(text.str.to_lowercase())
+    usual = text.sort_by("rows", "text").last().over(text.str.to_lowercase().str.replace(r"(\w)\.$", "$1"))
     recased = rows.select((text != usual) & (text.str.len_chars() > 1)).to_series().to_numpy()
     remedy = "Spell each class one way, or rename classes that are meant to differ."
-    cells.refuse(recased & ~missing, "a class in another letter case", remedy)
+    cells.refuse(recased & ~missing, "a class in another spelling or letter case", remedy)
 
 
 def _labels(cells: Cells) -> Array:

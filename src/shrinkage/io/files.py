@@ -29,6 +29,7 @@ def read_table(
     sheet: str | None = None,
     encoding: str = "utf-8",
     header: bool | None = None,
+    keep_notation: bool = False,
 ) -> pl.DataFrame | SparseTable:
     """Read CSV, TSV, Parquet, Feather, xlsx or svmlight, compressed or not, as the command line does.
 
@@ -44,8 +45,11 @@ def read_table(
         encoding: Of a text file.
         header: Whether the first row names the columns; if not, they are x0, x1, ... By default it does
             unless it is like the rows below it.
+        keep_notation: Leave numbers such as 1.234,5 and $12 as text, so that a model learns their notation.
     """
-    options = ReadOptions(expected, as_text, separator, decimal, day_first, sheet, encoding, header)
+    options = ReadOptions(
+        expected, as_text, separator, decimal, day_first, sheet, encoding, header, keep_notation
+    )
     return read_files(source, options)
 
 

@@ -21,6 +21,7 @@ class ReadOptions:
     sheet: str | None = None
     encoding: str = "utf-8"
     header: bool | None = None
+    keep_notation: bool = True
 
     def __post_init__(self) -> None:
         check_decimal(self.decimal)

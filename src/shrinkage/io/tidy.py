@@ -19,7 +19,7 @@ from shrinkage.columns.cells import NO_VALUE, PADDING, Cells, holds
 from shrinkage.columns.names import UNNAMED
 from shrinkage.columns.numbers import read_numbers
 from shrinkage.errors import DataWarning
-from shrinkage.io.column_types import file_decimal, is_word, typed
+from shrinkage.io.column_types import file_decimal, has_marks, is_word, typed
 from shrinkage.io.options import ReadOptions
 
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?|summe|gesamt", re.IGNORECASE)
@@ -46,6 +46,10 @@ class Tidier:
     separator: str
     options: ReadOptions
     _filled: set[str] = field(default_factory=set, init=False)
+
+    def __post_init__(self) -> None:
+        if self.options.decimal:  # A mark that is given for this file is applied here, over any model's own.
+            self.options = replace(self.options, keep_notation=False)
 
     def tidy(
         self, cells: pl.DataFrame, is_last: bool = True, earlier: Iterable[pl.DataFrame] = ()
@@ -76,13 +80,17 @@ class Tidier:
         decimal = self._decimal(cells)
         for at in map(int, _undecided(cells)):
             if (name := self.names[at]) not in kept:
-                columns[at] = typed(columns[at], name, decimal, self.options.day_first, self.separator)
+                columns[at] = typed(columns[at], name, decimal, self.separator, self.options)
         table = pl.DataFrame([column.alias(name) for column, name in zip(columns, self.names, strict=True)])
-        # A column of missing markers alone does not yet show what it is.
+        # A column of missing markers alone does not yet show what it is. One of numbers with decimal
+        # marks may need the file's mark in a later chunk.
         texts = [
             column.name
             for column in table
-            if column.dtype == pl.String and column.name not in kept and _has_value(column)
+            if column.dtype == pl.String
+            and column.name not in kept
+            and _has_value(column)
+            and not has_marks(column)
         ]
         self.options = replace(self.options, decimal=decimal, as_text=[*self.options.as_text, *texts])
         return table

@@ -11,6 +11,7 @@ from shrinkage import threads
 from shrinkage.columns import arrays
 from shrinkage.devices import to_host
 from shrinkage.errors import InputError
+from shrinkage.io.options import ReadOptions
 from shrinkage.targets.chunk_roles import ChunkRoles
 from shrinkage.targets.observations import Observations
 from shrinkage.targets.sources import open_chunks, read_into_memory, should_stream
@@ -45,7 +46,7 @@ def map_chunks(
     """`function` of the rows in memory, or of each chunk in order, on several threads or on a cluster."""
     if not should_stream(given):
         return [function(_in_memory(model, given))]
-    backend, roles = open_chunks(given, model.categories)
+    backend, roles = open_chunks(given, _text_columns(model, given))
     with threads.budget(None), warnings_merged():
         results = backend.run(_OnChunk(function, roles, model.encoding is not None), add)
     if not results:
@@ -60,16 +61,25 @@ def each_chunk(
     if not should_stream(given):
         yield function(_in_memory(model, given))
         return
-    backend, roles = open_chunks(given, model.categories)
+    backend, roles = open_chunks(given, _text_columns(model, given))
     on_chunk = _OnChunk(function, roles, model.encoding is not None)
     for piece in backend.pieces:
         for chunk in piece.chunks():
             yield from on_chunk(chunk)
 
 
+def _text_columns(model: "Model", given: Observations) -> tuple[str, ...]:
+    options = getattr(given.X, "options", None)  # Files have them.
+    return model.text_columns(options.decimal if isinstance(options, ReadOptions) else None)
+
+
 def _in_memory(model: "Model", given: Observations) -> Observations:
     # A model of a table finds its columns by name. One of an array takes all that have no other role.
-    given = read_into_memory(given, model.categories).with_target_names().by_name(model.encoding is not None)
+    given = (
+        read_into_memory(given, _text_columns(model, given))
+        .with_target_names()
+        .by_name(model.encoding is not None)
+    )
     if given.first_index is None:
         return given if arrays.is_table(given.X) else replace(given, X=arrays.as_features(given.X))
     if model.encoding:

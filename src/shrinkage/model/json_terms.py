@@ -1,5 +1,6 @@
 """`Terms` as JSON values, and the checks on reading them back."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -7,6 +8,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from shrinkage.arrays import Array
+from shrinkage.columns.missing import MissingValues
 from shrinkage.errors import InputError
 from shrinkage.terms.encoders import Column, Finite
 from shrinkage.terms.encoding import Encoding
@@ -22,6 +24,8 @@ _Numbers = list[float | Literal["inf", "-inf"]]
 class _Encoding(Struct, forbid_unknown_fields=True):
     columns: tuple[Column, ...]
     strict: bool
+    decimal: Literal[".", ","] | None = None
+    missing: MissingValues = msgspec.field(default_factory=MissingValues)
 
 
 class _Spline(Struct, forbid_unknown_fields=True):
@@ -50,7 +54,7 @@ def write_terms(terms: Terms) -> Any:
     encoding, penalty = terms.encoding, terms.penalty
     saved = _Terms(
         terms.inputs,
-        _Encoding(encoding.columns, encoding.strict) if encoding else None,
+        _write_encoding(encoding) if encoding else None,
         terms.polynomial,
         terms.interactions,
         tuple(_Spline(spline.feature, spline.knots.tolist()) for spline in terms.splines),
@@ -84,8 +88,15 @@ def read_terms(values: Any) -> Terms:
     return terms
 
 
+def _write_encoding(encoding: Encoding) -> _Encoding:
+    decimal: Any = encoding.decimal
+    return _Encoding(encoding.columns, encoding.strict, decimal, encoding.missing)
+
+
 def _read_encoding(saved: _Encoding) -> Encoding:
-    encoding = Encoding.of(saved.columns, saved.strict)
+    encoding = replace(
+        Encoding.of(saved.columns), strict=saved.strict, decimal=saved.decimal, missing=saved.missing
+    )
     if len(set(encoding.names)) < len(encoding.names):
         raise InputError("two columns have the same name")
     return encoding

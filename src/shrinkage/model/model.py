@@ -165,10 +165,9 @@ class Model:
         """The columns of a table that predictions read."""
         return self.encoding.needed if self.encoding else ()
 
-    @property
-    def categories(self) -> tuple[str, ...]:
-        """The columns of a table that are read as categories."""
-        return self.encoding.categories if self.encoding else ()
+    def text_columns(self, decimal: str | None) -> tuple[str, ...]:
+        """The columns that a file's reader must leave as text, given any decimal mark that the user names."""
+        return self.encoding.text_columns(decimal) if self.encoding else ()
 
     @property
     def fitted_family(self) -> Family:

@@ -293,6 +293,10 @@ def omissions(model: Model, limit: int) -> list[str]:
     sentences = [f"Left out column {quoted(name)}: {printable(why, 200)}." for name, why in columns[:limit]]
     if len(columns) > limit:
         sentences.append(f"Left out {counted(len(columns) - limit, 'more column')}.")
+    coded = list(model.encoding.missing_codes.items()) if model.encoding else []
+    sentences += [f"Read {codes} as missing in column {quoted(name)}." for name, codes in coded[:limit]]
+    if len(coded) > limit:
+        sentences.append(f"Read such codes as missing in {counted(len(coded) - limit, 'more column')}.")
     if model.rows_without_target:
         sentences.append(f"Left out {counted(model.rows_without_target, 'row')} with no target.")
     return sentences

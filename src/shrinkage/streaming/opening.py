@@ -9,6 +9,7 @@ from dataclasses import replace
 from operator import add
 
 from shrinkage import devices
+from shrinkage.columns.missing import MissingValues
 from shrinkage.columns.names import find_column
 from shrinkage.devices import Device, on_device
 from shrinkage.errors import InputError
@@ -28,8 +29,8 @@ from shrinkage.targets.response import Response, revised
 from shrinkage.targets.rows import RowReader
 from shrinkage.targets.sources import chunk_shape, open_chunks
 from shrinkage.terms import expansion
-from shrinkage.terms.encoders import Learner
 from shrinkage.terms.encoding import warn_of_look_alikes
+from shrinkage.terms.learner import Learner
 from shrinkage.terms.tallies import MOST_VALUES, encoding_from
 from shrinkage.terms.terms import Terms
 
@@ -64,7 +65,8 @@ class Stream:
         coding = TargetCoding(counts=roles.from_file)
         row_reader = RowReader(spec.reading_family, bool(spec.log_target), spec.decimal, coding)
         categorical = frozenset(find_column(columns or (), name) for name in spec.categorical_names)
-        self.opener = ChunkOpener(roles, row_reader, columns, categorical)
+        missing = MissingValues.of(spec.missing, columns or ())
+        self.opener = ChunkOpener(roles, row_reader, columns, categorical, missing)
         self.named = roles.named(columns or ())
         self.grouped = with_folds and given.groups is not None
         self._target_name = f"The target {self.named['y'][0]!r}" if "y" in self.named else "y"
@@ -86,7 +88,7 @@ class Stream:
     def _trusting_reader(self) -> BlockReader | None:
         """The reader that the first chunk calls for, if that is plain numbers and enough for a fit."""
         first = self.backend.first(self.opener.schema)
-        if not (first and first.target.rows and first.is_plain):
+        if not (first and first.target.rows and first.is_plain and self.spec.missing is None):
             return None
         try:
             reader = self._reader_for(first)
@@ -119,7 +121,11 @@ class Stream:
             if tally.full and name in self.opener.categorical:
                 raise CannotStream(f"column {name!r} has over {MOST_VALUES:,} levels")
         learner = Learner(
-            None, bool(spec.fit_intercept and spec.is_unpenalised), spec.decimal, spec.day_first
+            None,
+            bool(spec.fit_intercept and spec.is_unpenalised),
+            spec.decimal,
+            spec.day_first,
+            self.opener.missing,
         )
         encoding = encoding_from(schema.features, set(self.opener.categorical), learner)
         warn_of_look_alikes(encoding)

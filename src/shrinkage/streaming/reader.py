@@ -9,6 +9,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.columns import arrays
+from shrinkage.columns.codes import column_ends, may_hold_codes
 from shrinkage.columns.frames import open_frame, take_rows
 from shrinkage.columns.names import match_names
 from shrinkage.devices import Device, on_device, to_host
@@ -26,7 +27,7 @@ from shrinkage.terms.terms import Terms
 
 
 class SchemaMismatch(Exception):
-    """A chunk holds what the first did not: text, a missing value or a new class."""
+    """A chunk holds what the first did not: text, a missing value, a code for one, or a new class."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,10 @@ class BlockReader:
         positions = np.array(match_names(encoding.names, frame.names))
         if not frame.numeric[positions].all():
             raise SchemaMismatch
-        return frame.numbers(positions)
+        numbers = frame.numbers(positions)
+        if check and may_hold_codes(*column_ends(numbers), numbers).any():
+            raise SchemaMismatch
+        return numbers
 
     def _census(self, block: RowBlock, labels: dict[int, str] | None) -> Census:
         return Census.of(strata_of(self.response.family, block.y), block.units, self.dealing.wanted, labels)

@@ -1,10 +1,11 @@
 """The schema pass: what each column holds, which must be known before a chunk can become numbers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shrinkage.columns.frames import open_column, open_frame
+from shrinkage.columns.missing import MissingValues
 from shrinkage.errors import InputError
 from shrinkage.io.pieces import Chunk, blaming
 from shrinkage.targets.chunk_roles import ChunkRoles
@@ -43,7 +44,10 @@ class Schema:
     @property
     def is_plain(self) -> bool:
         """Whether every feature is complete, typed numbers or dates."""
-        return all(tally.examples is not None and not tally.missing for tally in self.features.values())
+        return all(
+            tally.examples is not None and not (tally.missing or tally.codes.codes())
+            for tally in self.features.values()
+        )
 
 
 def _added(first: Mapping[str, Tally], second: Mapping[str, Tally]) -> Mapping[str, Tally]:
@@ -72,6 +76,7 @@ class ChunkOpener:
     row_reader: RowReader
     columns: tuple[str, ...] | None
     categorical: frozenset[str] = frozenset()
+    missing: MissingValues = field(default_factory=MissingValues)
 
     def observations(self, chunk: Chunk) -> Observations:
         if self.columns is not None:
@@ -92,7 +97,7 @@ class ChunkOpener:
                 return Schema({}, {}, target)
             frame = open_frame(given.X, rows.present)
             features = {
-                name: Tally.of(frame.cells(at), chunk.source, name in self.categorical)
+                name: Tally.of(frame.cells(at), chunk.source, name in self.categorical, self.missing)
                 for at, name in enumerate(frame.names)
             }
             names = given.named.get("y", ()) if rows.classes else ()

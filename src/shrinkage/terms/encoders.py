@@ -1,7 +1,10 @@
-"""What is done to one input column: learnt from its training cells, then applied to any others."""
+"""The basis of one input column: what was learnt from its training cells, applied to any others.
+
+`strict` is False for a model from a version 1 file, which lets each batch of rows settle its own notation.
+"""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, ClassVar, Literal, TypeAlias
@@ -9,23 +12,26 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 import numpy as np
 import polars as pl
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from shrinkage.arrays import Array
-from shrinkage.columns.cells import Cells
-from shrinkage.columns.dates import days_as_datetimes, is_date_type, read_dates, typed_days
-from shrinkage.columns.levels import in_order, level_text, loose_key, missing_markers, respellings
-from shrinkage.columns.names import UNNAMED
-from shrinkage.columns.numbers import are_codes, finite, read_numbers, typed_numbers
-from shrinkage.errors import InputError
+from shrinkage.columns.cells import Cells, holds
+from shrinkage.columns.codes import without_codes
+from shrinkage.columns.dates import Clock, check_clock, is_date_type, read_dates, typed_days
+from shrinkage.columns.levels import (
+    Key,
+    grouped,
+    level_text,
+    loose_key,
+    spelling_key,
+    truth_key,
+    unpunctuated,
+)
+from shrinkage.columns.numbers import finite, read_as_learnt, read_numbers, typed_numbers, without_multiplier
 
 UNSEEN = -2
 REFERENCE = -1
-_NAMES_ROWS = "each row has its own text, so it only names rows"
-_SAMPLED_VALUES = 1000
-_MAY_BE_MEASURED = r"\d|(?i:inf)"
-_FIX = "Fix those cells, or leave them empty."
-
+_AS_NUMBERS = "The model reads it as numbers. Fix those cells, or leave them empty."
+_NOT_A_WORD = r"^(?:[-+]?[0-9][-0-9.,/: eE+]*|(?i:true|false))$"
 
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
@@ -37,21 +43,33 @@ class _Column(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind")
 
 
 class _Measured(_Column, frozen=True):
-    """A column that gives one number, and an indicator if training rows lacked it."""
+    """A column that gives one number, and an indicator if training rows lacked it.
+
+    Attributes:
+        codes: Values such as -999 that were found to stand for "missing".
+    """
 
     mean: Finite
     n_missing: Annotated[int, Meta(ge=0, lt=2**62)] = 0
+    codes: tuple[Finite, ...] = ()
 
     @property
     def feature_names(self) -> list[str]:
         return [self.name, f"{self.name} is missing"] if self.n_missing else [self.name]
 
-    def _describe_fill(self, mean: str) -> str:
+    def show(self, value: float) -> str:
+        """A value of the column, as a person would write it."""
+        return f"{value:.6g}" if value % 1 or abs(value) > 1e15 else f"{value:.0f}"
+
+    def show_codes(self) -> str:
+        return " and ".join(map(self.show, self.codes))
+
+    def _describe_fill(self) -> str:
         if not self.n_missing:
             return ""
-        return (
-            f" Missing in {_rows(self.n_missing)}: filled with the mean, {mean}, and marked by an indicator."
-        )
+        coded = f", counting {self.show_codes()}, far outside the other values" if self.codes else ""
+        filled = f"filled with the mean, {self.show(self.mean)}, and marked by an indicator"
+        return f" Missing in {_rows(self.n_missing)}{coded}: {filled}."
 
 
 class NumberColumn(_Measured, frozen=True, tag="number"):
@@ -61,32 +79,52 @@ class NumberColumn(_Measured, frozen=True, tag="number"):
 
     def describe(self) -> str:
         notes = {"": "", "%": ", from a percentage (5% is 0.05)", "s": ", in seconds"}
-        return (
-            f"A number{notes.get(self.unit, f', in {self.unit}')}.{self._describe_fill(f'{self.mean:.6g}')}"
-        )
+        return f"A number{notes.get(self.unit, f', in {self.unit}')}.{self._describe_fill()}"
 
-    def read(self, cells: Cells) -> Array:
-        numbers = typed_numbers(cells.values)
-        if numbers is not None:
-            return finite(cells, numbers)
-        reading = read_numbers(cells.distinct(), self.decimal, self.unit)
-        return reading.checked(f"The model reads it as numbers. {_FIX}")
+    def read(self, cells: Cells, strict: bool, decimal: str | None = None) -> Array:
+        """The number in each row, or NaN. `decimal` is the mark of the training table as a whole."""
+        if (numbers := typed_numbers(cells.values)) is not None:
+            if strict:
+                self._check_type(cells, numbers)
+            numbers = finite(cells, numbers)
+        elif strict:
+            numbers = read_as_learnt(cells.distinct(), self.decimal, self.unit, _AS_NUMBERS, decimal)
+        else:
+            numbers = read_numbers(cells.distinct(), self.decimal, self.unit).checked(_AS_NUMBERS)
+        return without_codes(numbers, self.codes)
+
+    def _check_type(self, cells: Cells, numbers: Array) -> None:
+        """Refuse typed values that may be on another scale than the training rows'."""
+        dtype, remedy = cells.values.dtype, "Convert them to numbers like those that the model was fitted on."
+        if dtype.is_temporal() and self.unit != "s":
+            cells.refuse(~np.isnan(numbers), "times or durations", remedy)
+        if dtype == pl.Boolean and not 0 <= self.mean <= 1:
+            cells.refuse(~np.isnan(numbers), "true and false", remedy)
+        without_multiplier(cells, numbers, self.unit)
 
 
 class DateColumn(_Measured, frozen=True, tag="date"):
     day_first: bool | None = None
+    clock: Clock = "utc"
     kind: ClassVar[str] = "date"
 
     def describe(self) -> str:
         order = {None: "", True: " (day first)", False: " (month first)"}[self.day_first]
-        mean = str(days_as_datetimes(np.array([self.mean])).dt.date().item())
-        return f"A date{order}, counted in days since 1970-01-01.{self._describe_fill(mean)}"
+        return f"A date{order}, counted in days since 1970-01-01.{self._describe_fill()}"
 
-    def read(self, cells: Cells) -> Array:
+    def show(self, value: float) -> str:
+        return str(np.floor([value]).astype("datetime64[D]")[0])
+
+    def read(self, cells: Cells, strict: bool) -> Array:
+        """The days since 1970-01-01 in each row, or NaN."""
         if is_date_type(cells.values):
-            return cells.spread(typed_days(cells.values))
-        reading = read_dates(cells.distinct(), self.day_first)
-        return reading.checked("The model reads it as dates. Write them as 2024-01-31, or leave them empty.")
+            days = cells.spread(typed_days(cells.values))
+        else:
+            cells = cells.distinct()
+            remedy = "The model reads it as dates. Write them as 2024-01-31, or leave them empty."
+            days = read_dates(cells, self.day_first, learnt=strict).checked(remedy)
+        check_clock(cells, self.clock)
+        return without_codes(days, self.codes)
 
 
 class CategoryColumn(_Column, frozen=True, dict=True, tag="category"):
@@ -128,33 +166,52 @@ class CategoryColumn(_Column, frozen=True, dict=True, tag="category"):
 
     def look_alikes(self) -> list[str]:
         """Some levels that may be spellings of one; none if all are plainly different."""
-        return next(
-            (levels for key, levels in self._by_loose_key.items() if len(levels) > 1 and key != ""), []
-        )
+        groups = self._levels_by(spelling_key).items()
+        return next((levels for key, levels in groups if len(levels) > 1 and key != ""), [])
 
-    def features(self, texts: list[str]) -> Array:
+    def read(self, cells: Cells, strict: bool) -> Array:
+        """The `features` of each of the cells' values, which should be distinct."""
+        features = self.features([level_text(value) for value in cells.values.to_list()], strict)
+        if strict and (features == UNSEEN).any():
+            self._refuse_another_type(cells, features == UNSEEN)
+        return features
+
+    def _refuse_another_type(self, cells: Cells, unseen: Array) -> None:
+        """A column of only numbers, dates or truths, where training had only words, has no new levels."""
+        present = cells.texts.is_not_null().to_numpy()
+        drifted = unseen & holds(cells.texts.str.contains(_NOT_A_WORD))
+        if (drifted == present).all() and not pl.Series(self.levels).str.contains("[0-9]").any():
+            remedy = f"The model reads it as levels such as {self.levels[0]!r}. Write it as in training."
+            cells.refuse(drifted, "values of another type", remedy)
+
+    def features(self, texts: list[str], strict: bool = True) -> Array:
         """For each text, which of this column's indicators is 1; else REFERENCE or UNSEEN."""
         exact = self._feature_of_level
-        found = [exact[text] if text in exact else self._loose_feature(text) for text in texts]
+        keys: Sequence[Key] = (unpunctuated, loose_key, spelling_key, truth_key) if strict else (loose_key,)
+        found = [exact[text] if text in exact else self._nearest_feature(text, keys) for text in texts]
         # NumPy sorts short integers by radix, which a sparse matrix's rows need.
         return np.array(found, dtype=np.min_scalar_type(-len(self.levels) - 1))
 
-    def _loose_feature(self, text: str) -> int:
-        key = loose_key(text)
-        near = self._by_loose_key.get(key, [])
-        is_clear = len(near) == 1 or (near and key == "")
-        return self._feature_of_level[near[-1]] if is_clear else UNSEEN
+    def _nearest_feature(self, text: str, keys: Sequence[Key]) -> int:
+        """The feature of the one level that shares a key with the text, under the first key that has one."""
+        for key in keys:
+            near = self._levels_by(key).get(key(text), [])
+            if len(near) == 1 or (near and key(text) == ""):
+                return self._feature_of_level[near[-1]]
+        return UNSEEN
 
     @cached_property
     def _feature_of_level(self) -> dict[str, int]:
         return {level: index - self.has_reference for index, level in enumerate(self.levels)}
 
+    def _levels_by(self, key: Key) -> dict[str | Decimal, list[str]]:
+        if key not in self._groupings:
+            self._groupings[key] = grouped(self.levels, key)
+        return self._groupings[key]
+
     @cached_property
-    def _by_loose_key(self) -> dict[str | Decimal, list[str]]:
-        groups: dict[str | Decimal, list[str]] = {}
-        for level in self.levels:
-            groups.setdefault(loose_key(level), []).append(level)
-        return groups
+    def _groupings(self) -> dict[Key, dict[str | Decimal, list[str]]]:
+        return {}
 
 
 class LeftOutColumn(_Column, frozen=True, tag="left out"):
@@ -170,107 +227,6 @@ class LeftOutColumn(_Column, frozen=True, tag="left out"):
 
 
 Column: TypeAlias = NumberColumn | DateColumn | CategoryColumn | LeftOutColumn
-# A column with what it gives for each training row: numbers, or the output of `CategoryColumn.features`.
-Learnt: TypeAlias = tuple[Column, Array | None]
-
-
-@dataclass(frozen=True)
-class Learner:
-    """The options under which columns are learnt; see `learn_encoding`."""
-
-    weights: Array | None
-    drop_reference: bool
-    decimal: str | None
-    day_first: bool | None
-
-    def learn(self, cells: Cells, as_category: bool) -> Learnt:
-        name = cells.name
-        if as_category or cells.declared_category or cells.values.dtype == pl.Boolean:
-            return self._category(cells.distinct(), may_name_rows=not as_category)
-        if is_date_type(cells.values):
-            return self._measured(DateColumn, name, cells.spread(typed_days(cells.values)))
-        if (numbers := typed_numbers(cells.values)) is not None:
-            unit = "s" if cells.values.dtype.is_temporal() else ""
-            return self._measured(NumberColumn, name, finite(cells, numbers), unit=unit)
-
-        if _plainly_names_rows(cells):
-            return LeftOutColumn(name, _NAMES_ROWS), None
-        cells = cells.distinct()
-        if not cells.texts.str.contains(_MAY_BE_MEASURED).any():
-            return self._category(cells, may_name_rows=True)
-        remedy = f"Fix those cells, or pass --categorical {name!r} (categorical= in Python)."
-        dates = read_dates(cells, self.day_first)
-        if dates.is_dates():
-            return self._measured(DateColumn, name, dates.checked(remedy), day_first=dates.day_first)
-        reading = read_numbers(cells, self.decimal)
-        if reading.is_numeric() and not are_codes(cells):
-            notation = {"decimal": reading.decimal or self.decimal, "unit": reading.unit}
-            return self._measured(NumberColumn, name, reading.checked(remedy), **notation)
-        return self._category(cells, may_name_rows=True)
-
-    def _measured(self, kind: type, name: str, values: Array, **notation: object) -> Learnt:
-        present = ~np.isnan(values)
-        n_missing = len(values) - int(np.count_nonzero(present))
-        if n_missing == len(values):
-            return LeftOutColumn(name, "it has no values"), None
-        if kind is NumberColumn and not n_missing and _is_saved_index(name, values):
-            return LeftOutColumn(name, "it is a saved row index, with no name"), None
-        observed = values[present]
-        weights = None if self.weights is None else self.weights[present]
-        # About the first value, so that a constant column is filled with exactly that constant.
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean = float(observed[0] + np.average(observed - observed[0], weights=weights))
-        if not np.isfinite(mean):
-            raise InputError(f"Column {name!r} has numbers too large to add up. Divide it by a constant.")
-        return kind(name, mean, n_missing, **notation), values
-
-    def _category(self, cells: Cells, may_name_rows: bool) -> Learnt:
-        if may_name_rows and _names_rows(cells):
-            return LeftOutColumn(cells.name, _NAMES_ROWS), None
-        texts = [level_text(value) for value in cells.values.to_list()]
-        markers = missing_markers(texts)
-        texts = ["" if text in markers else text for text in texts]
-        usual = respellings(texts, cells.counts.tolist())
-        texts = [usual.get(text, text) for text in texts]
-        levels = in_order(texts)
-        if len(levels) == 1:
-            reason = f"every row has the same value, {levels[0]!r}" if levels[0] else "it has no values"
-            return LeftOutColumn(cells.name, reason), None
-        column = CategoryColumn(cells.name, tuple(levels), self.drop_reference or len(levels) == 2)
-        column = replace(column, merged=tuple(sorted(usual)))
-        features = cells.spread(column.features(texts))
-        first = int(column.has_reference)
-        totals = np.bincount(features.astype(np.intp) + first, self.weights, len(levels))
-        return replace(column, shares=tuple((totals[first:] / totals.sum()).tolist())), features
-
-
-def _is_saved_index(name: str, values: Array) -> bool:
-    if not UNNAMED.fullmatch(name) or (values != np.round(values)).any():
-        return False
-    # The indices of tables that were stacked count up and start again.
-    return len(np.unique(values)) == len(values) or bool(np.mean(np.diff(values) == 1) > 0.75)
-
-
-def _names_rows(cells: Cells) -> bool:
-    """Whether no text occurs twice. A mostly empty column still tells which rows have one."""
-    if cells.values.dtype != pl.String:
-        return False
-    present = cells.texts.is_not_null().to_numpy()
-    rows = cells.counts[present].sum()
-    return rows > max(2, cells.n_rows / 2) and cells.texts.drop_nulls().n_unique() == rows
-
-
-def _plainly_names_rows(cells: Cells) -> bool:
-    """The same from a sample and a count, which spares reading a million names as numbers and dates."""
-    values = cells.values
-    if len(values) <= _SAMPLED_VALUES or len(values) < cells.n_rows:
-        return False
-    sample = Cells(cells.name, values.gather_every(len(values) // _SAMPLED_VALUES))
-    if sample.values.n_unique() < sample.n_rows:
-        return False
-    if not _names_rows(sample) or read_dates(sample).is_dates() or read_numbers(sample).is_numeric():
-        return False
-    return values.n_unique() == len(values)
 
 
 def _rows(count: int) -> str:

@@ -1,10 +1,12 @@
 """From a table to a matrix of features: learnt on training rows, then applied to any table."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from itertools import product
+from typing import Any, TypeGuard
 
 import numpy as np
 from msgspec import structs
@@ -12,8 +14,9 @@ from scipy import sparse
 
 from shrinkage import threads
 from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.columns.codes import column_ends, may_hold_codes, without_codes
 from shrinkage.columns.frames import Frame, open_frame
-from shrinkage.columns.levels import level_text
+from shrinkage.columns.missing import MissingValues, as_codes
 from shrinkage.columns.names import NAMES_SHOWN, UNNAMED, find_position, list_names, make_unique, match_names
 from shrinkage.columns.numbers import check_decimal
 from shrinkage.design.split import Split, whole
@@ -24,13 +27,14 @@ from shrinkage.terms.encoders import (
     CategoryColumn,
     Column,
     DateColumn,
-    Learner,
-    LeftOutColumn,
     NumberColumn,
 )
+from shrinkage.terms.learner import Learner
 from shrinkage.terms.matrix import writer_for
 
 BLOCK_CELLS = 1_000_000  # Numeric columns are copied 8 MB at a time, which bounds the extra memory.
+_TILE_CELLS = 100_000  # Under 1 MB, so that a tile stays in the cache between its sum and its ends.
+_TILE_ROWS = 100  # At least, so that merging the tiles' results costs little beside finding them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,22 +48,26 @@ class Encoding:
         means: For each, its training mean if it is a plain number, else NaN.
         special: The other columns, by position.
         strict: Whether cells must be in the training rows' notation. False for a version 1 model file.
+        decimal: The training table's decimal mark, if it was given or some column showed it.
+        missing: The values that the user said mean "missing".
     """
 
     names: tuple[str, ...]
     means: Array
     special: dict[int, Column]
     strict: bool = True
+    decimal: str | None = None
+    missing: MissingValues = field(default_factory=MissingValues)
 
     @classmethod
-    def of(cls, columns: Sequence[Column], strict: bool = True) -> "Encoding":
+    def of(cls, columns: Sequence[Column]) -> "Encoding":
         means, special = np.full(len(columns), np.nan), {}
         for position, column in enumerate(columns):
-            if isinstance(column, NumberColumn) and column == NumberColumn(column.name, column.mean):
+            if _is_plain(column):
                 means[position] = column.mean
             else:
                 special[position] = column
-        return cls(tuple(column.name for column in columns), means, special, strict)
+        return cls(tuple(column.name for column in columns), means, special)
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -93,6 +101,25 @@ class Encoding:
         """The columns that are read as categories."""
         return tuple(column.name for column in self.special.values() if isinstance(column, CategoryColumn))
 
+    def text_columns(self, decimal: str | None = None) -> tuple[str, ...]:
+        """The columns that a file's reader must leave as text, for this encoding to read as it learnt to.
+
+        Args:
+            decimal: The mark that the user gives for that file, which then takes the learnt one's place.
+        """
+        if not self.strict or decimal is not None:
+            return self.categories
+        if self.decimal == ",":
+            return self.needed
+        marked = (c.name for c in self.special.values() if isinstance(c, NumberColumn) and c.decimal)
+        return (*self.categories, *marked)
+
+    @property
+    def missing_codes(self) -> dict[str, str]:
+        """For each column in which codes for "missing" were found, those codes as text."""
+        measured = (c for c in self.special.values() if isinstance(c, NumberColumn | DateColumn))
+        return {column.name: column.show_codes() for column in measured if column.codes}
+
     @cached_property
     def _used(self) -> Array:
         return np.flatnonzero(np.diff(self.starts))
@@ -118,17 +145,21 @@ class Encoding:
         # A typed column of numbers needs no reading, unless it stands for dates or levels.
         as_block = (sources >= 0) & frame.numeric[sources]
         as_block[list(self.special)] = False
+        as_block[_named_in(self.missing, self.names)] = False
         read, unseen = {}, []
         for position in self._used[~as_block[self._used]].tolist():
-            column, cells = self.column(position), frame.cells(int(sources[position]))
+            column = self.column(position)
+            cells = self.missing.blank(replace(frame.cells(int(sources[position])), name=column.name))
             if isinstance(column, CategoryColumn):
                 cells = cells.distinct()
-                features = column.features([level_text(value) for value in cells.values.to_list()])
+                features = column.read(cells, self.strict)
                 if (features == UNSEEN).any():
                     unseen.append(f"{column.name!r} in {cells.place(features == UNSEEN)}")
                 read[position] = cells.spread(features)
-            elif not isinstance(column, LeftOutColumn):
-                read[position] = column.read(cells)
+            elif isinstance(column, NumberColumn):
+                read[position] = column.read(cells, self.strict, self.decimal)
+            elif isinstance(column, DateColumn):
+                read[position] = column.read(cells, self.strict)
         matrix = self._assemble(frame, sources, read, may_split=False)
         if unseen:
             matrix = self._unseen_at_means(matrix, read)
@@ -199,12 +230,12 @@ class Encoding:
         return writer.finish()
 
     def _filled(self, frame: Frame, sources: Array, positions: Array) -> Array:
-        block = frame.numbers(sources[positions])
+        block = without_codes(frame.numbers(sources[positions]), as_codes(self.missing.everywhere))
         if np.isfinite(block).all():
             return block
         for position in positions[np.isinf(block).any(axis=0)].tolist():
             # Reading the column names the row.
-            NumberColumn(self.names[position], 0.0).read(frame.cells(int(sources[position])))
+            NumberColumn(self.names[position], 0.0).read(frame.cells(int(sources[position])), self.strict)
         return np.where(np.isnan(block), self.means[positions], block)
 
     @cached_property
@@ -264,6 +295,7 @@ def learn_encoding(
     rows: Array | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
+    missing: MissingValues | None = None,
     may_split: bool = False,
 ) -> Encoded:
     """Learn how to encode a pandas, Polars or Arrow table, and encode it.
@@ -275,6 +307,7 @@ def learn_encoding(
         rows: A mask or indices of the training rows. Errors still count rows in the whole table.
         decimal: The decimal mark, for text columns whose own cells do not settle it.
         day_first: The order of day and month, likewise.
+        missing: Values that mean "missing", beside the usual markers and the codes that are found.
         may_split: A tall table's indicators may be stored as bytes, beside its numbers.
     """
     check_decimal(decimal)
@@ -287,28 +320,63 @@ def learn_encoding(
     plain[list(marked)] = False
     plain[[j for j, name in enumerate(frame.names) if name[:1] in " U_" and UNNAMED.fullmatch(name)]] = False
 
+    learner = Learner(weights, drop_reference, decimal, day_first, missing or MissingValues())
+    plain[_named_in(learner.missing, frame.names)] = False
+
     means = np.full(len(frame.names), np.nan)
     everything = np.arange(len(frame.names))
     for block in [everything] if plain.all() else _blocks(everything[plain], frame.n_rows):
         numbers = frame.numbers(block)
-        means[block] = _column_means(numbers, weights)
-    # A mean is finite only if every value is, so the one pass also finds the incomplete columns.
+        means[block] = _means_if_plain(without_codes(numbers, as_codes(learner.missing.everywhere)), weights)
     others = np.flatnonzero(~np.isfinite(means)).tolist()
     if not others:
-        return Encoded(Encoding(frame.names, means, {}), numbers)
+        return Encoded(learnt_encoding(frame.names, means, {}, learner), numbers)
     numbers = np.empty(0)  # Frees the copy of an all-numeric table before the matrix is made.
 
-    learner = Learner(weights, drop_reference, decimal, day_first)
     learnt = {position: learner.learn(frame.cells(position), position in marked) for position in others}
-    means[others] = np.nan
-    encoding = Encoding(frame.names, means, {position: column for position, (column, _) in learnt.items()})
-    if not encoding.needed:
+    means[others], special = np.nan, {}
+    for position, (column, _) in learnt.items():
+        if plain[position] and _is_plain(column):  # It was only suspected of having codes.
+            means[position] = column.mean
+        else:
+            special[position] = column
+    encoding = learnt_encoding(frame.names, means, special, learner)
+    read = {position: values for position, (_, values) in learnt.items() if values is not None}
+    return Encoded(encoding, encoding._assemble(frame, everything, read, may_split))
+
+
+def learnt_encoding(
+    names: tuple[str, ...], means: Array, special: dict[int, Column], learner: Learner
+) -> Encoding:
+    """The encoding of columns that have just been learnt, with a warning of any codes for "missing"."""
+    marks = {column.decimal for column in special.values() if isinstance(column, NumberColumn)} - {None}
+    decimal = learner.decimal or (marks.pop() if len(marks) == 1 else None)
+    encoding = Encoding(names, means, special, decimal=decimal, missing=learner.missing)
+    if not np.diff(encoding.starts).any():
         first = encoding.column(0)
         raise InputError(
             f"No column can be a feature. Add one that varies. {first.name!r}: {first.describe()}"
         )
-    read = {position: values for position, (_, values) in learnt.items() if values is not None}
-    return Encoded(encoding, encoding._assemble(frame, everything, read, may_split))
+    columns_of = defaultdict(list)
+    for name, codes in encoding.missing_codes.items():
+        columns_of[codes].append(name)
+    if columns_of:
+        places = "; ".join(f"{codes} in {list_names(columns)}" for codes, columns in columns_of.items())
+        warnings.warn(
+            f"Read as missing, being repeated and far outside the other values: {places}.",
+            DataWarning,
+            stacklevel=3,
+        )
+    return encoding
+
+
+def _is_plain(column: Column) -> TypeGuard[NumberColumn]:
+    return isinstance(column, NumberColumn) and column == NumberColumn(column.name, column.mean)
+
+
+def _named_in(missing: MissingValues, names: Sequence[str]) -> list[int]:
+    """The positions of the columns that have markers of their own."""
+    return [j for j, name in enumerate(names) if name in missing.by_column] if missing.by_column else []
 
 
 def _blocks(positions: Array, n_rows: int) -> Iterator[Array]:
@@ -316,18 +384,30 @@ def _blocks(positions: Array, n_rows: int) -> Iterator[Array]:
     return (positions[start : start + step] for start in range(0, len(positions), step))
 
 
-def _column_means(block: Array, weights: Array | None) -> Array:
+def _means_if_plain(block: Array, weights: Array | None) -> Array:
+    """Each column's mean; not finite if the column has a missing value or may have a code for one."""
+    n, width = block.shape
     shares = None if weights is None else weights / weights.sum()
+    height = min(n, _TILE_CELLS) if block.flags.f_contiguous else max(_TILE_CELLS // width, _TILE_ROWS)
+    tiles = list(product(threads.slices(n, height), threads.slices(width, max(_TILE_CELLS // height, 1))))
 
-    def means(columns: slice) -> Array:
-        if shares is None:
-            return block[:, columns].mean(axis=0, dtype=np.float64)
-        return np.einsum("i,ij->j", shares, block[:, columns], dtype=np.float64)
+    def summarise(at: tuple[slice, slice]) -> tuple[Array, Array, Array]:
+        tile = block[at]
+        with np.errstate(over="ignore", invalid="ignore"):
+            if shares is None:
+                part = tile.sum(axis=0, dtype=np.float64) / n
+            else:
+                part = np.einsum("i,ij->j", shares[at[0]], tile, dtype=np.float64)
+        return part, *column_ends(tile)
 
-    width = block.shape[1]
-    runs = threads.slices(width, max(width // 8, 1) if block.flags.f_contiguous else width)
+    means, lowest, highest = np.zeros(width), np.full(width, np.inf), np.full(width, -np.inf)
+    parts = threads.each(summarise, tiles, 10 * block.size)
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.concatenate(threads.each(means, runs, 10 * block.size))
+        for (_, columns), (part, low, high) in zip(tiles, parts, strict=True):
+            means[columns] += part
+            lowest[columns], highest[columns] = np.fmin(lowest[columns], low), np.fmax(highest[columns], high)
+    means[may_hold_codes(lowest, highest, block)] = np.nan
+    return means
 
 
 def warn_of_look_alikes(encoding: Encoding) -> None:

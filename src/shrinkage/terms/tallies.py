@@ -11,12 +11,15 @@ from msgspec import structs
 
 from shrinkage.arrays import Array
 from shrinkage.columns.cells import CHARACTERS_SHOWN, Cells
-from shrinkage.columns.dates import is_date_type
+from shrinkage.columns.codes import CodeCounts
+from shrinkage.columns.dates import is_date_type, read_dates, typed_days
+from shrinkage.columns.missing import MissingValues
 from shrinkage.columns.names import UNNAMED
-from shrinkage.columns.numbers import finite, typed_numbers
+from shrinkage.columns.numbers import finite, may_be_numbers, read_numbers, typed_numbers
 from shrinkage.errors import InputError
-from shrinkage.terms.encoders import CategoryColumn, Column, DateColumn, Learner, NumberColumn
-from shrinkage.terms.encoding import Encoding
+from shrinkage.terms.encoders import CategoryColumn, Column, DateColumn, NumberColumn
+from shrinkage.terms.encoding import Encoding, learnt_encoding
+from shrinkage.terms.learner import Learner
 
 # More levels than this would not fit a Gram matrix, and this many values settle what else a column is.
 MOST_VALUES = 20_000
@@ -32,6 +35,7 @@ class Tally:
         kinds: What it has held ("numbers", "text" and so on), and the first source that held each.
         values: For each distinct value, its count and first source. Once `full`, it stops counting.
         examples: The first few of typed numbers or dates, which are not counted.
+        codes: Of its numbers or dates, for finding codes for "missing".
     """
 
     kinds: Mapping[str, str]
@@ -39,30 +43,38 @@ class Tally:
     values: Mapping[Any, tuple[int, str]] = field(default_factory=dict)
     examples: pl.Series | None = None
     declared_category: bool = False
+    codes: CodeCounts = field(default_factory=CodeCounts)
+    time_zone: str | None = None
 
     @property
     def full(self) -> bool:
         return len(self.values) > MOST_VALUES
 
     @classmethod
-    def of(cls, cells: Cells, source: str, as_category: bool) -> "Tally":
+    def of(
+        cls, cells: Cells, source: str, as_category: bool, markers: MissingValues | None = None
+    ) -> "Tally":
+        """The tally of one chunk. `markers` are those that the `Learner` will have."""
+        cells = markers.blank(cells) if markers else cells
         values = cells.values.fill_nan(None) if cells.values.dtype.is_float() else cells.values
         cells, kind = replace(cells, values=values), _kind(values)
         if values.null_count() == len(values):
             return cls({}, cells.n_rows, {None: (cells.n_rows, source)})
         if kind in ("numbers", "dates") and not (as_category or cells.declared_category):
-            if values.dtype.is_float() and values.is_infinite().any():
-                finite(cells, np.asarray(typed_numbers(values)))
+            numbers = typed_days(values) if kind == "dates" else np.asarray(typed_numbers(values))
+            codes = CodeCounts.of(finite(cells, numbers), dates=kind == "dates")
             missing = cells.counts[values.is_null().to_numpy()].sum() if values.has_nulls() else 0
             examples = values.drop_nulls().head(_EXAMPLES if UNNAMED.fullmatch(cells.name) else 50)
             # A copy, or it would keep its whole chunk alive.
-            return cls({kind: source}, int(missing), examples=examples.gather(np.arange(len(examples))))
+            examples = examples.gather(np.arange(len(examples)))
+            return cls({kind: source}, int(missing), {}, examples, codes=codes, time_zone=cells.time_zone)
         cells = cells.distinct()
         seen: dict[Any, tuple[int, str]] = {}
         for value, count in zip(cells.values.head(MOST_VALUES + 1), cells.counts.tolist(), strict=False):
             seen[value] = count + seen.get(value, (0,))[0], source
         missing = cells.counts[cells.texts.is_null().to_numpy()].sum()
-        return cls({kind: source}, int(missing), seen, None, cells.declared_category)
+        codes = _codes_in_text(cells) if kind == "text" and not as_category else CodeCounts()
+        return cls({kind: source}, int(missing), seen, None, cells.declared_category, codes)
 
     def __add__(self, other: "Tally") -> "Tally":
         values = dict(self.values)
@@ -75,6 +87,8 @@ class Tally:
             values,
             other.examples if self.examples is None else self.examples,
             self.declared_category or other.declared_category,
+            self.codes + other.codes,
+            self.time_zone or other.time_zone,
         )
 
     def check_one_kind(self, name: str) -> None:
@@ -92,7 +106,16 @@ class Tally:
     def cells(self, name: str) -> Cells:
         if self.examples is None:
             return _Counted(name, self.distinct(), declared_category=self.declared_category, tally=self)
-        return Cells(name, self.examples.extend_constant(None, 1) if self.missing else self.examples)
+        examples = self.examples.extend_constant(None, 1) if self.missing else self.examples
+        return Cells(name, examples, time_zone=self.time_zone)
+
+
+def _codes_in_text(cells: Cells) -> CodeCounts:
+    """The counts of codes among a chunk's distinct texts, if those may be numbers or dates."""
+    if may_be_numbers(cells.texts.head(_EXAMPLES)):
+        return CodeCounts.of(read_numbers(cells).numbers, cells.counts)
+    # A chunk may not settle the order of day and month, which moves the range by under a year.
+    return CodeCounts.of(read_dates(cells, day_first=True).days, cells.counts, dates=True)
 
 
 def _kind(values: pl.Series) -> str:
@@ -126,12 +149,11 @@ class _Counted(Cells):
 
 
 def encoding_from(tallies: Mapping[str, Tally], marked: set[str], learner: Learner) -> Encoding:
-    """Its means are guesses from a few values; `with_means` puts them right."""
+    """The encoding of the tallied columns.
+
+    Its means and shares are guesses from a few values; `with_means` puts them right.
+    """
     columns = [_learn(name, tally, name in marked, learner) for name, tally in tallies.items()]
-    if not any(column.feature_names for column in columns):
-        raise InputError(
-            f"No column can be a feature. Add one that varies. {columns[0].name!r}: {columns[0].describe()}"
-        )
     means, special = np.full(len(columns), np.nan), {}
     for position, (column, tally) in enumerate(zip(columns, tallies.values(), strict=True)):
         typed = tally.examples is not None and tally.examples.dtype.is_numeric()
@@ -139,25 +161,29 @@ def encoding_from(tallies: Mapping[str, Tally], marked: set[str], learner: Learn
             means[position] = column.mean
         else:
             special[position] = column
-    return Encoding(tuple(tallies), means, special)
+    return learnt_encoding(tuple(tallies), means, special, learner)
 
 
 def _learn(name: str, tally: Tally, as_category: bool, learner: Learner) -> Column:
-    column, _ = learner.learn(tally.cells(name), as_category)
+    column, _ = learner.learn(tally.cells(name), as_category, find_codes=False)
     if isinstance(column, CategoryColumn) and tally.full:
         raise InputError(
             f"Column {name!r} has over {MOST_VALUES:,} levels, too many for the Gram matrix that streaming "
             "needs. Drop the column, merge its rare levels, or fit a sample of the rows in memory."
         )
-    return (
-        structs.replace(column, n_missing=tally.missing)
-        if isinstance(column, NumberColumn | DateColumn)
-        else column
+    if not isinstance(column, NumberColumn | DateColumn):
+        return column
+    if not (learner.missing.detects_codes(name) and (codes := tally.codes.codes())):
+        return structs.replace(column, n_missing=tally.missing)
+    # The few values that gave the first guess at the mean may all have been codes.
+    guess = (tally.codes.low + tally.codes.high) / 2
+    return structs.replace(
+        column, mean=guess, n_missing=tally.missing + tally.codes.coded_rows(), codes=codes
     )
 
 
 def with_means(encoding: Encoding, means: Array) -> Encoding:
-    """From each feature's mean over the rows that have a value."""
+    """The encoding with true means and shares, from each feature's mean over the rows that have a value."""
     own = np.append(means, np.nan)[encoding.starts[:-1]]
     special = {
         position: structs.replace(column, mean=float(own[position]))
@@ -169,4 +195,4 @@ def with_means(encoding: Encoding, means: Array) -> Encoding:
         if isinstance(column, CategoryColumn) and column.shares:
             first, stop = encoding.starts[position : position + 2]
             special[position] = structs.replace(column, shares=tuple(means[first:stop].clip(0, 1).tolist()))
-    return Encoding(encoding.names, np.where(np.isnan(encoding.means), np.nan, own), special)
+    return replace(encoding, means=np.where(np.isnan(encoding.means), np.nan, own), special=special)
