@@ -83,7 +83,7 @@ class DenseMatrix(Matrix):
         return gram_of_tiles(fill, len(rows), self.shape[1] + len(extra), order="F" if self.flip else "C")
 
     def cross_products_of_each(self, parts: list[tuple[Array, Array, Array]], origin: Array) -> list[Array]:
-        """In Fortran order the parts' rows share cache lines, so they take turns on each band of rows."""
+        """Sums each part's cross-products. In Fortran order they take turns on each cached band of rows."""
         width = self.shape[1] + len(parts[0][2])
         band = 4 * TILE // width
         if not self.flip or band < 256 * len(parts) or self.shape[0] < 8 * band:
@@ -135,7 +135,7 @@ class DenseDesign(Design):
     def __init__(self, matrix: DenseMatrix, rows: Array, centre: Array, scale: Array) -> None:
         self.matrix, self.rows, self.centre, self.scale = matrix, rows, centre, scale
         self.shape = len(rows), len(centre)
-        # The segment of the matrix in which the rows lie.
+        # The part of the matrix in which the rows lie.
         self.span = slice(rows[0], rows[-1] + 1) if len(rows) else slice(0, 0)
         self.spanned = self.span.stop - self.span.start
         self.all_rows = len(rows) == self.spanned and not has_repeats(rows)

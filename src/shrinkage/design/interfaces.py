@@ -18,12 +18,12 @@ from shrinkage.kernels.sweep import Columns
 
 
 def has_repeats(rows: Array) -> bool:
-    """Of sorted rows. A fold that the user lists may hold one out twice."""
+    """Whether sorted rows list any row twice, as a fold that the user gives may."""
     return bool((rows[1:] == rows[:-1]).any())
 
 
 def has_outputs(values: Array) -> bool:
-    """Whether each problem has several."""
+    """Whether each problem has more than one output."""
     return values.ndim == 3 and values.shape[1] > 1
 
 
@@ -63,7 +63,7 @@ class ColumnBlock(ABC):
     def columns(self, columns: Array) -> "ColumnBlock": ...
 
     def of_rows(self, rows: Array) -> "ColumnBlock":
-        """Needed only where there are `row_sizes`."""
+        """The block of some rows. Only a block with `row_sizes` needs it."""
         raise NotImplementedError
 
     @abstractmethod
@@ -90,19 +90,19 @@ class Design(ABC):
 
     @abstractmethod
     def on(self, rows: slice | Array) -> "Design":
-        """Some of its rows, in order."""
+        """The design of some of its rows, in order."""
 
     @abstractmethod
     def take(self, columns: Array, dtype: Any) -> ColumnBlock:
-        """Sorted columns, of which the last is the intercept's."""
+        """Copies sorted columns, of which the last is the intercept's."""
 
     @abstractmethod
     def for_one_problem(self, columns: Array) -> tuple[tuple, Array]:
-        """The same, as `kernels.one_problem` takes them, and the centres still to be subtracted."""
+        """Copies columns for `kernels.one_problem`, and gives the centres still to be subtracted."""
 
     @abstractmethod
     def entries(self, columns: Array) -> int:
-        """How many these columns store."""
+        """How many entries these columns store."""
 
     @abstractmethod
     def restricted(self, columns: Array) -> "Design":
@@ -141,7 +141,7 @@ class Matrix(ABC):
         """Σ w·aaᵀ for a = (x − origin, extra), with a weight and a column of `extra` for each row."""
 
     def cross_products_of_each(self, parts: list[tuple[Array, Array, Array]], origin: Array) -> list[Array]:
-        """For each (rows, weights, extra)."""
+        """The `cross_products` of each (rows, weights, extra)."""
         return threads.each(
             lambda part: self.cross_products(part[0], part[1], origin, part[2]),
             parts,
@@ -154,7 +154,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def design(self, rows: Array, centre: Array, scale: Array) -> Design:
-        """`centre` and `scale` end with the intercept's: −1, and 1 or 0."""
+        """Standardises some rows lazily. `centre` and `scale` end with the intercept's: −1, and 1 or 0."""
 
     @abstractmethod
     def columns(self, columns: Array) -> "Matrix": ...

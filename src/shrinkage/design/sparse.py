@@ -31,7 +31,7 @@ def _arrays(X: DenseOrSparse) -> tuple[Array, Array, Array]:
 
 
 def _gram_costs(entries: int, n: int, m: int) -> tuple[float, float]:
-    """Of a Gram product from the entries, and from dense tiles."""
+    """The nanoseconds for a Gram product from the entries, and from dense tiles."""
     return _SPARSE_PAIR * entries**2 / n + 5 * entries + m * m, n * m * (2 + _DENSE_PAIR * m)
 
 
@@ -77,7 +77,7 @@ class SparseMatrix(Matrix):
         return np.flatnonzero(self.counts)
 
     def _remove_large_offsets(self) -> Array:
-        """Only a column with no zeros can be far from zero for its spread, and it can be shifted."""
+        """Shifts the columns that are far from zero for their spread. Only one with no zeros can be."""
         offset, full = np.zeros(self.shape[1]), np.flatnonzero(self.counts == self.shape[0])
         if len(full):
             sample = self.X[:: 1 + self.shape[0] // 200][:, full].toarray()
@@ -96,7 +96,7 @@ class SparseMatrix(Matrix):
 
     @cached_property
     def by_columns(self) -> tuple[Array, Array, Array]:
-        """With one more, empty, column for the intercept."""
+        """The compressed columns, with one more, empty, for the intercept."""
         starts, rows, values = _arrays(self.X.tocsc())
         return np.append(starts, starts[-1]), rows, values
 
@@ -122,7 +122,7 @@ class SparseMatrix(Matrix):
         return self.shifted_design(rows, centre - np.append(self.offset, 0), scale)
 
     def shifted_design(self, rows: Array, centre: Array, scale: Array) -> Design:
-        """`centre` is that of the stored entries, which lack the `offset`."""
+        """Like `design`, but `centre` is that of the stored entries, which lack the `offset`."""
         # Products would spend most of their time on the other rows, and take each row only once.
         if 2 * len(rows) < self.shape[0] or has_repeats(rows):
             return SparseDesign(
@@ -149,7 +149,7 @@ class SparseMatrix(Matrix):
 
 
 class SparseBlock(ColumnBlock):
-    """The columns are stored scaled; `centre` is still to be subtracted."""
+    """Sparse columns, stored scaled. `centre` is still to be subtracted."""
 
     def __init__(
         self, arrays: tuple[Array, Array, Array], n: int, centre: Array, stored_by_rows: bool = False

@@ -22,7 +22,7 @@ class SplitMatrix(DenseMatrix):
 
     @cached_property
     def X(self) -> Array:  # type: ignore[override]
-        """For whatever else needs the whole matrix."""
+        """The two arrays joined, for the routes that need the whole matrix."""
         return DenseMatrix(self.split.joined()).X
 
     def gather(

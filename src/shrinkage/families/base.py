@@ -36,7 +36,7 @@ class Curvature:
     shares: Array | None = None
 
     def times(self, step: Array) -> Array:
-        """May overwrite `step`."""
+        """Multiplies a step in η by the Hessian. It may overwrite `step`."""
         if self.shares is None:
             return np.multiply(step, self.diagonal, out=step)
         step -= (self.shares * step).sum(1, keepdims=True)
@@ -63,7 +63,10 @@ class Target(Enum):
 
 
 class Family(ABC):
-    """`terms` and `dual` use only arithmetic and `elementwise`, unless the outputs are `coupled`."""
+    """A loss, with its link, its kind of target and its null fit.
+
+    `terms` and `dual` use only arithmetic and `elementwise`, unless the outputs are `coupled`.
+    """
 
     name: str
     # What cross-validation reports, and how many times the mean loss that is.
@@ -138,7 +141,7 @@ class Family(ABC):
         raise NotImplementedError
 
     def estimate_shape(self, y: Array, mean: Array, weights: Array) -> float:
-        """`shape` from the pilot fit's held-out means. The weights sum to 1."""
+        """Estimates `shape` from the pilot fit's held-out means. The weights sum to 1."""
         raise NotImplementedError
 
     def with_shape(self, shape: float) -> "Family":

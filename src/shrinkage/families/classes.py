@@ -22,7 +22,7 @@ class Binomial(Family):
         return np.log(mean) - np.log1p(-mean)
 
     def saturated(self, y: Array, weights: Array) -> float:
-        """Not zero where y is a proportion."""
+        """The entropy of y, which is not zero where y is a proportion."""
         mixed = (y[0] > 0) & (y[0] < 1)
         share = y[0, mixed]
         return -float(weights[mixed] @ (share * np.log(share) + (1 - share) * np.log1p(-share)))

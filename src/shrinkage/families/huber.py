@@ -29,7 +29,7 @@ def _weighted_median(values: Array, weights: Array) -> float:
 
 
 def _robust_sd(deviations: Array, weights: Array) -> float:
-    """From the median absolute deviation; from the mean one where over half are zero."""
+    """Estimates a standard deviation from the median size; from the mean where over half are zero."""
     sizes = np.abs(deviations)
     return (
         _weighted_median(sizes, weights) / _NORMAL_MEDIAN
@@ -42,7 +42,7 @@ def _spread(y: Array, weights: Array) -> float:
 
 
 class Huber(Family):
-    """`shape` is δ, in the units of y."""
+    """Regression that resists outliers in y. `shape` is δ, in the units of y."""
 
     name = "huber"
     error_name = "mean Huber deviance"

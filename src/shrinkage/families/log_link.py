@@ -149,8 +149,11 @@ class Tweedie(LogLink):
 
     @staticmethod
     def dual(y: Any, u: Any, shape: float) -> Any:
-        """It has no closed form. Any split u = s − t between the two terms gives a lower bound, and
-        Newton's method on log min(s, t) finds the best, where s^b·t^a = y^b."""
+        """A lower bound on the dual, which has no closed form.
+
+        Any split u = s − t between the two terms gives a bound, and Newton's method on log min(s, t) finds
+        the best, where s^b·t^a = y^b.
+        """
         a, b = shape - 1, 2 - shape
         log_y, above, below = log(maximum(y + 0 * u, TINY)), maximum(u, 0.0), maximum(0.0 - u, 0.0)
         z = log_y * b

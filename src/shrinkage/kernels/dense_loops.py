@@ -56,7 +56,7 @@ def _gather_flipped(
 
 @cache
 def gatherer(stored: Any, wanted: Any, flip: bool) -> Any:
-    """For sorted rows and sorted, distinct columns, with at least one of each."""
+    """Compiles the gather, for sorted rows and sorted, distinct columns, with at least one of each."""
     indices, numbers = any_array(np.intp, 1).copy(layout="C"), any_array(float, 1).copy(layout="C")
     X, out = any_array(stored, 2).copy(layout="C"), any_array(wanted, 2).copy(readonly=False)
     return kernel(

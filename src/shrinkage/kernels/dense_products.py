@@ -97,7 +97,7 @@ def in_lanes(count: int) -> bool:
 
 
 def prepare(left: Array, dtype: Any) -> Array:
-    """`left` as `add_product` wants it."""
+    """Converts `left` to the type and layout that `add_product` takes."""
     return packing.pack(left, dtype) if in_lanes(len(left)) else left.astype(dtype, copy=False)
 
 

@@ -24,7 +24,7 @@ def _padded(count: int) -> int:
 
 
 def zeros(count: int, rows: int, dtype: Any) -> Array:
-    """Eight rows longer than it shows, for the kernels that take rows in eights."""
+    """Makes a packed array of zeros, with eight spare rows for the kernels that take rows in eights."""
     size = _padded(count) * (rows + 8)
     raw = np.zeros(size + _CACHE_LINE, dtype)
     start = -raw.ctypes.data % _CACHE_LINE // raw.itemsize if size > _SMALL else 0
@@ -32,7 +32,7 @@ def zeros(count: int, rows: int, dtype: Any) -> Array:
 
 
 def rows_of_lanes(rows: int, dtype: Any) -> Array:
-    """Zeros, (rows, 16) in C order."""
+    """Makes zeros of shape (rows, 16), in C order."""
     return zeros(WIDTH, rows, dtype).T
 
 

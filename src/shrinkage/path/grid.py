@@ -13,7 +13,7 @@ _STEPS = np.linspace(0, 1, LENGTH)
 
 
 def automatic_grid(solver: PathSolver, depth: float) -> Array:
-    """`depth` is the last value over the first, for the lasso on standardised columns."""
+    """Makes the grid. `depth` is its last value over its first, for the standardised lasso."""
     data, penalty, gradient = solver.data, solver.scaling.penalty, solver.null_gradient()
     penalised = ~penalty.free & (solver.scaling.scale > 0)
     if not penalised.any():

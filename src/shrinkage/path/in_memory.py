@@ -34,7 +34,10 @@ _LEAST_TOL = 1e-11
 
 
 class InMemorySolver:
-    """`sample` is a function because least squares can do without the rows, which cost time to list."""
+    """Solves the path on one sample of the rows.
+
+    `sample` is a function because least squares can do without the rows, which cost time to list.
+    """
 
     def __init__(
         self, data: Data, sample: Callable[[], Sample], route: Route, quadratic: Quadratic | None = None
@@ -67,7 +70,7 @@ class InMemorySolver:
 
     @cached_property
     def matrix(self) -> Matrix:
-        """With missing values filled from these rows alone."""
+        """The matrix, with missing values filled from these rows alone."""
         data = self.data
         whole = len(self.moves) == 0 or np.array_equal(self.sample.weights, data.everything.weights)
         return data.matrix if whole else data.matrix.refilled(data.fills, self.moves)
@@ -135,7 +138,7 @@ class InMemorySolver:
 
     def intercept_only(self) -> Segment:
         theta = np.zeros((1, len(self.data.y), 1))
-        theta[0, :, 0] = 0 if self.data.family.quadratic else self.problem.null_intercepts
+        theta[0, :, 0] = 0 if self.quadratic else self.problem.null_intercepts
         return Segment(np.zeros(1), np.array([self.data.matrix.shape[1]]), theta, np.zeros(1), np.ones(1))
 
     def solve(self, lams: Array, tol: float) -> Iterator[Segment]:

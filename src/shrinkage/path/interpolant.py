@@ -23,7 +23,7 @@ def first_piece(lams: Array) -> Array:
 
 
 class Interpolant:
-    """`solve` gives θ for 16 decreasing values from `top` to `bottom`."""
+    """A polynomial in log lam, through the θ that `solve` gives at 16 values from `top` to `bottom`."""
 
     def __init__(self, top: float, bottom: float, solve: Callable[[Array], Array]) -> None:
         self.bottom, self.middle, self.radius = bottom, np.sqrt(top * bottom), np.log(top / bottom) / 2

@@ -13,7 +13,7 @@ _NO_VIOLATION = 1 + 1e-9
 
 @dataclass
 class Retries:
-    """`patient` is False where the user has limited the rounds, and a value gets one try."""
+    """The next window's width and effort. Unless `patient`, a value gets only one try."""
 
     widest: int
     patient: bool

@@ -37,7 +37,7 @@ _FLOAT32_ROUNDING, _FLOAT32_GAP = 6e-8, 1e-8
 
 
 class WorkingSetSolver:
-    """A window's solutions come from an interpolant, the predictor-corrector or the Newton loop."""
+    """Solves windows of `lam` by an interpolant, the predictor-corrector or the Newton loop."""
 
     def __init__(
         self,

@@ -27,9 +27,9 @@ class Structure(Enum):
 
 @dataclass(frozen=True)
 class Penalty:
-    """A subclass overrides `value`, `prox`, `dual` and `entry_lam`. Its arrays have an entry for each column.
+    """The elastic net. A subclass overrides `value`, `prox`, `dual` and `entry_lam`.
 
-    `unit` is the size that the loss's gradients typically have.
+    Every array has an entry for each column. `unit` is the size that the loss's gradients typically have.
     """
 
     structure: ClassVar[Structure] = Structure.ELASTIC_NET

@@ -48,7 +48,7 @@ class Layout:
 
 @dataclass(frozen=True, kw_only=True)
 class GroupPenalty(Penalty, structure=Structure.GROUPS):
-    """`labels` and `single_weights` have an entry for each column, equal within a group."""
+    """The group penalty. `labels` and `single_weights` have an entry for each column."""
 
     labels: Array
     norm_weight: float

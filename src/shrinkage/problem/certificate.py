@@ -105,7 +105,7 @@ class _Rows:
         return found
 
     def gradient(self, intercept_step: Array | None) -> Array:
-        """Once that step is out of the residual."""
+        """Minus the loss's gradient, once the intercepts' step is out of the residual."""
         self._step, design = intercept_step, self.problem.design
         if self._found is not None and intercept_step is not None:
             _remove_intercept_step(self._found, intercept_step)
@@ -116,7 +116,7 @@ class _Rows:
 def _runs(
     problem: Problem, columns: Array, theta: Array, block: ColumnBlock | None, split: bool
 ) -> list[_Rows]:
-    """Short enough for η to stay in the cache, where that does not cost too many sums of gradients."""
+    """Splits the rows so that η stays in the cache, unless that costs too many sums of gradients."""
     (n, m), (count, outputs, _) = problem.design.shape, theta.shape
     per_row = 8 * outputs * (1 if count == 1 else max(count, WIDTH))
     length = max(_CACHED // per_row, 8 * m)
@@ -140,7 +140,7 @@ def _intercept_step(runs: list[_Rows], wanted: bool) -> tuple[Array, Array | Non
 def certify(
     problem: Problem, columns: Array, theta: Array, lams: Array, block: ColumnBlock | None = None
 ) -> Certificate:
-    """`block` is those columns, if the caller has them at hand."""
+    """Computes the gap of each θ on `columns`. `block` is those columns, if the caller has them."""
     free, spent, step = problem.penalty.unpenalised(lams.max(), theta, columns), np.zeros(1), None
     free_features = bool(free[:-1].any())
     runs = _runs(problem, columns, theta, block, split=not free_features)

@@ -24,7 +24,7 @@ class Sample:
 
 @dataclass(frozen=True, kw_only=True)
 class Data(Formulation):
-    """`y` and `offset` are (outputs, rows); the weights are as the user gave them."""
+    """A formulation and its rows. `y` and `offset` are (outputs, rows); the weights are the user's."""
 
     matrix: Matrix
     y: Array

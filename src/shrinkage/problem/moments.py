@@ -43,7 +43,7 @@ class Moments:
 
     @classmethod
     def of_each(cls, data: Data, parts: list[tuple[Array, Array]], origin: Array) -> list["Moments"]:
-        """For each (sorted rows, weights)."""
+        """The moments of each (sorted rows, weights)."""
         p, given = data.matrix.shape[1], []
         for rows, weights in parts:
             extra = np.ones((1 + len(data.y), len(rows)))
@@ -92,7 +92,10 @@ class Quadratic:
     def of(
         cls, data: Data, moments: Moments, sample: Callable[[], Sample], subtracted_from: Array | None = None
     ) -> "Quadratic | None":
-        """None if the moments are a difference, whose larger diagonal is given, that lost its digits."""
+        """Builds the problem, or gives None if the moments are a difference that has lost its digits.
+
+        `subtracted_from` is then the diagonal of the larger moments.
+        """
         mean, variance = moments.mean_and_variance()
         p = moments.one
         weight = moments.products[p, p]
@@ -111,7 +114,7 @@ class Quadratic:
 
     @classmethod
     def from_moments(cls, data: Formulation, moments: Moments, mean: Array, variance: Array) -> "Quadratic":
-        """`mean` and `variance` are those of the moments, or more exact ones."""
+        """Builds the problem. `mean` and `variance` are those of the moments, or more exact ones."""
         p, mean, variance = moments.one, mean.copy(), variance.copy()
         weight = moments.products[p, p]
         shifted = moments.products[p] / weight
@@ -136,7 +139,7 @@ class Quadratic:
         return cls(G, c if moments.outputs > 1 else c[0], scaling, moves)
 
     def hessian(self, active: Array) -> Array:
-        """In the coefficients marked by `active`, (outputs, columns), with the intercepts' own entries."""
+        """The Hessian in the coefficients marked by `active`, (outputs, columns), intercepts included."""
         outputs, at = np.nonzero(active)
         H = self.G[np.ix_(at, at)] + np.diag(at == len(self.G) - 1)
         return H * (outputs[:, None] == outputs)

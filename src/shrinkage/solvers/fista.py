@@ -20,7 +20,7 @@ _BACKTRACK = 1.3
 
 @dataclass
 class Fista:
-    """`lipschitz` is L for each problem, which only grows. θ may be non-zero only where `allowed`."""
+    """Runs FISTA. `lipschitz` is L for each problem, and θ may be non-zero only where `allowed`."""
 
     penalty: Penalty
     lams: Array

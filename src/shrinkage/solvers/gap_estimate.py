@@ -32,7 +32,7 @@ def target_gap(penalty: Penalty, tol: float) -> float:
 def _gaps(
     family: Family, penalties: Array, losses: Array, paired: Array, shrink: Array, conjugate: Array
 ) -> Array:
-    """`paired` is gradient·θ over the penalised columns."""
+    """Adds up the gap's terms. `paired` is gradient·θ over the penalised columns."""
     second_order = family.rowwise and family.residual_bound == np.inf
     scaling = 2 * (1 - shrink) ** 2 if second_order else 1 - shrink
     return penalties + conjugate - shrink * paired + scaling * losses

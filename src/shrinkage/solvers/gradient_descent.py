@@ -61,7 +61,7 @@ def descend(cost: Cost, learning_rate: float | None, max_iter: int) -> Descent:
 
 
 def _step(cost: Cost, theta: Array, gradient: Array, rates: Array | float) -> Array:
-    """`gradient` includes lam·l2·θ, which is the decay."""
+    """Takes one proximal step. `gradient` includes lam·l2·θ, which is the decay."""
     moved, penalty = theta - rates * gradient, cost.problem.penalty
     if penalty.l1_ratio == 0:
         return moved

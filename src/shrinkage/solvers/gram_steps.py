@@ -19,7 +19,7 @@ _DEPENDENT, _FLAT = 1e-10, 1e-15
 
 
 class GramSteps(Stepper):
-    """θ is (problems, parts, size) in here: one part, or one for each output if they share the Hessian."""
+    """Exact steps. Inside, θ is (problems, parts, size), with a part for each uncoupled output."""
 
     cheap = True
 

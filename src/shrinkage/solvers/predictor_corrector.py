@@ -21,7 +21,7 @@ def can_correct(problem: Problem) -> bool:
 
 
 class PredictorCorrector:
-    """`start` is a θ, in these columns, near the first solution."""
+    """Solves decreasing values in turn. `start` is a θ, in these columns, near the first solution."""
 
     def __init__(self, problem: Problem, columns: Array, start: Array) -> None:
         design, loss, penalty = problem.design, problem.loss, problem.penalty.take(columns)

@@ -34,7 +34,7 @@ def _triangle(rows: Array) -> Array:
 
 
 def solve_by_rows(block: ColumnBlock, loss: Loss, penalty: Penalty, lam: float, signs: Array) -> Array:
-    """Of all the solutions, where there are many, the smallest."""
+    """Solves for θ with these signs. Where there are many solutions it gives the smallest."""
     n, m = block.shape
     triangle = np.column_stack([np.diag(np.sqrt(lam * penalty.l2)), np.zeros(m)])
     for run in threads.slices(n, max(2000, 2 * m)):

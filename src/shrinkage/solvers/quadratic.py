@@ -29,19 +29,19 @@ class QuadraticSolver(Protocol):
 
 
 class LinearSolver:
-    """For a penalty that is itself quadratic."""
+    """Solves a penalty that is itself quadratic."""
 
     def __init__(self, H: Array, penalty: Penalty) -> None:
         self.ridge = RidgeSolver(H, penalty.l2)
 
     def solve(self, C: Array, lams: Array, start: Array, slack: float) -> Array:
-        if len(C) == 1:
+        if len(C) < len(lams):
             return self.ridge.solve_each(C[0], lams)
         return self.ridge.solve(C.reshape(-1, C.shape[2]), lams.repeat(C.shape[1])).reshape(C.shape)
 
 
 class ActiveSetSolver:
-    """For an elastic net in a box. Only the first start is used: each problem goes on from the last."""
+    """Solves an elastic net in a box. Only the first start is used: each problem goes on from the last."""
 
     def __init__(self, H: Array, penalty: Penalty) -> None:
         self.H, self.penalty, self.downward = H, penalty, True
@@ -61,7 +61,7 @@ class ActiveSetSolver:
 
 
 class ProximalSolver:
-    """For any convex penalty, through its prox alone."""
+    """Solves any convex penalty, through its prox alone."""
 
     def __init__(self, H: Array, penalty: Penalty) -> None:
         self.H, self.penalty = H, penalty

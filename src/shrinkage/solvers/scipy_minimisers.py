@@ -19,7 +19,7 @@ _MOST_BFGS = 2500
 
 
 def minimise_with_scipy(cost: Cost, solver: str, max_iter: int) -> Descent:
-    """From θ = 0. A line search that stalls short of the optimum starts afresh from where it is."""
+    """Minimises from θ = 0. A line search that stalls short of the optimum starts afresh from there."""
     theta, (method, settings) = cost.zeros(), _METHODS[solver]
     if solver == "bfgs" and theta.size > _MOST_BFGS:
         raise InputError(

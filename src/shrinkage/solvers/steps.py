@@ -27,7 +27,7 @@ def total_curvature(curvature: Curvature) -> Array:
 
 @dataclass(frozen=True)
 class Subproblem:
-    """Several `lam` values on some columns. Only the `working_set` (outputs, columns) may be non-zero."""
+    """Several `lam` values on some columns. Only the `working_set`, (outputs, columns), may be non-zero."""
 
     block: ColumnBlock
     loss: Loss
@@ -46,7 +46,7 @@ class Subproblem:
         lams: Array,
         working_set: Array | None = None,
     ) -> "Subproblem":
-        """`block` is these columns of the problem, and `working_set` marks all of its coefficients."""
+        """Restricts a problem to `columns`, which `block` holds. `working_set` spans all its columns."""
         loss, penalty = problem.loss.astype(block.dtype), problem.penalty.take(columns)
         working_set = (
             np.ones((len(loss.y), len(columns)), bool)
@@ -71,7 +71,7 @@ class Subproblem:
         return None if self.working_set.all() else self.working_set
 
     def attainable(self, reduction: Array) -> Array:
-        """As much of a cut in the gradient's error as one step should aim for."""
+        """Limits the cut in the gradient's error to what one step can achieve."""
         return np.maximum(reduction, 1e-4 if self.loss.family.quadratic else _MODEL_ERROR)
 
     def onto_bounds(self, theta: Array) -> Array:
