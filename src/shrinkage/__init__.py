@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         CoxRegression,
         ElasticNet,
         GammaRegression,
+        HuberRegression,
         Lasso,
         LogisticRegression,
         NegativeBinomialRegression,
@@ -41,6 +42,7 @@ _HOMES = {
     "estimators": (
         "CoxRegression",
         "GammaRegression",
+        "HuberRegression",
         "NegativeBinomialRegression",
         "PoissonRegression",
         "TweedieRegression",
@@ -61,6 +63,7 @@ __all__ = [
     "DataWarning",
     "ElasticNet",
     "GammaRegression",
+    "HuberRegression",
     "InputError",
     "Lasso",
     "LogisticRegression",

@@ -315,6 +315,30 @@ class ElasticNet(LeastSquares):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
+class HuberRegression(RegressorMixin, Estimator):
+    """Regression that resists outliers in y: the loss is squared up to `threshold`, and absolute beyond.
+
+    Args:
+        l1_ratio: 0 is the L2 penalty, and 1 the L1. A list is searched on the same folds.
+        threshold: In the units of y. None takes 1.345 robust standard deviations of held-out residuals.
+        log_target: As for least squares.
+    """
+
+    _fixed: ClassVar = {"family": "huber"}
+
+    l1_ratio: float | Sequence[float] = 0.0
+    threshold: float | None = None
+    log_target: bool = False
+
+    score = Estimator.score
+
+    @property
+    def threshold_(self) -> float | None:
+        """The threshold used."""
+        return self._model.shape
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
 class LogisticRegression(ClassifierMixin, Estimator):
     """Logistic regression, multinomial for three or more classes. See `Estimator` for the other options.
 
@@ -436,6 +460,7 @@ ESTIMATORS: tuple[type[Estimator], ...] = (
     LogisticRegression,
     CoxRegression,
     GammaRegression,
+    HuberRegression,
     NegativeBinomialRegression,
     PoissonRegression,
     TweedieRegression,

@@ -38,7 +38,7 @@ def test_a_value_that_is_not_finite_is_located(value, word, family, container, f
         ({"family": "gausian"}, "Did you mean 'gaussian'"),
         ({"lams": [1, -2]}, r"lams\[1\] is -2"),
         ({"l1_ratio": 1.5}, "l1_ratio is 1.5"),
-        ({"sample_weight": spoilt(np.ones(30), 4, -1)}, "sample_weight is negative in row 4"),
+        ({"sample_weight": spoilt(np.ones(30), 4, -1)}, "sample_weight is negative in 1 of 30 rows .row 4"),
         ({"sample_weight": np.zeros(30)}, "Every sample_weight is zero"),
         ({"penalty_factor": [1, 1]}, "2 values, but X has 4"),
         ({"penalty_factor": [1, 1, -1, 1]}, "-1.0 for feature 2"),

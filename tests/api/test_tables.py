@@ -185,7 +185,7 @@ def test_predictions_are_the_users_own_labels(labels):
     ("argument", "cell", "message"),
     [
         ("y", "ask", r"'rent' has text in 1 of 120 rows \(row 6: 'ask'\)"),
-        ("sample_weight", -1, r"'rent' \(sample_weight\) is negative in 1 of 120 rows \(first in row 6"),
+        ("sample_weight", -1, r"'rent' \(sample_weight\) is negative in 1 of 120 rows \(row 6"),
         ("sample_weight", None, r"'rent' \(sample_weight\) is missing"),
         ("offset", np.inf, r"'rent' has .*row 6"),
         ("groups", None, r"'rent' \(groups\) is missing"),

@@ -174,13 +174,11 @@ def test_each_family_has_its_pictures(run, table, tmp_path, columns, options, sh
         ("time --event status=3", "Say which"),
         ("count --exposure a", "not positive"),
         ("count --exposure years --family gaussian", "counts and amounts"),
-        ("count --exposure years --offset a", "one of them"),
         ("count --family poisson --power 1.5", "tweedie"),
         ("count,n --family poisson", "one --target"),
         ("n --trials wins", "more than the trials"),
         ("count --lower a=low", "'low'"),
         ("site --class-weight z=2", "'p'"),
-        ("count --exposure years --stream", "in memory"),
     ],
 )
 def test_a_mistake_names_its_cause(run, table, options, cause):

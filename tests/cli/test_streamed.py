@@ -1,11 +1,12 @@
 """The commands on folders, globs and files that they stream."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import shrinkage as sh
-from shrinkage.cli import streamed
 from shrinkage.io import large, pieces
 
 
@@ -31,16 +32,17 @@ def test_streamed_fit_and_predictions_equal_those_in_memory(run, parts, source, 
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-6)
 
 
-def test_a_large_file_streams_by_itself(run, houses, tmp_path, monkeypatch):
-    pd.concat([houses] * 100).to_csv(tmp_path / "large.csv", index=False)
-    given = {"file": "large.csv", "stream": None}
-    assert not streamed.is_wanted(given)
-    monkeypatch.setattr(large, "free_memory", lambda: 1e5)
-    assert streamed.is_wanted(given) and not streamed.is_wanted(given | {"stream": False})
-    monkeypatch.undo()
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(large, "MOST_BYTES", 1e5)
-    assert "streamed" in run("fit large.csv --target price --degree 2").error()
+@pytest.mark.parametrize("options", ["", "--lower 0", "--degree 2 --lam bic"])
+def test_the_model_does_not_depend_on_the_free_memory(run, houses, monkeypatch, caplog, options):
+    caplog.set_level("INFO", "shrinkage")
+    command = f"fit houses.csv --target price --json {options}"
+    roomy = json.loads(run(command).out)
+    assert "Pass 1" not in caplog.text
+    monkeypatch.setattr(large, "free_memory", lambda: 1e3)
+    tight = json.loads(run(command).out)
+    assert "Pass 1" in caplog.text
+    assert tight["lam"] == pytest.approx(roomy["lam"])
+    assert tight["coefficients"] == pytest.approx(roomy["coefficients"], rel=1e-5)
 
 
 def test_a_damaged_part_leaves_no_output(run, parts, tmp_path):

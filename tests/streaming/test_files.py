@@ -17,7 +17,6 @@ from shrinkage.io import large, pieces
 from shrinkage.io.files import read_table
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.observations import Observations
-from shrinkage.terms import tallies
 
 
 def written(table, form, folder):
@@ -80,7 +79,8 @@ def test_encoding_curve_and_model_equal_those_in_memory(mixed, tmp_path, form, t
     np.testing.assert_allclose(ours.linear_predictor(source, None), theirs.linear_predictor(X), atol=1e-5)
 
 
-def test_least_squares_reads_numbers_once_and_categories_twice(mixed, tmp_path, passes):
+def test_least_squares_reads_numbers_once_and_categories_twice(mixed, tmp_path, passes, monkeypatch):
+    monkeypatch.setattr("shrinkage.selection.dealing.FEW_UNITS", 100)
     streamed.fit_model(Observations(written(numbers(), "parquet", tmp_path), "y"), ModelSpec())
     assert len(passes) == 1
     streamed.fit_model(Observations(written(mixed, "parquet", tmp_path), "price"), ModelSpec())
@@ -117,7 +117,7 @@ def test_a_row_of_totals_is_left_out(tmp_path):
 
 def test_many_groups_stay_together(monkeypatch, tmp_path):
     """Each group's y is its own constant, so a split group would be predicted from its twin rows."""
-    monkeypatch.setattr(tallies, "MOST_VALUES", 20)
+    monkeypatch.setattr("shrinkage.selection.dealing.FEW_UNITS", 20)
     group = np.tile(np.arange(60), 8)
     table = pl.DataFrame(np.eye(60)[group]).with_columns(
         g=group, y=np.random.default_rng(0).normal(size=60)[group]
@@ -163,31 +163,33 @@ def test_text_among_numbers_names_the_file_and_the_column(tmp_path):
         streamed.fit_path(Observations(written(table, "csv", tmp_path), "y"), ModelSpec())
 
 
-def test_too_many_features_are_refused_before_any_pass(monkeypatch, passes):
-    monkeypatch.setattr(large, "free_memory", lambda: 16e9)
-    with pytest.raises(InputError, match=r"50,000 features.*Drop columns"):
-        streamed.cv_path(Observations(np.zeros((3, 50_000)), np.arange(3.0)), ModelSpec())
+def test_too_many_features_for_either_engine_are_refused_before_any_pass(monkeypatch, passes, tmp_path):
+    for module in ("streaming.opening", "api.engine_choice"):
+        monkeypatch.setattr(f"shrinkage.{module}.free_memory", lambda: 1e6)
+    np.save(tmp_path / "X.npy", np.zeros((3, 50_000)))
+    with pytest.raises(InputError, match=r"streaming 50,000 features.*GB is free"):
+        sh.cv_path(tmp_path / "X.npy", np.arange(3.0))
     assert not passes
 
 
 @pytest.mark.parametrize(
-    "option",
+    ("option", "cause"),
     [
-        {"degree": 2},
-        {"budget": 1.0},
-        {"solver": "gd"},
-        {"keep_predictions": True},
-        {"lam": "bic"},
-        {"cv": "loo"},
-        {"family": "cox"},
-        {"class_weight": "balanced", "family": "binomial"},
-        {"dispersion": None, "family": "negative_binomial"},
-        {"l1_ratio": [0.5, 1.0]},
+        ({"budget": 1.0}, "budget"),
+        ({"solver": "gd"}, "solver"),
+        ({"keep_predictions": True}, "keep_predictions"),
+        ({"cv": "loo"}, "list of all the rows"),
+        ({"relax": True}, "relax"),
+        ({"family": "huber"}, "threshold"),
     ],
 )
-def test_an_option_that_streaming_lacks_is_refused(option):
-    with pytest.raises(InputError, match=rf"{next(iter(option))}.*into memory"):
-        streamed.fit_model(Observations(numbers().lazy(), "y"), ModelSpec(**option))
+def test_what_cannot_stream_is_read_whole_if_it_fits_and_else_refused(option, cause, monkeypatch):
+    table, spec = numbers(200), ModelSpec(**option)
+    ours, theirs = (fitting.fit_model(Observations(X, "y"), spec) for X in (table.lazy(), table))
+    np.testing.assert_array_equal(ours.coef, theirs.coef)
+    monkeypatch.setattr("shrinkage.api.engine_choice.free_memory", lambda: 1000)
+    with pytest.raises(InputError, match=f"needs its rows in memory, since .*{cause}"):
+        fitting.fit_model(Observations(table.lazy(), "y"), spec)
 
 
 def test_a_memory_map_is_read_in_place(tmp_path):
@@ -216,6 +218,7 @@ def test_the_public_calls_take_a_file(tmp_path):
 
 
 def test_only_a_large_memory_map_streams(tmp_path, monkeypatch, passes):
+    monkeypatch.setattr(large, "MOST_BYTES", 1e9)
     X, y = make()
     np.save(tmp_path / "X.npy", X)
     sh.fit_path(np.load(tmp_path / "X.npy", mmap_mode="r"), y)
@@ -226,7 +229,8 @@ def test_only_a_large_memory_map_streams(tmp_path, monkeypatch, passes):
 
 
 @pytest.mark.parametrize("option", [{}, {"lower": 0.0}, {"lam": "aic"}, {"cv": "loo"}])
-def test_a_small_memory_map_is_fitted_as_any_array_is(option, tmp_path, passes):
+def test_a_small_memory_map_is_fitted_as_any_array_is(option, tmp_path, passes, monkeypatch):
+    monkeypatch.setattr(large, "MOST_BYTES", 1e9)
     X, y = make(n=200)
     np.save(tmp_path / "X.npy", X)
     mapped, held = (sh.Lasso(**option).fit(own, y) for own in (np.load(tmp_path / "X.npy", "r"), X))

@@ -90,11 +90,6 @@ def formulation_of(terms: Terms, response: Response, spec: ModelSpec) -> dict[st
     family, bounds, groups = response.family, terms.penalty.bounds, terms.penalty.groups
     if groups is None and response.outputs > 1 and (spec.grouped or not family.coupled):
         groups = np.arange(terms.width)  # A feature enters for all the outputs at once.
-    if bounds is not None and groups is not None:
-        raise InputError(
-            "lower and upper do not work with a group penalty (feature_groups, grouped=True or several "
-            "targets). Leave out the bounds or the groups; fit bounded targets one at a time."
-        )
     if spec.within_groups and groups is None and spec.feature_groups is None:
         raise InputError(
             "within_groups is a share of a group penalty. Give feature_groups too, or leave it out."

@@ -44,12 +44,14 @@ def deviance_scores(family: Family, y: Array, eta: Array, weights: Array, offset
 
     The null model keeps the offset, so the model gets no credit for knowing each row's exposure.
     """
-    from shrinkage.problem.loss import Loss
 
-    deviance, null, mean = float(row_errors(family, y, eta[None])[0] @ weights), 0.0, float(y[0] @ weights)
+    def mean_deviance(eta: Array) -> float:
+        return float(row_errors(family, y, eta[None])[0] @ weights)
+
+    deviance, null, mean = mean_deviance(eta), 0.0, float(y[0] @ weights)
     if mean > 0:
-        loss = Loss(family, y, weights, offset)
-        null = family.error_scale * float(loss.at_constant(loss.null_intercepts()).value[0])
+        intercept = family.null_intercepts(y, weights, offset)[:, None]
+        null = mean_deviance(intercept + (np.zeros_like(eta) if offset is None else offset))
     explained = 1 - deviance / null if null > _ROUNDING * family.unit(mean) else None
     return {"mean_deviance": deviance, "deviance_explained": explained}
 
@@ -58,11 +60,10 @@ def survival_scores(
     family: Family, survival: Survival, events: Array, eta: Array, weights: Array, offset: Array | None
 ) -> Scores:
     """Concordance and the partial likelihood's deviance."""
-    from shrinkage.problem.cox_loss import CoxLoss
+    from shrinkage.families.partial_likelihood import cox_loss
 
-    loss, happened = CoxLoss.of(family, events, weights, None, survival), events[0] > 0
-    null_eta = np.zeros_like(eta) if offset is None else offset
-    deviance, null = (family.error_scale * loss.evaluate(np.array([eta, null_eta]), False).value).tolist()
+    happened, etas = events[0] > 0, np.vstack([eta, np.zeros_like(eta) if offset is None else offset])
+    deviance, null = (family.error_scale * cox_loss(survival, happened, weights, etas)).tolist()
     return {
         "events": int(happened.sum()),
         "concordance": _defined(concordance(eta[0], survival, happened, weights)),

@@ -114,6 +114,8 @@ class CopySample:
     keys: Array
     positions: Array
     hashes: Array
+    # For each row, whether its features are all 0 or 1.
+    is_binary: Array
 
     @staticmethod
     def draw(keys: Array, positions: Array) -> Array:
@@ -124,24 +126,27 @@ class CopySample:
     @classmethod
     def of(cls, hasher: RowHasher, keys: Array, positions: Array, X: Any, y: Array) -> "CopySample":
         """From the rows that `draw` chose."""
-        return cls(keys, positions, np.vstack([hasher.parts(X), hash_rows(y.T)]))
+        is_binary = np.ravel((X != 0).sum(1)) == np.ravel((X == 1).sum(1))
+        return cls(keys, positions, np.vstack([hasher.parts(X), hash_rows(y.T)]), is_binary)
 
     def __add__(self, other: "CopySample") -> "CopySample":
         keys, positions = np.append(self.keys, other.keys), np.append(self.positions, other.positions)
         rows = np.lexsort((positions, keys))[:_SAMPLE_ROWS]
-        return CopySample(keys[rows], positions[rows], np.hstack([self.hashes, other.hashes])[:, rows])
+        hashes, is_binary = np.hstack([self.hashes, other.hashes]), np.append(self.is_binary, other.is_binary)
+        return CopySample(keys[rows], positions[rows], hashes[:, rows], is_binary[rows])
 
     def has_copies(self) -> bool:
         *parts, target = self.hashes
         features = np.sum(parts, 0)
         if not (equal_rows := equal_pairs(features + scramble(target))):
             return False
-        pairs = len(target) * (len(target) - 1) / 2
-        same_target = equal_pairs(target) / pairs
-        expected = pairs * same_target * np.prod([equal_pairs(part) / pairs for part in parts])
-        disagreement = 1 - equal_rows / equal_pairs(features)
+        pairs, equal_features = len(target) * (len(target) - 1) / 2, equal_pairs(features)
+        features_by_chance = pairs * np.prod([equal_pairs(part) / pairs for part in parts])
+        if self.is_binary.all() and equal_rows == equal_features < features_by_chance / _BY_CHANCE:
+            return False  # A table of categories that determine the target, such as a price list.
+        same_target, disagreement = equal_pairs(target) / pairs, 1 - equal_rows / equal_features
         agree = same_target < _BY_CHANCE or disagreement <= _DISAGREEMENT * (1 - same_target)
-        return bool(expected < _BY_CHANCE * equal_rows and agree)
+        return bool(features_by_chance * same_target < _BY_CHANCE * equal_rows and agree)
 
 
 def equal_pairs(values: Array) -> int:

@@ -17,7 +17,7 @@ from shrinkage.path.segment import Segment, batches
 from shrinkage.problem.data import Data, Sample
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
-from shrinkage.selection.predictions import linear_predictor
+from shrinkage.selection.predictions import linear_predictor, unseen_levels
 
 # Under this share of y's variance, an error from the moments has too few digits left.
 _TINY_ERROR = 1e-8
@@ -104,6 +104,9 @@ class FoldFit:
         raw = np.zeros((*segment.theta.shape[:2], len(scaling.scale)))
         raw[..., columns] = segment.theta * (scaling.scale[columns] * scaling.y_scale)
         level = scaling.y_centre + raw[..., -1]
+        for category in unseen_levels(self.data.rules, scaling):
+            effect = category.average_effect(scaling, columns, segment.theta) * scaling.y_scale
+            raw[..., category.unseen] = effect[..., None]
         if len(solver.moves):
             filled, indicators = self.data.fills.T
             extra = raw[..., filled] * solver.moves

@@ -1,10 +1,35 @@
 """A training set's solutions, applied to any rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import Matrix
+from shrinkage.design.rules import ColumnRules
 from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.problem.scaling import Scaling
+
+
+class UnseenLevels(NamedTuple):
+    """The columns of a category's levels, and those of them that the training rows lack."""
+
+    levels: slice
+    unseen: Array
+
+    def average_effect(self, scaling: Scaling, columns: Array, theta: Array) -> Array:
+        """The mean effect of the levels over the training rows, which is what an unseen level gets."""
+        own = slice(*np.searchsorted(columns, [self.levels.start, self.levels.stop]))
+        return theta[..., own] @ (scaling.scale[columns[own]] * scaling.centre[columns[own]])
+
+
+def unseen_levels(rules: ColumnRules, scaling: Scaling) -> list[UnseenLevels]:
+    """Each category of which the training rows lack some level."""
+    if not rules.categories or scaling.sd.all():
+        return []
+    absent = (scaling.sd == 0) & (scaling.centre[:-1] < 0.5)
+    found = (UnseenLevels(slice(a, b), a + np.flatnonzero(absent[a:b])) for a, b in rules.categories)
+    return [category for category in found if len(category.unseen)]
 
 
 def linear_predictor(
@@ -16,7 +41,16 @@ def linear_predictor(
         eta = np.repeat(theta * scaling.scale[-1], len(rows), 2)
     else:
         eta = matrix.design(rows, scaling.centre, scaling.scale).dot(theta, columns)
+        for category in unseen_levels(solver.data.rules, scaling):
+            at = np.flatnonzero(_row_sums(matrix, rows, category.unseen) > 0.5)
+            eta[..., at] += category.average_effect(scaling, columns, theta)[..., None]
     if solver.data.family.standardizes_y:
         eta *= scaling.y_scale
         eta += scaling.y_centre[:, None]
     return eta if offset is None else eta + offset.take(rows, 1)
+
+
+def _row_sums(matrix: Matrix, rows: Array, columns: Array) -> Array:
+    p = matrix.shape[1]
+    design = matrix.design(rows, np.append(np.zeros(p), -1.0), np.append(np.ones(p), 0.0))
+    return design.dot(np.ones((1, 1, len(columns) + 1)), np.append(columns, p))[0, 0]

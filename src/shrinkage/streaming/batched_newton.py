@@ -19,10 +19,9 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.path.working_set import target_gap
 from shrinkage.problem.certificate import solve_semidefinite
-from shrinkage.solvers.active_set import ActiveSet
-from shrinkage.solvers.ridge import RidgeSolver
+from shrinkage.solvers.gap_estimate import estimate_gaps_with_hessian, target_gap
+from shrinkage.solvers.quadratic import minimise_quadratic
 from shrinkage.streaming.iterates import Anchor, Iterate, Need, Solution
 from shrinkage.streaming.sums import Request, Sums
 
@@ -40,8 +39,12 @@ _PATIENCE, _MOST_PASSES = 5, 100
 _SETTLED = 1e-8
 # The rounding in a sum over many blocks, as a share of it.
 _NOISE = 1e-13
-# An anchor may misjudge the projection's effect on the gradient by this share before `shrink` is too large.
-_MARGIN = 0.3
+# A step makes progress if it is this much shorter than any before, or gains this share of the null loss.
+_SHORTER, _LEAST_GAIN = 0.9, 1e-11
+# A proof is asked for once the estimated gap is within this share of the goal.
+_MARGIN = 0.8
+# After proofs have failed until estimates must reach this share of the goal, rounding is the limit.
+_STRICTEST = 1e-3
 
 
 def _grouped(iterates: Iterable[Iterate], key: Callable[[Iterate], Hashable]) -> list[list[Iterate]]:
@@ -128,15 +131,15 @@ class BatchedNewton:
         slots = self.slots if shared and room >= self.slots * len(runs) else 1
         return [run[(len(run) // 2 + slow) % len(run)] for run in runs], slots
 
-    def step(self, iterates: list[Iterate], tol: float, prove: bool = True, judge: bool = True) -> None:
-        """Gives each iterate a new trial from its anchor; with `judge`, unless it is already near enough."""
+    def step(self, iterates: list[Iterate], tol: float, prove: bool = True, may_stop: bool = True) -> None:
+        """Gives each iterate a new trial from its anchor. With `may_stop`, one that is near enough stops."""
 
         def step_group(group: list[Iterate]) -> None:
             assert group[0].anchor is not None
             H = group[0].anchor.hessian(group[0].fold)
             for iterate, trial in zip(group, _minimisers(group, H), strict=True):
                 iterate.propose(trial)
-                if judge and _near_enough(iterate, H, tol if iterate.lam else 0.0):
+                if may_stop and _near_enough(iterate, H, tol if iterate.lam else 0.0):
                     iterate.need = Need.PROOF if prove else Need.NOTHING
 
         groups = _grouped(iterates, lambda iterate: (id(iterate.fold), iterate.anchor, iterate.lam == 0))
@@ -148,7 +151,7 @@ def nearest(iterates: Iterable[Iterate], lam: float) -> Iterate:
 
 
 def _trials(iterates: Iterable[Iterate]) -> Array:
-    return np.array([iterate.fold.to_blocks(iterate.trial) for iterate in iterates])
+    return np.array([iterate.fold.to_predictor(iterate.trial) for iterate in iterates])
 
 
 def _held_out(iterates: Iterable[Iterate]) -> Array:
@@ -164,8 +167,10 @@ def _request(group: list[Iterate]) -> Request:
     )
     if group[0].need is Need.STEP:
         return Request(_trials(group), held_out, curved)
-    B = np.array([iterate.fold.to_blocks(iterate.theta) for iterate in group])
-    projection = np.array([iterate.fold.to_blocks(iterate.projection)[:, curved] for iterate in group])
+    B = np.array([iterate.fold.to_predictor(iterate.theta) for iterate in group])
+    projection = np.array(
+        [iterate.fold.to_blocks(iterate.projection)[:, curved] * iterate.fold.y_scale for iterate in group]
+    )
     return Request(
         B, held_out, curved, projection=projection, shrink=np.array([iterate.shrink for iterate in group])
     )
@@ -173,7 +178,7 @@ def _request(group: list[Iterate]) -> Request:
 
 def _accept(iterate: Iterate, sums: Sums, i: int, curved: Array) -> bool:
     """Moves θ to the trial, or halves the step if that is no better. Says if a new step is due."""
-    fold, loss = iterate.fold, sums.loss[i] / iterate.fold.weight
+    fold, loss = iterate.fold, iterate.fold.mean_loss(sums.loss[i])
     before, after = iterate.loss + iterate.penalty(iterate.theta), loss + iterate.penalty(iterate.trial)
     guessed, iterate.guessed = iterate.guessed, False
     if not after <= before + _NOISE * (after + fold.null_loss) or not np.isfinite(after):
@@ -182,75 +187,68 @@ def _accept(iterate: Iterate, sums: Sums, i: int, curved: Array) -> bool:
     iterate.theta, iterate.loss, iterate.held_out_loss = iterate.trial, loss, sums.held_out_loss[i]
     iterate.gradient, iterate.projection = fold.from_blocks(sums.gradient[i]), np.zeros_like(iterate.theta)
     iterate.free_hessian = fold.hessian(sums.hessians[0, i], fold.part(iterate.free, curved))
-    free_gradient = iterate.gradient[:, iterate.free]
-    step = (
-        solve_semidefinite(iterate.free_hessian, free_gradient.ravel())
-        if iterate.free_hessian.any()
-        else 0 * free_gradient
-    )
-    iterate.projection[:, iterate.free] = step.reshape(free_gradient.shape)
+    projected = iterate.projected
+    inside = np.tile(projected[iterate.free], len(iterate.theta))
+    H = iterate.free_hessian if inside.all() else iterate.free_hessian[np.ix_(inside, inside)]
+    if H.any():
+        gradient = iterate.gradient[:, projected]
+        iterate.projection[:, projected] = solve_semidefinite(H, gradient.ravel()).reshape(gradient.shape)
     return True
 
 
 def _minimisers(group: list[Iterate], H: Array) -> Array:
-    first = group[0]
+    """For each iterate, the minimiser of its quadratic model."""
+    first, lams = group[0], np.array([iterate.lam for iterate in group])
     if first.only is not None:
         return np.array([iterate.theta + iterate.projection for iterate in group])
-    penalty, outputs = first.fold.scaling.penalty, len(first.theta)
-    l1, l2, lams = (
-        np.tile(penalty.l1, outputs),
-        np.tile(penalty.l2, outputs),
-        np.array([iterate.lam for iterate in group]),
+    theta = np.array([iterate.theta for iterate in group])
+    C = np.array([iterate.gradient for iterate in group]) + (theta.reshape(-1, len(H)) @ H).reshape(
+        theta.shape
     )
-    theta, gradient = (
-        np.array([getattr(iterate, name).ravel() for iterate in group]) for name in ("theta", "gradient")
-    )
-    C = gradient + theta @ H
-    if penalty.l1_ratio == 0 and first.lam > 0:
-        solved = RidgeSolver(H, l2).solve(C, lams)
-    else:
-        solved = ActiveSet(H, l1 * (first.lam > 0), l2, theta[0]).solve(C, lams, lams)
-    return solved.reshape(len(group), outputs, -1)
+    return minimise_quadratic(H, C, first.fold.scaling.penalty, lams, theta)
 
 
 def _near_enough(iterate: Iterate, H: Array, tol: float) -> bool:
     """Whether the proof would pass, and the objective is within tol/100. It also chooses `shrink`."""
-    fold, step, lams = iterate.fold, iterate.trial - iterate.theta, np.array([iterate.lam])
-    penalty, penalty_value = fold.scaling.penalty, iterate.penalty(iterate.theta)
-    gain = float((iterate.gradient * step).sum()) + penalty_value - iterate.penalty(iterate.trial)
-    correction = (H @ iterate.projection.ravel()).reshape(step.shape)
-    size = np.abs(iterate.gradient - correction) + _MARGIN * np.abs(correction)
-    (iterate.shrink,), (conjugate,) = penalty.dual(size[None], lams, iterate.free | penalty.free)
-    iterate.shrink *= 1 - 1e-12 * (penalty.l1_ratio == 1)
-
-    moving = np.abs(step).max()
-    iterate.idle = (
-        0 if moving < 0.9 * iterate.least_step or gain > 1e-11 * fold.null_loss else iterate.idle + 1
+    fold, step, theta = iterate.fold, iterate.trial - iterate.theta, iterate.theta
+    penalty = fold.scaling.penalty
+    gain = float((iterate.gradient * step).sum()) + iterate.penalty(theta) - iterate.penalty(iterate.trial)
+    (gap,), (iterate.shrink,) = estimate_gaps_with_hessian(
+        fold.data.family.in_units(fold.y_scale),
+        penalty,
+        np.array([iterate.lam]),
+        theta[None],
+        np.array([iterate.loss]),
+        iterate.gradient[None],
+        H,
+        iterate.projection[None],
+        iterate.projected if iterate.only is None else penalty.free,
     )
-    iterate.least_step = min(iterate.least_step, moving)
-    if moving <= _SETTLED * iterate.strictness * np.abs(iterate.theta).max() + 1e-15:
-        iterate.idle = _PATIENCE if not tol or iterate.strictness < 1e-3 else iterate.idle
+    moving = np.abs(step).max()
+    progressed = moving < _SHORTER * iterate.least_step or gain > _LEAST_GAIN * fold.null_loss
+    iterate.idle, iterate.least_step = 0 if progressed else iterate.idle + 1, min(iterate.least_step, moving)
+    if moving <= _SETTLED * iterate.strictness * np.abs(theta).max() + 1e-15:
+        iterate.idle = _PATIENCE if not tol or iterate.strictness < _STRICTEST else iterate.idle
         return True
     if iterate.idle >= _PATIENCE or not tol:
         return iterate.idle >= _PATIENCE
     if iterate.only is not None:
         return gain <= tol * fold.null_loss
-    paired = float(((iterate.gradient - correction) * iterate.theta)[:, ~iterate.free].sum())
-    gap = penalty_value + conjugate - iterate.shrink * paired + 2 * (1 - iterate.shrink) ** 2 * iterate.loss
-    gap += float((iterate.gradient * iterate.projection).sum())
     allowed = iterate.strictness * fold.null_loss
-    return bool(gap <= 0.8 * target_gap(penalty, tol) * allowed and gain <= tol / 100 * allowed)
+    return bool(gap <= _MARGIN * target_gap(penalty, tol) * allowed and gain <= tol / 100 * allowed)
 
 
 def _bound(iterate: Iterate, sums: Sums, i: int) -> float:
+    """The lower bound on the optimum that a proving pass gives."""
     fold, penalty = iterate.fold, iterate.fold.scaling.penalty
     gradient = fold.from_blocks(sums.gradient[i])
-    (needed,), (conjugate,) = penalty.dual(gradient[None], np.array([iterate.lam]), iterate.free)
-    return float(np.fmax(sums.dual[i] / fold.weight * min(needed / iterate.shrink, 1) - conjugate, 0))
+    (needed,), (conjugate,) = penalty.dual(gradient[None], np.array([iterate.lam]), iterate.projected)
+    return float(np.fmax(fold.mean_loss(sums.dual[i]) * min(needed / iterate.shrink, 1) - conjugate, 0))
 
 
 def _conclude(iterate: Iterate, bound: float, trials: Sums, i: int, tol: float) -> None:
-    fold, trial_loss = iterate.fold, trials.loss[i] / iterate.fold.weight
+    """Records the better of θ and its trial with its proved gap, and whether to go on."""
+    fold, trial_loss = iterate.fold, iterate.fold.mean_loss(trials.loss[i])
     value, trial_value = (
         iterate.loss + iterate.penalty(iterate.theta),
         trial_loss + iterate.penalty(iterate.trial),

@@ -22,6 +22,8 @@ class RowBlock:
     y: Array
     weights: Array
     offset: Array | None
+    # The offset that was taken off y instead.
+    removed_offset: Array | None
     units: Array
     folds: Array
     positions: Array

@@ -33,12 +33,14 @@ class KeptRows:
     y: Array
     weights: Array
     offset: Array
+    removed_offset: Array
 
     @classmethod
     def of(cls, block: RowBlock) -> "KeptRows":
         tickets, size = lottery(block.positions), _sample_size(block.X.shape[1])
         rows = np.flatnonzero(tickets * block.positions < _SPARE * size)
         rows = rows[np.argsort(tickets[rows])[:size]]
+        zeros = np.zeros(len(rows))
         return cls(
             tickets=tickets[rows],
             positions=block.positions[rows],
@@ -46,7 +48,8 @@ class KeptRows:
             X=to_host(block.take(rows)).T,
             y=block.y.T[rows],
             weights=block.weights[rows],
-            offset=np.zeros(len(rows)) if block.offset is None else block.offset[rows],
+            offset=zeros if block.offset is None else block.offset[rows],
+            removed_offset=zeros if block.removed_offset is None else block.removed_offset[rows],
         )
 
     @classmethod

@@ -14,6 +14,7 @@ from shrinkage.families import Target
 from shrinkage.problem.formulation import Formulation
 from shrinkage.problem.moments import Moments, Quadratic
 from shrinkage.problem.scaling import Scaling
+from shrinkage.selection.predictions import unseen_levels
 from shrinkage.streaming.block_moments import merge_moments, weight_of
 
 
@@ -67,8 +68,16 @@ class FoldStatistics:
         return B
 
     def from_blocks(self, sums: Array) -> Array:
-        """A sum of multiples of the blocks' columns, as a mean of multiples of this sample's."""
-        return _along_last(self.basis, sums) / self.weight
+        """A sum of residuals times the blocks' columns, as minus the gradient of this sample's mean loss."""
+        return _along_last(self.basis, sums) / (self.weight * self.y_scale)
+
+    def mean_loss(self, total: Any) -> Any:
+        """A sum of losses in the user's units, as this sample's mean loss in the solvers'."""
+        return total / (self.weight * self.y_scale**2)
+
+    @property
+    def y_scale(self) -> float:
+        return self.scaling.y_scale or 1.0
 
     def part(self, ours: Array, blocks: Array) -> Array:
         """The part of `basis` for a mask of this sample's columns and a list of the blocks'."""
@@ -129,13 +138,7 @@ def _statistics(data: Formulation, moments: Moments, held_out: int, centre: Arra
         raise InputError("One class has so little weight that it is lost in rounding. Check the weights.")
     quadratic = Quadratic.from_moments(data, moments, mean, variance)
     scaling, (filled, indicators) = quadratic.scaling, data.fills.T
-    constants = np.append(centre - scaling.centre[:p], 0)
-    constants[filled] += quadratic.moves * centre[indicators]
-    columns = np.arange(p + 1)
-    rows = np.concatenate([columns, columns, filled])
-    entries = np.concatenate([np.ones(p + 1), constants, quadratic.moves]) * scaling.scale[rows]
-    basis = sp.csr_array((entries, (rows, np.concatenate([columns, np.full(p + 1, p), indicators]))))
-    basis.eliminate_zeros()
+    basis = _basis(data, quadratic, centre)
     mean[filled] += quadratic.moves * mean[indicators]
     return FoldStatistics(
         data=data,
@@ -148,3 +151,27 @@ def _statistics(data: Formulation, moments: Moments, held_out: int, centre: Arra
         y_squares=(y_variance + (y_mean - scaling.y_centre) ** 2) / (scaling.y_scale or np.inf) ** 2,
         quadratic=quadratic if data.family.quadratic else None,
     )
+
+
+def _basis(data: Formulation, quadratic: Quadratic, centre: Array) -> Any:
+    """Each of a sample's columns as a sum of the blocks' columns.
+
+    A sample's column is the block's, plus a multiple of some indicators: one that marks a missing value moves
+    its fill to the sample's mean, and one of an unseen level gives each other level its share.
+    """
+    p, scaling = data.n_features, quadratic.scaling
+    columns, indicators, moves = [data.fills[:, 0]], [data.fills[:, 1]], [quadratic.moves]
+    for levels, unseen in unseen_levels(data.rules, scaling):
+        columns.append(np.arange(p)[levels].repeat(len(unseen)))
+        indicators.append(np.tile(unseen, levels.stop - levels.start))
+        moves.append(scaling.centre[columns[-1]])
+    column, indicator, move = map(np.concatenate, (columns, indicators, moves))
+    constants = np.append(centre - scaling.centre[:p], 0) + np.bincount(
+        column, move * centre[indicator], p + 1
+    )
+    own = np.arange(p + 1)
+    rows = np.concatenate([own, own, column])
+    entries = np.concatenate([np.ones(p + 1), constants, move]) * scaling.scale[rows]
+    basis = sp.csr_array((entries, (rows, np.concatenate([own, np.full(p + 1, p), indicator]))))
+    basis.eliminate_zeros()
+    return basis

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.errors import InputError
 from shrinkage.path.segment import Segment
+from shrinkage.problem.separation import check_curvature
 from shrinkage.streaming.batched_newton import ANCHORS, BatchedNewton, nearest
 from shrinkage.streaming.first_pass import KeptRows
 from shrinkage.streaming.fold_statistics import FoldStatistics
+from shrinkage.streaming.from_moments import HUGE_LAM
 from shrinkage.streaming.iterates import Iterate
 from shrinkage.streaming.passes import Passes
 from shrinkage.streaming.sums import Request, Sums
@@ -22,11 +23,9 @@ from shrinkage.streaming.sums import Request, Sums
 # The first values are only starts for others, so a rough solution will do.
 _ROUGH = 3e-2
 # A fold starts so near its solution that more passes than this save none later.
-_FOLLOWING = 3
+_FOLD_PASSES = 3
 # A null model's loss is the unit of every gap, so it is found to this share of itself.
 _NULL_TOL = 1e-14
-# Along a separating direction Newton's method runs on until this share of the curvature is left.
-_FLAT = 1e-9
 
 
 class FromPasses:
@@ -49,7 +48,7 @@ class FromPasses:
             iterate.fold.null_loss = max(iterate.loss, 1e-300)
         nulls = self.intercept_only
         if any(fold.scaling.penalty.free[:-1].any() for fold in folds):
-            nulls = [_restart(iterate, iterate.fold.scaling.penalty.free) for iterate in nulls]
+            nulls = [_with_free_features(iterate) for iterate in nulls]
             newton.run(nulls, 0.0, prove=False)
             for iterate in nulls:
                 self._check_not_separated(iterate)
@@ -73,20 +72,26 @@ class FromPasses:
     def _sums_at(self, theta: Array) -> Sums:
         """The gradient and the Hessian, from one pass that serves both."""
         if self._derivatives is None or not np.array_equal(theta, self._derivatives[0]):
-            request = Request(self.folds[0].to_blocks(theta)[None], np.array([-1]), np.arange(theta.shape[1]))
+            request = Request(
+                self.folds[0].to_predictor(theta)[None], np.array([-1]), np.arange(theta.shape[1])
+            )
             self._derivatives = theta, self.passes.sums([request])[0]
         return self._derivatives[1]
 
     def pearson(self, theta: Array) -> Array:
         whole = self.folds[0]
         models = dict.fromkeys(self.weights, whole.to_predictor(theta)[None])
-        return self.passes.totals(whole.data.family.pearson, models).sum(0)[0] / whole.weight
+        return self.passes.totals(whole.data.family.pearson, models).sum(0)[0] / (
+            whole.weight * whole.y_scale**2
+        )
 
     def solve(self, lams: Array, tol: float) -> list[tuple[Segment, Array]]:
         """For each fold, its solutions and their held-out errors."""
         values = np.unique(lams)[::-1]
         if len(values) * len(self.folds) > ANCHORS:
-            self._scout(values[np.unique(np.linspace(0, len(values) - 1, ANCHORS).round().astype(int))])
+            self._solve_anchors(
+                values[np.unique(np.linspace(0, len(values) - 1, ANCHORS).round().astype(int))]
+            )
         paths = [self._started(number, values) for number in range(len(self.folds))]
         self.newton.run([iterate for path in paths for iterate in path], tol)
         for known, path in zip(self.solved, paths, strict=True):
@@ -103,23 +108,23 @@ class FromPasses:
             self._check_not_separated(iterates[0])
         return self._solutions(iterates)[0]
 
-    def _scout(self, lams: Array) -> None:
-        leaders = self._started(0, lams)
-        self.newton.run(leaders, _ROUGH, prove=False)
-        self.solved[0][:0] = leaders
-        followers = [[nearest(known, lam).at(lam) for lam in lams] for known in self.solved[1:]]
-        for known, iterates in zip(self.solved[1:], followers, strict=True):
+    def _solve_anchors(self, lams: Array) -> None:
+        on_all_rows = self._started(0, lams)
+        self.newton.run(on_all_rows, _ROUGH, prove=False)
+        self.solved[0][:0] = on_all_rows
+        by_fold = [[nearest(known, lam).at(lam) for lam in lams] for known in self.solved[1:]]
+        for known, iterates in zip(self.solved[1:], by_fold, strict=True):
             known[:0] = iterates
-            for iterate, leader in zip(iterates, leaders, strict=True):
-                iterate.propose(_converted(leader, iterate.fold))
+            for iterate, whole in zip(iterates, on_all_rows, strict=True):
+                iterate.propose(_converted(whole, iterate.fold))
                 iterate.guessed = True
         self.newton.run(
-            [iterate for iterates in followers for iterate in iterates], _ROUGH, prove=False, most=_FOLLOWING
+            [iterate for iterates in by_fold for iterate in iterates], _ROUGH, prove=False, most=_FOLD_PASSES
         )
 
     def _started(self, number: int, lams: Array) -> list[Iterate]:
         iterates = [nearest(self.solved[number], lam).at(lam) for lam in lams]
-        self.newton.step(iterates, 0.0, judge=False)
+        self.newton.step(iterates, 0.0, may_stop=False)
         return iterates
 
     def _solutions(self, iterates: list[Iterate]) -> tuple[Segment, Array]:
@@ -127,7 +132,8 @@ class FromPasses:
         theta, losses, held_out, gaps = map(
             np.array, zip(*(iterate.solution or () for iterate in iterates), strict=True)
         )
-        if fold.data.family.coupled:  # Only the differences between classes of a free feature mean anything.
+        # Only the differences between classes of a free feature mean anything.
+        if fold.data.family.coupled and fold.data.bounds is None:
             theta -= theta.mean(1, keepdims=True) * np.array([iterate.free for iterate in iterates])[:, None]
         segment = Segment(lams, np.arange(theta.shape[2]), theta, gaps, losses / fold.null_loss)
         return segment, self._error(fold, held_out)
@@ -136,28 +142,31 @@ class FromPasses:
         return fold.data.family.error_scale * held_out_loss / self.weights.get(fold.held_out, np.inf)
 
     def _check_not_separated(self, iterate: Iterate) -> None:
-        """Raises if the curvature that the null model has in some free direction is all but gone."""
+        if not iterate.fold.data.family.can_separate:
+            return
         null = next(null for null in self.intercept_only if null.fold is iterate.fold)
         assert null.anchor is not None
-        free = np.tile(iterate.free, len(iterate.theta))
-        values, vectors = np.linalg.eigh(null.anchor.hessian(iterate.fold)[np.ix_(free, free)])
-        whitening = (vectors / np.sqrt(np.abs(values) + 1e-300))[:, values > 1e-7 * values[-1]]
-        if np.linalg.eigvalsh(whitening.T @ iterate.free_hessian @ whitening).min(initial=1) < _FLAT:
-            raise InputError(
-                "There is separation in the data: some unpenalised coefficients would be infinite. "
-                "Use a lam above 0, and a penalty_factor above 0 for the features that split the rows."
-            )
+        lower, upper = iterate.fold.scaling.penalty.box
+        endless = iterate.projected & (np.isinf(lower) | np.isinf(upper))
+        at_null = np.tile(endless, len(iterate.theta))
+        at_end = np.tile(endless[iterate.free], len(iterate.theta))
+        check_curvature(
+            iterate.free_hessian[np.ix_(at_end, at_end)],
+            null.anchor.hessian(iterate.fold)[np.ix_(at_null, at_null)],
+        )
 
 
 def _null_iterate(fold: FoldStatistics, offset_mean: float) -> Iterate:
     theta = np.zeros((len(fold.y_mean), len(fold.scaling.scale)))
-    if fold.data.fit_intercept:
+    if fold.data.fit_intercept and not fold.data.family.standardizes_y:
         theta[:, -1] = fold.data.family.link(fold.y_mean) - offset_mean
-    return Iterate(fold, 1e100, theta, theta, only=np.arange(theta.shape[1]) == theta.shape[1] - 1)
+    return Iterate(fold, HUGE_LAM, theta, theta, only=np.arange(theta.shape[1]) == theta.shape[1] - 1)
 
 
-def _restart(iterate: Iterate, only: Array) -> Iterate:
-    return Iterate(iterate.fold, iterate.lam, iterate.theta, iterate.theta, only, anchor=iterate.anchor)
+def _with_free_features(null: Iterate) -> Iterate:
+    """From the intercept-only model, the start for the one with every unpenalised feature."""
+    only = null.fold.scaling.penalty.free if null.fold.data.bounds is None else None
+    return Iterate(null.fold, null.lam, null.theta, null.theta, only, anchor=null.anchor)
 
 
 def _converted(iterate: Iterate, fold: FoldStatistics) -> Array:

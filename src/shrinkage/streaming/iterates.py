@@ -62,7 +62,17 @@ class Iterate:
 
     @cached_property
     def free(self) -> Array:
+        """The columns with no penalty at this `lam`."""
         return self.fold.scaling.penalty.negligible(self.lam) if self.only is None else self.only
+
+    @property
+    def projected(self) -> Array:
+        """The free columns that rest on no bound, whose gradient the proof takes out of the residual."""
+        return (
+            self.fold.scaling.penalty.unpenalised(self.lam, self.theta[None])
+            if self.only is None
+            else self.only
+        )
 
     def penalty(self, theta: Array) -> float:
         return float(self.fold.scaling.penalty.value(theta[None], np.array([self.lam]))[0])
@@ -77,7 +87,7 @@ class Iterate:
             null = data.family.link(self.fold.y_mean)
             trial[~present] = trial[present].mean(0) * self.free
             trial[~present, -1] += null[~present] - null[present].mean()
-        self.trial = trial
+        self.trial = np.clip(trial, *self.fold.scaling.penalty.box)
 
     def at(self, lam: float) -> "Iterate":
         """The same point as the start for another value."""

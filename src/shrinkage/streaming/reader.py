@@ -118,6 +118,7 @@ class BlockReader:
                 y=y[:, run],
                 weights=weights[run],
                 offset=None if offset is None else offset[run],
+                removed_offset=None if offset is not None or rows.offset is None else rows.offset[run],
                 units=own_units,
                 folds=self.dealing.rule.folds_of(own_units),
                 positions=positions[run],

@@ -8,6 +8,7 @@ from shrinkage.arrays import Array
 from shrinkage.families import Family
 from shrinkage.metrics.held_out import mean_and_se
 from shrinkage.metrics.scoring import Scoring
+from shrinkage.path.grid import DEEP, automatic_grid
 from shrinkage.results import HeldOut
 from shrinkage.selection.validator import Plan, Stage, held_out_record
 from shrinkage.streaming.block_moments import weight_of
@@ -39,6 +40,8 @@ class StreamedFolds:
         self.n_folds, self.decomposed = len(held_out), data.smooth and data.family.quadratic
         self.weights = np.array([weight_of(blocks.moments[fold]) for fold in held_out])
         self.is_kept = np.isin(blocks.kept.folds, held_out)
+        self.grid = automatic_grid(self.solver, DEEP)[:: plan.stride] if plan.lams is None else plan.lams
+        self._on_grid: Stage | None = None
         nulls = [solver.method.null_models() for solver in solvers]
         if self.scoring:
             errors = self._scores([[theta[None] for theta, _ in own] for own in nulls])[:, 0]
@@ -50,6 +53,15 @@ class StreamedFolds:
         return float(self._null_error[0]), float(self._null_error[1])
 
     def stage(self, lams: Array, tol: float) -> Stage:
+        """The whole automatic grid is solved when its first values are wanted, since they share each pass."""
+        at = np.flatnonzero(np.isin(self.grid, lams))
+        if len(at) < len(lams) or self.solver.data.family.quadratic:
+            return self._solve(lams, tol)
+        whole = self._on_grid = self._on_grid or self._solve(self.grid, tol)
+        errors = whole.mean[at], whole.se[at], whole.fold_errors[:, at]
+        return Stage([whole.segments[0][at]], *errors, whole.gaps[at], whole.predictions[at])
+
+    def _solve(self, lams: Array, tol: float) -> Stage:
         solved = [solver.method.solve(lams, tol) for solver in self.solvers]
         thetas = [[path.theta for path, _ in own] for own in solved]
         (whole, _), *folds = (pair for own in solved for pair in own)
@@ -59,7 +71,7 @@ class StreamedFolds:
 
     def held_out(self, predictions: Array) -> HeldOut:
         family, kept = self.solver.data.family, self.solver.blocks.kept.only(self.is_kept)
-        y = kept.y.T + kept.offset if family.standardizes_y else kept.y.T
+        y, predictions = kept.y.T + kept.removed_offset, predictions + kept.removed_offset
         return held_out_record(family, kept.positions, y, kept.weights, predictions)
 
     def _scores(self, thetas: list[list[Array]]) -> Array:

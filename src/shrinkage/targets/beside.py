@@ -20,7 +20,7 @@ def read_numbers(given: Observations, role: str, needed: Array, decimal: str | N
     check_same_index(given.X, values, role)
     column = read_target(values, name_of(values) or role, "numbers", decimal)
     numbers = arrays.one_per_row(column.values, role, n)
-    refuse(given, role, "missing (NaN)", needed & column.missing, "Fill those cells, or drop the rows.")
+    refuse(given, role, "is missing (NaN)", needed & column.missing, "Fill those cells, or drop the rows.")
     return numbers
 
 
@@ -28,7 +28,7 @@ def read_exposure(given: Observations, needed: Array, decimal: str | None = None
     """Each needed row's exposure, and 1 for the others."""
     exposure = read_numbers(given, "exposure", needed, decimal)
     remedy = "Give the time or size itself, not its logarithm, and drop rows that have none."
-    refuse(given, "exposure", "not positive", needed & (exposure <= 0), remedy)
+    refuse(given, "exposure", "is not positive", needed & (exposure <= 0), remedy)
     return np.where(needed, exposure, 1.0)
 
 
@@ -40,7 +40,7 @@ def read_labels(given: Observations, role: str, present: Array) -> tuple[Array, 
     check_same_index(given.X, values, role)
     column = read_target(values, name_of(values) or role, "labels")
     labels = arrays.one_per_row(column.values, role, len(present))
-    refuse(given, role, "missing", present & column.missing, "Give those rows a label, or drop them.")
+    refuse(given, role, "is missing", present & column.missing, "Give those rows a label, or drop them.")
     return arrays.distinct(labels[present])
 
 
@@ -55,5 +55,5 @@ def refuse(
     place = f"row {row + 1:,}" if arrays.is_table(given.X) else f"row {row}, counting from 0"
     shown = "" if values is None else f": {values[row]:g}"
     raise InputError(
-        f"{subject} is {problem} in {wrong.sum():,} of {len(wrong):,} rows ({place}{shown}). {remedy}"
+        f"{subject} {problem} in {wrong.sum():,} of {len(wrong):,} rows ({place}{shown}). {remedy}"
     )

@@ -154,7 +154,7 @@ class RowReader:
             return weights
         values = read_numbers(given, role, needed, self.decimal)
         remedy = "It counts copies of its row; use 0 to leave a row out."
-        refuse(given, role, "negative", needed & (values < 0), remedy, values)
+        refuse(given, role, "is negative", needed & (values < 0), remedy, values)
         return np.where(needed, weights * values, 0.0)
 
     def _shares(self, given: Observations, y: Array, counted: Array) -> tuple[Array, bool | None]:
@@ -163,10 +163,10 @@ class RowReader:
         shown = False if (values % 1).any() else True if (values > 1).any() else None
         if self.coding.counts if shown is None else shown:
             remedy = "Check that the trials count all of them."
-            refuse(given, "y", "more than the trials", counted & (values > trials), remedy, values)
+            refuse(given, "y", "is more than the trials", counted & (values > trials), remedy, values)
             values = values / np.where(counted, trials, 1.0)
         remedy = "With trials, give whole counts of successes, or their shares."
-        refuse(given, "y", "outside 0 to 1", (values < 0) | (values > 1), remedy, values)
+        refuse(given, "y", "is outside 0 to 1", (values < 0) | (values > 1), remedy, values)
         return values[None], shown
 
     def _checked(self, given: Observations, y: Array, counted: Array) -> Array:
@@ -174,22 +174,22 @@ class RowReader:
         family = self.family
         if family.target is Target.SURVIVAL:
             for times in y[:-1]:
-                refuse(given, "y", "a negative time", counted & (times < 0), "Count time from 0.", times)
+                refuse(given, "y", "has a negative time", counted & (times < 0), "Count time from 0.", times)
             if len(y) == 3:
                 remedy = "A row is at risk over (start, stop]. Fix or drop those rows."
-                problem = "a stop time that is not after the start"
+                problem = "has a stop time that is not after the start"
                 refuse(given, "y", problem, counted & (y[1] <= y[0]), remedy, y[1])
         if self.log:
             remedy = "It has no logarithm there: fit it as it is, or leave those rows out."
-            refuse(given, "y", "not positive", counted & (y.min(0) <= 0), remedy, y.min(0))
+            refuse(given, "y", "is not positive", counted & (y.min(0) <= 0), remedy, y.min(0))
             return np.log(np.where(counted, y, 1.0))
         if not family.non_negative:
             return y
         remedy = f"The {family.name} family takes counts or amounts from 0. Fix or drop those rows."
-        refuse(given, "y", "negative", counted & (y[0] < 0), remedy, y[0])
+        refuse(given, "y", "is negative", counted & (y[0] < 0), remedy, y[0])
         if family.positive:
             remedy = f"The {family.name} family takes amounts above 0. Use tweedie, with a power below 2."
-            refuse(given, "y", "zero", counted & (y[0] == 0), remedy, y[0])
+            refuse(given, "y", "is zero", counted & (y[0] == 0), remedy, y[0])
         return np.where(counted, y, 1.0)
 
 

@@ -1,0 +1,136 @@
+"""The same data, options and seed give the same model in memory and streamed."""
+
+import numpy as np
+import polars as pl
+import pytest
+import streamed
+
+import shrinkage as sh
+from shrinkage.api import fitting
+from shrinkage.selection import dealing
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.observations import Observations
+
+N = 360
+FEATURES = ["a", "b", "c", "town"]
+
+
+def table(n=N):
+    rng = np.random.default_rng(3)
+    a, b, c = rng.normal(size=(3, n))
+    town, years, trials = (
+        rng.choice(["Ayr", "Bath", "Cork"], n),
+        rng.uniform(0.2, 2, n),
+        rng.integers(1, 6, n),
+    )
+    town[17] = "Ely"
+    eta = 0.7 * a - 0.5 * b + 0.4 * a * a + 0.5 * (town == "Bath") - 0.5
+    count = rng.poisson(years * np.exp(eta.clip(max=2)))
+    return pl.DataFrame(
+        {
+            "a": a,
+            "b": pl.Series(np.where(rng.random(n) < 0.1, np.nan, b), nan_to_null=True),
+            "c": c,
+            "town": town,
+            "number": eta + rng.normal(size=n),
+            "second": b + rng.normal(size=n),
+            "far": 1e6 + 300 * (eta + rng.standard_t(2, n)),
+            "label": np.where(eta + rng.logistic(size=n) > 1, "yes", "no"),
+            "grade": np.digitize(eta + rng.logistic(size=n), [-1, 1]),
+            "count": count,
+            "amount": count * rng.gamma(2, 50, n),
+            "successes": rng.binomial(trials, 1 / (1 + np.exp(-eta))),
+            "years": years,
+            "trials": trials,
+            "shop": [f"shop {k}" for k in rng.integers(0, 40, n)],
+        }
+    )
+
+
+NUMBER, LABEL = {"y": "number"}, {"y": "label"}
+CASES = {
+    "plain": (NUMBER, {}),
+    "another seed": (NUMBER, {"random_state": 5, "lam": "1se"}),
+    "groups of rows": (NUMBER | {"groups": "shop"}, {}),
+    "offset": (NUMBER | {"offset": "years"}, {}),
+    "bounds": (NUMBER, {"lower": 0.0, "upper": {"a": 0.3}}),
+    "bounds on a free feature": (NUMBER, {"lower": 0.0, "penalty_factor": {"b": 0}}),
+    "groups of features": (NUMBER, {"feature_groups": "columns", "within_groups": 0.3}),
+    "several targets": ({"y": ["number", "second"]}, {}),
+    "mixes": (NUMBER, {"l1_ratio": [0.0, 0.5, 1.0]}),
+    "polynomial": (NUMBER, {"degree": 2}),
+    "chosen degree": (NUMBER, {"degree": "cv", "l1_ratio": 0.0, "penalty_factor": {"c": np.inf}}),
+    "splines": (NUMBER, {"splines": {"a": 5, "b": 4}}),
+    "bic": (NUMBER, {"lam": "bic"}),
+    "evidence": (NUMBER, {"lam": "evidence", "l1_ratio": 0.0}),
+    "absolute error": (NUMBER, {"scoring": "mae"}),
+    "few features": (NUMBER, {"max_features": 2}),
+    "classes": (LABEL, {"family": "logistic"}),
+    "class weights": (LABEL, {"family": "logistic", "l1_ratio": 0.0, "class_weight": "balanced"}),
+    "bounded classes": (LABEL, {"family": "logistic", "lower": 0.0, "penalty_factor": {"b": 0}}),
+    "classes with groups": (LABEL, {"family": "logistic", "feature_groups": "columns"}),
+    "classes with splines": (LABEL, {"family": "logistic", "splines": {"a": 4}, "cv": 3}),
+    "classes by aic": (LABEL, {"family": "logistic", "lam": "aic"}),
+    "three classes": ({"y": "grade"}, {"family": "logistic", "grouped": True, "cv": 3}),
+    "trials": ({"y": "successes", "trials": "trials"}, {"family": "binomial"}),
+    "counts": ({"y": "count", "exposure": "years"}, {"family": "poisson"}),
+    "amounts": ({"y": "amount", "exposure": "years"}, {"family": "tweedie"}),
+    "huber": ({"y": "far"}, {"family": "huber", "threshold": 400.0, "cv": 3}),
+}
+
+
+def both(rows, roles, options):
+    used = [name for value in roles.values() for name in np.atleast_1d(value)]
+    given, spec = Observations(rows.select(*FEATURES, *used), **roles), ModelSpec(**{"tol": 1e-7} | options)
+    return streamed.fit_model(given, spec), fitting.fit_model(given, spec)
+
+
+def assert_same(ours, theirs):
+    assert ours.feature_names == theirs.feature_names
+    assert ours.lam == pytest.approx(theirs.lam, rel=1e-3) and ours.l1_ratio == theirs.l1_ratio
+    np.testing.assert_allclose(ours.coef, theirs.coef, atol=1e-4 * np.abs(theirs.coef).max())
+    np.testing.assert_allclose(ours.intercept, theirs.intercept, rtol=1e-4, atol=1e-4)
+    assert ours.gap < 1e-7
+    if theirs.cv:
+        np.testing.assert_allclose(ours.cv.fold_errors, theirs.cv.fold_errors, rtol=2e-3)
+        assert ours.cv.null_mean == pytest.approx(theirs.cv.null_mean, rel=1e-5)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_option_gives_the_same_model(case):
+    assert_same(*both(table(), *CASES[case]))
+
+
+@pytest.mark.parametrize("case", ["plain", "groups of rows", "counts"])
+def test_so_do_folds_of_more_rows_than_are_listed(case, monkeypatch):
+    monkeypatch.setattr(dealing, "FEW_UNITS", 20)
+    assert_same(*both(table(), *CASES[case]))
+
+
+@pytest.mark.parametrize("few", [20, 5000])
+def test_so_do_copied_rows(few, monkeypatch):
+    monkeypatch.setattr(dealing, "FEW_UNITS", few)
+    assert_same(*both(pl.concat([table(120)] * 3), *CASES["plain"]))
+
+
+@pytest.mark.parametrize(
+    ("y", "family"), [("number", "gaussian"), ("label", "binomial"), ("amount", "tweedie")]
+)
+def test_so_are_the_standard_errors(y, family):
+    ours, theirs = both(table().filter(pl.col("town") != "Ely"), {"y": y}, {"family": family, "lam": 0})
+    np.testing.assert_allclose(ours.standard_errors, theirs.standard_errors, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y", "beside"),
+    [
+        (sh.Ridge(0.1), "number", {"sample_weight": "trials"}),
+        (sh.LogisticRegression(0.1), "label", {}),
+        (sh.TweedieRegression(0.1), "amount", {"exposure": "years"}),
+    ],
+)
+def test_so_is_the_score(estimator, y, beside):
+    rows = table().select(*FEATURES, y, *beside.values())
+    model = estimator.fit(rows, y, **beside)
+    by_values = model.score(rows, rows[y], **{role: rows[name] for role, name in beside.items()})
+    assert model.score(rows.lazy(), y, **beside) == pytest.approx(by_values)
