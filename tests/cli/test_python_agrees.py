@@ -77,7 +77,7 @@ def test_the_event_keeps_its_coding(run, book):
     scores = json.loads(run("evaluate model.json book.csv --json").out)
     assert scores["events"] == (book.status == "dead").sum()
     assert scores["concordance"] == pytest.approx(sh.load("model.json").score(X, y))
-    with pytest.raises(sh.InputError, match="'died'.*in training 'dead'"):
+    with pytest.raises(sh.InputError, match=r"'died'.*in training 'dead'"):
         model.score(X, y.replace("dead", "died"))
 
 

@@ -25,8 +25,8 @@ _KINDS = {
     "negative_binomial": "negative binomial ",
     "tweedie": "Tweedie ",
     "cox": "Cox ",
+    "huber": "Huber ",
 }
-_SHAPES = {"tweedie": "power", "negative_binomial": "dispersion"}
 _CRITERIA = {"aic": "the least AIC", "bic": "the least BIC", "evidence": "the greatest marginal likelihood"}
 _SOLVERS = {
     "normal": "the normal equation",
@@ -86,8 +86,8 @@ def predicted(model: Model) -> str:
 def setting(model: Model) -> list[str]:
     """What was fitted, and to what."""
     mix = f", l1_ratio {model.l1_ratio:g}" if 0 < model.l1_ratio < 1 else ""
-    if model.family in _SHAPES and model.shape is not None:
-        mix = f", {_SHAPES[model.family]} {model.shape:g}{mix}"
+    if model.shape is not None:
+        mix = f", {FAMILIES[model.family].shape_name} {model.shape:g}{mix}"
     size = f"{counted(model.rows, 'row')} and {counted(model.n_inputs, 'feature')}"
     sentences = [f"Fitted to {size} (family {model.family}{mix}).", *_expansion(model)]
     if model.solver in _SOLVERS:
@@ -111,11 +111,20 @@ def setting(model: Model) -> list[str]:
             f"The offset is {quoted(model.offset_column)}" if model.offset_column else "An offset was given"
         )
         sentences.append(f"{given}, and predictions need one too.")
+    if model.has_exposure:
+        name = f" {quoted(model.exposure_column)}" if model.exposure_column else ""
+        errors = (
+            " Errors are of that rate, weighted by the exposure." * model.fitted_family.exposure_is_weight
+        )
+        sentences.append(
+            f"It models the rate for each unit of the exposure{name}, which predictions need too.{errors}"
+        )
     return sentences
 
 
 def _survival(model: Model) -> str:
-    event = f"The event is {quoted(model.targets[-1])}, with" if model.targets else "With"
+    value = "" if model.coding.event == "1" else f"={model.coding.event}"
+    event = f"The event is {quoted(model.targets[-1] + value)}, with" if model.targets else "With"
     strata = f" Each of {len(model.baseline):,} strata has its own baseline." * (len(model.baseline) > 1)
     ties = f"{printable(model.ties).capitalize()}'s rule for ties"
     return f"{event} {ties}.{strata} A hazard ratio above 1 brings the event sooner."
