@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from msgspec import structs
 import streamed
 from msgspec import structs
 from reference import make
@@ -181,7 +180,7 @@ def test_too_many_features_for_either_engine_are_refused_before_any_pass(monkeyp
         ({"keep_predictions": True}, "keep_predictions"),
         ({"cv": "loo"}, "list of all the rows"),
         ({"relax": True}, "relax"),
-        ({"family": "huber"}, "threshold"),
+        ({"family": "huber"}, "curvature"),
     ],
 )
 def test_what_cannot_stream_is_read_whole_if_it_fits_and_else_refused(option, cause, monkeypatch):

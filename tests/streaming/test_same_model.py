@@ -34,7 +34,6 @@ def table(n=N):
             "town": town,
             "number": eta + rng.normal(size=n),
             "second": b + rng.normal(size=n),
-            "far": 1e6 + 300 * (eta + rng.standard_t(2, n)),
             "label": np.where(eta + rng.logistic(size=n) > 1, "yes", "no"),
             "grade": np.digitize(eta + rng.logistic(size=n), [-1, 1]),
             "count": count,
@@ -75,7 +74,6 @@ CASES = {
     "trials": ({"y": "successes", "trials": "trials"}, {"family": "binomial"}),
     "counts": ({"y": "count", "exposure": "years"}, {"family": "poisson"}),
     "amounts": ({"y": "amount", "exposure": "years"}, {"family": "tweedie"}),
-    "huber": ({"y": "far"}, {"family": "huber", "threshold": 400.0, "cv": 3}),
 }
 
 

@@ -47,6 +47,9 @@ def _needs_rows(given: Observations, spec: ModelSpec, with_folds: bool) -> str |
     causes = {
         "a sparse matrix would become dense": arrays.is_sparse(given.X),
         f"the {family.name} family compares each row with all the others at risk": not family.rowwise,
+        f"the {family.name} loss has a curvature that jumps, so its fits cannot share a Hessian": (
+            family.standardizes_y and not family.quadratic
+        ),
         f"each fold estimates {family.shape_name} from held-out residuals": spec.estimates_shape,
         "these folds are made from a list of all the rows": (
             with_folds and not (is_whole(spec.cv) or spec.fold_column)

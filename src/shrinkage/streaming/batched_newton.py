@@ -151,7 +151,7 @@ def nearest(iterates: Iterable[Iterate], lam: float) -> Iterate:
 
 
 def _trials(iterates: Iterable[Iterate]) -> Array:
-    return np.array([iterate.fold.to_predictor(iterate.trial) for iterate in iterates])
+    return np.array([iterate.fold.to_blocks(iterate.trial) for iterate in iterates])
 
 
 def _held_out(iterates: Iterable[Iterate]) -> Array:
@@ -167,10 +167,8 @@ def _request(group: list[Iterate]) -> Request:
     )
     if group[0].need is Need.STEP:
         return Request(_trials(group), held_out, curved)
-    B = np.array([iterate.fold.to_predictor(iterate.theta) for iterate in group])
-    projection = np.array(
-        [iterate.fold.to_blocks(iterate.projection)[:, curved] * iterate.fold.y_scale for iterate in group]
-    )
+    B = np.array([iterate.fold.to_blocks(iterate.theta) for iterate in group])
+    projection = np.array([iterate.fold.to_blocks(iterate.projection)[:, curved] for iterate in group])
     return Request(
         B, held_out, curved, projection=projection, shrink=np.array([iterate.shrink for iterate in group])
     )
@@ -178,7 +176,7 @@ def _request(group: list[Iterate]) -> Request:
 
 def _accept(iterate: Iterate, sums: Sums, i: int, curved: Array) -> bool:
     """Moves θ to the trial, or halves the step if that is no better. Says if a new step is due."""
-    fold, loss = iterate.fold, iterate.fold.mean_loss(sums.loss[i])
+    fold, loss = iterate.fold, sums.loss[i] / iterate.fold.weight
     before, after = iterate.loss + iterate.penalty(iterate.theta), loss + iterate.penalty(iterate.trial)
     guessed, iterate.guessed = iterate.guessed, False
     if not after <= before + _NOISE * (after + fold.null_loss) or not np.isfinite(after):
@@ -214,7 +212,7 @@ def _near_enough(iterate: Iterate, H: Array, tol: float) -> bool:
     penalty = fold.scaling.penalty
     gain = float((iterate.gradient * step).sum()) + iterate.penalty(theta) - iterate.penalty(iterate.trial)
     (gap,), (iterate.shrink,) = estimate_gaps_with_hessian(
-        fold.data.family.in_units(fold.y_scale),
+        fold.data.family,
         penalty,
         np.array([iterate.lam]),
         theta[None],
@@ -243,12 +241,12 @@ def _bound(iterate: Iterate, sums: Sums, i: int) -> float:
     fold, penalty = iterate.fold, iterate.fold.scaling.penalty
     gradient = fold.from_blocks(sums.gradient[i])
     (needed,), (conjugate,) = penalty.dual(gradient[None], np.array([iterate.lam]), iterate.projected)
-    return float(np.fmax(fold.mean_loss(sums.dual[i]) * min(needed / iterate.shrink, 1) - conjugate, 0))
+    return float(np.fmax(sums.dual[i] / fold.weight * min(needed / iterate.shrink, 1) - conjugate, 0))
 
 
 def _conclude(iterate: Iterate, bound: float, trials: Sums, i: int, tol: float) -> None:
     """Records the better of θ and its trial with its proved gap, and whether to go on."""
-    fold, trial_loss = iterate.fold, iterate.fold.mean_loss(trials.loss[i])
+    fold, trial_loss = iterate.fold, trials.loss[i] / iterate.fold.weight
     value, trial_value = (
         iterate.loss + iterate.penalty(iterate.theta),
         trial_loss + iterate.penalty(iterate.trial),

@@ -69,15 +69,7 @@ class FoldStatistics:
 
     def from_blocks(self, sums: Array) -> Array:
         """A sum of residuals times the blocks' columns, as minus the gradient of this sample's mean loss."""
-        return _along_last(self.basis, sums) / (self.weight * self.y_scale)
-
-    def mean_loss(self, total: Any) -> Any:
-        """A sum of losses in the user's units, as this sample's mean loss in the solvers'."""
-        return total / (self.weight * self.y_scale**2)
-
-    @property
-    def y_scale(self) -> float:
-        return self.scaling.y_scale or 1.0
+        return _along_last(self.basis, sums) / self.weight
 
     def part(self, ours: Array, blocks: Array) -> Array:
         """The part of `basis` for a mask of this sample's columns and a list of the blocks'."""

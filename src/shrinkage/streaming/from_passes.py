@@ -81,9 +81,7 @@ class FromPasses:
     def pearson(self, theta: Array) -> Array:
         whole = self.folds[0]
         models = dict.fromkeys(self.weights, whole.to_predictor(theta)[None])
-        return self.passes.totals(whole.data.family.pearson, models).sum(0)[0] / (
-            whole.weight * whole.y_scale**2
-        )
+        return self.passes.totals(whole.data.family.pearson, models).sum(0)[0] / whole.weight
 
     def solve(self, lams: Array, tol: float) -> list[tuple[Segment, Array]]:
         """For each fold, its solutions and their held-out errors."""
@@ -158,7 +156,7 @@ class FromPasses:
 
 def _null_iterate(fold: FoldStatistics, offset_mean: float) -> Iterate:
     theta = np.zeros((len(fold.y_mean), len(fold.scaling.scale)))
-    if fold.data.fit_intercept and not fold.data.family.standardizes_y:
+    if fold.data.fit_intercept:
         theta[:, -1] = fold.data.family.link(fold.y_mean) - offset_mean
     return Iterate(fold, HUGE_LAM, theta, theta, only=np.arange(theta.shape[1]) == theta.shape[1] - 1)
 
