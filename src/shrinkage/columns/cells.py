@@ -8,6 +8,7 @@ import polars as pl
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.forking import require_working_polars
 
 # Missing in any column. Case matters: 'Na' is sodium.
 MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"])
@@ -49,6 +50,7 @@ class Cells:
     def distinct(self) -> "Cells":
         if self.codes is not None or len(self.values) <= FEW_ROWS:
             return self
+        require_working_polars()
         values = self.values.drop_nulls().unique()
         if values.dtype == pl.String:
             codes = self.values.cast(pl.Enum(values)).to_physical().cast(pl.UInt32)
@@ -72,6 +74,7 @@ class Cells:
     @cached_property
     def texts(self) -> pl.Series:
         """The values as they are read for numbers and dates: unpadded, and null where marked missing."""
+        require_working_polars()
         texts = self.values.cast(pl.String).str.normalize("NFKC").str.strip_chars(PADDING)
         return texts.set(texts.str.to_lowercase().is_in(NO_VALUE).fill_null(False), None)
 

@@ -15,6 +15,7 @@ from shrinkage.columns.arrays import is_arrow_batch
 from shrinkage.columns.cells import Cells
 from shrinkage.columns.names import list_names
 from shrinkage.errors import InputError
+from shrinkage.forking import require_working_polars
 
 _ONE_VALUE_A_CELL = "Give each cell one number, text or date, or drop the column."
 _POLARS_NUMBERS = frozenset(
@@ -136,6 +137,7 @@ def open_frame(table: Any, rows: Array | None = None) -> Frame:
         table = take_rows(table, rows)
     if nw.dependencies.is_pandas_dataframe(table):
         return _PandasFrame(table, rows)
+    require_working_polars()
     if isinstance(table, pl.DataFrame):
         return _PolarsFrame(table, rows)
     if is_arrow_batch(table):
@@ -186,6 +188,7 @@ def take_rows(table: Any, rows: Array) -> Any:
     """The rows of a table or series that a mask or indices choose, in the same kind of container."""
     indices = _indices(rows)
     if isinstance(table, pl.DataFrame | pl.Series):
+        require_working_polars()
         return table[indices]
     if is_table(table) or is_series(table):
         # pandas and Arrow both have `take`, and it keeps names that are not text.

@@ -16,6 +16,7 @@ from shrinkage.columns.levels import missing_markers
 from shrinkage.columns.missing import MissingValues, as_codes
 from shrinkage.columns.numbers import finite, read_numbers, typed_numbers
 from shrinkage.errors import InputError
+from shrinkage.forking import require_working_polars
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,7 @@ def _read(cells: Cells, kind: str, decimal: str | None) -> Target:
             if kind == "numbers" or reading.is_numeric():
                 numbers = reading.checked("Fix those cells, or leave them empty.")
                 return Target(numbers, np.isnan(numbers))
+        require_working_polars()
         texts = cells.values.str.strip_chars(PADDING).str.normalize("NFC").fill_null("")
         missing = texts.is_in(list(missing_markers(texts.to_list()))).to_numpy()
         if kind == "auto":

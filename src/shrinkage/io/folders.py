@@ -13,6 +13,7 @@ import polars as pl
 
 from shrinkage.columns.names import fold_name
 from shrinkage.errors import InputError, did_you_mean
+from shrinkage.forking import require_working_polars
 from shrinkage.io.formats import InputFile, unreadable
 from shrinkage.io.options import ReadOptions
 from shrinkage.io.tidy import Tidier
@@ -53,6 +54,7 @@ def is_pipe(source: PathName) -> bool:
 
 def open_files(source: PathName, options: ReadOptions) -> list[TableFile]:
     """The files of a source. A pipe is read to its end."""
+    require_working_polars()
     if os.fspath(source) == "-":
         return [TableFile(InputFile("Standard input", sys.stdin.buffer.read()))]
     if is_pipe(source):

@@ -13,6 +13,7 @@ from shrinkage.columns import arrays
 from shrinkage.columns.frames import take_rows
 from shrinkage.devices import Device, on_device, to_host
 from shrinkage.errors import InputError
+from shrinkage.forking import require_working_polars
 from shrinkage.io.columnar import reading_columnar, scan_columnar, shape_of
 from shrinkage.io.delimited import read_delimited
 from shrinkage.io.files import holds_svmlight
@@ -196,6 +197,7 @@ class LazyPiece:
 
 @contextmanager
 def running_query() -> Iterator[None]:
+    require_working_polars()
     try:
         yield
     except (pl.exceptions.PolarsError, OSError) as error:
