@@ -110,6 +110,10 @@ def test_workbook_without_a_header_keeps_its_first_row(read):
     assert table.to_dict(as_series=False) == {"x0": [0.5, 1.5], "x1": [7, 6]}
 
 
+def test_remark_beside_the_table_is_no_column_or_row(read):
+    assert read(workbook({"A1": "a", "B1": "b", "A2": 1, "B2": 2, "A3": 3, "B3": 4, "ZZ90": "x"})).shape == (2, 2)
+
+
 def test_far_cell_is_refused_unless_it_has_only_a_style(read):
     cells = {"A1": "a", "B1": "b", "A2": 1, "B2": 2}
     with pytest.raises(InputError, match="reaches to XFD1048576, but has only 5 filled cells"):

@@ -132,7 +132,7 @@ def _names_in_comment(comment: str, rows: list[list[str]], separator: str, optio
     """The cells of the last comment above the rows, if it is their header, as `numpy.savetxt` writes one."""
     if not comment or not rows or options.header is False:
         return []
-    names = next(split_lines([comment.lstrip("# ") if separator == WHITESPACE else comment], separator), [])
+    names: list[str] = next(split_lines([comment.lstrip("# ") if separator == WHITESPACE else comment], separator), [])
     return names if len(names) == len(rows[0]) and not starts_with_names(rows) else []
 
 

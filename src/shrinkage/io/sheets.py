@@ -51,14 +51,19 @@ def read_sheet(data: bytes, source: str, options: ReadOptions) -> pl.DataFrame |
         raise InputError(
             f"{source} cannot be read as a workbook ({cause}). Save it again as xlsx or CSV."
         ) from error
-    filled = [at for at, column in enumerate(texts) if column.count()]
+    filled = [at for at, gaps in enumerate(texts.null_count().row(0)) if gaps < texts.height]
     if not filled:
         return None
-    texts, numbers = texts[:, filled[0] :], numbers[:, filled[0] :]
+    # Empty columns between the filled ones take one position, however many they are.
+    chosen = sorted({*filled, *(at + 1 for at in filled[:-1])})
+    texts, numbers = texts[:, chosen], numbers[:, chosen]
     rows = [[cell or "" for cell in row] for row in texts.head(HEADER_WITHIN + ROWS_JUDGED).rows()]
     if (header := find_header(rows, options, source)) is None:
         return None
-    names = column_names(header.cells)
+    # Past the last name, an empty column ends the table. What lies beyond it are remarks.
+    last_named = max((at for at, cell in enumerate(header.cells) if cell), default=0)
+    gaps = (at for at in range(last_named, texts.width) if not texts.to_series(at).count())
+    names = column_names(header.cells[: next(gaps, None)])
     kept = options.kept_as_text(names)
     body = zip(texts[header.data_row :], numbers[header.data_row :], names, strict=False)
     cells = [
