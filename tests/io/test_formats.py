@@ -105,13 +105,25 @@ def test_marker_in_a_workbook_leaves_every_digit_of_its_column(read, marker):
     }
 
 
+def test_workbook_tells_stored_numbers_from_text_that_looks_like_them(read):
+    cells = {"A1": "mass", "A2": 6.02e23, "A3": 1e22, "B1": "id", "B2": str(2**53 + 1), "B3": "7"}
+    cells |= {"C1": "text", "C2": "1.234", "C3": -2.125, "D1": "number", "D2": 1.234, "D3": -2.125}
+    assert read(workbook(cells), decimal=",").rows() == [
+        (6.02e23, 2**53 + 1, 1234, 1.234),
+        (1e22, 7, -2.125, -2.125),
+    ]
+
+
 def test_workbook_without_a_header_keeps_its_first_row(read):
     table = read(workbook({"B2": 0.5, "C2": 7, "B3": 1.5, "C3": 6}))
     assert table.to_dict(as_series=False) == {"x0": [0.5, 1.5], "x1": [7, 6]}
 
 
 def test_remark_beside_the_table_is_no_column_or_row(read):
-    assert read(workbook({"A1": "a", "B1": "b", "A2": 1, "B2": 2, "A3": 3, "B3": 4, "ZZ90": "x"})).shape == (2, 2)
+    assert read(workbook({"A1": "a", "B1": "b", "A2": 1, "B2": 2, "A3": 3, "B3": 4, "ZZ90": "x"})).shape == (
+        2,
+        2,
+    )
 
 
 def test_far_cell_is_refused_unless_it_has_only_a_style(read):

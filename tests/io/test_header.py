@@ -21,6 +21,7 @@ from shrinkage.io.files import read_table
         "1.5,,\n2.5,3,4\n3.5,4,1\n",
         "  1.5e0   2  7\n 10.5e0  12  3\n  3.5e0   1  4\n",
         "0,5;2,5;7\n1,5;2,25;3\n0,75;3,5;4\n",
+        "#ff0000,1.5,2\n#00ff00,2.5,1\n#0000ff,0.5,7\n",
         "1990,1995,1\n1992,1999,0\n2001,2003,1\n",
     ],
 )
@@ -39,6 +40,8 @@ def test_first_row_that_is_like_the_rest_is_data(read, text):
         "town,kind,size\nAyr,flat,big\nBath,flat,big\n",
         "id,1,2\n7,yes,no\n8,no,no\n",
         "#,town,n\n1,Ayr,4\n2,Bath,5\n",
+        "#id,town,n\n#1,Ayr,4\n#2,Bath,5\n",
+        "400.5,410.5,420.5\n0.3,0.1,0.2\n0.2,0.4,0.3\n",
         "x^2,town,n\n1,Ayr,4\n2,Bath,5\n",
         "# of rooms,town,n\n1,Ayr,4\n2,Bath,5\n",
     ],
@@ -46,6 +49,18 @@ def test_first_row_that_is_like_the_rest_is_data(read, text):
 def test_first_row_that_is_unlike_the_rest_is_the_header(read, text):
     table = read(text)
     assert (table.columns, table.height) == (text.partition("\n")[0].split(","), 2)
+
+
+def test_comment_among_the_rows_is_neither_header_nor_data(read):
+    assert read("a,b\n1,2\n# c, d, e\n3,4\n").to_dict(as_series=False) == {"a": [1, 3], "b": [2, 4]}
+
+
+def test_fence_inside_a_cell_is_text(read):
+    assert read('a,b\n"x\n```\ny\n```",1\nz,2\n').rows() == [("x\n```\ny\n```", 1), ("z", 2)]
+
+
+def test_spaces_inside_cells_between_tabs_are_text(read):
+    assert read("size\tkind\n2 4\tp\n3 5\tq\n").rows() == [("2 4", "p"), ("3 5", "q")]
 
 
 def test_header_option_settles_what_the_file_cannot(read):
@@ -70,14 +85,16 @@ def test_row_names_from_r_do_not_shift_the_columns(read, separator):
     assert table.to_dict(as_series=False) == {"Unnamed: 0": [1, 2, 5], "a": [0.5, 1.5, 2.5], "b": [7, 8, 9]}
 
 
-@pytest.mark.parametrize("units", [",kg,cm", "-,[kN],", "text,knots,furlongs"])
+@pytest.mark.parametrize("units", [",kg,cm", "-,[kN],", "Units,knots,furlongs"])
 def test_row_of_units_is_not_data(read, units):
     with pytest.warns(DataWarning, match="holds units"):
         table = read(f"name,a,b\n{units}\nAnn,1,2\nBob,3,4\n")
     assert table.rows() == [("Ann", 1, 2), ("Bob", 3, 4)]
 
 
-@pytest.mark.parametrize("first", ["Cy,refused,refused", "Cy,<LOD,>LOQ", "Cy,NA,unknown", "Cy,ask,5"])
+@pytest.mark.parametrize(
+    "first", ["Cy,refused,refused", "Cy,<LOD,>LOQ", "Cy,NA,unknown", "Cy,ask,5", "Cy,studio,ground"]
+)
 def test_first_row_with_remarks_is_data(read, first):
     assert read(f"name,a,b\n{first}\nAnn,1,2\nBob,3,4\n").height == 3
 

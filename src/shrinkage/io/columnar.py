@@ -11,7 +11,6 @@ from pathlib import Path
 
 import polars as pl
 
-from shrinkage.columns.names import fold_name
 from shrinkage.errors import InputError
 from shrinkage.io.formats import Format, InputFile
 from shrinkage.io.options import ReadOptions
@@ -50,9 +49,8 @@ def scan_columnar(file: InputFile, options: ReadOptions) -> pl.LazyFrame:
         _allow_fixed_offsets(metadata)
         table, index = pl.scan_parquet(source(), glob=False, hive_partitioning=False), _index_of(metadata)
     schema = table.collect_schema()
-    named = {fold_name(name) for name in (*options.expected, *options.as_text)}
     saved = [name for name in schema if name in index or _UNNAMED_INDEX.fullmatch(name)]
-    dropped = [name for name in saved if fold_name(name) not in named]
+    dropped = [name for name in saved if not options.names_column(name)]
     in_utc = [
         pl.nth(at).cast(pl.Int64).cast(pl.Datetime(dtype.time_unit, "UTC"))
         for at, dtype in enumerate(schema.dtypes())

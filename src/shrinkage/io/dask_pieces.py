@@ -12,7 +12,6 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.utils import key_split
 
 from shrinkage.columns.target import check_same_index
 from shrinkage.errors import InputError
@@ -22,9 +21,8 @@ from shrinkage.io.pieces import MemoryPiece
 
 # Dask's other shuffles give rows in the order in which they happen to arrive.
 _ORDERED_SHUFFLE = {"dataframe.shuffle.method": "tasks"}
-_SHUFFLE = re.compile(
-    r"(?:disk|task|p2p|simple)-?shuffle|shuffle[-_](?:transfer|barrier|p2p)|hash-?join", re.IGNORECASE
-)
+# The tasks that send rows away, in a shuffle on disk, by tasks or between workers.
+_SHUFFLE = re.compile(r"shuffle-(?:partition|transfer)|(?:split|group)-\w*shuffle|hash-join-transfer")
 
 
 def open_dask(X: Any, values: Mapping[str, Any]) -> Cluster:
@@ -148,7 +146,7 @@ def _shuffles(values: Any) -> set[Any]:
     """The keys of the tasks in its graph that shuffle rows."""
     if library_of(values) != "dask":
         return set()
-    return {key for key in values.__dask_graph__() if _SHUFFLE.search(key_split(key))}
+    return {key for key in values.__dask_graph__() if _SHUFFLE.search(str(key))}
 
 
 def _misaligned(role: str) -> InputError:

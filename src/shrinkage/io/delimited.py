@@ -19,8 +19,9 @@ from shrinkage.io.layout import (
     SAMPLE_ROWS,
     SNIFFED_BYTES,
     Layout,
-    before_fence,
+    end_of_fenced,
     find_layout,
+    is_comment,
     numbered_rows,
     sample_rows,
 )
@@ -31,6 +32,8 @@ from shrinkage.io.tidy import Tidier, empty_rows
 
 # Short rows are filled with missing values, so a wide header could make a huge table of a small file.
 _CELLS_IN_A_BYTE, _ALWAYS_FILLED = 10, 20_000_000
+_SCANNED_BYTES = 1 << 18  # The scan's masks then stay in the CPU's cache.
+_LONGEST_INTEGER = 20  # Digits. A longer cell has made its column text already.
 
 
 def read_delimited(file: InputFile, options: ReadOptions, block_bytes: int | None) -> Iterator[pl.DataFrame]:
@@ -60,10 +63,13 @@ def _cells(
 ) -> Iterator[tuple[pl.DataFrame, bool]]:
     """Yield each block's cells, in columns named by position, and whether it is the last."""
     start, lines_above = layout.bytes_above, layout.lines_above
+    # With this header no block starts with x^, which Polars would take for compressed data.
+    header = (layout.separator.join(f'"{at}"' for at in range(len(layout.names))) + "\n").encode()
     for block in blocks:
-        data = before_fence(block.data[start:]) if layout.is_fenced else block.data[start:]
-        is_last = block.is_last or len(data) < len(block.data) - start
-        cells = _Parser(data, tidier.source, layout, lines_above).parse(tidier.options)
+        end = end_of_fenced(block.data, start) if layout.is_fenced else len(block.data)
+        is_last = block.is_last or end < len(block.data)
+        text = b"".join([header, memoryview(block.data)[start:end]])
+        cells = _Parser(text, tidier.source, layout, lines_above - 1).parse(tidier.options)
         yield cells, is_last
         if is_last:
             return
@@ -86,7 +92,11 @@ class _SampledTypes:
 
 @dataclass(frozen=True)
 class _Parser:
-    """Splits rows into cells. A column is numbers if all of it plainly is, and otherwise text as written."""
+    """Splits rows into cells. A column is numbers if all of it plainly is, and otherwise text as written.
+
+    Attributes:
+        data: Rows under a header that numbers the columns.
+    """
 
     data: bytes
     source: str
@@ -119,17 +129,14 @@ class _Parser:
 
     def _with_polars(self, sampled: _SampledTypes) -> pl.DataFrame | None:
         """The table, unless it has something that only a reader of one row at a time takes as meant."""
-        # Polars would take text that starts with x^ for compressed data, so it gets a header of ours.
-        separator = self.layout.separator
-        text = (separator.join(f'"{at}"' for at in range(self.width)) + "\n").encode() + self.data
 
         def read(
             dtypes: list[Any], markers: list[str], columns: list[int] | None = None
         ) -> pl.DataFrame | None:
             with suppress(pl.exceptions.PolarsError):
                 return pl.read_csv(
-                    text,
-                    separator=separator,
+                    self.data,
+                    separator=self.layout.separator,
                     columns=columns,
                     schema={str(at): dtype for at, dtype in enumerate(dtypes)},
                     null_values=markers or None,
@@ -154,9 +161,7 @@ class _Parser:
     def _may_be_altered(self, table: pl.DataFrame, sampled: _SampledTypes) -> list[int]:
         """Columns in which Polars may have taken 02134 for a number, or the country NA for a marker."""
         whole = [at for at, dtype in enumerate(sampled.dtypes) if dtype == pl.Int64]
-        edge = rf"[\x{ord(self.layout.separator):02x}\r\n]"
-        code = rf'{edge} *"?(?:0[0-9]+|[0-9]{{20,}})"? *(?:{edge}|$)'
-        if whole and not pl.Series([self.data]).cast(pl.String).str.contains(code).item():
+        if whole and not _has_leading_zero(self.data, self.layout.separator):
             whole = []
         if not sampled.markers:
             return whole
@@ -168,6 +173,7 @@ class _Parser:
     def _sample_types(self, options: ReadOptions) -> _SampledTypes:
         width, names = self.width, self.layout.names
         _, rows = sample_rows(self.data, self.layout.separator, self.source, self.lines_above)
+        rows = rows[1:]
         cells = pl.Series([cell for row in rows for cell in (row + [""] * width)[:width]], dtype=pl.String)
 
         def by_column(condition: pl.Series) -> Array:
@@ -195,7 +201,7 @@ class _Parser:
         width, separator = self.width, self.layout.separator
         rows = []
         for line, row in numbered_rows(self.data, separator, self.source, self.lines_above):
-            if row and re.match(r"#(?: |$)", row[0]) and len(row) != width:
+            if len(row) != width and is_comment(row):
                 continue
             if extra := "".join(row[width:]).strip(PADDING):
                 raise InputError(
@@ -204,8 +210,25 @@ class _Parser:
                     "name every column, or pass --separator."
                 )
             rows.append(row[:width])
-        columns = zip_longest(map(str, range(width)), *rows, fillvalue="")
+        columns = zip_longest(*rows, fillvalue="")
         return pl.DataFrame([pl.Series(cells[0], cells[1:], dtype=pl.String) for cells in columns])
+
+
+def _has_leading_zero(data: bytes, separator: str) -> bool:
+    """Whether some cell is digits after a zero. A regular expression would take longer than the parsing."""
+    is_edge = np.isin(np.arange(256), list(f'{separator}\r\n" '.encode()))
+    for start in range(0, len(data), _SCANNED_BYTES):
+        part = data[start : start + _SCANNED_BYTES + 2 * _LONGEST_INTEGER]
+        is_end = start + len(part) == len(data)
+        letters = np.frombuffer(part + (b"\n" if is_end else b"."), np.uint8)
+        digits = letters - np.uint8(ord("0")) < 10
+        ends = np.flatnonzero((letters[1:-1] == ord("0")) & digits[2:] & ~digits[:-2])
+        ends = ends[is_edge[letters[ends]]] + 2
+        for _ in range(_LONGEST_INTEGER if len(ends) else 0):
+            if is_edge[letters[ends]].any():
+                return True
+            ends = ends[digits[ends]] + 1
+    return False
 
 
 def _whole_again(table: pl.DataFrame, sampled: list[Any]) -> pl.DataFrame | None:

@@ -11,7 +11,6 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from shrinkage.columns.names import fold_name
 from shrinkage.errors import InputError, did_you_mean
 from shrinkage.forking import require_working_polars
 from shrinkage.io.formats import InputFile, unreadable
@@ -147,8 +146,7 @@ def _partitions(paths: list[Path], root: Path, options: ReadOptions) -> pl.DataF
 
     A key at or above `root` is the same for every file, and counts only if `options` names it.
     """
-    named = {fold_name(name) for name in (*options.expected, *options.as_text)}
-    shared = {key: value for key, value in _keys_in(root.absolute()).items() if fold_name(key) in named}
+    shared = {key: value for key, value in _keys_in(root.absolute()).items() if options.names_column(key)}
     rows = [shared | _keys_in(path.parent.relative_to(root)) for path in paths]
     if not (keys := list(dict.fromkeys(key for row in rows for key in row))):
         return None

@@ -133,7 +133,7 @@ def _numbered_names(rows: list[list[str]]) -> list[str]:
 def _kind(cell: str) -> _Kind:
     if cell.lower() in _NO_VALUE:
         return _Kind.MISSING
-    if NUMBER.fullmatch(cell):
+    if NUMBER.fullmatch(cell) or cell.lstrip("+-").lower() == "inf":
         return _Kind.NUMBER
     return _Kind.FORMATTED if _FORMATTED.fullmatch(cell) else _Kind.WORD
 
@@ -175,7 +175,7 @@ def _is_data(row: list[str], below: list[list[str]], expected: Sequence[str], so
     words = [at for at, kind in enumerate(kinds) if kind is _Kind.WORD]
     recurring = sum(row[at] in columns[at].cells for at in words)
     if _Kind.NUMBER not in kinds and _Kind.FORMATTED not in kinds:
-        return 2 * recurring > len(words) > 1
+        return 2 * recurring >= len(words) > 1
     if not below:
         return not words or _expects_numbered(expected)
     over_values = [at for at, column in enumerate(columns) if column.kind in (_Kind.NUMBER, _Kind.FORMATTED)]
@@ -208,7 +208,7 @@ def _are_numeric_names(cells: list[str], columns: list[_Column]) -> bool | None:
     rows = [[own[at] for own in values] for at in range(depth)]
     far = sum(_is_far(number, own) for number, own in zip(top, values, strict=True))
     are_years = all(number in _YEARS for number in top) and _is_sorted(top)
-    if 2 * far > len(top) and (are_years or (len(top) > 1 and _is_sorted(top) and _are_whole(top))):
+    if 2 * far > len(top) and (are_years or (_is_sorted(top) and len(top) > (1 if _are_whole(top) else 2))):
         return True
     if _is_sequence(top) and 2 * sum(map(_is_sequence, rows)) < len(rows):
         has_fractions = not all(map(_are_whole, values))
@@ -265,10 +265,11 @@ def _are_units(row: list[str], below: list[list[str]]) -> bool:
     if any(kinds[at] is columns[at].kind is _Kind.FORMATTED for at in written):
         return False
     units = [row[at] for at in written if columns[at].kind is _Kind.NUMBER and kinds[at] is _Kind.WORD]
-    # One word, or the same word throughout, may be a remark such as "refused" in a row of data.
-    return any(map(_UNIT.fullmatch, units)) or (
-        len(set(units)) > 1 and not re.search(r"[<>]", "".join(units))
-    )
+    if any(map(_UNIT.fullmatch, units)):
+        return True
+    # Other words may be remarks in a row of data, if they are all alike, are bounds, or stand beside a name.
+    has_name = any(columns[at].kind is _Kind.WORD and "unit" not in row[at].lower() for at in written)
+    return len(set(units)) > 1 and not has_name and not re.search("[<>]", "".join(units))
 
 
 def _has_number(row: list[str]) -> bool:

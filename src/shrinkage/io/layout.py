@@ -17,10 +17,10 @@ SAMPLE_ROWS = 300
 SNIFFED_BYTES = 100_000
 _SAMPLE_CELLS = 100_000  # Takes Python about 10 ms. A wide file's sample is short.
 _FEWEST_SAMPLE_ROWS = 12
-FENCE = "```"
+_FENCE = "```"
 _DECLARED_SEPARATOR = re.compile(r'"?sep=([ -~\t])"?\W*')
-# A column may be named # alone.
-_COMMENT = re.compile(rf"\s*#(?![{SEPARATORS}])")
+# A cell may start with # too, as in #id or #ff0000, so a line with separators needs a space after it.
+_COMMENT = re.compile(rf"\s*#(?:[ #]|[^{SEPARATORS}]*$)")
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,8 @@ class Layout:
 
 def find_layout(data: bytes, source: str, options: ReadOptions) -> Layout | None:
     """The layout of a file that starts with `data`, or None if no cell is filled."""
-    skipped, comment, declared, is_fenced = 0, "", None, False
-    opening = [line.startswith(FENCE) for line in islice(_lines(data), HEADER_WITHIN)]
-    # A lone fence at the very end closes nothing.
-    if any(opening[:-1]):
-        skipped, is_fenced = opening.index(True) + 1, True
+    skipped, comment, declared = _lines_to_fence(data), "", None
+    is_fenced = skipped > 0
     for line in islice(_lines(data), skipped, None):
         if found := _DECLARED_SEPARATOR.fullmatch(line):
             declared = found[1]
@@ -55,14 +52,14 @@ def find_layout(data: bytes, source: str, options: ReadOptions) -> Layout | None
         elif line.strip():
             break
         skipped += 1
-    data_below = data[_length_of_lines(data, skipped) :] if skipped else data
-    if is_fenced:
-        data_below = before_fence(data_below)
+    start = _length_of_lines(data, skipped)
+    data_below = data[start : end_of_fenced(data, start) if is_fenced else None]
     separator = options.separator or declared or find_separator(_top_lines(data_below), options.expected)
 
     starts, rows = sample_rows(data_below, separator, source, skipped)
     if names := _names_in_comment(comment, rows, separator, options):
-        return Layout(separator, column_names(names), skipped, _length_of_lines(data, skipped), is_fenced)
+        return Layout(separator, column_names(names), skipped, start, is_fenced)
+    rows = [[] if is_comment(row) else row for row in rows]
     if (header := find_header(rows, options, source)) is None:
         return None
     above, cells = starts[header.data_row], header.cells
@@ -73,8 +70,18 @@ def find_layout(data: bytes, source: str, options: ReadOptions) -> Layout | None
     return Layout(separator, column_names(cells), above, bytes_above, is_fenced)
 
 
-def before_fence(data: bytes) -> bytes:
-    return b"" if data.startswith(FENCE.encode()) else data.partition(b"\n" + FENCE.encode())[0]
+def is_comment(row: list[str]) -> bool:
+    """Whether a row below the top of the file starts as a comment does."""
+    return bool(row) and ((row[0] == "#" and len(row) == 1) or row[0].startswith("# "))
+
+
+def end_of_fenced(data: bytes, start: int) -> int:
+    """The position of the first fence from `start` on, or the end of the data."""
+    return (
+        start
+        if data.startswith(_FENCE.encode(), start)
+        else data.find(b"\n" + _FENCE.encode(), start) + 1 or len(data)
+    )
 
 
 def numbered_rows(
@@ -117,6 +124,17 @@ def _lines(data: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
 
 
+def _lines_to_fence(data: bytes) -> int:
+    """The lines up to and including one near the top that opens a code block; 0 if there is none."""
+    quotes = 0
+    # A fence in the last line opens nothing.
+    for count, (line, _) in enumerate(pairwise(islice(_lines(data), HEADER_WITHIN)), 1):
+        if line.startswith(_FENCE) and quotes % 2 == 0:
+            return count
+        quotes += line.count('"')
+    return 0
+
+
 def _length_of_lines(data: bytes, count: int) -> int:
     return sum(len(line.encode()) for line in islice(_lines(data), count))
 
@@ -132,7 +150,9 @@ def _names_in_comment(comment: str, rows: list[list[str]], separator: str, optio
     """The cells of the last comment above the rows, if it is their header, as `numpy.savetxt` writes one."""
     if not comment or not rows or options.header is False:
         return []
-    names: list[str] = next(split_lines([comment.lstrip("# ") if separator == WHITESPACE else comment], separator), [])
+    names: list[str] = next(
+        split_lines([comment.lstrip("# ") if separator == WHITESPACE else comment], separator), []
+    )
     return names if len(names) == len(rows[0]) and not starts_with_names(rows) else []
 
 

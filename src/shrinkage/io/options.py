@@ -1,6 +1,5 @@
 """What a user may say about a file, where the file cannot say it."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,10 +27,15 @@ class ReadOptions:
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
             raise InputError(f"The separator must be one character such as ';', not {self.separator!r}.")
         try:
-            codecs.lookup(self.encoding)
-        except LookupError as error:
+            b" ".decode(self.encoding, errors="ignore")
+        except (LookupError, UnicodeError) as error:
             raise InputError(f"{self.encoding!r} is not an encoding. Try utf-8, cp1252 or utf-16.") from error
 
+    def names_column(self, name: str) -> bool:
+        """Whether the caller has asked for this column by name."""
+        return fold_name(name) in map(fold_name, (*self.expected, *self.as_text))
+
     def kept_as_text(self, names: Sequence[str]) -> set[str]:
+        """The names that `as_text` means, whatever their padding and letter case."""
         wanted = set(map(fold_name, self.as_text))
         return {name for name in names if fold_name(name) in wanted} if wanted else set()

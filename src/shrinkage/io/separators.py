@@ -67,11 +67,12 @@ def _score(lines: list[str], separator: str) -> _Score:
 def _tabs_are_padding(lines: list[str]) -> bool:
     """Whether tabs alone give rows of different widths, or leave several numbers in one cell."""
     rows = list(split_lines(lines, "\t"))
+    is_ragged = len(set(map(len, rows))) > 1
     lower = [cell for row in rows[len(rows) // 2 :] for cell in row[:CELLS_JUDGED]]
     if any(not NUMBER.fullmatch(cell) and sum(map(_is_number, cell.split())) > 1 for cell in lower):
-        return not _score(lines, "\t").has_header or len(lines[0].split()) == len(lines[-1].split())
+        return is_ragged or len(lines[0].split()) == len(lines[-1].split())
     # Runs of tabs line the columns up, unless they stand for empty cells under a header of their width.
-    return len(set(map(len, rows))) > 1 and len({len(row) for row in split_lines(lines, WHITESPACE)}) == 1
+    return is_ragged and len({len(row) for row in split_lines(lines, WHITESPACE)}) == 1
 
 
 def _is_spaced(lines: list[str], has_rival: bool) -> bool:

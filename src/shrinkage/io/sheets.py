@@ -4,6 +4,7 @@ import io
 import zipfile
 import zlib
 from contextlib import suppress
+from functools import partial
 from xml.etree import ElementTree
 
 import fastexcel
@@ -11,7 +12,6 @@ import polars as pl
 
 from shrinkage.columns.cells import holds
 from shrinkage.columns.names import list_names, match_names
-from shrinkage.columns.numbers import CODE
 from shrinkage.errors import InputError
 from shrinkage.io.formats import ALWAYS_EXPANDED, MOST_EXPANSION
 from shrinkage.io.header import HEADER_WITHIN, ROWS_JUDGED, column_names, find_header
@@ -23,6 +23,7 @@ MOST_EMPTY_CELLS, _CELLS_FOR_EACH_FILLED = 10_000_000, 20
 # A cell that has only a style closes itself, and takes no room.
 _FILLED_CELL = r"""<(?:\w+:)?c\s[^>]*?\br=["'][A-Za-z]{1,3}[0-9]{1,9}["'](?:[^>]*[^/>])?><[^/]"""
 _SCANNED_BYTES = 1 << 24
+_LAST_DAY = 2_958_465  # Excel's number for the last day of 9999.
 _MOMENT = "%Y-%m-%d %H:%M:%S%.f"  # As the reader writes a date.
 # An xls file is no zip archive, and damage is for the reader to report.
 _NOT_XLSX = (
@@ -44,8 +45,11 @@ def read_sheet(data: bytes, source: str, options: ReadOptions) -> pl.DataFrame |
         sheet = _find_sheet(book.sheet_names, options.sheet, source) or _only_table(book, data, source)
         _check_extent(data, sheet, source)
         # Asked to guess types, the reader fails on a cell such as #NAME?; asked for text, it rounds.
-        texts = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
-        numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
+        load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
+        texts, numbers = load(dtypes="string").to_polars(), load(dtypes="float").to_polars()
+        if options.decimal == ",":  # The text 1.234 is then not the number 1.234.
+            moments = load(dtypes="datetime").to_polars()
+            numbers = pl.DataFrame(list(map(_stored_numbers, numbers, moments)))
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise InputError(
@@ -67,28 +71,39 @@ def read_sheet(data: bytes, source: str, options: ReadOptions) -> pl.DataFrame |
     kept = options.kept_as_text(names)
     body = zip(texts[header.data_row :], numbers[header.data_row :], names, strict=False)
     cells = [
-        _column(text, number, name in kept).alias(str(at)) for at, (text, number, name) in enumerate(body)
+        _column(text, number, name in kept, options.decimal).alias(str(at))
+        for at, (text, number, name) in enumerate(body)
     ]
     return Tidier(names, source, "", options).tidy(pl.DataFrame(cells))
 
 
-def _column(texts: pl.Series, numbers: pl.Series, keep_text: bool) -> pl.Series:
+def _column(texts: pl.Series, numbers: pl.Series, keep_text: bool, decimal: str | None) -> pl.Series:
     """One column from its two readings: numbers or dates if all of it is, else text with every digit."""
     if not texts.count():
         return texts
     written = texts.cast(pl.Float64, strict=False)
-    if written.count() == numbers.count() == texts.count() and not keep_text and _are_numbers(texts):
+    if written.count() == numbers.count() == texts.count() and not (keep_text or _has_codes(texts)):
         # Excel stores every number as a float, and the class 1 should not become 1.0.
-        return numbers.cast(pl.Int64) if (numbers == numbers.round()).all() else numbers
+        is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
+        return numbers.cast(pl.Int64) if is_whole else numbers
     if (moments := texts.str.to_datetime(_MOMENT, time_unit="ms", strict=False)).count() == texts.count():
         return moments
-    is_rounded = pl.Series(holds(written != numbers))
-    return numbers.cast(pl.String).zip_with(is_rounded, texts) if is_rounded.any() else texts
+    rewritten = holds(written != numbers)
+    if decimal == ",":
+        rewritten = rewritten | holds(numbers % 1 != 0)
+    exact = numbers.cast(pl.String).str.replace(".", decimal or ".", literal=True)
+    return exact.zip_with(pl.Series(rewritten), texts)
 
 
-def _are_numbers(texts: pl.Series) -> bool:
-    """Whether no cell is a code such as 02134, or a whole number too long for a float to hold."""
-    return not texts.str.contains(f"{CODE}|^-?[0-9]{{16,}}$").any()
+def _has_codes(texts: pl.Series) -> bool:
+    """Whether a cell was stored as text: a code such as 02134, or more digits than a float holds."""
+    long = texts.filter(texts.str.contains("^-?[0-9]{16,300}$"))
+    return texts.str.contains("^0[0-9]+$").any() or any(int(text) != float(text) for text in long)
+
+
+def _stored_numbers(numbers: pl.Series, moments: pl.Series) -> pl.Series:
+    """The numbers without those parsed from text. Only a stored number can be read as a date too."""
+    return numbers.set(moments.is_null() & (numbers.abs() < _LAST_DAY).fill_null(False), None)
 
 
 def _only_table(book: fastexcel.ExcelReader, data: bytes, source: str) -> str:

@@ -32,7 +32,9 @@ class TextBlock:
 
 def text_blocks(file: InputFile, encoding: str, size: int | None) -> Iterator[TextBlock]:
     """Yield whole rows, about `size` bytes at a time, or all at once if it is None."""
-    pieces = _decoded(file, encoding, size or _READ_BYTES)
+    # A plain file that is wanted whole is read in one piece, which saves a copy.
+    at_once = _READ_BYTES if file.is_compressed else max(file.stored_bytes, _READ_BYTES)
+    pieces = _decoded(file, encoding, size or at_once)
     if size is None:
         yield TextBlock(b"".join(pieces), True)
         return

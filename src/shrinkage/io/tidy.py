@@ -76,27 +76,29 @@ class Tidier:
 
     def with_types(self, cells: pl.DataFrame) -> pl.DataFrame:
         """The table under its own names, with each column of text converted if all of it can be."""
-        columns, kept = cells.get_columns(), self.options.kept_as_text(self.names)
-        decimal = self._decimal(cells)
-        for at in map(int, _undecided(cells)):
-            if (name := self.names[at]) not in kept:
-                columns[at] = typed(columns[at], name, decimal, self.separator, self.options)
-        table = pl.DataFrame([column.alias(name) for column, name in zip(columns, self.names, strict=True)])
-        # A column of missing markers alone does not yet show what it is. One of numbers with decimal
-        # marks may need the file's mark in a later chunk.
-        texts = [
-            column.name
-            for column in table
-            if column.dtype == pl.String
-            and column.name not in kept
-            and _has_value(column)
-            and not has_marks(column)
-        ]
-        self.options = replace(self.options, decimal=decimal, as_text=[*self.options.as_text, *texts])
+        table, kept = cells.clone(), self.options.kept_as_text(self.names)
+        text_columns = _text_columns(cells)
+        decimal, stay_text = self._decimal(cells, text_columns), []
+        for at in map(int, text_columns):
+            column, name = cells.to_series(at), self.names[at]
+            if name in kept:
+                continue
+            if not is_word(column[0]):
+                column = typed(column, name, decimal, self.separator, self.options)
+                table.replace_column(at, column.alias(str(at)))
+            # A column of missing markers alone does not yet show what it is. One of numbers with decimal
+            # marks may need the file's mark in a later chunk.
+            if column.dtype == pl.String and (
+                is_word(column[0]) or (_has_value(column) and not has_marks(column))
+            ):
+                stay_text.append(name)
+        self.options = replace(self.options, decimal=decimal, as_text=[*self.options.as_text, *stay_text])
+        table.columns = self.names
         return table
 
-    def _decimal(self, cells: pl.DataFrame) -> str | None:
-        return self.options.decimal or file_decimal(cells, _undecided(cells), self.separator)
+    def _decimal(self, cells: pl.DataFrame, text_columns: list[str]) -> str | None:
+        undecided = [name for name in text_columns if not is_word(cells.get_column(name)[0])]
+        return self.options.decimal or file_decimal(cells, undecided, self.separator)
 
     def _only_data(self, table: pl.DataFrame, is_last: bool) -> pl.DataFrame:
         """The table without empty rows, comments, or the copies of its header that joining files leaves."""
@@ -107,15 +109,15 @@ class Tidier:
         elif (first := table.to_series()).dtype == pl.String:
             if (comments := holds(first.str.starts_with("# "))).any():
                 dropped = dropped | (comments & empty_rows(table[:, 1:]))
-            if set(table.dtypes) == {pl.String}:
-                dropped = dropped | self._repeated_headers(table)
+            dropped = dropped | self._repeated_headers(table)
         return table.filter(~dropped) if dropped.any() else table
 
     def _repeated_headers(self, table: pl.DataFrame) -> Array:
         repeats = np.ones(table.height, dtype=bool)
         named = [at for at, name in enumerate(self.names) if not UNNAMED.fullmatch(name)]
         for at in named:
-            repeats &= holds(table.to_series(at) == self.names[at])
+            column = table.to_series(at)
+            repeats &= holds(column == self.names[at]) if column.dtype == pl.String else False
             if not repeats.any():
                 break
         return repeats & (len(named) > 1)
@@ -143,7 +145,7 @@ class Tidier:
         labels = zip(above, last, strict=True)
         if not any(isinstance(own, str) and _TOTAL.fullmatch(own) and own != other for other, own in labels):
             return False
-        decimal = self._decimal(table)
+        decimal = self._decimal(table, _text_columns(table))
 
         def numbers(cells: pl.DataFrame) -> Array:
             return np.array([read_numbers(Cells(own.name, own), decimal).numbers for own in cells])
@@ -158,16 +160,11 @@ class Tidier:
 
 
 def _text_columns(table: pl.DataFrame) -> list[str]:
-    return [name for name, dtype in zip(table.columns, table.dtypes, strict=True) if dtype == pl.String]
-
-
-def _undecided(table: pl.DataFrame) -> list[str]:
-    """The columns of text whose first cell does not rule out another type."""
-    return [name for name in _text_columns(table) if not is_word(table.get_column(name)[0])]
+    return table.select(pl.selectors.string()).columns
 
 
 def _has_value(texts: pl.Series) -> bool:
-    return is_word(texts[0]) or not texts.str.to_lowercase().is_in(NO_VALUE).all()
+    return any(not some.str.to_lowercase().is_in(NO_VALUE).all() for some in (texts.head(1), texts))
 
 
 def _unpadded(table: pl.DataFrame) -> pl.DataFrame:
