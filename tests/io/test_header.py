@@ -93,7 +93,7 @@ def test_row_of_units_is_not_data(read, units):
 
 
 @pytest.mark.parametrize(
-    "first", ["Cy,refused,refused", "Cy,<LOD,>LOQ", "Cy,NA,unknown", "Cy,ask,5", "Cy,studio,ground"]
+    "first", ["Cy,refused,refused", ",<LOD,>LOQ", "Cy,NA,unknown", "Cy,ask,5", "Cy,studio,ground"]
 )
 def test_first_row_with_remarks_is_data(read, first):
     assert read(f"name,a,b\n{first}\nAnn,1,2\nBob,3,4\n").height == 3

@@ -45,7 +45,8 @@ def find_separator(lines: list[str], expected: Sequence[str]) -> str:
     is_one_name = len(lines) > 1 and fold_name(lines[0]) in map(fold_name, expected)
     if is_one_name and (NUMBER.fullmatch(lines[1]) or not splits):
         return "\t"  # A single column, whose values may hold decimal commas or spaces.
-    if splits and scores[best].numbers and not (best == "\t" and _tabs_are_padding(lines)):
+    is_settled = not _tabs_are_padding(lines) if best == "\t" else scores[best].numbers > 0
+    if splits and is_settled:
         return best
     return WHITESPACE if _is_spaced(lines, has_rival=splits and best != "\t") else best
 

@@ -16,7 +16,7 @@ _SUFFIX = re.compile(r"\.(?:svm|svmlight|libsvm)(?:\.\w+)?$", re.IGNORECASE)
 _LARGEST_INDEX = 2**31 - 2
 # A fit keeps several arrays with an entry for each index, used or not. So a file may reach an index
 # beyond this one only if it has as many values.
-ALWAYS_INDEXED = 2**22
+ALWAYS_INDEXED = 2**24
 
 
 @dataclass(frozen=True, eq=False)
