@@ -151,8 +151,8 @@ def test_values_that_a_shuffle_has_parted_from_their_rows_are_refused():
 
 
 def test_values_in_memory_pair_with_a_dask_frame_by_position():
-    X, beside = read_whole(dd.from_pandas(ROWS, 4), {"y": ROWS[["y", "a"]].to_numpy()})
-    assert np.array_equal(beside["y"], X[["y", "a"]])
+    X, beside = read_whole(dd.from_pandas(ROWS, 4), {"y": ROWS.y.to_numpy()})
+    assert np.array_equal(beside["y"], X.y)
 
 
 def noisy_array():

@@ -1,4 +1,4 @@
-"""Whether data is fitted by passes over it. This is asked on every call, so it imports nothing heavy."""
+"""Telling sources from data at hand, and large from small. Every fit asks, so it imports nothing heavy."""
 
 import os
 import sys
@@ -12,6 +12,7 @@ MOST_BYTES, SHARE_OF_FREE = 2e9, 0.25
 
 
 def too_large(size: float) -> bool:
+    """Whether data of this many bytes should be streamed."""
     return size > MOST_BYTES or size > SHARE_OF_FREE * free_memory()
 
 
@@ -23,12 +24,13 @@ def is_lazy_frame(X: object) -> bool:
     return "polars" in sys.modules and isinstance(X, sys.modules["polars"].LazyFrame)
 
 
-def is_streamed(X: object, device: object = "cpu") -> bool:
-    """A small memory map is not, since joblib makes one of any array that it sends to a worker.
+def is_streamed(X: object) -> bool:
+    """Whether X is a source that is read in chunks, and not an array or a table at hand.
 
-    Nor is a wide one, whose Gram matrix would be larger than it is.
+    A small memory map is no source, since joblib makes one of any array that it sends to a worker. Nor is
+    a wide one, whose Gram matrix would be larger than it is.
     """
-    if device != "cpu" or isinstance(X, str | os.PathLike) or is_lazy_frame(X):
+    if isinstance(X, str | os.PathLike) or is_lazy_frame(X):
         return True
     if isinstance(X, np.memmap) and X.mode is not None:  # A copy of one keeps the type, and has no mode.
         return X.ndim == 2 and len(X) > X.shape[1] and too_large(X.nbytes)

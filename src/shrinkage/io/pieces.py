@@ -11,7 +11,7 @@ import polars as pl
 
 from shrinkage.columns import arrays
 from shrinkage.columns.frames import take_rows
-from shrinkage.devices import Device, on_device, to_host
+from shrinkage.devices import Device, to_host
 from shrinkage.errors import InputError
 from shrinkage.forking import require_working_polars
 from shrinkage.io.columnar import reading_columnar, scan_columnar, shape_of
@@ -221,7 +221,10 @@ class MemoryPiece:
 
     def values_beside(self) -> dict[str, Any]:
         """What goes with the rows, on the host, after a check that each has an entry for every row."""
-        return {role: _by_row(values, role, self.rows) for role, values in self.beside.items()}
+        return {
+            role: arrays.one_per_row(_sliceable(values), role, self.rows)
+            for role, values in self.beside.items()
+        }
 
     def chunks(self) -> Iterator[Chunk]:
         is_table, step = arrays.is_table(self.X), rows_in_a_chunk(self.X.shape[1])
@@ -238,13 +241,6 @@ class MemoryPiece:
             yield Chunk(X, self.source, run.start, own, self.may_change)
 
 
-def _by_row(values: Any, role: str, rows: int) -> Any:
-    """Values that can be sliced by rows: one column, or several for several targets."""
-    # pandas keeps its own kinds of missing value, and a table the names of its columns.
-    is_kept = hasattr(values, "iloc") or isinstance(values, pl.DataFrame)
-    if not is_kept or values.shape[1:] == (1,):
-        values = to_host(values) if on_device(values) else np.asarray(values)
-    if len(values.shape) == 2 and values.shape[1] > 1:
-        arrays.one_per_row(np.empty(values.shape[0], bool), role, rows)
-        return values
-    return arrays.one_per_row(values, role, rows)
+def _sliceable(values: Any) -> Any:
+    """The values on the host. A pandas series stays one, since it has its own kinds of missing value."""
+    return values if hasattr(values, "iloc") and values.ndim == 1 else to_host(values)

@@ -50,7 +50,7 @@ def open_source(
     """Open a source for passes over its chunks.
 
     Args:
-        beside: What goes with each row, by the name of its argument: values, or the names of columns.
+        beside: What goes with each row, by the name of its argument: values, or the name of a column.
         as_text: Columns of text files that stay as written.
     """
     X = _resolved(X)
@@ -152,17 +152,9 @@ def _resolved(X: Any) -> Any:
 
 def _names_and_values(X: Any, beside: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
     """Split `beside` into the columns that it names and the values that it gives."""
-    takes_names_only = isinstance(X, Files) or is_lazy_frame(X)
-    names, values = [], {}
-    for role, given in beside.items():
-        is_texts = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
-        if isinstance(given, str):
-            names.append(given)
-        elif is_texts and (takes_names_only or set(given) <= set(getattr(X, "columns", ()))):
-            names.extend(given)
-        elif given is not None:
-            values[role] = given
-    if values and takes_names_only:
+    names = [given for given in beside.values() if isinstance(given, str)]
+    values = {role: given for role, given in beside.items() if not isinstance(given, str)}
+    if values and (isinstance(X, Files) or is_lazy_frame(X)):
         raise InputError(
             f"{next(iter(values))} must be the name of a column when X is a file or a LazyFrame, "
             "so that it is read with its rows. Put it in the table and pass its name."
