@@ -9,7 +9,7 @@ from shrinkage.columns.target import check_same_index, read_target
 from shrinkage.errors import InputError
 from shrinkage.io.files import read_table
 from shrinkage.terms.encoding import learn_encoding
-from shrinkage.terms.leakage import find_giveaways
+from shrinkage.terms.leakage import find_leaks
 
 CONTAINERS = {
     "pandas": lambda cells: pd.Series(cells).convert_dtypes(),
@@ -89,12 +89,12 @@ def test_rows_that_do_not_pair_up_by_index_are_refused():
 def test_known_leaks_are_found_and_fair_features_are_not(data_file, name, target, classes, expected):
     table = read_table(data_file(name))
     y = read_target(table[target], target).values
-    found = find_giveaways(learn_encoding(table.drop(target)), y, classes=classes)
+    found = find_leaks(learn_encoding(table.drop(target)), y, classes=classes)
     assert {giveaway.column for giveaway in found} == expected
 
 
 def test_copy_of_the_target_is_found_in_a_wide_table():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 1000))
-    found = find_giveaways(learn_encoding(pd.DataFrame(X)), np.exp(X[:, 700]), classes=False)
+    found = find_leaks(learn_encoding(pd.DataFrame(X)), np.exp(X[:, 700]), classes=False)
     assert [giveaway.column for giveaway in found] == ["700"]

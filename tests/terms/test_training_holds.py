@@ -1,6 +1,7 @@
 """What training learnt about a column holds at predict, in memory, streamed and through the command."""
 
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from functools import reduce
 from operator import add
 
@@ -59,6 +60,7 @@ def tallied(table, missing=None):
         (ISO, NOON.tz_localize("UTC"), [1.5]),
         (["1,5", "2,5"], ["1.234", "1,234"], [1234, 1.234]),
         (["1,5", "2,5"], ["1.5"], [1.5]),
+        (["1,5", "2,5"], [Decimal("1.234")], [1.234]),
         (["1,234.5", "2"], ["1,234", "1.234"], [1234, 1.234]),
         ([1.5, 2.5], ["2,5", "3"], [2.5, 3]),
         ([1.5, 2.5], ["$3", "4"], [3, 4]),
@@ -130,6 +132,12 @@ def test_an_unseen_level_gets_the_weighted_average_effect_in_interactions_too(es
     with pytest.warns(sh.DataWarning, match="average effect"):
         unseen = model.predict(pd.DataFrame({"plan": ["new"], "size": [2.0]}))
     assert unseen == pytest.approx(np.average(model.predict(X.assign(size=2.0)), weights=weights))
+
+
+def test_an_arrow_column_with_a_half_hour_zone_is_read_as_instants_with_a_zone():
+    table = pa.table({"x": pa.array([0, 86_400], pa.timestamp("s", "+05:30"))})
+    encoded = learn_encoding(table)
+    assert (encoded.matrix.tolist(), encoded.encoding.column(0).clock) == ([[0], [1]], "zoned")
 
 
 def test_an_arrow_batch_is_matched_by_name():

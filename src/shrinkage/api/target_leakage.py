@@ -23,14 +23,14 @@ def leakage_signs(model: Model, engine: Engine) -> tuple[str, ...]:
     if sample is None or not family.rowwise or model.targets:  # Neither Cox nor several targets has one y.
         return ()
     from shrinkage.columns.names import list_names
-    from shrinkage.terms.leakage import find_giveaways
+    from shrinkage.terms.leakage import find_leaks
 
     encoded, labelled = sample[0], engine.response.classes is not None
     encoding, y = encoded.encoding, target_key(family, sample[1])[0]
     effects = _column_effects(model, encoding.starts)
     used = np.flatnonzero(effects)
     used = used[np.argsort(-effects[used], kind="stable")]
-    alone = find_giveaways(encoded, y, classes=labelled, among=used[:SUSPECTS])
+    alone = find_leaks(encoded, y, classes=labelled, among=used[:SUSPECTS])
     sentences = tuple(giveaway.sentence for giveaway in alone)
     names = [encoding.names[j] for j in used[effects[used] >= SMALLEST_SHARE * effects.max()]]
     if not _nearly_exact(model) or set(names) <= {giveaway.column for giveaway in alone}:

@@ -54,7 +54,7 @@ def as_features(X: Any) -> DenseOrSparse:
 
 
 def as_matrix(X: DenseOrSparse | Split) -> "Matrix":
-    """Imported late, so that predicting does not load Numba."""
+    """Wrap X for the solvers. The imports are late, so that predicting does not load Numba."""
     if isinstance(X, np.ndarray):
         from shrinkage.design.dense import DenseMatrix
 
@@ -103,7 +103,7 @@ def one_per_row(values: Array, name: str, n: int) -> Array:
 
 
 def finite_numbers(values: Any, name: str, n: int) -> Array:
-    """Float64, one for each row."""
+    """The values as float64, after a check that there is a finite one for each row."""
     numbers = one_per_row(as_numbers(values, name), name, n).astype(np.float64, copy=False)
     if not (finite := np.isfinite(numbers)).all():
         row = finite.argmin()

@@ -34,6 +34,7 @@ class Cells:
         rows: Where each row stands in the user's table, if some were left out.
         declared_category: The dataframe's own type for the column is categorical.
         time_zone: Of typed dates that have one. The values are then instants, whatever their own type says.
+        from_numbers: The texts were made from typed numbers, so their decimal mark is a point.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Cells:
     rows: Array | None = None
     declared_category: bool = False
     time_zone: str | None = None
+    from_numbers: bool = False
 
     @property
     def n_rows(self) -> int:
@@ -61,7 +63,7 @@ class Cells:
         return replace(self, values=values, codes=codes.to_numpy())
 
     def spread(self, per_value: Array) -> Array:
-        """From one entry for each value to one for each row."""
+        """Turn one entry for each value into one for each row."""
         return per_value if self.codes is None else per_value.take(self.codes)
 
     @cached_property
@@ -79,7 +81,7 @@ class Cells:
         return texts.set(texts.str.to_lowercase().is_in(NO_VALUE).fill_null(False), None)
 
     def place(self, chosen: Array) -> str:
-        """Where the chosen values are, as in "3 of 1,460 rows (row 17: 'ask agent')"."""
+        """Say where the chosen values are, as in "3 of 1,460 rows (row 17: 'ask agent')"."""
         in_rows = self.spread(chosen)
         first = int(in_rows.argmax())
         value = str(self.values[first if self.codes is None else int(self.codes[first])])

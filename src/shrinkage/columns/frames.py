@@ -1,5 +1,6 @@
 """One way into pandas, Polars and Arrow tables: blocks of numbers, or one column's cells."""
 
+import re
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -18,6 +19,7 @@ from shrinkage.errors import InputError
 from shrinkage.forking import require_working_polars
 
 _ONE_VALUE_A_CELL = "Give each cell one number, text or date, or drop the column."
+_SOME_ZONE = "Etc/GMT-1"  # A model asks only whether a zone is other than UTC.
 _POLARS_NUMBERS = frozenset(
     [pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8]
 )
@@ -92,7 +94,14 @@ def _polars_cells(series: pl.Series, name: str, rows: Array | None) -> Cells:
     if declared or dtype in (pl.Null, pl.Decimal):
         series = series.cast(pl.String)
     zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
-    return Cells(name, series.alias(""), rows=rows, declared_category=declared, time_zone=zone)
+    return Cells(
+        name,
+        series.alias(""),
+        rows=rows,
+        declared_category=declared,
+        time_zone=zone,
+        from_numbers=dtype == pl.Decimal,
+    )
 
 
 def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
@@ -113,13 +122,16 @@ def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
     except (TypeError, NotImplementedError) as error:
         raise InputError(f"Column {name!r} holds lists or other containers. {_ONE_VALUE_A_CELL}") from error
     values = found.tolist()
+    from_numbers = not any(isinstance(value, str) for value in values)
     if set(map(type, values)) not in ({str}, {bool}, {int}, {float}):
         values = [str(value) for value in values]
     if (codes < 0).any():
         codes = np.where(codes < 0, len(values), codes)
         values.append(None)
     distinct = pl.Series(values, dtype=None if len(found) else pl.String)
-    return Cells(name, distinct, codes, rows, declared_category=dtype.name == "category")
+    return Cells(
+        name, distinct, codes, rows, declared_category=dtype.name == "category", from_numbers=from_numbers
+    )
 
 
 def is_table(data: Any) -> bool:
@@ -142,6 +154,8 @@ def open_frame(table: Any, rows: Array | None = None) -> Frame:
         return _PolarsFrame(table, rows)
     if is_arrow_batch(table):
         table = sys.modules["pyarrow"].Table.from_batches([table])
+    if nw.dependencies.is_pyarrow_table(table):
+        table = _with_named_zones(table)
     if not is_table(table):
         raise InputError(
             f"Expected a pandas, Polars or Arrow table with named columns, not {type(table).__name__}. "
@@ -151,6 +165,16 @@ def open_frame(table: Any, rows: Array | None = None) -> Frame:
         return _PolarsFrame(nw.from_native(table, eager_only=True).to_polars(), rows)
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"Some columns share a name. Rename or drop them. {error}") from error
+
+
+def _with_named_zones(table: Any) -> Any:
+    """An Arrow table without zones such as +05:30, which Polars refuses. The instants stay the same."""
+    pyarrow = sys.modules["pyarrow"]
+    for at, column_type in enumerate(table.schema.types):
+        if re.fullmatch(r"[-+]\d\d:?[1-5]\d", getattr(column_type, "tz", None) or ""):
+            named = table.column(at).cast(pyarrow.timestamp(column_type.unit, _SOME_ZONE))
+            table = table.set_column(at, table.schema.names[at], named)
+    return table
 
 
 def open_column(values: Any, name: str) -> Cells:

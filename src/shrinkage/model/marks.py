@@ -1,4 +1,4 @@
-"""What a record's fields say about how they are saved."""
+"""Annotations that say how a field of the model is saved."""
 
 from typing import Annotated, TypeAlias
 

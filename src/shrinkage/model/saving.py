@@ -1,4 +1,4 @@
-"""A `Model` to and from its file."""
+"""Saving a `Model` to its file, and loading and checking one."""
 
 from typing import Any
 

@@ -88,7 +88,8 @@ class NumberColumn(_Measured, frozen=True, tag="number"):
                 self._check_type(cells, numbers)
             numbers = finite(cells, numbers)
         elif strict:
-            numbers = read_as_learnt(cells.distinct(), self.decimal, self.unit, _AS_NUMBERS, decimal)
+            mark = "." if cells.from_numbers else self.decimal
+            numbers = read_as_learnt(cells.distinct(), mark, self.unit, _AS_NUMBERS, decimal)
         else:
             numbers = read_numbers(cells.distinct(), self.decimal, self.unit).checked(_AS_NUMBERS)
         return without_codes(numbers, self.codes)
@@ -165,7 +166,7 @@ class CategoryColumn(_Column, frozen=True, dict=True, tag="category"):
         return text
 
     def look_alikes(self) -> list[str]:
-        """Some levels that may be spellings of one; none if all are plainly different."""
+        """Return some levels that may be spellings of one; none if all are plainly different."""
         groups = self._levels_by(spelling_key).items()
         return next((levels for key, levels in groups if len(levels) > 1 and key != ""), [])
 

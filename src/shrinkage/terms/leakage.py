@@ -1,4 +1,4 @@
-"""Columns that give the target away.
+"""Target leakage: columns that give the target away.
 
 Sort a sample of rows by one column. If it determines the target, by any shape of relation, neighbours
 have nearly the same target:
@@ -26,14 +26,12 @@ FEWEST_DIFFERENCES = 20  # With fewer rows that differ, some column would pass b
 
 
 @dataclass(frozen=True)
-class Giveaway:
+class Leak:
     column: str
     sentence: str
 
 
-def find_giveaways(
-    encoded: Encoded, y: Array, *, classes: bool, among: Array | None = None
-) -> list[Giveaway]:
+def find_leaks(encoded: Encoded, y: Array, *, classes: bool, among: Array | None = None) -> list[Leak]:
     """The input columns, of those at `among`, that alone nearly determine `y`, clearest first."""
     positions = np.flatnonzero(np.diff(encoded.encoding.starts)) if among is None else among
     # A random order also breaks ties, so a table sorted by its target fools nothing.
@@ -58,7 +56,7 @@ def find_giveaways(
     clearest = np.argsort(-scores)[: np.count_nonzero(scores >= (CLASS_LIMIT if classes else NUMBER_LIMIT))]
     names = [encoded.encoding.names[positions[index]] for index in clearest]
     advice = "If it is not known at the time of prediction, drop it: the held-out error is then too good."
-    return [Giveaway(name, f"Column {name!r} alone nearly determines the target. {advice}") for name in names]
+    return [Leak(name, f"Column {name!r} alone nearly determines the target. {advice}") for name in names]
 
 
 def _sort_key(encoded: Encoded, position: int, rows: Array) -> Array:

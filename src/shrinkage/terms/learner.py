@@ -58,7 +58,7 @@ class Learner:
         if dates.is_dates():
             column = DateColumn(name, 0.0, day_first=dates.day_first, clock=clock_of(cells))
             return self._measured(column, dates.checked(remedy), find_codes)
-        reading = read_numbers(cells, self.decimal)
+        reading = read_numbers(cells, "." if cells.from_numbers else self.decimal)
         if reading.is_numeric() and not are_codes(cells):
             decimal: Any = reading.decimal or self.decimal
             number = NumberColumn(name, 0.0, decimal=decimal, unit=reading.unit)

@@ -16,6 +16,8 @@ SPLIT_SAVING = 100e6  # Bytes. Under this, writing indicators as floats is quick
 
 
 class DenseWriter:
+    """Writes a matrix of floats."""
+
     def __init__(self, n_rows: int, n_features: int) -> None:
         self._matrix = np.zeros((n_rows, n_features), order="F")
 
@@ -32,6 +34,8 @@ class DenseWriter:
 
 
 class SplitWriter:
+    """Writes the numbers as floats and the indicators as bytes."""
+
     def __init__(self, n_rows: int, is_indicator: Array) -> None:
         count = np.count_nonzero(is_indicator)
         numbers = np.empty((n_rows, len(is_indicator) - count), order="F")
@@ -50,7 +54,7 @@ class SplitWriter:
 
 
 class SparseWriter:
-    """The same for compressed columns. A column of numbers stores every row."""
+    """Writes a CSC matrix. A column of numbers stores every row."""
 
     def __init__(self, n_rows: int, entries: Array) -> None:
         total = int(entries.sum())

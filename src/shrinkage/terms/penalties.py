@@ -58,8 +58,10 @@ def _read_bounds(terms: Terms, spec: ModelSpec) -> Array | None:
 
 
 def _read_groups(terms: Terms, given: Any, factors: Array) -> Array:
-    """A code for each feature. A power or spline joins its feature's group; products across the same
-    groups make one of their own."""
+    """The code of each feature's group.
+
+    A power or spline joins its input's group; products across the same groups make one of their own.
+    """
     codes = _given_codes(terms, given)
     if terms.is_expanded and len(codes) == terms.inputs:
         own = codes.tolist()
@@ -95,7 +97,7 @@ def _given_codes(terms: Terms, given: Any) -> Array:
 
 
 def _from_mapping(terms: Terms, given: Any) -> Array:
-    """From {column: label} or {label: [columns]}. A feature that is not named is a group of its own."""
+    """Read {column: label} or {label: [columns]}. A feature that is not named is a group of its own."""
     labels: dict[int, Any] = {}
     for key, value in given.items():
         label, names = (key, value) if np.iterable(value) and not isinstance(value, str) else (value, [key])

@@ -33,13 +33,16 @@ class Products:
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """Column c gives the features from `starts[c]` up to `starts[c + 1]`; only its first can be a number."""
+    """The input features that products are made from.
+
+    Column c gives those from `starts[c]` up to `starts[c + 1]`; only its first can be a number.
+    """
 
     starts: Array
     is_indicator: Array
 
     def count(self, degree: int) -> int:
-        """The features and their products up to this degree.
+        """Count the features and their products up to this degree.
 
         A column with m indicators offers 1 + m·t, and t + t² + ... more if it has a number. In the
         product of those series, the coefficient of t^d counts the terms of degree d.

@@ -29,7 +29,7 @@ _EXAMPLES = 1000
 
 @dataclass(frozen=True)
 class Tally:
-    """One column so far.
+    """What one column has held in the chunks so far. Tallies add up.
 
     Attributes:
         kinds: What it has held ("numbers", "text" and so on), and the first source that held each.
