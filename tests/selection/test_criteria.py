@@ -100,6 +100,7 @@ def test_evidence_under_an_l1_penalty_is_refused():
         ({"lower": 0, "l1_ratio": 0}, 1),
         ({"feature_groups": [0, 0, 1, 1, 1, 2, 2, 3]}, 1),
         ({"feature_groups": [0, 0, 1, 1, 1, 2, 2, 3], "l1_ratio": 0.5, "relax": 0.4}, 1),
+        ({"feature_groups": [0, 0, 0, 1, 1, 1, 2, 2], "within_groups": 0.5}, 1),
         ({"l1_ratio": 1}, 2),
         ({"l1_ratio": 0}, 2),
     ],

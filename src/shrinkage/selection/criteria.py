@@ -96,7 +96,7 @@ class Criterion:
         if family.target is Target.SURVIVAL and isinstance(data, Data):
             events = data.y[0] * data.weights
             sample_size = max(count * float(events.sum() / data.weights.sum()), 2.0)
-            rows = min(sample_size, np.count_nonzero(events))
+            rows = min(sample_size, float(np.count_nonzero(events)))
         return cls(
             name=name,
             count=count,
@@ -108,7 +108,7 @@ class Criterion:
         )
 
     def deviance(self, loss: float, count: float) -> float:
-        """−2ℓ for `count` rows."""
+        """Returns −2ℓ for `count` rows."""
         if self.noise_unit is None:
             return 2 * count * loss / self.dispersion
         variance = max(2 * loss, _EXACT) / self.targets
@@ -165,7 +165,7 @@ class DispersionSearch:
 
 
 def search_cost(candidates: int, chosen: int) -> float:
-    """2·log C(candidates, chosen): what picking the best of many features gains by luck (extended BIC)."""
+    """What picking the best of many features gains by luck: the extended BIC's 2·log C(p, k)."""
     if chosen and 2 * chosen >= candidates:  # That of all subsets, so that a larger fit never pays less.
         return 2 * candidates * float(np.log(2))
     return 2 * float(gammaln(candidates + 1) - gammaln(chosen + 1) - gammaln(candidates - chosen + 1))
@@ -334,7 +334,10 @@ def _parameter_count(solver: PathSolver, chosen: Array) -> float:
 
 
 def _group_df(solver: PathSolver, penalty: GroupPenalty, one: Segment, chosen: Array) -> float:
-    """trace((H + lam·P)⁺·H). A group's norm ‖Wθ‖ has the Hessian W·(I − uuᵀ)·W/‖Wθ‖, for u along Wθ."""
+    """Returns trace((H + lam·P)⁺·H).
+
+    A group's norm ‖Wθ‖ has the Hessian W·(I − uuᵀ)·W/‖Wθ‖, for u along Wθ.
+    """
     at = np.nonzero(chosen)[1]
     if not len(at):
         return 0.0
@@ -346,7 +349,8 @@ def _group_df(solver: PathSolver, penalty: GroupPenalty, one: Segment, chosen: A
     norms = np.sqrt(together @ weighted**2)
     norms[norms == 0] = np.inf
     along = weights * weighted / norms**1.5
-    P = np.diag(weights**2 / norms + penalty.l2[at]) - together * np.outer(along, along)
+    of_norms = np.diag(weights**2 / norms) - together * np.outer(along, along)
+    P = penalty.norm_weight * of_norms + np.diag(penalty.l2[at])
     H = solver.hessian(one.columns, one.theta[0], chosen)
     # The small ridge makes a direction that neither the data nor the penalty sees count as nothing.
     system = H + one.lams[0] * P + GRAM_RESOLUTION * H.diagonal().max() * np.eye(len(at))

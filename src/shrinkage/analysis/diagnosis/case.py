@@ -8,6 +8,7 @@ summed before the square, since they err together.
 
 A partial likelihood is mostly the logarithms of its risk sets' sizes, which no model can remove. Its
 gain is 1 − exp(−fall in deviance per event), which for least squares would be the share above.
+Under a robust loss, what gross outliers add beyond a cap is left out of both errors for the same reason.
 """
 
 from collections.abc import Callable
@@ -25,6 +26,8 @@ from shrinkage.selection.folds import Fold
 
 # A loss of over this much deviance for each event is as bad as any, and its exponential stays finite.
 _WORST_DEVIANCE = 50.0
+# A residual of this many thresholds, or four robust standard deviations, is a gross outlier.
+_GROSS = 3.0
 
 
 class Gain(NamedTuple):
@@ -87,6 +90,14 @@ class Case:
         own = found.residual[:, 0].mean(0) / shares * (change - change @ shares)
         return family.error_scale * (found.value[:, None] + [own - own @ shares, np.zeros(len(rows))])
 
+    def outlier_excess(self, errors: Array) -> Array:
+        """The part of each row's error that is due to its being a gross outlier, under a robust loss."""
+        family = self.data.family
+        if family.quadratic or not family.standardizes_y:
+            return np.zeros_like(errors)
+        cap = row_errors(family, np.full((1, 1), _GROSS * family.residual_bound), np.zeros((1, 1, 1)))
+        return np.maximum(errors - cap[0, 0], 0)
+
     def share_removed(self, before: float, after: float) -> float:
         """The gain in going from one mean error to another."""
         if not self.data.family.rowwise:
@@ -96,6 +107,8 @@ class Case:
     def gain(self, rows: Array, old: Array, new: Array) -> Gain:
         """The gain from these rows' `paired_errors`."""
         weights = self.data.weights[rows] / self.data.weights[rows].sum()
+        excess = self.outlier_excess(np.minimum(old, new))
+        old, new = old - excess, new - excess
         before = float(old @ weights)
         share = self.share_removed(before, float(new @ weights))
         if not before > 0:

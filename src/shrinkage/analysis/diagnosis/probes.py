@@ -126,7 +126,8 @@ def fewer_features(case: Case, validation: Validation, clear: float) -> Remedy |
     """The gain from the lowest degree that the training rows call for; at degree 1, from the lasso."""
     data, curve = case.data, validation.curve
     # Fewer features can save no more than all of them learn of the noise.
-    if case.share_removed(curve.held_out[validation.best], curve.training.min()) < clear:
+    errors = curve.held_out[validation.best], curve.training.min()
+    if case.share_removed(*map(validation.reducible, errors)) < clear:
         return None
 
     def by_degree(train: Sample, test: Array) -> _Variant | None:

@@ -34,6 +34,7 @@ class Validation:
         best: That of the least held-out error.
         tested: For each fold, the held-out rows whose predictions were kept.
         etas: For each fold, those rows' linear predictor as (lams, outputs, rows).
+        outlier_share: The share of the least held-out error that gross outliers cause, under a robust loss.
         tol: The tolerance that suits errors of this size.
     """
 
@@ -43,7 +44,12 @@ class Validation:
     null_error: float
     tested: list[Array]
     etas: list[Array]
+    outlier_share: float
     tol: float
+
+    def reducible(self, error: float) -> float:
+        """A mean error without the part that gross outliers cause."""
+        return float(error - self.outlier_share * self.curve.held_out[self.best])
 
 
 def training_errors(solver: InMemorySolver, losses: Array, null_error: float) -> Array:
@@ -79,6 +85,8 @@ def validate(case: Case) -> Validation:
     )
     predictions = result.held_out.predictions.reshape(len(losses), len(folds.kept), data.outputs)
     eta = _linear_predictor(data.family, predictions.transpose(0, 2, 1))
+    best = eta[result.index_min]
+    errors, weights = case.paired_errors(folds.kept, best, best)[0], data.weights[folds.kept]
     return Validation(
         curve=curve,
         own=result.index_min if lam is None else int(np.argmax(curve.x == lam)),
@@ -86,5 +94,6 @@ def validate(case: Case) -> Validation:
         null_error=result.null_mean,
         tested=[fit.kept for fit in folds.fits],
         etas=[eta[..., places] for places in folds.places],
+        outlier_share=float(case.outlier_excess(errors) @ weights / (errors @ weights or 1.0)),
         tol=TOL * float(np.clip(10 * result.mean.min() / (result.null_mean or 1.0), _TIGHTEST, 1)),
     )

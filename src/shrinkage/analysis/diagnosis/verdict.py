@@ -78,7 +78,7 @@ def _better_lam(case: Case, validation: Validation) -> Remedy | None:
         np.concatenate([eta[[own, best]] for eta in validation.etas], 2),
         np.concatenate(validation.tested),
     )
-    least, ours = validation.curve.held_out[[best, own]]
+    least, ours = map(validation.reducible, validation.curve.held_out[[best, own]])
     # The gain is the curve's, from every row; predictions are kept for a sample of them.
     share, se = case.share_removed(ours, least), case.gain(rows, *case.paired_errors(rows, *eta)).se
     return Remedy("raise lam" if best < own else "lower lam", share, se, lam=float(validation.curve.x[best]))
@@ -88,7 +88,10 @@ def _is_clear(remedy: Remedy, case: Case, validation: Validation) -> bool:
     curve, of_lam = validation.curve, remedy.lam is not None
     before = curve.held_out[validation.own if of_lam else validation.best]
     negligible = _NEGLIGIBLE_FOR_CLASSES if case.data.family.has_classes else _NEGLIGIBLE
-    if remedy.action not in _VERDICT_OF or remedy.gain * before <= negligible * validation.null_error:
+    removed = remedy.gain * validation.reducible(before)
+    if remedy.action not in _VERDICT_OF or removed <= negligible * validation.reducible(
+        validation.null_error
+    ):
         return False
     if of_lam and case.tuned and before - curve.held_out.min() <= _CLEAR_ERRORS * curve.se[validation.best]:
         return False  # The "1se" rule gives up this much on purpose.

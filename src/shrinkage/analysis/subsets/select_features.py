@@ -141,8 +141,8 @@ def select_features(
             frequencies = columns.spread(shares, forced=1.0)
         refit = _refit(engine, columns.candidates.with_forced(chosen))
     if engine.data.bounds is not None and exact is None:  # A column that a bound keeps at zero is unused.
-        in_use = refit.coef(0).any(0)[slice(None) if engine.data.kept is None else engine.data.kept]
-        chosen = chosen[columns.candidates.sums(in_use)[chosen] > 0]
+        sizes, kept = np.abs(refit.coef(0)).sum(0), engine.data.kept
+        chosen = chosen[columns.candidates.sums(sizes if kept is None else sizes[kept])[chosen] > 0]
     subsets = tuple(columns.positions(fit.groups) for fit in found.fits)
     coef = refit.coef(0)
     return Selection(
