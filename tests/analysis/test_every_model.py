@@ -14,6 +14,7 @@ ESTIMATORS = {
     "gamma": sh.GammaRegression,
     "tweedie": sh.TweedieRegression,
     "multigaussian": sh.Lasso,
+    "huber": sh.HuberRegression,
     "cox": sh.CoxRegression,
     "binomial": sh.LogisticRegression,
 }
@@ -26,6 +27,8 @@ def problem(family, product=0.0, n=N, p=5):
     eta = 0.7 * X[:, 1] - 0.7 * X[:, 3] + product * X[:, 0] * X[:, 2]
     if family == "multigaussian":
         return X, eta[:, None] * [1, -2] + rng.normal(size=(n, 2)), {}
+    if family == "huber":
+        return X, 50 * (eta + 0.5 * rng.standard_t(4, n)), {}
     if family == "binomial":
         trials = rng.integers(1, 6, n)
         return X, rng.binomial(trials, 1 / (1 + np.exp(-2 * eta))) / trials, {"trials": trials}
@@ -70,6 +73,7 @@ def test_diagnosis_finds_a_penalty_that_is_too_weak_or_too_strong(family):
     [
         {"lower": [0, 0, 0, -5, 0]},
         {"feature_groups": [0, 0, 1, 1, 2]},
+        {"feature_groups": [0, 0, 1, 1, 2], "within_groups": 0.5},
         {"relax": True},
         {"relax": 0.5, "lam": 0.05},
         {"adaptive": True},
@@ -100,9 +104,10 @@ def test_values_listed_for_each_term_do_not_stop_a_diagnosis_at_other_degrees():
 def test_subsets_hold_the_signal_and_are_refitted_as_fit_would(family, method, criterion):
     X, y, beside = problem(family)
     shape = {"dispersion": 0.25} if family == "negative_binomial" else {}
-    found = sh.select_features(X, y, method, criterion, family=family, cv=5, **beside, **shape)
+    own, theirs = ({"huber_threshold": 40}, {"threshold": 40}) if family == "huber" else (shape, shape)
+    found = sh.select_features(X, y, method, criterion, family=family, cv=5, **beside, **own)
     assert found.support[[1, 3]].all() and (criterion == "cv" or found.support.sum() == 2)
-    refit = ESTIMATORS[family](lam=0, **shape).fit(X[:, found.support], y, **beside)
+    refit = ESTIMATORS[family](lam=0, **theirs).fit(X[:, found.support], y, **beside)
     np.testing.assert_allclose(found.coef[..., found.support], np.squeeze(refit.coef_), atol=1e-6)
     assert found.training_error[found.support.sum()] == pytest.approx(refit.model_.training_error, rel=1e-6)
     assert "x3" in str(found) and json.dumps(found.to_dict(), allow_nan=False)
@@ -113,6 +118,7 @@ def test_subsets_hold_the_signal_and_are_refitted_as_fit_would(family, method, c
 def test_subsets_obey_bounds(family, method):
     X, y, beside = problem(family)
     family, y = ("gaussian", y[:, 0]) if family == "multigaussian" else (family, y)
+    y = y / 50 if family == "huber" else y
     found = sh.select_features(X, y, method, "bic", family=family, lower=0, upper=0.3, **beside)
     assert found.support[1] and not found.support[3]
     assert found.coef.min() == 0 and found.coef[1] == pytest.approx(0.3)
@@ -181,3 +187,60 @@ def test_a_fit_that_is_no_mode_has_no_posterior(settings, reason):
     X, Y, _ = problem("multigaussian")
     with pytest.raises(sh.InputError, match=reason):
         sh.Lasso(lam=0.1, **settings).fit(X, Y[:, 0]).posterior()
+
+
+def test_gross_outliers_do_not_hide_what_a_robust_fit_misses():
+    X, y, _ = problem("huber", product=0.8)
+    y[::20] += 1e5
+    found = sh.diagnose(sh.HuberRegression(cv=5), X, y)
+    assert (found.verdict, found.remedy.terms[0]) == ("underfit", "x0*x2")
+
+
+def test_gross_outliers_do_not_change_a_robust_selection():
+    X, y, _ = problem("huber")
+    y[::20] += 1e5
+    assert sh.select_features(X, y, "forward", "bic", family="huber").selected == ("x1", "x3")
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie"])
+def test_the_unit_of_an_exposure_changes_no_finding(family):
+    X, y, beside = problem(family)
+
+    def findings(unit):
+        exposure = {"exposure": unit * np.exp(beside["offset"])}
+        model = ESTIMATORS[family](lam=0, cv=5).fit(X, y, **exposure)
+        scores = sh.select_features(X, y, criterion="bic", family=family, **exposure).scores
+        low, high = model.posterior().predict_interval(X[:1], exposure=np.array([unit]))
+        return [
+            *model.model_.standard_errors[0, 1:],
+            *scores - scores[0],
+            sh.robustness(model, X, y, lams=[0], repeats=3, **exposure).coef_shift[0],
+            sh.diagnose(model, X, y, **exposure).learning_curve.x[-1],
+            *low,
+            *high,
+        ]
+
+    assert findings(365.0) == pytest.approx(findings(1.0), rel=1e-4)
+
+
+@pytest.mark.parametrize("family", ["cox", "huber", "multigaussian"])
+@pytest.mark.parametrize("solver", ["gd", "lbfgs"])
+def test_a_classic_solver_reaches_the_same_optimum(family, solver):
+    X, y, beside = problem(family)
+    kind = sh.Ridge if family == "multigaussian" else ESTIMATORS[family]
+    classic, usual = (kind(lam=0.05, solver=name).fit(X, y, **beside) for name in (solver, "auto"))
+    np.testing.assert_allclose(classic.coef_, usual.coef_, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [("cox", {}), ("huber", {}), ("poisson", {"lower": 0}), ("poisson", {"feature_groups": [0] * 5})],
+)
+def test_a_budget_is_met_exactly(family, settings):
+    X, y, beside = problem(family)
+    model = ESTIMATORS[family](l1_ratio=1, budget=0.4, **settings).fit(X, y, **beside)
+    standardised = model.coef_ * X.std(0)
+    size = (
+        np.sqrt(5) * np.linalg.norm(standardised) if "feature_groups" in settings else abs(standardised).sum()
+    )
+    assert size == pytest.approx(0.4)

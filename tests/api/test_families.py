@@ -193,7 +193,7 @@ def test_predictions_along_the_path_are_those_of_a_fit_there():
         (lambda: sh.CoxRegression().fit(X, SURVIVAL * [1, 0]), "no events"),
         (lambda: sh.CoxRegression().fit(X, SURVIVAL * [1, 3]), "which of them marks the event"),
         (lambda: sh.CoxRegression().fit(X, Y), r"\(time, event\)"),
-        (lambda: sh.CoxRegression(solver="gd").fit(X, SURVIVAL), "cox family"),
+        (lambda: sh.Ridge(solver="gd", lower=0).fit(X, Y), "unconstrained"),
         (lambda: sh.Lasso(lower=1, upper=-1).fit(X, Y), "crossed"),
         (lambda: sh.Lasso(lower=1).fit(X, Y), "exclude 0"),
         (lambda: sh.Lasso(feature_groups=[0, 1]).fit(X, Y), "2 labels, but X has 4"),
@@ -203,7 +203,6 @@ def test_predictions_along_the_path_are_those_of_a_fit_there():
         (lambda: sh.Ridge(1, lower=0).fit(X, Y).posterior(), "bounds"),
         (lambda: sh.LogisticRegression().fit(X, COUNTS + 9, trials=9), "more than the trials"),
         (lambda: sh.fit_path(X, Y, power=1.2), "for the tweedie family"),
-        (lambda: sh.robustness(sh.Lasso(0.1, adaptive=True), X, Y), "adaptive"),
         (lambda: sh.cost(np.zeros(5), X, SURVIVAL, "cox"), "cox family"),
     ],
 )

@@ -87,3 +87,16 @@ def test_aliased_columns_have_no_standard_error_and_leave_the_others_alone():
     errors = sh.Ridge(lam=0).fit(np.column_stack([X, 2 * X[:, 0], np.ones(60)]), y).model_.standard_errors[0]
     assert np.flatnonzero(np.isnan(errors)).tolist() == [1, 4, 5]
     np.testing.assert_allclose(errors[[0, 2, 3]], plain[[0, 2, 3]])
+
+
+def test_a_robust_fit_has_huber_s_sandwich():
+    rng, X, Z, eta = problem(400)
+    y = 10 * (eta + rng.standard_t(2, 400))
+    model = sh.HuberRegression(lam=0, threshold=15).fit(X, y)
+    residual = y - model.predict(X)
+    inside = np.abs(residual) <= 15
+    kappa = 1 + 4 / 400 * inside.var() / inside.mean() ** 2
+    factor = kappa * (residual.clip(-15, 15) ** 2).sum() / (400 - 4) / inside.mean()
+    expected = np.sqrt(factor * np.diag(np.linalg.inv(Z[inside].T @ Z[inside])))
+    # The solvers give the tails a little curvature.
+    assert model.model_.standard_errors[0] == pytest.approx(expected, rel=0.02)
