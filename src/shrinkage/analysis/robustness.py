@@ -181,13 +181,13 @@ def robustness(
 
 
 def _resampling(engine: InMemoryEngine) -> Perturbation:
-    """The bootstrap, drawn again if it loses a class, every event or every count above zero."""
+    """Resamples the rows, and draws again if that loses a class, every event or every count above zero."""
     data, given = engine.data, engine.given
     rows = data.everything.rows
     kinds = strata_of(data.family, data.y)[rows]
     if (groups := engine.splitter.group_codes) is not None:
         draw = partial(_draw_groups, data, np.unique(groups[rows], return_inverse=True)[1])
-    elif given.trials is not None or data.rates:  # y is a mean over the weight, which so counts no copies.
+    elif given.trials is not None or data.rates:  # The weight is the size of one observation.
         draw = partial(_draw_groups, data, np.arange(len(rows)))
     elif data.family.has_classes:
         draw = partial(_draw_rows, data, [rows[kinds == kind] for kind in np.unique(kinds)])
@@ -266,6 +266,7 @@ def _measure(
     repeats: int,
     rng: np.random.Generator,
 ) -> _Movement:
+    """Solves the path on each perturbed data set, and compares it with the path on the data as given."""
     data = whole.data
     rows = data.everything.rows
     compared = (
@@ -310,6 +311,7 @@ def _measure(
 
 
 def _condition_numbers(solver: InMemorySolver, path: Segment) -> Array:
+    """The condition number at each `lam`; NaN where too many coefficients are in use."""
     penalty, quadratic = solver.scaling.penalty, solver.data.family.quadratic
     has_ridge = penalty.l1_ratio < 1
     metric = penalty.l2 if has_ridge else penalty.l1**2
