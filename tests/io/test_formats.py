@@ -81,6 +81,11 @@ def test_other_formats_are_named_under_any_encoding(read, nature, encoding):
         read(NAMED[nature], encoding=encoding)
 
 
+def test_pandas_periods_in_parquet_count_from_1970(read):
+    table = read(saved(pd.DataFrame({"month": pd.period_range("1971-01", periods=2, freq="M")}).to_parquet))
+    assert table.dtypes == [pl.Int64] and table["month"].to_list() == [12, 13]
+
+
 def test_named_index_is_a_column_only_when_asked_for(read):
     data = saved(TABLE.set_index("a").to_parquet)
     assert read(data).columns == ["b"]

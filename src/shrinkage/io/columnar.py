@@ -51,13 +51,9 @@ def scan_columnar(file: InputFile, options: ReadOptions) -> pl.LazyFrame:
     schema = table.collect_schema()
     saved = [name for name in schema if name in index or _UNNAMED_INDEX.fullmatch(name)]
     dropped = [name for name in saved if not options.names_column(name)]
-    in_utc = [
-        pl.nth(at).cast(pl.Int64).cast(pl.Datetime(dtype.time_unit, "UTC"))
-        for at, dtype in enumerate(schema.dtypes())
-        if isinstance(dtype, pl.Datetime) and _FIXED_OFFSET.fullmatch(dtype.time_zone or "")
-    ]
-    if in_utc:
-        table = table.with_columns(in_utc)
+    plain = [column for at, dtype in enumerate(schema.dtypes()) if (column := _plain(at, dtype)) is not None]
+    if plain:
+        table = table.with_columns(plain)
     return table.drop(dropped) if dropped else table
 
 
@@ -82,6 +78,16 @@ def reading_columnar(file: InputFile) -> Iterator[None]:
         raise InputError(
             f"{file.name} is a damaged {kind} file ({cause}). Copy or export it again."
         ) from None
+
+
+def _plain(position: int, dtype: pl.DataType) -> pl.Expr | None:
+    """The column in a type that Polars can compute with; None if it has one already."""
+    if isinstance(dtype, pl.Datetime) and _FIXED_OFFSET.fullmatch(dtype.time_zone or ""):
+        return pl.nth(position).cast(pl.Int64).cast(pl.Datetime(dtype.time_unit, "UTC"))
+    # A pandas period, for one, is stored as a count of periods. Older versions of Polars give only that.
+    if hasattr(dtype, "ext_storage"):
+        return pl.nth(position).ext.storage()
+    return None
 
 
 def _index_of(metadata: dict[str, str]) -> list[str]:
