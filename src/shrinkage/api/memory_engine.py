@@ -33,12 +33,12 @@ from shrinkage.selection.validator_choice import validator_for
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.classes import target_name
 from shrinkage.targets.coding import TargetCoding
+from shrinkage.targets.learning import missing_values, read_training_rows
 from shrinkage.targets.observations import Observations, name_of
 from shrinkage.targets.response import Response, TargetSummary
 from shrinkage.targets.rows import Rows
 from shrinkage.targets.sources import read_into_memory
 from shrinkage.targets.survival import read_strata, survival_of
-from shrinkage.targets.training_rows import read_training_rows
 from shrinkage.terms.expander import Expander
 from shrinkage.terms.penalties import with_penalty
 from shrinkage.terms.terms import Terms
@@ -231,14 +231,8 @@ def prepare(given: Observations, spec: ModelSpec) -> InMemoryEngine:
 
 
 def _encode(given: Observations, rows: Rows, weights: Array, spec: ModelSpec) -> "Encoded":
-    from shrinkage.columns.frames import open_frame
-    from shrinkage.columns.missing import MissingValues
     from shrinkage.terms.encoding import learn_encoding, warn_of_look_alikes
 
-    missing = None
-    if spec.missing is not None:
-        beside = (name for names in given.named.values() for name in names)
-        missing = MissingValues.of(spec.missing, [*open_frame(given.X).names, *beside])
     encoded = learn_encoding(
         given.X,
         weights=None if (weights == 1).all() else weights,
@@ -247,7 +241,7 @@ def _encode(given: Observations, rows: Rows, weights: Array, spec: ModelSpec) ->
         rows=rows.present,
         decimal=spec.decimal,
         day_first=spec.day_first,
-        missing=missing,
+        missing=missing_values(given, spec),
         may_split=spec.reading_family.quadratic,
     )
     warn_of_look_alikes(encoded.encoding)

@@ -47,7 +47,9 @@ def training_set(
         settings |= by_column
     if settings["family"] == AUTO:
         settings["family"] = (
-            "gaussian" if settings["log_target"] else likely_family(given, arguments["decimal"])
+            "gaussian"
+            if settings["log_target"]
+            else likely_family(given, arguments["decimal"], settings.get("missing"))
         )
     return given, ModelSpec.pick(settings | {"progress": progress.fits if progress else None})
 
@@ -98,12 +100,12 @@ def _check_targets(targets: list[str], family: str) -> None:
 
 
 def _missing(columns: list[str], values: list[str] | None) -> list[str] | dict[str, list[str]] | None:
-    """Reads VALUE, for every column, or COL=VALUE."""
+    """Reads VALUE, for every column, or COL=VALUE. COL= alone says that the column has no code."""
     everywhere, own = list[str](), dict[str, list[str]]()
     for value in values or ():
         name, equals, code = value.rpartition("=")
         if equals and name:
-            own.setdefault(find_column(columns, name), []).append(code)
+            own.setdefault(find_column(columns, name), []).extend(filter(None, [code]))
         else:
             everywhere.append(value)
     if not own:

@@ -7,6 +7,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment
 from shrinkage.penalties import Penalty
@@ -26,14 +27,14 @@ _MOST_NORMAL = 10_000
 class Solved:
     """One exact solution, with the cost (in the user's units) at the start and after each iteration."""
 
-    solver: InMemorySolver
+    solver: PathSolver
     solution: Segment
     costs: Array
     iterations: int
     cut_short: bool = False
 
     @classmethod
-    def directly(cls, solver: InMemorySolver, solution: Segment, iterations: int = 1) -> "Solved":
+    def directly(cls, solver: PathSolver, solution: Segment, iterations: int = 1) -> "Solved":
         """Records a solution from a solver that keeps no history, so with only the final cost."""
         scaling = solver.scaling
         penalty = scaling.penalty.take(solution.columns).value(solution.theta, solution.lams)

@@ -23,10 +23,9 @@ from shrinkage.streaming.first_pass import FirstPass
 from shrinkage.streaming.reader import BlockReader, Dealing, SchemaMismatch
 from shrinkage.streaming.schema import ChunkOpener, Schema
 from shrinkage.streaming.solver import bytes_needed
-from shrinkage.targets.coding import TargetCoding
+from shrinkage.targets.learning import first_reader, revised
 from shrinkage.targets.observations import Observations
-from shrinkage.targets.response import Response, revised
-from shrinkage.targets.rows import RowReader
+from shrinkage.targets.response import Response
 from shrinkage.targets.sources import chunk_shape, open_chunks
 from shrinkage.terms import expansion
 from shrinkage.terms.encoding import warn_of_look_alikes
@@ -62,12 +61,11 @@ class Stream:
             self.backend.at_once = 1
         columns, self.width = self.backend.first(chunk_shape)
         spec.check_has_names(columns is not None)
-        coding = TargetCoding(counts=roles.from_file)
-        row_reader = RowReader(spec.reading_family, bool(spec.log_target), spec.decimal, coding)
         categorical = frozenset(find_column(columns or (), name) for name in spec.categorical_names)
-        missing = MissingValues.of(spec.missing, columns or ())
+        missing, self.named = MissingValues.of(spec.missing, columns or ()), roles.named(columns or ())
+        self._targets = self.named.get("y") or tuple(f"y{k}" for k in range(roles.n_targets)) or ("y",)
+        row_reader = first_reader(spec, roles.from_file, self._targets, None if columns is None else missing)
         self.opener = ChunkOpener(roles, row_reader, columns, categorical, missing)
-        self.named = roles.named(columns or ())
         self.grouped = with_folds and given.groups is not None
         self._target_name = f"The target {self.named['y'][0]!r}" if "y" in self.named else "y"
         check_memory(
@@ -155,15 +153,18 @@ class Stream:
         while True:
             check_memory(reader.terms.width, reader.response.outputs, reader.dealing.rule.count)
             found = self.backend.run(reader.first_pass, add)
-            assert found is not None
+            assert found and found.target
+            if (
+                row_reader := revised(self.opener.row_reader, found.target, self._targets)
+            ) != self.opener.row_reader:
+                self.opener = replace(self.opener, row_reader=row_reader)
+                return self._first_pass()  # Other rows now count, and may have other levels.
             if (better := self._revised(reader, found)) is reader:
                 return reader, found
             reader = better
 
     def _revised(self, reader: BlockReader, found: FirstPass) -> BlockReader:
         assert found.target
-        if (row_reader := revised(reader.opener.row_reader, found.target)) != reader.opener.row_reader:
-            return replace(reader, opener=replace(reader.opener, row_reader=row_reader))
         if not (response := Response.learn(found.target, self.spec, self._target_name)).same_as(
             reader.response
         ):

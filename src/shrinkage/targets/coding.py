@@ -11,10 +11,14 @@ class TargetCoding:
         event: The value that marks an event, for a Cox model.
         censored: The values that mark a censored time; None for all others.
         counts: With trials, whether a target of only 0 and 1 counts successes, and is not their share.
-        missing: The numbers that stand for a missing target, for each of its columns.
+        missing: The values that stand for a missing target, for each of its columns.
     """
 
     event: str = "1"
     censored: tuple[str, ...] | None = ("0",)
     counts: bool = True
-    missing: tuple[tuple[float, ...], ...] = ()
+    missing: tuple[tuple[str, ...], ...] = ()
+
+    def markers(self, column: int) -> tuple[str, ...]:
+        """The values that stand for a missing one in this column of the target."""
+        return self.missing[column] if column < len(self.missing) else ()

@@ -18,7 +18,7 @@ def learn_events(coding: TargetCoding, column: Any, name: str, event: Any) -> Ta
     from shrinkage.columns.levels import level_text, loose_key
     from shrinkage.columns.names import list_names
 
-    texts = _levels(column, name)[0]
+    texts = _levels(column, name, coding)[0]
     keys = [loose_key(text) for text in texts]
     if event is None and set(keys) <= {0, 1}:
         return coding
@@ -47,7 +47,7 @@ def read_events(coding: TargetCoding, column: Any, name: str) -> Array:
     from shrinkage.columns.levels import loose_key
     from shrinkage.columns.names import list_names
 
-    texts, codes, missing = _levels(column, name)
+    texts, codes, missing = _levels(column, name, coding)
     meanings = dict.fromkeys(map(loose_key, coding.censored or ()), 0.0) | {loose_key(coding.event): 1.0}
     if coding.censored and (unknown := [text for text in texts if loose_key(text) not in meanings]):
         raise InputError(
@@ -66,11 +66,11 @@ def _is_indicator(column: Any) -> bool:
     return plain and bool(((column == 0) | (column == 1)).all())
 
 
-def _levels(column: Any, name: str) -> tuple[list[str], Array, Array]:
+def _levels(column: Any, name: str, coding: TargetCoding) -> tuple[list[str], Array, Array]:
     """The distinct values as text, each known row's position among them, and which rows are missing."""
     from shrinkage.columns.levels import level_text
     from shrinkage.columns.target import read_target
 
-    read = read_target(column, name, "auto")
+    read = read_target(column, name, "auto", missing=coding.missing[-1] if coding.missing else ())
     levels, codes = np.unique(read.values[~read.missing], return_inverse=True)
     return [level_text(level) for level in levels.tolist()], codes, read.missing

@@ -1,18 +1,20 @@
 """What the target is as a whole: its family and classes, and the arrays that the engines fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.checks import is_number
+from shrinkage.columns.codes import CodeCounts
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family, Target
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
 from shrinkage.targets.classes import Classes, check_classes, indicators
-from shrinkage.targets.rows import RowReader, Rows
+from shrinkage.targets.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class TargetSummary:
         low: The least value of each of y's columns.
         high: The greatest.
         counts: With trials, what the rows have shown: True for counts of successes, False for shares.
+        codes: For each column, the numbers that may stand for "missing".
+        has_suspects: Whether some rows were left out for holding one.
         rates: Whether y was divided by an exposure, which weights it.
     """
 
@@ -34,14 +38,25 @@ class TargetSummary:
     classes: Classes | None
     counts: frozenset[bool]
     rates: bool
+    codes: tuple[CodeCounts, ...]
+    has_suspects: bool
 
     @classmethod
     def of(cls, rows: Rows) -> "TargetSummary":
         y = rows.with_weight().y.astype(np.float64, copy=False)
         low, high = y.min(1, initial=np.inf), y.max(1, initial=-np.inf)
         counts = frozenset([] if rows.counts is None else [rows.counts])
+        has_suspects = any((own + own).codes() for own in rows.codes)
         return cls(
-            y.shape[1], rows.without_target, low, high, rows.classes, counts, rows.exposure is not None
+            y.shape[1],
+            rows.without_target,
+            low,
+            high,
+            rows.classes,
+            counts,
+            rows.exposure is not None,
+            rows.codes,
+            has_suspects,
         )
 
     def __add__(self, other: "TargetSummary") -> "TargetSummary":
@@ -53,6 +68,8 @@ class TargetSummary:
             self.classes + other.classes if self.classes and other.classes else None,
             self.counts | other.counts,
             self.rates or other.rates,
+            tuple(map(add, self.codes, other.codes)) or self.codes or other.codes,
+            self.has_suspects or other.has_suspects,
         )
 
 
@@ -66,13 +83,6 @@ def check_has_rows(rows: int, without_target: int, name: str) -> None:
             "Every sample_weight is zero, or trials is zero in every row, which leaves no rows. "
             "Give some rows a positive weight."
         )
-
-
-def revised(reader: RowReader, summary: TargetSummary) -> RowReader:
-    """The reader with the coding that all the rows call for."""
-    if len(summary.counts) != 1:
-        return reader
-    return replace(reader, coding=replace(reader.coding, counts=min(summary.counts)))
 
 
 class Fitted(NamedTuple):

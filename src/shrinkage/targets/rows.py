@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.columns import arrays
+from shrinkage.columns.codes import CodeCounts, without_codes
 from shrinkage.errors import InputError
 from shrinkage.families import Family, Target
 from shrinkage.targets.beside import read_exposure, read_numbers, refuse
@@ -27,6 +28,7 @@ class Rows:
         exposure: What y was divided by to make it a rate, if it was.
         present: Which of the user's rows these are, if some were taken out.
         counts: With trials, whether the target showed itself to count successes or to be shares.
+        codes: For each of y's columns, the numbers in it that may stand for "missing", if they were sought.
     """
 
     y: Array
@@ -37,6 +39,7 @@ class Rows:
     present: Array | None = None
     without_target: int = 0
     counts: bool | None = None
+    codes: tuple[CodeCounts, ...] = ()
 
     @property
     def mask(self) -> Array:
@@ -63,18 +66,25 @@ class RowReader:
     Attributes:
         log: Whether the model is of y's logarithm.
         decimal: The decimal mark, for text whose own cells do not settle it.
+        seeks_codes: Whether codes for missing, such as -999, are still to be learnt. Until they are, a row
+            with a likely one is left out.
     """
 
     family: Family
     log: bool = False
     decimal: str | None = None
     coding: TargetCoding = field(default_factory=TargetCoding)
+    seeks_codes: bool = False
 
     def read(self, given: Observations) -> Rows:
         """`given` has values, not names, and an X that is a table or has rows and columns."""
         self._check_roles(given)
         labelled = self.family.has_classes and given.trials is None
         y, missing = self._labels(given) if labelled else self._numbers(given)
+        codes: tuple[CodeCounts, ...] = ()
+        if self.seeks_codes and y.dtype.kind in "if":
+            codes, suspect = _likely_codes(np.atleast_2d(y), missing, labelled)
+            missing = missing | suspect
         weights = self._weights(given, "sample_weight", ~missing, ~missing * 1.0)
         weights = self._weights(given, "trials", weights > 0, weights)
         counted, classes, counts, exposure = weights > 0, None, None, None
@@ -91,7 +101,7 @@ class RowReader:
         elif given.exposure is not None:
             logs = np.log(read_exposure(given, counted, self.decimal))
             offset = logs if offset is None else offset + logs
-        rows = Rows(y, weights, offset, exposure, classes, None, int(missing.sum()), counts)
+        rows = Rows(y, weights, offset, exposure, classes, None, int(missing.sum()), counts, codes)
         # A table's rows that do not count must shape no level and no mean.
         return rows.with_weight() if arrays.is_table(given.X) else rows
 
@@ -117,7 +127,7 @@ class RowReader:
         check_same_index(given.X, given.y, "y")
         # In a file, text that means numbers is numbers, so that '?' among them makes no class.
         kind: Any = "auto" if given.from_file else "labels"
-        column = read_target(given.y, name_of(given.y) or "y", kind, self.decimal)
+        column = read_target(given.y, name_of(given.y) or "y", kind, self.decimal, self.coding.markers(0))
         return arrays.one_per_row(column.values, "y", n), column.missing
 
     def _numbers(self, given: Observations) -> tuple[Array, Array]:
@@ -141,7 +151,11 @@ class RowReader:
                 column = read_events(self.coding, column, name)
             if table:
                 read.append(
-                    arrays.one_per_row(read_target(column, name, "numbers", self.decimal).values, "y", n)
+                    arrays.one_per_row(
+                        read_target(column, name, "numbers", self.decimal, self.coding.markers(at)).values,
+                        "y",
+                        n,
+                    )
                 )
             else:
                 read.append(arrays.finite_numbers(column, "y", n))
@@ -191,6 +205,20 @@ class RowReader:
             remedy = f"The {family.name} family takes amounts above 0. Use tweedie, with a power below 2."
             refuse(given, "y", "is zero", counted & (y[0] == 0), remedy, y[0])
         return np.where(counted, y, 1.0)
+
+
+def _likely_codes(y: Array, missing: Array, labelled: bool) -> tuple[tuple[CodeCounts, ...], Array]:
+    """Each column's counts of codes, and the rows whose value would be a code if other rows had it too."""
+    found, suspect = [], np.zeros(len(missing), bool)
+    for column in y:
+        values = np.where(missing, np.nan, column) if missing.any() else column
+        counts = CodeCounts.of(values)
+        if labelled:  # A class such as 99 is often a real one, for "other".
+            counts = replace(counts, rows={code: rows for code, rows in counts.rows.items() if code < 0})
+        if likely := (counts + counts).codes():
+            suspect |= np.isnan(without_codes(values.astype(np.float64), likely))
+        found.append(counts)
+    return tuple(found), suspect
 
 
 def check_exposure(given: Observations, family: Family, log: bool) -> None:

@@ -4,7 +4,7 @@ It imports the readers late, since a plain array needs none of them.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import add
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shrinkage.columns import arrays
+from shrinkage.columns.codes import CodeCounts
 from shrinkage.errors import InputError
 from shrinkage.io import large
 from shrinkage.spec.model_spec import LOGISTIC
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
     from shrinkage.devices import Device
     from shrinkage.io.backends import Backend
     from shrinkage.io.pieces import Chunk
+
+
+# Two classes and some codes for missing are fewer distinct values than this.
+_ENOUGH_VALUES = 6
 
 
 def is_file(X: object) -> bool:
@@ -100,10 +105,10 @@ def _names(X: Any) -> tuple[str, ...] | None:
     return open_frame(X).names
 
 
-def likely_family(given: Observations, decimal: str | None = None) -> str:
+def likely_family(given: Observations, decimal: str | None = None, missing: Any = None) -> str:
     """Logistic for a target of text, true and false or two numbers, and else Gaussian."""
     if not is_source(given.X):
-        values = _some_targets(given.by_name(keep_columns=True), decimal)
+        values = _some_targets(given.by_name(keep_columns=True), decimal, missing)
     else:
         from shrinkage.io.pieces import blaming
 
@@ -111,22 +116,30 @@ def likely_family(given: Observations, decimal: str | None = None) -> str:
 
         def of_chunk(chunk: "Chunk", _: int = 0) -> list[Any]:
             with blaming(chunk.source, chunk.first_row):
-                return _some_targets(roles.join(chunk.X, chunk.beside).by_name(keep_columns=True), decimal)
+                return _some_targets(
+                    roles.join(chunk.X, chunk.beside).by_name(keep_columns=True), decimal, missing
+                )
 
         values = backend.first(of_chunk)
-        if len(values) < 3 and not any(isinstance(value, str | bool) for value in values):
+        if len(values) < _ENOUGH_VALUES and not any(isinstance(value, str | bool) for value in values):
             values = backend.run(of_chunk, add) or []
-    return LOGISTIC if looks_like_classes(np.array(values)) else "gaussian"
+    known = np.array(values)
+    if known.dtype.kind in "if" and len(distinct := np.unique(known)) < _ENOUGH_VALUES:
+        codes = CodeCounts.of(distinct, np.full(len(distinct), 2)).codes()
+        known = distinct[~np.isin(distinct, [code for code in codes if code < 0])]
+    return LOGISTIC if looks_like_classes(known) else "gaussian"
 
 
-def _some_targets(given: Observations, decimal: str | None) -> list[Any]:
-    """Up to three distinct values of the target, which tell classes from numbers."""
+def _some_targets(given: Observations, decimal: str | None, missing: Any) -> list[Any]:
+    """A few distinct values of the target, which tell classes from numbers."""
     y = given.y
     if y is None:
         raise InputError("This fit requires y to be passed, but the target y is None. Give one for each row.")
     if not (isinstance(y, np.ndarray) and y.dtype.kind in "iuf"):
         from shrinkage.columns.target import read_target
 
-        target = read_target(y, name_of(y) or "y", "auto", decimal)
+        name = name_of(y) or "y"
+        markers = missing.get(name, ()) if isinstance(missing, Mapping) else missing or ()
+        target = read_target(y, name, "auto", decimal, markers)
         y = target.values[~target.missing]
-    return (arrays.distinct(y)[0] if y.dtype == object else np.unique(y))[:3].tolist()
+    return (arrays.distinct(y)[0] if y.dtype == object else np.unique(y))[:_ENOUGH_VALUES].tolist()
