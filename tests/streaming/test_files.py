@@ -120,7 +120,7 @@ def test_many_groups_stay_together(monkeypatch, tmp_path):
     monkeypatch.setattr("shrinkage.selection.dealing.FEW_UNITS", 20)
     group = np.tile(np.arange(60), 8)
     table = pl.DataFrame(np.eye(60)[group]).with_columns(
-        g=group, y=np.random.default_rng(0).normal(size=60)[group]
+        g=group, y=np.random.default_rng(0).normal(size=60)[group] + np.arange(480) * 1e-6
     )
     monkeypatch.setattr(pieces, "CHUNK_CELLS", 9000)
     path, options = written(table, "parquet", tmp_path), ModelSpec(lams=[1e-3], l1_ratio=0.0)

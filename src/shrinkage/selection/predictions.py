@@ -20,14 +20,19 @@ class UnseenLevels(NamedTuple):
     def average_effect(self, scaling: Scaling, columns: Array, theta: Array) -> Array:
         """The mean effect of the levels over the training rows, which is what an unseen level gets."""
         own = slice(*np.searchsorted(columns, [self.levels.start, self.levels.stop]))
-        return theta[..., own] @ (scaling.scale[columns[own]] * scaling.centre[columns[own]])
+        return theta[..., own] @ (scaling.scale[columns[own]] * level_shares(scaling)[columns[own]])
+
+
+def level_shares(scaling: Scaling) -> Array:
+    """Each indicator's training mean. With no intercept it is not centred, and that is its mean square."""
+    return scaling.centre if scaling.scale[-1] else np.where(scaling.scale > 0, scaling.scale, np.inf) ** -2.0
 
 
 def unseen_levels(rules: ColumnRules, scaling: Scaling) -> list[UnseenLevels]:
     """Each category of which the training rows lack some level."""
     if not rules.categories or scaling.sd.all():
         return []
-    absent = (scaling.sd == 0) & (scaling.centre[:-1] < 0.5)
+    absent = (scaling.sd == 0) & (level_shares(scaling)[:-1] < 0.5)
     found = (UnseenLevels(slice(a, b), a + np.flatnonzero(absent[a:b])) for a, b in rules.categories)
     return [category for category in found if len(category.unseen)]
 

@@ -14,7 +14,7 @@ from shrinkage.families import Target
 from shrinkage.problem.formulation import Formulation
 from shrinkage.problem.moments import Moments, Quadratic
 from shrinkage.problem.scaling import Scaling
-from shrinkage.selection.predictions import unseen_levels
+from shrinkage.selection.predictions import level_shares, unseen_levels
 from shrinkage.streaming.block_moments import merge_moments, weight_of
 
 
@@ -156,7 +156,7 @@ def _basis(data: Formulation, quadratic: Quadratic, centre: Array) -> Any:
     for levels, unseen in unseen_levels(data.rules, scaling):
         columns.append(np.arange(p)[levels].repeat(len(unseen)))
         indicators.append(np.tile(unseen, levels.stop - levels.start))
-        moves.append(scaling.centre[columns[-1]])
+        moves.append(level_shares(scaling)[columns[-1]])
     column, indicator, move = map(np.concatenate, (columns, indicators, moves))
     constants = np.append(centre - scaling.centre[:p], 0) + np.bincount(
         column, move * centre[indicator], p + 1

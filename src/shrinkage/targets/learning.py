@@ -44,8 +44,8 @@ def revised(reader: RowReader, summary: TargetSummary, names: Sequence[str]) -> 
         missing.append(coding.markers(at) + codes)
         if codes:
             warnings.warn(
-                f"The target {name!r} has {' and '.join(codes)} in {own.coded_rows():,} rows, far from its other "
-                f"values. That is read as missing, and those rows are left out. If it is real, give "
+                f"The target {name!r} has {' and '.join(codes)} in {own.coded_rows():,} rows, far from its "
+                f"other values. That is read as missing, and those rows are left out. If it is real, give "
                 f"missing={{{name!r}: []}}, or --missing '{name}='.",
                 DataWarning,
                 stacklevel=2,
