@@ -1,4 +1,4 @@
-"""Least squares."""
+"""Least squares, and the identity link."""
 
 from typing import Any
 
@@ -6,21 +6,26 @@ from shrinkage.arrays import Array
 from shrinkage.families.base import Family
 
 
-class Gaussian(Family):
-    """(y − η)²/2."""
+class IdentityLink(Family):
+    """A loss of y − η alone, for a y with units and noise of its own."""
 
-    name = "gaussian"
-    error_name = "mean squared error"
-    error_scale = 2.0
-    several_targets = True
-    quadratic = standardizes_y = free_scale = True
+    standardizes_y = free_scale = True
     can_separate = False
+    error_scale = 2.0
 
     def mean(self, eta: Array) -> Array:
         return eta
 
     def link(self, mean: Array) -> Array:
         return mean
+
+
+class Gaussian(IdentityLink):
+    """(y − η)²/2."""
+
+    name = "gaussian"
+    error_name = "mean squared error"
+    quadratic = True
 
     @staticmethod
     def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:

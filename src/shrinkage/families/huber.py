@@ -7,6 +7,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.elementwise import maximum, minimum
 from shrinkage.families.base import DOMAIN_SLACK, INFEASIBLE, Family
+from shrinkage.families.gaussian import IdentityLink
 
 # At this many standard deviations, the fit is 95% as efficient as least squares under normal noise.
 _DEVIATIONS = 1.345
@@ -41,15 +42,12 @@ def _spread(y: Array, weights: Array) -> float:
     return _robust_sd(y - _weighted_median(y, weights), weights) or 1.0
 
 
-class Huber(Family):
+class Huber(IdentityLink):
     """Regression that resists outliers in y. `shape` is δ, in the units of y."""
 
     name = "huber"
     error_name = "mean Huber deviance"
-    error_scale = 2.0
     shape, shape_name = _DEVIATIONS, "threshold"
-    standardizes_y = free_scale = True
-    can_separate = False
 
     @property
     def residual_bound(self) -> float:
@@ -96,12 +94,6 @@ class Huber(Family):
         return np.array(
             [median + brentq(mean_residual, -reach, reach, xtol=1e-16 * reach, rtol=1e-15, disp=False)]
         )
-
-    def mean(self, eta: Array) -> Array:
-        return eta
-
-    def link(self, mean: Array) -> Array:
-        return mean
 
     @staticmethod
     def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
