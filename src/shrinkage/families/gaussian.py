@@ -25,7 +25,7 @@ class Gaussian(IdentityLink):
 
     name = "gaussian"
     error_name = "mean squared error"
-    quadratic = True
+    quadratic = several_targets = True
 
     @staticmethod
     def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
