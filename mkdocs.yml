@@ -29,6 +29,7 @@ nav:
   - index.md
   - Use:
       - command-line.md
+      - files.md
       - tables.md
       - families.md
       - penalties.md
@@ -48,5 +49,6 @@ nav:
       - design.md
       - performance.md
       - limits.md
+      - combinations.md
       - model-file.md
       - reference.md

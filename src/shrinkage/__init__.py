@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shrinkage import plot
     from shrinkage.analysis.bayes.posterior import lam_for_prior, prior_scale
-    from shrinkage.analysis.diagnosis.diagnose import diagnose
-    from shrinkage.analysis.robustness import robustness
+    from shrinkage.analysis.bayes.result import Posterior
+    from shrinkage.analysis.diagnosis.diagnose import Diagnosis, diagnose
+    from shrinkage.analysis.diagnosis.findings import Remedy
+    from shrinkage.analysis.robustness import Robustness, robustness
+    from shrinkage.analysis.subsets.result import Selection
     from shrinkage.analysis.subsets.select_features import select_features
     from shrinkage.api.cost import cost
     from shrinkage.api.paths import cv_path, fit_path
@@ -33,11 +36,14 @@ __version__ = "0.1.0"
 # Each name is imported when first used, so that `import shrinkage` loads nothing heavy.
 _HOMES = {
     "analysis.bayes.posterior": ("lam_for_prior", "prior_scale"),
-    "api.cost": ("cost",),
-    "analysis.diagnosis.diagnose": ("diagnose",),
-    "api.paths": ("cv_path", "fit_path"),
-    "analysis.robustness": ("robustness",),
+    "analysis.bayes.result": ("Posterior",),
+    "analysis.diagnosis.diagnose": ("Diagnosis", "diagnose"),
+    "analysis.diagnosis.findings": ("Remedy",),
+    "analysis.robustness": ("Robustness", "robustness"),
+    "analysis.subsets.result": ("Selection",),
     "analysis.subsets.select_features": ("select_features",),
+    "api.cost": ("cost",),
+    "api.paths": ("cv_path", "fit_path"),
     "errors": ("ConvergenceWarning", "DataWarning", "InputError"),
     "estimators": (
         "CoxRegression",
@@ -61,6 +67,7 @@ __all__ = [
     "CoxRegression",
     "CrossValidation",
     "DataWarning",
+    "Diagnosis",
     "ElasticNet",
     "GammaRegression",
     "HuberRegression",
@@ -70,7 +77,11 @@ __all__ = [
     "NegativeBinomialRegression",
     "Path",
     "PoissonRegression",
+    "Posterior",
+    "Remedy",
     "Ridge",
+    "Robustness",
+    "Selection",
     "TweedieRegression",
     "cost",
     "cv_path",

@@ -15,7 +15,11 @@ FOLDS = fixed_folds(120)
 def separate_fits(X, y, family, folds=FOLDS, **options):
     """For each fold and lam: the held-out rows, and their η from a fit that never saw them."""
     for train, test in folds:
-        path = sh.fit_path(X[train], y[train], family, lams=LAMS, tol=1e-10, **options)
+        if options.get("adaptive"):  # Its first fit is validated on the other folds.
+            others = [np.isin(train, held_out) for _, held_out in folds if held_out is not test]
+            options["cv"] = [(np.flatnonzero(~own), np.flatnonzero(own)) for own in others]
+        fit = (lambda *given, **named: sh.cv_path(*given, **named).path) if "cv" in options else sh.fit_path
+        path = fit(X[train], y[train], family, lams=LAMS, tol=1e-10, **options)
         yield test, [X[test] @ path.coef(i).T + path.intercepts[i] for i in range(len(LAMS))]
 
 
