@@ -73,12 +73,17 @@ class HeldOut:
         y: Their targets; for classes, positions in `Path.classes`.
         weights: Their sample weights.
         predictions: (n_lams, rows) means or probabilities; multinomial (n_lams, rows, classes).
+        offset: The part of their linear predictor that was given, with the logarithm of an exposure that
+            did not divide `y`. None without one, and for least squares.
+        class_weights: Each class's factor in `weights`, if the fit had any.
     """
 
     rows: Array
     y: Array
     weights: Array
     predictions: Array
+    offset: Array | None = None
+    class_weights: Array | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)

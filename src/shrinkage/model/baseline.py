@@ -8,6 +8,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.columns import arrays
 from shrinkage.errors import InputError
+from shrinkage.families.cox import events_up_to
 from shrinkage.targets.observations import Observations
 from shrinkage.targets.survival import read_strata
 
@@ -70,5 +71,5 @@ def survival_curves(baseline: tuple[Baseline, ...], eta: Array, times: Any, give
         if label not in known:
             raise InputError(f"The stratum {label!r} was not in the training data, so it has no baseline.")
         own = known[label]
-        logs.append(np.append(-np.inf, own.log_hazard)[np.searchsorted(own.times, times, "right")])
+        logs.append(np.append(-np.inf, own.log_hazard)[events_up_to(own.times, times)])
     return np.exp(-np.exp(np.minimum(np.array(logs)[codes] + eta[:, None], 700)))

@@ -110,7 +110,7 @@ def _errors(model: Model) -> list[str]:
         heading = f"Cross-validated {words.error_name(model)} (± standard error{direction}):"
         ours, null = with_se(error.mean, error.se), with_se(error.null_mean, error.null_se)
     else:
-        heading = f"InMemorySolver {words.error_name(model)}:"
+        heading = f"Training {words.error_name(model)}:"
         ours, null = number(model.training_error), number(model.null_error)
     rows = [("this model", ours), (words.baseline(model), null)]
     if nested := model.nested_error:
