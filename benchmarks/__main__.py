@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import benchmarks
-from benchmarks import chart, install, machine, raw_tables, startup, tables
+from benchmarks import chart, install, jobs, machine, raw_tables, startup, tables
 from benchmarks.race import Race
 from benchmarks.suites import PEERS, SUITES, Case
 
@@ -18,7 +18,7 @@ CONTESTANTS = ["ours", *PEERS]
 
 
 def parse() -> argparse.Namespace:
-    suites = {**SUITES, "startup": startup, "tables": raw_tables}
+    suites = {"jobs": jobs, **SUITES, "startup": startup, "tables": raw_tables}
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=benchmarks.__doc__,
@@ -83,6 +83,12 @@ def race_rows(cases: list[Case], options, folder: Path, skipped: dict) -> Iterat
 
 def plan(options, folder: Path, skipped: dict) -> tuple[list[str], list[str], Iterator[dict]]:
     """The contestants, the table's columns, and its rows, which are measured as they are asked for."""
+    if options.suite == "jobs":
+        return (
+            ["ours", "peer"],
+            jobs.COLUMNS,
+            jobs.rows(matching(list(jobs.JOBS), options.only), options, skipped),
+        )
     if options.suite == "tables":
         chosen = matching(raw_tables.NAMES, options.only)
         return ["ours", "sklearn"], raw_tables.COLUMNS, raw_tables.rows(chosen, options, folder, skipped)

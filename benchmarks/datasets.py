@@ -9,6 +9,8 @@ from benchmarks.install import Unavailable
 from benchmarks.problem import Problem, pose, standardise
 from benchmarks.workloads import MODELS
 
+TECHNICAL_GROUPS = [1, 2, 3, 4, 5, 11, 12, 13, 14]
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -18,31 +20,41 @@ class Dataset:
     drop: tuple[str, ...] = ()
     log_target: bool = False
     separator: str = ","
+    all_categories: bool = False
 
     def load(self, folder: Path, model: str) -> Problem:
         file = folder / self.file
         if not file.exists():
             raise Unavailable(f"{file} is absent; give its folder with --data")
-        X, y = self._table(file) if self.target else _svmlight(file)
+        if file.suffix == ".npz":
+            with np.load(file) as arrays:
+                X, y = arrays["X"].astype(float), arrays[self.target]
+        else:
+            X, y = self._table(file) if self.target else word_counts(file)
         return pose(standardise(X), y, *MODELS[model], np.random.default_rng(0))
 
     def _table(self, file: Path):
         """Text becomes indicators, and a missing number its column's median."""
         import pandas as pd
+        from sklearn.preprocessing import OneHotEncoder
 
         table = pd.read_csv(file, sep=self.separator).dropna(subset=self.target)
         y = table.pop(self.target)
         if not pd.api.types.is_numeric_dtype(y):
             y = pd.factorize(y, sort=True)[0]
+        if self.all_categories:
+            return OneHotEncoder().fit_transform(table), y
         X = pd.get_dummies(table.drop(columns=list(self.drop)), drop_first=True).astype(float)
         return X.fillna(X.median()).to_numpy(), np.log(y) if self.log_target else y
 
 
-def _svmlight(file: Path):
+def word_counts(file: Path):
+    """A CSR matrix, and two classes: for the 20 newsgroups, computers and science against the rest."""
     from sklearn.datasets import load_svmlight_file
 
     X, y = load_svmlight_file(str(file))
-    return X, y == 1
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    return X, np.isin(y, TECHNICAL_GROUPS) if y.max() > 1 else y == 1
 
 
 DATASETS = {
@@ -56,4 +68,8 @@ DATASETS = {
     "adult": Dataset("adult.csv.gz", ("logit",), "income", ("education-num",)),
     "golub": Dataset("golub.csv.gz", ("logit", "l2logit"), "cancer", ("split",)),
     "sms": Dataset("sms_spam.svm.gz", ("logit", "l2logit")),
+    "newsgroups": Dataset("newsgroups.svm.gz", ("logit",)),
+    "movies": Dataset("held_back/movie_reviews.svm.gz", ("lasso", "logit")),
+    "lectures": Dataset("lecture_ratings.csv.gz", ("lasso",), "y", all_categories=True),
+    "mice": Dataset("mice.npz", ("lasso",), "bmi"),
 }

@@ -9,7 +9,6 @@ import gzip
 import io
 import json
 import re
-import subprocess
 import sys
 import timeit
 import warnings
@@ -21,7 +20,7 @@ from time import perf_counter
 
 import numpy as np
 
-from benchmarks import machine
+from benchmarks.isolation import isolated_rows
 
 COLUMNS = ["workload", "shape", "ours", "sklearn", "speed-up", "error", "theirs", "ratio", "note"]
 
@@ -211,26 +210,11 @@ NAMES = [*TABLES, *LARGE]
 
 
 def rows(names: list[str], options, folder: Path, skipped: dict):
-    """Each workload has a process of its own, for its peak memory and so that --cap can end it."""
     for name in names:
         if name in TABLES and not (file := options.data / TABLES[name].file).exists():
             skipped[name] = f"{file} is absent; give its folder with --data"
             continue
-        command = [sys.executable, "-m", __name__, name, options.data.absolute(), folder, str(options.splits)]
-        try:
-            done = subprocess.run(
-                command,
-                cwd=machine.ROOT,
-                env=machine.environment(),
-                capture_output=True,
-                text=True,
-                timeout=options.cap,
-            )
-        except subprocess.TimeoutExpired:
-            found = [{"results": {"ours": {"status": "cut off", "limit": options.cap}}}]
-        else:
-            failure = {"status": "failed", "reason": done.stderr.strip().rpartition("\n")[2]}
-            found = [{"results": {"ours": failure}}] if done.returncode else json.loads(done.stdout)
+        found = isolated_rows(__name__, [name, options.data.absolute(), folder, options.splits], options.cap)
         yield from ({"name": name, "task": "tables"} | row for row in found)
 
 

@@ -32,7 +32,7 @@ for call in (
     except sh.InputError as error:
         print(error, flush=True)
 """
-LIMITS = "1,000", "200,000", "500,000,000", "100", "200", "40", "10,000", "2,500", "5,000", "3,000,000,000"
+LIMITS = "1,000", "200,000", "5,000 new", "100", "200", "40", "10,000", "2,500", "5,000", "3,000,000,000"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on a process")
