@@ -204,6 +204,24 @@ class Estimator(BaseEstimator):
 
         return Summary(self._model)
 
+    def effects(self) -> Any:
+        """A frame with a row for each level or point of each term: `term`, `value`, `effect` and `rows`."""
+        from shrinkage.model.effects import effects
+
+        return effects(self._model)
+
+    def explain(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Any:
+        """A frame with `baseline` and a column for each term. Each row sums to its linear predictor."""
+        from shrinkage.model.explanation import explain
+
+        return explain(self._model, X, offset, exposure)
+
+    def to_sql(self, table: str, dialect: str = "duckdb", *, keep: Sequence[str] = ()) -> str:
+        """One SELECT on the raw columns of `table`, whose column `prediction` equals `predict`."""
+        from shrinkage.export.sql import to_sql
+
+        return to_sql(self._model, table, dialect, keep)
+
     def posterior(
         self,
         X: Any = None,

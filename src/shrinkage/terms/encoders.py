@@ -137,6 +137,8 @@ class CategoryColumn(_Column, frozen=True, dict=True, tag="category"):
     shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...] = ()
     # Spellings in the training rows that were read as one of the levels.
     merged: tuple[str, ...] = ()
+    # The first level that the column's own type lists, if it lists them.
+    declared_first: str | None = None
     kind: ClassVar[str] = "category"
 
     def __post_init__(self) -> None:

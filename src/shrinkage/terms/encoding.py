@@ -27,6 +27,7 @@ from shrinkage.terms.encoders import (
     CategoryColumn,
     Column,
     DateColumn,
+    LeftOutColumn,
     NumberColumn,
 )
 from shrinkage.terms.learner import Learner
@@ -146,8 +147,23 @@ class Encoding:
         as_block = (sources >= 0) & frame.numeric[sources]
         as_block[list(self.special)] = False
         as_block[_named_in(self.missing, self.names)] = False
+        read, has_unseen = self._read(frame, sources, self._used[~as_block[self._used]])
+        matrix = self._assemble(frame, sources, read, may_split=False)
+        return self._unseen_at_means(matrix, read) if has_unseen else matrix
+
+    def read(self, table: Any, rows: Array | None = None) -> dict[int, Array]:
+        """Each used column by position: numbers with NaN, or positions among the levels with −1 if unseen."""
+        frame = open_frame(table, rows)
+        read, _ = self._read(frame, self._locate(frame), self._used)
+        for position, values in read.items():
+            if isinstance(column := self.column(position), CategoryColumn):
+                read[position] = np.where(values == UNSEEN, -1, values + column.has_reference)
+        return read
+
+    def _read(self, frame: Frame, sources: Array, positions: Array) -> tuple[dict[int, Array], bool]:
+        """What each of these columns gives for each row, and whether it warned of unseen levels."""
         read, unseen = {}, []
-        for position in self._used[~as_block[self._used]].tolist():
+        for position in positions.tolist():
             column = self.column(position)
             cells = self.missing.blank(replace(frame.cells(int(sources[position])), name=column.name))
             if isinstance(column, CategoryColumn):
@@ -160,14 +176,12 @@ class Encoding:
                 read[position] = column.read(cells, self.strict, self.decimal)
             elif isinstance(column, DateColumn):
                 read[position] = column.read(cells, self.strict)
-        matrix = self._assemble(frame, sources, read, may_split=False)
         if unseen:
-            matrix = self._unseen_at_means(matrix, read)
             more = f"; and {len(unseen) - NAMES_SHOWN} more columns" if len(unseen) > NAMES_SHOWN else ""
             places = "; ".join(unseen[:NAMES_SHOWN]) + more
             effect = "get their column's average effect" if self.strict else "contribute nothing"
-            warnings.warn(f"Levels unseen in training {effect}: {places}.", DataWarning, stacklevel=2)
-        return matrix
+            warnings.warn(f"Levels unseen in training {effect}: {places}.", DataWarning, stacklevel=3)
+        return read, bool(unseen)
 
     def _unseen_at_means(self, matrix: Any, read: dict[int, Array]) -> DenseOrSparse:
         """Give each unseen level its indicators' training means, and so the average effect."""
@@ -263,6 +277,11 @@ class Encoding:
             if isinstance(column, NumberColumn | DateColumn) and self.starts[position] in fills:
                 special[position] = structs.replace(column, mean=fills[self.starts[position]])
         return replace(self, special=special)
+
+    def only(self, positions: set[int], reason: str) -> "Encoding":
+        """The same encoding, with every other column left out for this reason."""
+        unused = {j: LeftOutColumn(self.names[j], reason) for j in self._used.tolist() if j not in positions}
+        return replace(self, special=self.special | unused)
 
     @property
     def full_categories(self) -> tuple[tuple[int, int], ...]:

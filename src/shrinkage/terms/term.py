@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from shrinkage.arrays import Array
+from shrinkage.terms.lookup import Lookup
 from shrinkage.terms.products import Products
 from shrinkage.terms.splines import Spline
 
 if TYPE_CHECKING:
     from shrinkage.terms.encoders import Column
 
-Basis: TypeAlias = "Column | Products | Spline"
+Basis: TypeAlias = "Column | Products | Spline | Lookup"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,8 @@ class Term:
     Attributes:
         name: Such as "area", "area^2*town" or "age spline".
         columns: The names of the input columns that it reads.
-        basis: How they become features. Its `kind` is "number", "date", "category", "product" or "spline".
+        basis: How they become features. Its `kind` is "number", "date", "category", "product", "spline" or
+            "lookup".
         features: The positions of its features in the matrix, rising. A product's need not be adjacent.
         is_indicator: For each, whether the penalty's scale is that of an indicator, not the feature's sd.
         penalty: Their factors, bounds and groups.

@@ -13,21 +13,29 @@ have millions of columns.
 Where `depends_on_rows`, a fold fits `terms.relearnt(observed).expand(X)`, with `observed` from its
 training rows alone (summary.py). Otherwise every fold shares `terms.expand(X)`. Either way, `rules()`
 is what remains for the solver.
+
+An additive model has `lookups`, and its features are theirs alone:
+
+    columns = terms.read(X)                             # each column's numbers or levels
+    term.basis.effect(columns, coef[:, term.features])  # one term's part of η
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product as every_choice
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.columns import arrays
 from shrinkage.columns.names import make_unique
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import InputError
+from shrinkage.terms.lookup import WEEKDAYS, Axis, Lookup
 from shrinkage.terms.products import Product, Products, product_name, sparse_products, write_products
 from shrinkage.terms.scales import IndicatorScales
 from shrinkage.terms.splines import Spline
@@ -49,6 +57,7 @@ class Terms:
         interactions: The further products that the user named.
         centres: For an input feature far from zero, the value that is subtracted from it in products.
         penalty: Of every feature.
+        lookups: An additive model's terms, which take the place of all the others.
     """
 
     inputs: int
@@ -58,6 +67,7 @@ class Terms:
     splines: tuple[Spline, ...] = ()
     centres: Mapping[int, float] = field(default_factory=dict)
     penalty: Penalty = field(default_factory=Penalty)
+    lookups: tuple[Lookup, ...] = ()
 
     @classmethod
     def of(cls, encoding: "Encoding") -> "Terms":
@@ -68,6 +78,11 @@ class Terms:
         """Each term that has a feature: the columns, then the products, then the splines."""
         from shrinkage.terms.encoders import NumberColumn
 
+        if self.lookups:
+            for lookup, span in zip(self.lookups, self._lookup_spans, strict=True):
+                read = tuple(axis.column for axis in lookup.axes)
+                yield self._term(" × ".join(map(self.axis_name, lookup.axes)), read, lookup, span)
+            return
         columns, starts, origins = self.column_names, self.starts.tolist(), self.origins.tolist()
         for j in np.flatnonzero(np.diff(self.starts)).tolist():
             column = self.encoding.column(j) if self.encoding else NumberColumn(columns[j], 0.0)
@@ -93,6 +108,59 @@ class Terms:
         )
 
     @cached_property
+    def _lookup_spans(self) -> list[range]:
+        stops = np.cumsum([lookup.width for lookup in self.lookups]).tolist()
+        return list(map(range, [0, *stops], stops))
+
+    def axis_name(self, axis: Axis) -> str:
+        """The column's name, with the part of a date in brackets."""
+        name = self.column_names[axis.column]
+        return f"{name} ({axis.part})" if axis.part else name
+
+    def point_labels(self, axis: Axis) -> list[str]:
+        """What to call each point of an axis: a knot, a band or a level, and then the last point."""
+        column: Any = self.encoding.column(axis.column) if self.encoding else None
+        if axis.kind == "levels":
+            return [*(column.levels[level] or "(missing)" for level in axis.levels), "(other)"]
+        if axis.part == "weekday" and axis.size == len(WEEKDAYS) + 1:
+            return [*WEEKDAYS, "(missing)"]
+        knots = [column.show(knot) if column and not axis.part else f"{knot:.6g}" for knot in axis.knots]
+        if axis.kind == "curve":
+            return [*knots, "(missing)"]
+        if not knots:
+            return ["any", "(missing)"]
+        between = map("{} to under {}".format, knots, knots[1:])
+        return [f"under {knots[0]}", *between, f"{knots[-1]} and over", "(missing)"]
+
+    def read(self, X: Any) -> dict[int, Array]:
+        """The columns that the lookups take, by position, from a table or from a matrix of the inputs."""
+        if self.encoding and arrays.is_table(X):
+            return self.encoding.read(X)
+        X = arrays.as_features(X)
+        used = {axis.column for lookup in self.lookups for axis in lookup.axes}
+        return {j: number_column(X, j) for j in sorted(used)}
+
+    def lookup_sum(self, X: Any, coef: Array) -> Array:
+        """(rows, outputs): `lookup_features(X) @ coef.T`, without making the features."""
+        columns = self.read(X)
+        pairs = zip(self.lookups, self._lookup_spans, strict=True)
+        effects = (lookup.effect(columns, coef[:, span.start : span.stop]) for lookup, span in pairs)
+        return sum(effects, next(effects)).T
+
+    def lookup_features(self, X: Any) -> DenseOrSparse:
+        """The sparse matrix of each row's weight at each point of each lookup."""
+        from scipy import sparse
+
+        columns, points, weights = self.read(X), [], []
+        for lookup, span in zip(self.lookups, self._lookup_spans, strict=True):
+            for point, weight in lookup.corners(columns):
+                points.append(point + span.start)
+                weights.append(weight)
+        rows = np.tile(np.arange(len(points[0])), len(points))
+        entries = np.concatenate(weights), (rows, np.concatenate(points))
+        return sparse.csc_array(entries, shape=(len(points[0]), self.width))
+
+    @cached_property
     def products(self) -> tuple[Product, ...]:
         return self.polynomial + self.interactions
 
@@ -109,7 +177,7 @@ class Terms:
     @property
     def width(self) -> int:
         """The number of features."""
-        return self.inputs + len(self.sources)
+        return self._lookup_spans[-1].stop if self.lookups else self.inputs + len(self.sources)
 
     @cached_property
     def starts(self) -> Array:
@@ -128,6 +196,8 @@ class Terms:
     @cached_property
     def names(self) -> tuple[str, ...] | None:
         """Each feature's name; None for a plain array, which may have millions."""
+        if self.lookups:
+            return tuple(make_unique(name for lookup in self.lookups for name in self._point_names(lookup)))
         if not self.is_expanded:
             return self.encoding.feature_names if self.encoding else None
         inputs = self.encoding.feature_names if self.encoding else self.column_names
@@ -137,6 +207,10 @@ class Terms:
         products = (product_name(product, factors) for product in self.products)
         splines = (f"{inputs[s.feature]} spline {k + 1}" for s in self.splines for k in range(s.width))
         return tuple(make_unique([*inputs, *products, *splines]))
+
+    def _point_names(self, lookup: Lookup) -> Iterator[str]:
+        sides = ([f"{self.axis_name(a)}={label}" for label in self.point_labels(a)] for a in lookup.axes)
+        return map(" × ".join, every_choice(*sides))
 
     def _centred_name(self, name: str, feature: int) -> str:
         centre = self.centres[feature]
@@ -177,7 +251,7 @@ class Terms:
     @cached_property
     def is_indicator(self) -> Array:
         """For each feature, whether it marks a level or a missing value, or is a product of such."""
-        if not self.encoding:
+        if not self.encoding or self.lookups:
             return np.zeros(self.width, bool)
         return ~self.largest_of_sources(~self.encoding.is_indicator)
 
@@ -251,3 +325,14 @@ class Terms:
         for spline in self.splines:
             spline.write(dense_column(X, spline.feature), curves[:, start : start + spline.width])
             start += spline.width
+
+
+def number_column(X: DenseOrSparse, position: int) -> Array:
+    """One column of a matrix, in which NaN is a missing value."""
+    values = dense_column(X, position)
+    if (infinite := np.isinf(values)).any():
+        raise InputError(
+            f"X contains infinity in row {infinite.argmax()}, column {position} (counting from 0). "
+            "Fix that value, or make it NaN, which counts as missing."
+        )
+    return values
