@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
+from shrinkage.api import selectors
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.io.atomic import FileName, write_text
@@ -152,13 +153,19 @@ class Estimator(BaseEstimator):
             self.__dict__.pop("feature_names_in_", None)
         if model.classes is not None:
             self.classes_ = model.classes
-        single = model.classes is None and len(model.coef) == 1
-        self.coef_: Any
-        self.intercept_: Any
-        self.coef_, self.intercept_ = (
-            (model.coef[0], model.intercept[0]) if single else (model.coef, model.intercept)
-        )
+        self.intercept_: Any = model.intercept[0] if self._has_one_output else model.intercept
         return self
+
+    @property
+    def _has_one_output(self) -> bool:
+        return self._model.classes is None and len(self._model.coef) == 1
+
+    @property
+    def coef_(self) -> Array:
+        model = self._model
+        if selectors.is_read_by_selector() and not selectors.has_a_feature_for_each_column(model):
+            return selectors.column_norms(model)
+        return model.coef[0] if self._has_one_output else model.coef
 
     @property
     def _model(self) -> Model:

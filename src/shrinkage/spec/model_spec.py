@@ -19,6 +19,8 @@ LOGISTIC = "logistic"
 USUAL_PENALTY: Any = object()
 HELD_OUT_RULES = ("cv", "1se")
 RULES = (*HELD_OUT_RULES, "aic", "bic", "evidence")
+# Parts of the names of the measures that rank rows, ours and scikit-learn's.
+_RANKING_SCORES = ("auc", "average_precision")
 # Float64 cannot tell powers apart long before this.
 MOST_DEGREE = 100
 # The blends that cross-validation tries for relax=True, as in glmnet.
@@ -134,6 +136,11 @@ class ModelSpec:
         if is_whole(self.cv) and self.cv < 2 and self.needs_folds:
             raise InputError(
                 f"cv is {self.cv}, but cross-validation needs at least 2 folds. Or give lam a number."
+            )
+        if self.is_leave_one_out and any(word in str(self.scoring) for word in _RANKING_SCORES):
+            raise InputError(
+                f"scoring={self.scoring!r} ranks rows against each other, but leave-one-out predicts each "
+                "from another fit, which shifts it towards the other class. Use cv=10, or scoring='deviance'."
             )
         self._check_degree()
         self._check_solver()
