@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import shrinkage as sh
-from shrinkage.terms import matrix
+from shrinkage.design import coded_table
 
 UNSEEN = "ignore:Levels unseen in training"
 
@@ -47,8 +47,8 @@ def held_out_by_separate_fits(estimator, table, y, weights, folds):
 def test_each_fold_equals_a_separate_fit_on_its_training_rows(
     shape, family, l1_ratio, storage, outlier, monkeypatch
 ):
-    monkeypatch.setattr(matrix, "SMALL_CELLS", 0)
-    monkeypatch.setattr(matrix, "SPARSE_BELOW", 2 if storage == "sparse" else 0)
+    monkeypatch.setattr(coded_table, "SMALL_CELLS", 0)
+    monkeypatch.setattr(coded_table, "SPARSE_BELOW", 2 if storage == "sparse" else 0)
     table, y = messy(*shape)
     if outlier:
         table.loc[9, "x0"] = 1e6

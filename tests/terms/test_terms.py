@@ -82,8 +82,8 @@ def test_a_spline_recovers_a_natural_cubic_and_goes_straight_beyond_the_data():
 )
 def test_each_fold_equals_a_separate_fit_on_its_training_rows(table, options, sparse, monkeypatch):
     if sparse:
-        monkeypatch.setattr("shrinkage.terms.matrix.SMALL_CELLS", 0)
-        monkeypatch.setattr("shrinkage.terms.matrix.SPARSE_BELOW", 2)
+        monkeypatch.setattr("shrinkage.design.coded_table.SMALL_CELLS", 0)
+        monkeypatch.setattr("shrinkage.design.coded_table.SPARSE_BELOW", 2)
     (X, y), folds, weights = table, fixed_folds(160), 1.0 + np.arange(160) % 3
     X.loc[3, ["a", "b"]] = 6, 9
     cv = sh.cv_path(X, y, l1_ratio=0, lams=[0.01], cv=folds, sample_weight=weights, tol=1e-9, **options)

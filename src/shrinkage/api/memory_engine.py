@@ -242,7 +242,6 @@ def _encode(given: Observations, rows: Rows, weights: Array, spec: ModelSpec) ->
         decimal=spec.decimal,
         day_first=spec.day_first,
         missing=missing_values(given, spec),
-        may_split=spec.reading_family.quadratic,
     )
     warn_of_look_alikes(encoded.encoding)
     return encoded

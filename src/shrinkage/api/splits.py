@@ -11,7 +11,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.checks import is_whole
 from shrinkage.columns import arrays
-from shrinkage.design.split import Split
+from shrinkage.design.coded_table import CodedTable, whole
 from shrinkage.errors import InputError
 from shrinkage.problem.data import Data
 from shrinkage.selection import folds
@@ -74,7 +74,13 @@ class Splitter:
         rows = counted[drawn]
         if not equal_pairs(keys[rows]):
             return False
-        X = X.joined(rows) if isinstance(X, Split) else X.tocsr()[rows] if arrays.is_sparse(X) else X[rows]
+        X = (
+            whole(X.on(rows))
+            if isinstance(X, CodedTable)
+            else X.tocsr()[rows]
+            if arrays.is_sparse(X)
+            else X[rows]
+        )
         return CopySample.of(hasher, keys[rows], positions[drawn], X, y[:, rows]).has_copies()
 
     @property

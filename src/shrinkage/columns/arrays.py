@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shrinkage.arrays import Array, DenseOrSparse
-from shrinkage.design.split import Split
+from shrinkage.design.coded_table import CodedTable
 from shrinkage.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,16 +53,16 @@ def as_features(X: Any) -> DenseOrSparse:
     return X
 
 
-def as_matrix(X: DenseOrSparse | Split) -> "Matrix":
+def as_matrix(X: DenseOrSparse | CodedTable) -> "Matrix":
     """Wrap X for the solvers. The imports are late, so that predicting does not load Numba."""
     if isinstance(X, np.ndarray):
         from shrinkage.design.dense import DenseMatrix
 
         return DenseMatrix(X)
-    if isinstance(X, Split):
-        from shrinkage.design.split_matrix import SplitMatrix
+    if isinstance(X, CodedTable):
+        from shrinkage.design.coded import CodedMatrix
 
-        return SplitMatrix(X)
+        return CodedMatrix(X)
     from shrinkage.design.sparse import SparseMatrix
 
     return SparseMatrix(X)

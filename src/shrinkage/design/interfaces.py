@@ -122,6 +122,8 @@ class Matrix(ABC):
     entries: int
     nbytes: int
     dense = False
+    # Whether its categories are stored as codes.
+    coded = False
 
     @property
     def memory_budget(self) -> float:

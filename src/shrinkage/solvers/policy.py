@@ -210,7 +210,7 @@ def corrector_is_cheaper(problem: Problem, columns: Array, lams: int) -> bool:
     """Whether the predictor-corrector is cheaper than the Newton loop for a window of this many values."""
     design, n, m = problem.design, problem.design.shape[0], len(columns)
     most_bytes = min(1.1 * design.matrix.memory_budget, _MOST_CORRECTOR_BYTES)
-    if m > _MOST_CORRECTOR_COLUMNS or 4 * design.entries(columns) > most_bytes:
+    if design.matrix.coded or m > _MOST_CORRECTOR_COLUMNS or 4 * design.entries(columns) > most_bytes:
         return False
     one_pass, hessian_entry = corrector_times(design, columns)
     factoring = m**3 * _CHOLESKY

@@ -19,7 +19,7 @@ from shrinkage.columns.frames import Frame, open_frame
 from shrinkage.columns.missing import MissingValues, as_codes
 from shrinkage.columns.names import NAMES_SHOWN, UNNAMED, find_position, list_names, make_unique, match_names
 from shrinkage.columns.numbers import check_decimal
-from shrinkage.design.split import Split, whole
+from shrinkage.design.coded_table import CodedTable, whole
 from shrinkage.errors import DataWarning, InputError, did_you_mean
 from shrinkage.terms.encoders import (
     REFERENCE,
@@ -31,7 +31,7 @@ from shrinkage.terms.encoders import (
     NumberColumn,
 )
 from shrinkage.terms.learner import Learner
-from shrinkage.terms.matrix import writer_for
+from shrinkage.terms.matrix import MatrixWriter
 
 BLOCK_CELLS = 1_000_000  # Numeric columns are copied 8 MB at a time, which bounds the extra memory.
 _TILE_CELLS = 100_000  # Under 1 MB, so that a tile stays in the cache between its sum and its ends.
@@ -148,7 +148,7 @@ class Encoding:
         as_block[list(self.special)] = False
         as_block[_named_in(self.missing, self.names)] = False
         read, has_unseen = self._read(frame, sources, self._used[~as_block[self._used]])
-        matrix = self._assemble(frame, sources, read, may_split=False)
+        matrix = whole(self._assemble(frame, sources, read))
         return self._unseen_at_means(matrix, read) if has_unseen else matrix
 
     def read(self, table: Any, rows: Array | None = None) -> dict[int, Array]:
@@ -214,25 +214,19 @@ class Encoding:
         sources[self._used] = found
         return sources
 
-    def _assemble(self, frame: Frame, sources: Array, read: dict[int, Array], may_split: bool) -> Any:
+    def _assemble(self, frame: Frame, sources: Array, read: dict[int, Array]) -> Any:
         """The matrix, from the columns already read and the frame's typed numbers for the rest."""
         if not self.special and not read:
             return self._filled(frame, sources, self._used)
-        entries = np.full(self.starts[-1], frame.n_rows)
         indicators = {}
         for position, values in read.items():
             column, first, stop = self.column(position), self.starts[position], self.starts[position + 1]
             if isinstance(column, CategoryColumn):
                 indicators[first] = values
-                entries[first:stop] = np.bincount(values[values >= 0], minlength=stop - first)
             elif stop - first == 2:
-                missing = np.isnan(values)
-                indicators[first + 1] = missing.astype(np.int8) + REFERENCE
-                entries[first + 1] = np.count_nonzero(missing)
+                indicators[first + 1] = np.isnan(values).astype(np.int8) + REFERENCE
 
-        writer = writer_for(frame.n_rows, entries, self.is_indicator & may_split)
-        for first, chosen in indicators.items():
-            writer.indicators(first, chosen)
+        writer = MatrixWriter(frame.n_rows, self.is_indicator, indicators)
         for position, values in read.items():
             if isinstance(column := self.column(position), NumberColumn | DateColumn):
                 filled = np.where(np.isnan(values), column.mean, values)
@@ -241,7 +235,7 @@ class Encoding:
             lambda block: writer.numbers(self.starts[block], self._filled(frame, sources, block)),
             list(_blocks(np.setdiff1d(self._used, list(read)), frame.n_rows)),
         )
-        return writer.finish()
+        return writer.matrix
 
     def _filled(self, frame: Frame, sources: Array, positions: Array) -> Array:
         block = without_codes(frame.numbers(sources[positions]), as_codes(self.missing.everywhere))
@@ -298,7 +292,7 @@ class Encoded:
     """A training table's encoding, and its features. The matrix may be a read-only view of the table."""
 
     encoding: Encoding
-    stored: DenseOrSparse | Split
+    stored: DenseOrSparse | CodedTable
 
     @property
     def matrix(self) -> DenseOrSparse:
@@ -315,7 +309,6 @@ def learn_encoding(
     decimal: str | None = None,
     day_first: bool | None = None,
     missing: MissingValues | None = None,
-    may_split: bool = False,
 ) -> Encoded:
     """Learn how to encode a pandas, Polars or Arrow table, and encode it.
 
@@ -327,7 +320,6 @@ def learn_encoding(
         decimal: The decimal mark, for text columns whose own cells do not settle it.
         day_first: The order of day and month, likewise.
         missing: Values that mean "missing", beside the usual markers and the codes that are found.
-        may_split: A tall table's indicators may be stored as bytes, beside its numbers.
     """
     check_decimal(decimal)
     frame = open_frame(table, rows)
@@ -361,7 +353,7 @@ def learn_encoding(
             special[position] = column
     encoding = learnt_encoding(frame.names, means, special, learner)
     read = {position: values for position, (_, values) in learnt.items() if values is not None}
-    return Encoded(encoding, encoding._assemble(frame, everything, read, may_split))
+    return Encoded(encoding, encoding._assemble(frame, everything, read))
 
 
 def learnt_encoding(

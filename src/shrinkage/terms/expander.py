@@ -8,8 +8,8 @@ import numpy as np
 
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.columns import arrays
+from shrinkage.design.coded_table import CodedTable, whole
 from shrinkage.design.rules import ColumnRules
-from shrinkage.design.split import Split, whole
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.terms import expansion
 from shrinkage.terms.summary import FeatureSummary, Observed
@@ -26,7 +26,7 @@ MOST_CELLS = 500_000_000
 class Expander:
     """The input features as they were `given`, with their `columns`' terms and each row's weight."""
 
-    given: DenseOrSparse | Split
+    given: DenseOrSparse | CodedTable
     columns: Terms
     weights: Array
     spec: ModelSpec

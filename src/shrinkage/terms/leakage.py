@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.design.split import Split
+from shrinkage.design.coded_table import CodedTable, whole
 from shrinkage.terms.encoders import CategoryColumn
 from shrinkage.terms.encoding import Encoded
 
@@ -41,8 +41,8 @@ def find_leaks(encoded: Encoded, y: Array, *, classes: bool, among: Array | None
     if not len(positions) or share_that_differ * len(rows) < FEWEST_DIFFERENCES:
         return []
     target = codes if classes else (np.cumsum(counts) - counts / 2)[codes]
-    if isinstance(encoded.stored, Split):
-        encoded, rows = replace(encoded, stored=encoded.stored.joined(rows)), np.arange(len(rows))
+    if isinstance(encoded.stored, CodedTable):
+        encoded, rows = replace(encoded, stored=whole(encoded.stored.on(rows))), np.arange(len(rows))
     orders = [
         np.argsort(_sort_key(encoded, position, rows), kind="stable") for position in positions.tolist()
     ]

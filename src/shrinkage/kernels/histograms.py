@@ -1,0 +1,117 @@
+"""Products with indicators that are stored as codes: look-ups one way, and histograms the other.
+
+`codes` is (columns, rows), and row i of column c is in slot starts[c] + codes[c, i]. Each loop takes four
+columns at once, because an addition to a slot must wait for the last one to that slot.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import from_dtype, types
+
+from shrinkage.arrays import Array
+from shrinkage.kernels.jit import any_array, index, inner, kernel
+from shrinkage.kernels.lanes import load, store
+
+# Rows that stay in the first cache while every column visits them, even with sixteen problems.
+_RUN = 128
+# The same for the pairs of columns, whose sums need more of the cache than the rows do.
+PAIR_RUN = 2048
+
+
+def _add_lookups(codes: Array, starts: Array, tables: Array, out: Array, lane: int) -> None:
+    """out[i] += Σ_c tables[slot of row i in column c], for one problem or the lanes from `lane` on."""
+    count, n = codes.shape
+    for first in range(0, n, _RUN):
+        run = range(index(first), index(min(first + _RUN, n)))
+        for c in range(0, count - 3, 4):
+            k0, k1, k2, k3 = codes[c], codes[c + 1], codes[c + 2], codes[c + 3]
+            s0, s1, s2, s3 = starts[c], starts[c + 1], starts[c + 2], starts[c + 3]
+            for i in run:
+                left = load(tables, s0 + k0[i], lane) + load(tables, s1 + k1[i], lane)
+                right = load(tables, s2 + k2[i], lane) + load(tables, s3 + k3[i], lane)
+                store(out, i, lane, load(out, i, lane) + (left + right))
+        for c in range(count - count % 4, count):
+            k0, s0 = codes[c], starts[c]
+            for i in run:
+                store(out, i, lane, load(out, i, lane) + load(tables, s0 + k0[i], lane))
+
+
+@inner
+def _add(sums: Array, slot: int, lane: int, value: Any) -> None:
+    store(sums, slot, lane, load(sums, slot, lane) + value)
+
+
+def _add_histograms(codes: Array, starts: Array, sums: Array, values: Array, lane: int) -> None:
+    """sums[slot of row i in column c] += values[i], for every column."""
+    count, n = codes.shape
+    for first in range(0, n, _RUN):
+        run = range(index(first), index(min(first + _RUN, n)))
+        for c in range(0, count - 3, 4):
+            k0, k1, k2, k3 = codes[c], codes[c + 1], codes[c + 2], codes[c + 3]
+            s0, s1, s2, s3 = starts[c], starts[c + 1], starts[c + 2], starts[c + 3]
+            for i in run:
+                value = load(values, i, lane)
+                _add(sums, s0 + k0[i], lane, value)
+                _add(sums, s1 + k1[i], lane, value)
+                _add(sums, s2 + k2[i], lane, value)
+                _add(sums, s3 + k3[i], lane, value)
+        for c in range(count - count % 4, count):
+            k0, s0 = codes[c], starts[c]
+            for i in run:
+                _add(sums, s0 + k0[i], lane, load(values, i, lane))
+
+
+@cache
+def product(transposed: bool, code_type: Any, dtype: Any, packed: bool) -> Any:
+    """Compiles the look-ups, or the histograms if `transposed`. One problem's slots are always float64."""
+    by_slot = any_array(dtype, 2) if packed else types.float64[::1]
+    by_row = any_array(dtype, 2) if packed else any_array(dtype, 1).copy(layout="C")
+    signature = types.void(any_array(code_type, 2), types.intp[::1], by_slot, by_row, types.intp)
+    return kernel(_add_histograms if transposed else _add_lookups, signature)
+
+
+def _add_pairs(
+    codes: Array, starts: Array, places: Array, rows: Array, weights: Array, found: Array, out: Array
+) -> None:
+    """out[a, b] += w for the places a and b of each row's slots in a column and in one no later.
+
+    `places` has the position in `out` of each slot, and `found` is scratch, (columns, PAIR_RUN).
+    """
+    for first in range(0, len(rows), PAIR_RUN):
+        chosen, w = rows[first : first + PAIR_RUN], weights[first : first + PAIR_RUN]
+        run = range(index(len(chosen)))
+        for c in range(len(codes)):
+            source, own, target = codes[c], places[starts[c] :], found[c]
+            for i in run:
+                target[i] = own[source[index(chosen[i])]]
+        for a in range(len(codes)):
+            down, count = found[a], a + 1
+            for b in range(0, count - 3, 4):
+                k0, k1, k2, k3 = found[b], found[b + 1], found[b + 2], found[b + 3]
+                for i in run:
+                    line, weight = out[down[i]], w[i]
+                    line[k0[i]] += weight
+                    line[k1[i]] += weight
+                    line[k2[i]] += weight
+                    line[k3[i]] += weight
+            for b in range(count - count % 4, count - 1, 2):
+                k0, k1 = found[b], found[b + 1]
+                for i in run:
+                    line, weight = out[down[i]], w[i]
+                    line[k0[i]] += weight
+                    line[k1[i]] += weight
+            if count % 2:
+                for i in run:
+                    out[down[i], down[i]] += w[i]
+
+
+@cache
+def pair_adder(code_type: Any) -> Any:
+    indices, numbers = (any_array(dtype, 1).copy(layout="C") for dtype in (np.intp, np.float64))
+    places = from_dtype(np.dtype(np.uint32))
+    signature = types.void(
+        any_array(code_type, 2), indices, places[::1], indices, numbers, places[:, ::1], types.float64[:, ::1]
+    )
+    return kernel(_add_pairs, signature)
