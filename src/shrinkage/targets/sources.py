@@ -47,7 +47,7 @@ def should_stream(given: Observations) -> bool:
         return True
     from shrinkage.io.sources import can_stream, size_in_memory
 
-    return can_stream(given.X) and bool(given.stream or large.too_large(size_in_memory(given.X) or 0))
+    return bool(given.stream or large.too_large(size_in_memory(given.X) or 0)) and can_stream(given.X)
 
 
 def open_chunks(
