@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.model_selection import PredefinedSplit
@@ -71,6 +72,23 @@ def test_an_oversampled_class_is_not_predicted_from_its_own_copies():
     assert model.cv_.mean.max() < 0.85
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("ids", [np.arange(150), np.random.default_rng(0).permutation(10**6)[:150]])
+def test_copies_that_differ_only_in_an_id_are_not_predicted(ids, stream):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(np.tile(rng.normal(size=(50, 61)), (3, 1))).add_prefix("x").assign(id=ids)
+    cv = sh.Lasso().fit(pl.from_pandas(table).lazy() if stream else table, "x0").cv_
+    assert cv.mean.min() > 0.7 * cv.null_mean
+
+
+def test_an_id_beside_a_few_categories_makes_no_copies():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.choice(list("abc"), (2000, 3))).add_prefix("c").assign(id=np.arange(2000))
+    assert not has_copies(table, rng.random(2000) < 0.5, family="binomial")
+    assert not has_copies(table, (table.c0 == "a") + 2.0 * (table.c1 == "b"))
+    assert not has_copies(table[["id"]], rng.poisson(2, 2000), family="poisson")
+
+
 def test_copies_are_found_among_categories_and_gaps():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"zip": rng.integers(0, 80, 300).astype(str), "age": rng.normal(size=300)})
@@ -110,6 +128,13 @@ def test_time_folds_train_on_all_of_the_past_and_no_more(table, cv):
     assert len(folds) == 10
     for fold in folds:
         assert fold.train.tolist() == np.flatnonzero(table.day < table.day[fold.test].min()).tolist()
+
+
+@pytest.mark.parametrize(("order", "cv"), [(ROWS[::-1], "time"), (ROWS * 7 % 103, "time:index")])
+def test_time_folds_follow_the_dates_in_a_pandas_index(order, cv):
+    table = dated(order).set_index("day")
+    for fold in folds_of(table, "y", cv=cv):
+        assert table.index[fold.train].max() < table.index[fold.test].min()
 
 
 def test_dates_in_no_order_need_a_word_on_which_to_go_by():

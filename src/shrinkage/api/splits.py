@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.checks import is_whole
 from shrinkage.columns import arrays
 from shrinkage.design.coded_table import CodedTable, whole
@@ -16,7 +16,7 @@ from shrinkage.errors import InputError
 from shrinkage.problem.data import Data
 from shrinkage.selection import folds
 from shrinkage.selection.approximate_loo import can_approximate
-from shrinkage.selection.copies import CopySample, RowHasher, equal_pairs, target_key
+from shrinkage.selection.copies import TOP_ROWS, CopySample, RowHasher, equal_pairs, target_key
 from shrinkage.selection.dealing import Census, FoldRule, group_units, strata_of
 from shrinkage.selection.folds import Fold
 from shrinkage.spec.model_spec import ModelSpec
@@ -56,15 +56,28 @@ class Splitter:
             labels, codes = read_labels(self.given, "groups", self.rows.mask)
             units, names = group_units(labels.tolist())
             return Groups(units[codes], names)
-        data, columns = self.data, self.expander.columns
+        data = self.data
         y = self.rows.y if data.survival else target_key(data.family, data.y)
         if not data.family.has_classes and not equal_pairs(y[0]):
             return None
-        hasher = RowHasher.of(columns.fills, ~columns.is_indicator & (not arrays.is_sparse(self.given.X)))
-        return Groups(hasher.units(self.expander.X, y), {}) if self._has_copies(hasher, y) else None
+        return Groups(self._hasher.units(self.expander.X, y), {}) if self._has_copies(y) else None
 
-    def _has_copies(self, hasher: RowHasher, y: Array) -> bool:
-        X, counted = self.expander.given, self.data.everything.rows
+    @cached_property
+    def _hasher(self) -> RowHasher:
+        columns = self.expander.columns
+        if arrays.is_sparse(self.given.X):
+            return RowHasher(len(columns.is_indicator), (), None)
+        top = self._inputs_of(np.arange(min(TOP_ROWS, len(self.data.weights))))
+        return RowHasher.of(columns.fills, ~columns.is_indicator, top)
+
+    def _inputs_of(self, rows: Array) -> DenseOrSparse:
+        X = self.expander.given
+        if isinstance(X, CodedTable):
+            return whole(X.on(rows))
+        return X.tocsr()[rows] if arrays.is_sparse(X) else X[rows]
+
+    def _has_copies(self, y: Array) -> bool:
+        hasher, counted = self._hasher, self.data.everything.rows
         if hasher.key_columns is None:
             keys = hasher.keys(self.expander.X)
         else:
@@ -74,14 +87,9 @@ class Splitter:
         rows = counted[drawn]
         if not equal_pairs(keys[rows]):
             return False
-        X = (
-            whole(X.on(rows))
-            if isinstance(X, CodedTable)
-            else X.tocsr()[rows]
-            if arrays.is_sparse(X)
-            else X[rows]
-        )
-        return CopySample.of(hasher, keys[rows], positions[drawn], X, y[:, rows]).has_copies()
+        return CopySample.of(
+            hasher, keys[rows], positions[drawn], self._inputs_of(rows), y[:, rows]
+        ).has_copies()
 
     @property
     def group_codes(self) -> Array | None:
@@ -151,7 +159,7 @@ class Splitter:
             return None
         if not self.groups:
             return data
-        if data.offset is not None:  # Copies may differ in their offset, and then cannot be merged.
+        if data.offset is not None or self._hasher.ids:  # Copies that differ in these cannot be merged.
             return None
         rows = data.everything.rows
         _, first, at = np.unique(self.groups.units[rows], return_index=True, return_inverse=True)

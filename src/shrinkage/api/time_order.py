@@ -16,6 +16,7 @@ from shrinkage.errors import InputError
 
 # The names of columns of numbers that count time.
 _TIME_NAME = re.compile(r"year|yr|date|time|day|month|week|quarter|period", re.IGNORECASE)
+_INDEX = "index"
 
 
 def times_of(table: Any, rows: Array | None, column: str, day_first: bool | None) -> Array | None:
@@ -26,6 +27,8 @@ def times_of(table: Any, rows: Array | None, column: str, day_first: bool | None
     frame = open_frame(table, rows)
     if column == "rows" and match_names([column], frame.names) == [None]:
         return None
+    if column == _INDEX and match_names([column], frame.names) == [None] and _index_times(table, rows):
+        return _index_times(table, rows)[_INDEX]
     if column:
         return _named_times(frame.cells(find_position(frame.names, column)), day_first)
     dates, counters = dict[str, Array](), list[Array]()
@@ -34,6 +37,7 @@ def times_of(table: Any, rows: Array | None, column: str, day_first: bool | None
             counters.append(frame.numbers(np.array([at]))[:, 0])
         elif not frame.numeric[at] and (days := _days(frame.cells(at), day_first)) is not None:
             dates[name] = days
+    dates |= _index_times(table, rows)
     for columns in (dates.values(), counters):
         directions = set(map(_direction, columns))
         if 1 in directions:
@@ -47,6 +51,17 @@ def times_of(table: Any, rows: Array | None, column: str, day_first: bool | None
             "line), or give 'time:rows' if the rows are oldest first."
         )
     return None
+
+
+def _index_times(table: Any, rows: Array | None) -> dict[str, Array]:
+    """The times in a pandas table's index, if it has any, as a column named "index"."""
+    index, found = getattr(table, "index", None), {}
+    for level in range(getattr(index, "nlevels", 0)):
+        values = table.index.get_level_values(level)
+        if hasattr(values, "asi8") and values.dtype.kind != "i":  # Dates, periods and durations.
+            times = np.where(values.isna(), np.nan, values.asi8)
+            found[_INDEX] = times if rows is None else times[rows]
+    return found
 
 
 def _direction(times: Array) -> int | None:

@@ -31,6 +31,10 @@ _BY_CHANCE = 0.01
 # Rows with equal features may differ in their target this often, as a share of how often any two do.
 _DISAGREEMENT = 0.25
 _CELLS_AT_ONCE = 1 << 16
+# Whole numbers that do not repeat in this many first rows may be an ID, in which a row's copies differ.
+TOP_ROWS = 64
+# A table with more such columns than this holds measurements.
+_MOST_IDS = 4
 
 
 @dataclass(frozen=True)
@@ -40,20 +44,24 @@ class RowHasher:
     Attributes:
         fills: The columns whose missing values the next column marks.
         key_columns: Those that draw the sample; None for all of them.
+        ids: The columns that may only number the rows. They are left out of every hash.
     """
 
     width: int
     fills: tuple[int, ...]
     key_columns: Array | None
+    ids: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, fills: Iterable[int], is_number: Array) -> "RowHasher":
-        """`is_number` marks the dense columns that are no indicators. A few of them tell most rows apart."""
+    def of(cls, fills: Iterable[int], is_number: Array, top: DenseOrSparse) -> "RowHasher":
+        """`is_number` marks the columns that are no indicators. `top` is the first `TOP_ROWS` rows."""
         complete = is_number.copy()
         complete[list(fills)] = False
         numbers = np.flatnonzero(complete)
+        ids = numbers[_may_be_ids(_dense(top[:, numbers]))]
+        numbers = np.setdiff1d(numbers, ids, assume_unique=True)
         spread = numbers[:: max(len(numbers) // _KEY_COLUMNS, 1)][:_KEY_COLUMNS]
-        return cls(len(is_number), tuple(fills), spread if len(spread) > 1 else None)
+        return cls(len(is_number), tuple(fills), spread if len(spread) > 1 else None, tuple(ids.tolist()))
 
     def units(self, X: DenseOrSparse, y: Array) -> Array:
         """A number for each row that only its copies share. y is (columns, rows)."""
@@ -63,7 +71,7 @@ class RowHasher:
         """The hash that draws the sample, from the `key_columns` of some rows."""
         if self.key_columns is None:
             return self.parts(key_values).sum(0)
-        return hash_rows(key_values if isinstance(key_values, np.ndarray) else key_values.toarray())
+        return hash_rows(_dense(key_values))
 
     def parts(self, X: DenseOrSparse) -> Array:
         """(parts, rows): a hash of each run of columns."""
@@ -76,12 +84,30 @@ class RowHasher:
             entries = X.tocoo()
             places = np.searchsorted(edges, entries.col, "right") - 1, entries.row
             np.add.at(parts, places, _hash_cells(entries.data, entries.col))
-        for column in self.fills:
-            pair = (X if isinstance(X, np.ndarray) else X.tocsc())[:, [column, column + 1]]
-            values, missing = (pair if isinstance(pair, np.ndarray) else pair.toarray()).T
-            part = int(np.searchsorted(edges, column, "right")) - 1
-            parts[part] -= _hash_cells(values * missing, np.array([column]))
+        by_column = X if isinstance(X, np.ndarray) or not (self.fills or self.ids) else X.tocsc()
+        for column in (*self.fills, *self.ids):
+            values = _dense(by_column[:, [column]])[:, 0]
+            if column not in self.ids:
+                values = values * _dense(by_column[:, [column + 1]])[:, 0]
+            parts[np.searchsorted(edges, column, "right") - 1] -= _hash_cells(values, np.array([column]))
         return parts
+
+    def is_binary(self, X: DenseOrSparse) -> Array:
+        """For each row, whether its features other than IDs are all 0 or 1."""
+        others = np.ravel((X != 0).sum(1)) - np.ravel((X == 1).sum(1))
+        return others == np.sum(~np.isin(_dense(X[:, list(self.ids)]), (0, 1)), 1)
+
+
+def _dense(X: DenseOrSparse) -> Array:
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def _may_be_ids(top: Array) -> Array:
+    """The positions of the columns that hold distinct whole numbers, unless there are too many."""
+    whole = np.flatnonzero((top[:1] % 1 == 0).any(0))
+    ordered = np.sort(top[:, whole], 0)
+    ids = whole[(ordered % 1 == 0).all(0) & (np.diff(ordered, axis=0) > 0).all(0)]
+    return ids if len(ids) <= _MOST_IDS else ids[:0]
 
 
 def _hash_cells(values: Array, columns: Array) -> Array:
@@ -126,8 +152,7 @@ class CopySample:
     @classmethod
     def of(cls, hasher: RowHasher, keys: Array, positions: Array, X: Any, y: Array) -> "CopySample":
         """From the rows that `draw` chose."""
-        is_binary = np.ravel((X != 0).sum(1)) == np.ravel((X == 1).sum(1))
-        return cls(keys, positions, np.vstack([hasher.parts(X), hash_rows(y.T)]), is_binary)
+        return cls(keys, positions, np.vstack([hasher.parts(X), hash_rows(y.T)]), hasher.is_binary(X))
 
     def __add__(self, other: "CopySample") -> "CopySample":
         keys, positions = np.append(self.keys, other.keys), np.append(self.positions, other.positions)

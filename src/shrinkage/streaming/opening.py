@@ -132,7 +132,8 @@ class Stream:
     def _with_folds(self, reader: BlockReader) -> BlockReader:
         """The reader with the folds that are likeliest to stand, before any census."""
         terms, wanted = reader.terms, FEW_UNITS if self.spec.fold_column else self.spec.cv
-        hasher = None if self.grouped else RowHasher.of(terms.fills, ~terms.is_indicator)
+        top = None if self.grouped else self.backend.first(reader.top_inputs)
+        hasher = None if top is None else RowHasher.of(terms.fills, ~terms.is_indicator, top)
         rule = FoldRule.by_chance(self._folds_at_first, self.spec.generator(), self.grouped)
         reader = replace(reader, dealing=Dealing(rule, wanted, hasher))
         if self.grouped and (census := self.backend.first(reader.census)):

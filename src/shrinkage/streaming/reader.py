@@ -15,7 +15,7 @@ from shrinkage.columns.names import match_names
 from shrinkage.devices import Device, on_device, to_host
 from shrinkage.errors import InputError
 from shrinkage.io.pieces import Chunk, blaming, rows_in_a_chunk
-from shrinkage.selection.copies import CopySample, RowHasher, target_key
+from shrinkage.selection.copies import TOP_ROWS, CopySample, RowHasher, target_key
 from shrinkage.selection.dealing import Census, FoldRule, group_units, strata_of
 from shrinkage.streaming.block import RowBlock
 from shrinkage.streaming.first_pass import FirstPass
@@ -90,6 +90,17 @@ class BlockReader:
         with blaming(chunk.source, chunk.first_row):
             blocks = self._blocks(self.opener.open(chunk), 0, check=False)
             return next((self._census(block, labels) for block, labels in blocks), None)
+
+    def top_inputs(self, chunk: Chunk) -> Array:
+        """The input features of the first rows that have a target."""
+        with blaming(chunk.source, chunk.first_row):
+            given, rows = self.opener.open(chunk)
+            top = rows.original(np.arange(min(TOP_ROWS, len(rows.weights))))
+            return (
+                to_host(self._inputs(given.X, top, check=False))
+                if len(top)
+                else np.zeros((0, self.terms.inputs))
+            )
 
     def _blocks(
         self, opened: OpenedChunk, start: int, check: bool
