@@ -9,7 +9,8 @@ from shrinkage import blas, threads
 
 
 def counts():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    pools = (pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled")
+    return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
 
 
 def counts_when_limited_to(limit):

@@ -97,7 +97,10 @@ def _no_libraries() -> ThreadpoolController:
 @cache
 def _libraries() -> _Libraries:
     """Sort the libraries by whether another thread sees a count that this one has lowered."""
-    libraries = _controller().lib_controllers
+    # One that was built without threads, as SCS's is, always reports 1, which is no wish of the caller's.
+    libraries = [
+        each for each in _controller().lib_controllers if getattr(each, "threading_layer", "") != "disabled"
+    ]
     elsewhere: list[int] = []
     before = _lower(libraries)
     try:
