@@ -61,9 +61,9 @@ class ApproximateLeaveOneOut:
         spread = np.concatenate([np.vecdot(part, part) for part in parts])
         return eta - found.residual[0, 0] * spread / np.maximum(1 - curvature * spread, _ALONE)
 
-    def _predict(self, one: Segment, basis: bool = True) -> Array:
+    def _predict(self, one: Segment, null: bool = False) -> Array:
         """Held-out η, (1, 1, rows), in the user's units."""
-        solver, smooth = self.solver, self.data.smooth and basis
+        solver, smooth = self.solver, self.data.smooth and not null
         problem, columns = (
             (self.basis, np.arange(self.basis.design.shape[1])) if smooth else (solver.problem, one.support())
         )
@@ -73,9 +73,10 @@ class ApproximateLeaveOneOut:
                 "Use cv=10, or max_features."
             )
         eta = solver.problem.design.dot(one.theta, one.columns)[0, 0]
-        eta = self._left_out(
-            problem.design.take(columns, np.float64), one.lams[0] * problem.penalty.l2[columns], eta
-        )
+        # Leaving a row out tips a constant model against it, which a measure of ranks or hits magnifies.
+        if not (null and self.scoring):
+            block = problem.design.take(columns, np.float64)
+            eta = self._left_out(block, one.lams[0] * problem.penalty.l2[columns], eta)
         if self.data.family.standardizes_y:
             eta = eta * solver.scaling.y_scale + solver.scaling.y_centre
         return (eta if solver.problem.loss.offset is None else eta + solver.problem.loss.offset[0])[
@@ -103,7 +104,7 @@ class ApproximateLeaveOneOut:
         return Stage(segments, mean, se, np.zeros((0, len(lams))), gaps, predictions)
 
     def null_error(self) -> tuple[float, float]:
-        return self._score(self._predict(self.solver.intercept_only(), basis=False))
+        return self._score(self._predict(self.solver.intercept_only(), null=True))
 
     def held_out(self, predictions: Array) -> HeldOut:
         return held_out_rows(self.data, self.kept, predictions)
