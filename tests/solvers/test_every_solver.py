@@ -96,16 +96,16 @@ def test_unknown_and_conflicting_names_are_refused(force, message):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("by_kernel", [True, False], ids=["kernel", "blas"])
-class TestBothDenseProducts:
+@pytest.mark.parametrize("tile", dense_products.Tile, ids=lambda tile: tile.name)
+class TestEveryDenseProduct:
     @pytest.mark.parametrize("dtype", [np.float32, np.float64])
     @pytest.mark.parametrize("shape", [(2, 5, 3), (16, 531, 300), (19, 37, 700)])
-    def test_a_product_is_numpys(self, by_kernel, order, dtype, shape):
+    def test_a_product_is_numpys(self, tile, order, dtype, shape):
         count, rows, terms = shape
         rng = np.random.default_rng(0)
         left, A = rng.normal(size=(count, terms)), np.asarray(rng.normal(size=(rows, terms)), dtype, order)
-        with dense_products.forced(by_kernel):
-            assert dense_products.in_lanes(count) == by_kernel
+        with dense_products.forced(tile):
+            assert dense_products.in_lanes(count) == (tile is not dense_products.Tile.NONE)
             found = dense_products.product(left, A)
         np.testing.assert_allclose(found, left @ A.T, atol=5e3 * np.finfo(dtype).eps)
 
@@ -113,17 +113,17 @@ class TestBothDenseProducts:
         ("family", "penalty", "method"),
         [("binomial", "lasso", "gram"), ("gaussian", "groups", "admm"), ("cox", "ridge", "conjugate")],
     )
-    def test_a_path_reaches_the_optimum(self, by_kernel, order, family, penalty, method):
+    def test_a_path_reaches_the_optimum(self, tile, order, family, penalty, method):
         X, y = make(family, 40, 48)
-        with dense_products.forced(by_kernel):
+        with dense_products.forced(tile):
             path = sh.fit_path(
                 np.asarray(X, order=order), y, lams=LAMS, force=(method,), **options_for(family, penalty)
             )
         assert_optimal(path, family, penalty)
 
-    def test_a_large_gram_matrix_gives_least_squares(self, by_kernel, order):
+    def test_a_large_gram_matrix_gives_least_squares(self, tile, order):
         X, y = make("gaussian", 9000, 61)
-        with dense_products.forced(by_kernel):
+        with dense_products.forced(tile):
             path = sh.fit_path(np.asarray(X, order=order), y, lams=[0], force=("moments",))
         assert path.solvers == ("moments",)
         np.testing.assert_allclose(path.coefs[0], np.linalg.lstsq(X - X.mean(0), y)[0], atol=1e-10)

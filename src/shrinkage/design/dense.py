@@ -150,15 +150,32 @@ class DenseDesign(Design):
         self.matrix.gather(rows, columns, self.centre[columns], self.scale[columns], np.ones(len(rows)), out)
         return out
 
-    def _product(self, left: Array, columns: Array | None, transposed: bool) -> Array:
-        """left·Xᵀ or left·X: of the raw matrix, or of standardised copies of the given columns."""
+    def _product(self, left: Array, columns: Array | None, transposed: bool, by_blas: bool) -> Array:
+        """left·Xᵀ or left·X: of the raw matrix, or of standardised copies of the given columns.
+
+        `by_blas` is for several outputs, which give enough rows for BLAS and are not wanted packed.
+        """
         n, p = (self.spanned, self.shape[1] - 1) if columns is None else (len(self.rows), len(columns))
-        left, by_rows = dense_products.prepare(left, np.float64), n >= p
+        left = left.astype(np.float64, copy=False) if by_blas else dense_products.prepare(left, np.float64)
+        by_rows = n >= p
         length, summed = n if transposed else p, by_rows != transposed
-        out = dense_products.zeros(len(left), length, np.float64)
+
+        def zeros() -> Array:
+            shape = len(left), length
+            return np.zeros(shape) if by_blas else dense_products.zeros(*shape, np.float64)
+
+        def add(some: Array, A: Array, into: Array) -> None:
+            if not by_blas:
+                dense_products.add_product(some, A, into)
+            elif summed:
+                into += some @ A.T
+            else:
+                np.matmul(some, A.T, out=into)
+
+        out = zeros()
 
         def part(share: slice) -> Array:
-            into = dense_products.zeros(len(left), length, np.float64) if summed and share.start else out
+            into = zeros() if summed and share.start else out
             for run in runs[share]:
                 down, across = (run, _ALL) if by_rows else (_ALL, run)
                 tile = (
@@ -167,9 +184,9 @@ class DenseDesign(Design):
                     else self._copy(down, columns[across])
                 )
                 if transposed:
-                    dense_products.add_product(left[:, across], tile, into[:, down])
+                    add(left[:, across], tile, into[:, down])
                 else:
-                    dense_products.add_product(left[:, down], tile.T, into[:, across])
+                    add(left[:, down], tile.T, into[:, across])
             return into
 
         direct = columns is None and self.matrix.X.dtype == np.float64
@@ -192,11 +209,11 @@ class DenseDesign(Design):
             if len(columns) < self.shape[1]:
                 raw, some = np.zeros((len(flat), self.shape[1])), raw
                 raw[:, columns] = some
-            eta = self._product(raw[:, :-1], None, True)
+            eta = self._product(raw[:, :-1], None, True, has_outputs(B))
             eta = eta if self.all_rows else packing.take_rows(eta, self.rows - self.span.start)
         else:
             constant = flat[:, -1] * self.scale[-1]
-            eta = self._product(flat.take(used, 1), columns[used], True)
+            eta = self._product(flat.take(used, 1), columns[used], True, has_outputs(B))
         rowwise.add(eta, constant)
         return by_output(eta, B)
 
@@ -207,9 +224,13 @@ class DenseDesign(Design):
         if self.in_place and (self.all_rows or self.shape[1] > len(flat)):
             if not self.all_rows:
                 flat = packing.spread_rows(flat, self.rows - self.span.start, self.spanned)
-            packing.standardise(self._product(flat, None, False), totals, self.centre, self.scale, out)
+            packing.standardise(
+                self._product(flat, None, False, has_outputs(R)), totals, self.centre, self.scale, out
+            )
         else:
-            out[:, :-1] = packing.unpack(self._product(flat, np.arange(self.shape[1] - 1), False))
+            out[:, :-1] = packing.unpack(
+                self._product(flat, np.arange(self.shape[1] - 1), False, has_outputs(R))
+            )
         return out.reshape(*R.shape[:-1], -1)
 
     def take(self, columns: Array, dtype: Any) -> ColumnBlock:

@@ -43,6 +43,11 @@ class Binomial(Family):
         return INFEASIBLE * outside - first * log(maximum(first, TINY)) - second * log(maximum(second, TINY))
 
 
+def curvature_margin(eps: float) -> float:
+    """What each class's curvature gains, so that rounding cannot make their joint curvature negative."""
+    return max(10 * eps, FLATTEST)
+
+
 class Multinomial(Family):
     """log Σ_k e^η_k − y·η, for y one-hot."""
 
@@ -67,8 +72,7 @@ class Multinomial(Family):
         total = xp.sum(mean, axis=1, keepdims=True)
         mean *= 1 / total
         shifted *= y
-        # Without this margin, rounding could make the classes' joint curvature negative.
-        margin = max(10 * float(xp.finfo(eta.dtype).eps), FLATTEST)
+        margin = curvature_margin(float(xp.finfo(eta.dtype).eps))
         return log(total) - xp.sum(shifted, axis=1, keepdims=True), y - mean, mean - mean * mean + margin
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Σ w·loss(y, η + offset) on some rows. Packed arrays go to a compiled loop, and others to NumPy."""
+"""Σ w·loss(y, η + offset) on some rows. Large or packed arrays go to compiled loops, and others to NumPy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +10,13 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.families import Curvature, Family
-from shrinkage.kernels import packing, rowwise
+from shrinkage.kernels import along_rows, packing, rowwise
 
 _ALL = slice(None)
 # Entries of η that NumPy takes at once, so that a formula's temporaries stay in the cache.
 _TILE = 1 << 16
+# Below this many entries of η, NumPy is quick enough to spare a compilation.
+_WORTH_COMPILING = 1 << 13
 # Rows on the edge of the dual's domain keep this weight, so that a projection is never singular.
 _LEAST_ROOM = 1e-11
 
@@ -52,11 +54,15 @@ class Loss:
             None if self.offset is None else self.offset[:, tile],
         )
 
-    def _compiled(self, eta: Array) -> bool:
+    def _packed(self, eta: Array) -> bool:
         return len(self.y) == 1 and len(eta) > 1 and packing.is_packed(eta[:, 0])
 
+    def _along_rows(self, eta: Array) -> bool:
+        formulas = self.family.coupled or len(self.y) == 1
+        return formulas and eta.size >= _WORTH_COMPILING and along_rows.suits(eta, self.y, self.weights)
+
     def _tiles(self, eta: Array) -> list[slice]:
-        size = 4 * _TILE if self._compiled(eta) else _TILE
+        size = 4 * _TILE if self._packed(eta) or self._along_rows(eta) else _TILE
         return threads.slices(eta.shape[2], max(size // (eta.shape[0] * eta.shape[1]), 128))
 
     def evaluate(self, eta: Array, keep_curvature: bool = True) -> Evaluation:
@@ -64,28 +70,43 @@ class Loss:
         count, outputs, n = eta.shape
         if self.offset is not None:
             eta += self.offset
-        compiled, family, second = self._compiled(eta), self.family, eta
+        packed, family, second, shares = self._packed(eta), self.family, eta, None
         if keep_curvature:
-            second = packing.zeros(count, n, eta.dtype)[:, None] if compiled else np.empty_like(eta)
+            second = packing.zeros(count, n, eta.dtype)[:, None] if packed else np.empty_like(eta)
+            shares = np.empty_like(eta) if family.coupled else None
 
-        def part(tile: slice) -> Array:
+        def in_lanes(tile: slice) -> Array:
+            sums, evaluate = packing.zeros(count, 3, eta.dtype), rowwise.evaluator(family.terms, eta.dtype)
+            evaluate(
+                eta[:, 0, tile], self.y[0, tile], self.weights[tile], family.shape, second[:, 0, tile], sums
+            )
+            return sums.T[..., None]
+
+        def by_kernel(tile: slice) -> Array:
+            if not family.coupled:
+                return along_rows.evaluate(family, eta, self.y, self.weights, second, tile)
+            return along_rows.softmax(
+                eta, self.y, self.weights, tile, None if shares is None else (shares, second)
+            )
+
+        def by_numpy(tile: slice) -> Array:
             y, weights = self.y[:, tile], self.weights[tile]
-            if compiled:
-                sums = packing.zeros(count, 3, eta.dtype)
-                evaluate = rowwise.evaluator(family.terms, eta.dtype)
-                evaluate(eta[:, 0, tile], y[0], weights, family.shape, second[:, 0, tile], sums)
-                return sums.T[..., None]
             losses, residual, curvature = family.terms(y, eta[..., tile], family.shape)
-            sums = np.zeros((3, count, outputs))
-            sums[0, :, 0] = (losses @ weights).sum(1)
             if keep_curvature:
-                sums[2] = np.multiply(curvature, weights, out=second[..., tile]).sum(2)
-                sums[1] = residual @ weights
+                np.multiply(curvature, weights, out=second[..., tile])
+            if shares is not None:
+                np.subtract(y, residual, out=shares[..., tile])
             np.multiply(residual, weights, out=eta[..., tile])
+            return (losses @ weights).sum(1)
+
+        def in_rows(tile: slice) -> Array:
+            sums = np.zeros((3, count, outputs))
+            sums[0, :, 0] = by_kernel(tile) if self._along_rows(eta) else by_numpy(tile)
+            if keep_curvature:
+                sums[1], sums[2] = eta[..., tile].sum(2), second[..., tile].sum(2)
             return sums
 
-        sums = total(threads.each(part, self._tiles(eta), 60 * eta.size))
-        shares = self.y - eta / self.weights if family.coupled and keep_curvature else None
+        sums = total(threads.each(in_lanes if packed else in_rows, self._tiles(eta), 60 * eta.size))
         return Evaluation(
             sums[0, :, 0] - self.saturated, eta, Curvature(second, self.weights, shares), sums[1], sums[2]
         )
@@ -101,7 +122,9 @@ class Loss:
 
         def part(tile: slice) -> Array:
             y, weights = self.y[:, tile], self.weights[tile]
-            if self._compiled(u):
+            if self._along_rows(u):
+                return along_rows.dual_sum(family, u, self.y, self.weights, shrink, tile)
+            if self._packed(u):
                 values = packing.zeros(len(u), 1, u.dtype)
                 values[:, 0] = shrink
                 rowwise.dual_sum(family.dual)(u[:, 0, tile], y[0], weights, family.shape, values)
