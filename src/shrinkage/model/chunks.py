@@ -14,7 +14,7 @@ from shrinkage.errors import InputError
 from shrinkage.io.options import ReadOptions
 from shrinkage.targets.chunk_roles import ChunkRoles
 from shrinkage.targets.observations import Observations
-from shrinkage.targets.sources import open_chunks, read_into_memory, should_stream
+from shrinkage.targets.sources import is_file, open_chunks, read_into_memory, should_stream
 
 if TYPE_CHECKING:
     from shrinkage.io.pieces import Chunk
@@ -44,6 +44,7 @@ def map_chunks(
     model: "Model", given: Observations, function: Callable[[Observations], Result]
 ) -> list[Result]:
     """`function` of the rows in memory, or of each chunk in order, on several threads or on a cluster."""
+    given = _expecting(model, given)
     if not should_stream(given):
         return [function(_in_memory(model, given))]
     backend, roles = open_chunks(given, _text_columns(model, given))
@@ -58,6 +59,7 @@ def each_chunk(
     model: "Model", given: Observations, function: Callable[[Observations], Result]
 ) -> Iterator[Result]:
     """The same for files, one at a time, so that the results need not all be held."""
+    given = _expecting(model, given)
     if not should_stream(given):
         yield function(_in_memory(model, given))
         return
@@ -66,6 +68,17 @@ def each_chunk(
     for piece in backend.pieces:
         for chunk in piece.chunks():
             yield from on_chunk(chunk)
+
+
+def _expecting(model: "Model", given: Observations) -> Observations:
+    """Tells a file's reader the model's columns, which it then keeps even if they look like an index."""
+    if not is_file(given.X):
+        return given
+    from shrinkage.io.sources import Files
+
+    files = given.X if isinstance(given.X, Files) else Files(given.X)
+    options = replace(files.options, expected=[*files.options.expected, *model.needed_columns])
+    return replace(given, X=replace(files, options=options))
 
 
 def _text_columns(model: "Model", given: Observations) -> tuple[str, ...]:

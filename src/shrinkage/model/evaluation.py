@@ -52,8 +52,8 @@ def score(model: Model, given: Observations) -> float:
     known, _ = _known_rows(model, given, RowReader(family, coding=model.coding), refuse_unknown=False)
     if family.has_classes and given.trials is None:  # A class that the model lacks is never predicted.
         return float(np.average(likeliest(known.eta.T) == known.y[0], weights=known.weights))
-    if family.standardizes_y:
-        predicted = np.exp(known.eta) if model.log_target else known.eta
+    if family.standardizes_y or model.multiplicative:
+        predicted = np.exp(known.eta) if model.log_target or model.multiplicative else known.eta
         return float(
             np.mean([_r_squared(*pair, known.weights) for pair in zip(known.y, predicted, strict=True)])
         )
@@ -72,9 +72,8 @@ def _known_rows(
     model: Model, given: Observations, reader: RowReader, refuse_unknown: bool
 ) -> tuple[_Known, int]:
     """The rows that count, with weights that sum to 1, and the number of rows with no target."""
-    light = replace(model, path=None, cv=None)  # It may be sent to a cluster.
     parts, lacking = zip(
-        *map_chunks(model, given, partial(_of_chunk, light, reader, refuse_unknown)), strict=True
+        *map_chunks(model, given, partial(_of_chunk, model.light(), reader, refuse_unknown)), strict=True
     )
     known = _Known(
         *(np.concatenate(own, -1) for own in zip(*(vars(part).values() for part in parts), strict=True))
@@ -135,6 +134,8 @@ def _scores(model: Model, known: _Known, labelled: bool) -> dict[str, Any]:
         return metrics.survival_scores(family, survival, y[-1:], eta, weights, offset)
     if family.has_classes:
         return metrics.class_scores(family, indicators(y[0], len(eta)) if labelled else y, eta, weights)
+    if model.multiplicative:
+        return metrics.number_scores(y[0], family.mean(eta[0]), weights)
     if family.non_negative:
         # The deviance is of the rate that was fitted, and the other scores are of the amounts themselves.
         actual, predicted = y[0] * known.exposure, family.mean(eta[0]) * known.exposure

@@ -10,8 +10,9 @@ from msgspec import Meta, Struct
 from shrinkage.arrays import Array
 from shrinkage.columns.missing import MissingValues
 from shrinkage.errors import InputError
-from shrinkage.terms.encoders import Column, Finite
+from shrinkage.terms.encoders import CategoryColumn, Column, Finite
 from shrinkage.terms.encoding import Encoding
+from shrinkage.terms.lookup import Axis, Lookup
 from shrinkage.terms.splines import FEWEST_KNOTS, Spline
 from shrinkage.terms.term import Penalty
 from shrinkage.terms.terms import Terms
@@ -48,6 +49,7 @@ class _Terms(Struct, forbid_unknown_fields=True):
     factors: _Numbers | None = None
     bounds: tuple[_Numbers, _Numbers] | None = None
     groups: list[_Position] | None = None
+    lookups: tuple[Lookup, ...] = ()
 
 
 def write_terms(terms: Terms) -> Any:
@@ -62,6 +64,7 @@ def write_terms(terms: Terms) -> Any:
         _with_infinities(penalty.factors),
         _with_infinities(penalty.bounds),
         None if penalty.groups is None else penalty.groups.tolist(),
+        terms.lookups,
     )
     return msgspec.to_builtins(saved)
 
@@ -76,6 +79,7 @@ def read_terms(values: Any) -> Terms:
         tuple(Spline(spline.feature, np.array(spline.knots)) for spline in saved.splines),
         {centre.feature: centre.value for centre in saved.centres},
         Penalty(_array(saved.factors, float), _array(saved.bounds, float), _array(saved.groups, int)),
+        saved.lookups,
     )
     if terms.encoding and terms.encoding.starts[-1] != terms.inputs:
         raise InputError("the columns do not give as many features as 'inputs'")
@@ -85,7 +89,18 @@ def read_terms(values: Any) -> Terms:
         raise InputError("a spline's knots do not rise")
     if any(part is not None and part.shape[-1] != terms.width for part in vars(terms.penalty).values()):
         raise InputError("the penalty lacks a value for some feature")
+    if not all(_suits_its_column(axis, terms) for lookup in terms.lookups for axis in lookup.axes):
+        raise InputError("an axis does not suit its column")
     return terms
+
+
+def _suits_its_column(axis: Axis, terms: Terms) -> bool:
+    if not terms.encoding:
+        return axis.column < terms.inputs and axis.kind != "levels" and axis.part is None
+    column = terms.encoding.column(axis.column)
+    if isinstance(column, CategoryColumn):
+        return axis.kind == "levels" and max(axis.levels) < len(column.levels)
+    return axis.kind != "levels" and (column.kind == "date" or (column.kind == "number" and not axis.part))
 
 
 def _write_encoding(encoding: Encoding) -> _Encoding:

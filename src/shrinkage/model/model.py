@@ -1,7 +1,7 @@
 """A fitted model: all that is needed to predict with it and to explain it."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family
 from shrinkage.model.baseline import Baseline, survival_curves
 from shrinkage.model.chunks import map_chunks
+from shrinkage.model.frames import Library
 from shrinkage.model.marks import NOT_SAVED, Labels, WithGaps
-from shrinkage.results import CrossValidation, Path
+from shrinkage.results import CrossValidation, HeldOut, Path
 from shrinkage.spec.settings import Settings
 from shrinkage.targets.beside import read_exposure, read_numbers
 from shrinkage.targets.coding import TargetCoding
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 # As a share of the chosen model's gain. A fold's first model may have a feature or two.
 _NEAR_NULL = 0.1
+_NEEDS_TABLE = "This model was fitted on a table with encoded columns, so X must be a table too."
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,20 @@ class HeldOutError:
         return cls(
             cv.error_name, mean, se, cv.null_mean, cv.null_se, cv.n_folds, cv.higher_is_better, gain_se
         )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The linear and the additive model's errors on the same held-out rows.
+
+    `se` is the standard error of their difference.
+    """
+
+    name: str
+    linear: float
+    additive: float
+    se: float
+    higher_is_better: bool = False
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -97,6 +113,12 @@ class Model:
         coding: What the target's values stand for.
         ranges: The least and greatest "y" and "exposure", where the saved name came from a series.
         settings: The whole `ModelSpec`, as plain values.
+        comparison: Of the linear and the additive model, if both were tried.
+        edf: An additive model's effective degrees of freedom.
+        multiplicative: Whether a numeric target was given a log link. `family` is then "poisson", and
+            the errors are mean squared errors.
+        library: The dataframe library of the training table, if it was one.
+        held_out: An additive model's held-out predictions, as a path of one value.
         feature_means: For Cox, those means, which give `reference` at another `lam`.
         criterion: AIC, BIC or the evidence along `path`, if one of them chose `lam`.
         cost_history: The objective at the start and after each iteration; a direct solver's last only.
@@ -149,6 +171,11 @@ class Model:
     coding: TargetCoding = field(default_factory=TargetCoding)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     settings: Settings = field(default_factory=dict)
+    comparison: Comparison | None = None
+    edf: float | None = None
+    multiplicative: bool = False
+    library: Library | None = None
+    held_out: HeldOut | None = field(default=None, metadata=NOT_SAVED)
     feature_means: Array | None = field(default=None, metadata=NOT_SAVED)
     criterion: Array | None = field(default=None, metadata=NOT_SAVED)
     cost_history: Array | None = field(default=None, metadata=NOT_SAVED)
@@ -161,9 +188,37 @@ class Model:
         return self.terms.encoding
 
     @property
+    def is_additive(self) -> bool:
+        return bool(self.terms.lookups)
+
+    @property
+    def error_name(self) -> str:
+        """What `training_error` and `null_error` are."""
+        return FAMILIES["gaussian" if self.multiplicative else self.family].error_name
+
+    @cached_property
+    def used_columns(self) -> Array:
+        """The positions of the input columns that any prediction depends on."""
+        terms = self.terms
+        if terms.lookups:
+            return np.unique([axis.column for lookup in terms.lookups for axis in lookup.axes])
+        used = self.coef.any(0)
+        for added in np.flatnonzero(used[terms.inputs :]).tolist():
+            used[list(terms.sources[added])] = True
+        return np.unique(terms.origins[used[: terms.inputs]])
+
+    @property
     def needed_columns(self) -> tuple[str, ...]:
         """The columns of a table that predictions read."""
-        return self.encoding.needed if self.encoding else ()
+        return tuple(self.encoding.names[j] for j in self.used_columns.tolist()) if self.encoding else ()
+
+    @cached_property
+    def _needed(self) -> "tuple[Encoding, Array]":
+        """The encoding of the needed columns alone, and the positions of their features."""
+        assert self.encoding
+        features = np.flatnonzero(np.isin(self.terms.origins, self.used_columns))
+        every = len(features) == self.terms.inputs
+        return self.encoding if every else some_columns(self.encoding, self.used_columns), features
 
     def text_columns(self, decimal: str | None) -> tuple[str, ...]:
         """The columns that a file's reader must leave as text, given any decimal mark that the user names."""
@@ -216,14 +271,18 @@ class Model:
         """(rows, times): a Cox model's chance of no event up to and including each time."""
         if not self.baseline:
             raise InputError(f"Survival curves need a Cox model, and this one is {self.family}.")
-        return np.concatenate(map_chunks(self, given, partial(self._without_path()._survival, times)))
+        return np.concatenate(map_chunks(self, given, partial(self.light()._survival, times)))
 
     def _survival(self, times: Any, given: Observations) -> Array:
         return survival_curves(self.baseline, self.eta(given)[:, 0], times, given)
 
     def features(self, X: Any) -> DenseOrSparse:
         """The matrix that the coefficients multiply."""
-        X = self._inputs(X)
+        if self.is_additive:
+            return self.terms.lookup_features(self._table_or_inputs(X))
+        return self._expanded(self.inputs(X))
+
+    def _expanded(self, X: DenseOrSparse) -> DenseOrSparse:
         if not self.terms.is_expanded:
             return X
         _check_finite(X)
@@ -237,36 +296,58 @@ class Model:
             )
         return expanded
 
-    def _inputs(self, X: Any) -> DenseOrSparse:
-        encoding = self.encoding
+    def inputs(self, X: Any) -> DenseOrSparse:
+        """The features that the columns give, before any product or spline."""
+        encoding, width = self.encoding, self.n_inputs
         if arrays.is_table(X):
             if encoding:
                 return encoding.transform(X)
+            X = _as_numbers(X)
+        elif encoding and self.is_additive:
+            width = len(encoding.names)
+            if any(column.kind in ("category", "date") for column in encoding.special.values()):
+                raise InputError(_NEEDS_TABLE)
         elif encoding and encoding.special:
-            raise InputError(
-                "This model was fitted on a table with encoded columns, so X must be a table too."
-            )
+            raise InputError(_NEEDS_TABLE)
         X = arrays.as_features(X)
-        if X.shape[1] != self.n_inputs:
+        if X.shape[1] != width:
             raise InputError(
                 f"X has {X.shape[1]} features, but {self.estimator or 'the model'} is expecting "
-                f"{self.n_inputs} features as input. Pass the columns that it was fitted on, in that order."
+                f"{width} features as input. Pass the columns that it was fitted on, in that order."
             )
         return X
+
+    def _table_or_inputs(self, X: Any) -> Any:
+        return X if self.encoding and arrays.is_table(X) else self.inputs(X)
+
+    def _needed_features(self, table: Any) -> tuple[DenseOrSparse, Array]:
+        """The features of a table that may lack the unused columns, and their coefficients."""
+        encoding, features = self._needed
+        if not len(features):
+            return np.zeros((Observations(table, None).n_rows, 0)), self.coef[:, :0]
+        X = encoding.transform(table)
+        if not self.terms.is_expanded:
+            return X, self.coef[:, features]
+        if len(features) < self.n_inputs:
+            X = _widened(X, features, self.n_inputs)
+        return self._expanded(X), self.coef
 
     def linear_predictor(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         """η as (rows, outputs), for any X that a fit takes. `offset` and `exposure` may name its columns."""
         if type(X) is np.ndarray and offset is None and exposure is None and not self._needs_beside:
             return self.base_predictor(X)
         given = Observations(X, None, offset=offset, exposure=exposure)
-        parts = map_chunks(self, given, (self._without_path() if is_source(X) else self).eta)
+        parts = map_chunks(self, given, (self.light() if is_source(X) else self).eta)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def base_predictor(self, X: Any) -> Array:
         """η without any offset or exposure, for rows in memory."""
-        X = self.features(X)
+        if self.is_additive:
+            return self.terms.lookup_sum(self._table_or_inputs(X), self.coef) + self.intercept
+        by_name = self.encoding and arrays.is_table(X)
+        X, coef = self._needed_features(X) if by_name else (self.features(X), self.coef)
         with np.errstate(all="ignore"):
-            eta = X @ self.coef.T + self.intercept
+            eta = X @ coef.T + self.intercept
         _check_finite(X)
         return eta
 
@@ -297,9 +378,9 @@ class Model:
             "This model was fitted with an offset. Pass offset= here too; 0 if these rows have none."
         )
 
-    def _without_path(self) -> "Model":
+    def light(self) -> "Model":
         """The same model, small enough to send to a cluster."""
-        return replace(self, path=None, cv=None)
+        return replace(self, path=None, cv=None, held_out=None)
 
     def probabilities(self, X: Any, offset: Any = None) -> Array:
         """(rows, classes)."""
@@ -317,6 +398,45 @@ class Model:
             return self.classes[likeliest(eta)]
         eta = eta[:, 0] if eta.shape[1] == 1 else eta
         return np.exp(eta) if self.log_target else FAMILIES[self.family].mean(eta - self.reference)
+
+
+def some_columns(encoding: "Encoding", positions: Array) -> "Encoding":
+    """The encoding of some of the columns, which reads a table that lacks the others."""
+    listed = positions.tolist()
+    special = {at: encoding.special[j] for at, j in enumerate(listed) if j in encoding.special}
+    names = tuple(encoding.names[j] for j in listed)
+    return replace(encoding, names=names, means=encoding.means[positions], special=special)
+
+
+def _widened(X: Any, features: Array, width: int) -> DenseOrSparse:
+    """A matrix that has X's columns at these positions, and zeros elsewhere."""
+    if isinstance(X, np.ndarray):
+        wide = np.zeros((len(X), width), order="F")
+        wide[:, features] = X
+        return wide
+    from scipy import sparse
+
+    return X @ sparse.eye_array(width, format="csr")[features]
+
+
+def _as_numbers(table: Any) -> Any:
+    """A table for a model of an array. Text such as 5% or $1,200 is read as the number that it shows."""
+    from shrinkage.columns.frames import open_frame
+    from shrinkage.columns.numbers import read_numbers as read_text
+    from shrinkage.columns.numbers import typed_numbers
+
+    frame = open_frame(table)
+    if frame.numeric.all():
+        return table
+    numbers = np.empty((frame.n_rows, len(frame.names)), order="F")
+    for j in range(len(frame.names)):
+        cells = frame.cells(j)
+        if (typed := typed_numbers(cells.values)) is not None:
+            numbers[:, j] = cells.spread(typed)
+        else:
+            remedy = "The model was fitted on an array, so every column must hold numbers."
+            numbers[:, j] = read_text(cells.distinct()).checked(remedy)
+    return numbers
 
 
 def _check_finite(X: DenseOrSparse) -> None:

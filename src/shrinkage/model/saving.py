@@ -67,6 +67,9 @@ def _contradiction(model: Model) -> str | None:
         ),
         "'ties' must be 'efron', 'breslow' or null": model.ties in (None, "efron", "breslow"),
         "'settings' must name only options that are saved": set(model.settings) <= set(SAVED),
+        "a lookup's 'se' must have a row for each row of 'coef'": all(
+            len(lookup.se) in (0, outputs) for lookup in model.terms.lookups
+        ),
         "'blend' must be from 0 to 1": 0 <= model.blend <= 1,
         "'lam' must be finite and not negative": 0 <= model.lam < np.inf,
         "'l1_ratio' must be from 0 to 1": 0 <= model.l1_ratio <= 1,

@@ -7,6 +7,7 @@ import numpy as np
 from shrinkage.errors import InputError
 from shrinkage.plot.chart import PALETTE, Axis, Chart, Line
 from shrinkage.plot.evidence import LABEL_LENGTH
+from shrinkage.targets.observations import Observations
 from shrinkage.text import printable
 
 _MOST_STEPS = 500  # About one for each pixel.
@@ -15,7 +16,7 @@ _MOST_STEPS = 500  # About one for each pixel.
 def survival_curves(model: Any, X: Any, strata: Any, offset: Any, labels: Any) -> Chart:
     times = np.unique(np.concatenate([[0.0], *(each.times for each in model.baseline)]))
     times = np.unique(np.r_[times[:: -(-len(times) // _MOST_STEPS)], times[-1]])
-    curves = model.survival(X, times, strata, offset)
+    curves = model.survival(Observations(X, None, offset=offset, strata=strata), times)
     if len(curves) > len(PALETTE):
         raise InputError(
             f"X has {len(curves):,} rows, too many curves to tell apart. Pass up to {len(PALETTE)}."
