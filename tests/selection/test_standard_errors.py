@@ -17,14 +17,36 @@ def least_squares_errors(Z, y):
 
 
 @pytest.mark.parametrize("power", [1.4, 2])
-def test_amounts_have_the_observed_information_and_the_pearson_dispersion(power):
+def test_amounts_have_the_expected_information_and_the_pearson_dispersion(power):
     rng, X, Z, eta = problem()
     y = rng.gamma(2, np.exp(eta) / 2) * (1 if power == 2 else rng.random(len(X)) < 0.7)
     model = sh.TweedieRegression(lam=0, power=power).fit(X, y)
     mean = model.predict(X)
-    curvature = (power - 1) * y * mean ** (1 - power) + (2 - power) * mean ** (2 - power)
+    curvature = mean ** (2 - power)
     dispersion = ((y - mean) ** 2 / mean**power).sum() / (len(y) - 4)
     expected = np.sqrt(dispersion * np.diag(np.linalg.inv(Z.T * curvature @ Z)))
+    assert model.model_.standard_errors[0] == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("power", [1.4, 2])
+def test_a_weighted_row_with_an_exposure_counts_as_its_copies(power):
+    rng, X, _, eta = problem()
+    exposure, copies = rng.uniform(0.2, 3, len(X)), rng.integers(1, 5, len(X))
+    y, rows = rng.gamma(2, np.exp(eta) * exposure), np.arange(len(X)).repeat(copies)
+    weighted = sh.TweedieRegression(lam=0, power=power).fit(X, y, copies, exposure=exposure)
+    repeated = sh.TweedieRegression(lam=0, power=power).fit(X[rows], y[rows], exposure=exposure[rows])
+    np.testing.assert_allclose(weighted.model_.standard_errors, repeated.model_.standard_errors, rtol=1e-6)
+
+
+def test_robust_regression_has_hubers_errors():
+    rng, X, Z, eta = problem()
+    y = eta + rng.standard_t(2, len(X))
+    model = sh.HuberRegression(lam=0, threshold=1.1).fit(X, y)
+    residual, n = y - model.predict(X), len(y)
+    inside = np.abs(residual) < 1.1
+    kappa = 1 + 4 / n * inside.var() / inside.mean() ** 2
+    noise = kappa**2 * np.square(residual.clip(-1.1, 1.1)).sum() / (n - 4) / inside.mean() ** 2
+    expected = np.sqrt(noise * np.diag(np.linalg.inv(Z.T @ Z)))
     assert model.model_.standard_errors[0] == pytest.approx(expected, rel=1e-6)
 
 
@@ -87,16 +109,3 @@ def test_aliased_columns_have_no_standard_error_and_leave_the_others_alone():
     errors = sh.Ridge(lam=0).fit(np.column_stack([X, 2 * X[:, 0], np.ones(60)]), y).model_.standard_errors[0]
     assert np.flatnonzero(np.isnan(errors)).tolist() == [1, 4, 5]
     np.testing.assert_allclose(errors[[0, 2, 3]], plain[[0, 2, 3]])
-
-
-def test_a_robust_fit_has_huber_s_sandwich():
-    rng, X, Z, eta = problem(400)
-    y = 10 * (eta + rng.standard_t(2, 400))
-    model = sh.HuberRegression(lam=0, threshold=15).fit(X, y)
-    residual = y - model.predict(X)
-    inside = np.abs(residual) <= 15
-    kappa = 1 + 4 / 400 * inside.var() / inside.mean() ** 2
-    factor = kappa * (residual.clip(-15, 15) ** 2).sum() / (400 - 4) / inside.mean()
-    expected = np.sqrt(factor * np.diag(np.linalg.inv(Z[inside].T @ Z[inside])))
-    # The solvers give the tails a little curvature.
-    assert model.model_.standard_errors[0] == pytest.approx(expected, rel=0.02)

@@ -70,9 +70,10 @@ def build_model(choice: Choice, solved: Solved, point: Path) -> Model:
     )
     # Class weights are no copies of rows, so they say nothing of the precision.
     if model.lam == 0 and spec.class_weight is None:
-        from shrinkage.selection.standard_errors import standard_errors
+        from shrinkage.selection.standard_errors import classical_covariance, standard_errors
 
-        model = replace(model, standard_errors=standard_errors(solved.solver, solved.solution))
+        if covariance := classical_covariance(solved.solver, solved.solution):
+            model = replace(model, standard_errors=standard_errors(solved.solver, covariance))
     return replace(engine.completed(model), giveaways=leakage_signs(model, engine))
 
 

@@ -109,6 +109,7 @@ def formulation_of(terms: Terms, response: Response, spec: ModelSpec) -> dict[st
         within_groups=float(spec.within_groups),
         blends=(spec.blend,),
         rates=response.rates,
+        mean_copies=response.mean_copies,
         force=spec.force,
     )
     return {field.name: getattr(formulation, field.name) for field in fields(Formulation)}

@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import Matrix
+from shrinkage.families import Curvature
 from shrinkage.path.canonical import canonical
 from shrinkage.path.relax import Relaxer
 from shrinkage.path.route import Route
@@ -119,13 +120,20 @@ class InMemorySolver:
         found = self.problem.loss.evaluate(design.dot(solution.theta, solution.columns), False)
         return design.tdot(found.residual)[0]
 
-    def hessian(self, columns: Array, theta: Array, active: Array) -> Array:
+    def curvature(self, columns: Array, theta: Array, expected: bool = False) -> Curvature:
+        """The rows' curvature at θ, or the `expected` one, which has y at its mean."""
+        loss, eta = self.problem.loss, self.problem.design.dot(theta[None], columns)
+        if expected and loss.family.rowwise:
+            loss = replace(loss, y=loss.family.mean(eta if loss.offset is None else eta + loss.offset)[0])
+        return loss.evaluate(eta).curvature
+
+    def hessian(self, columns: Array, theta: Array, active: Array, expected: bool = False) -> Array:
         if self.quadratic:
             return self.quadratic.hessian(active)
         problem = self.problem
         used = np.append(np.flatnonzero(active[:, :-1].any(0)), active.shape[1] - 1)
         block = problem.design.take(used, np.float64)
-        curvature = problem.loss.evaluate(problem.design.dot(theta[None], columns)).curvature
+        curvature = self.curvature(columns, theta, expected)
         if len(theta) == 1 or self.data.family.coupled:
             return hessian(block, curvature, active[:, used], np.arange(self.n_rows))
         rows = np.arange(self.n_rows)

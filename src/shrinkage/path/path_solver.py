@@ -48,10 +48,10 @@ class PathSolver(Protocol):
     def gradient(self, solution: Segment) -> Array:
         """Minus the mean loss's gradient at one solution, as (outputs, all columns)."""
 
-    def hessian(self, columns: Array, theta: Array, active: Array) -> Array:
+    def hessian(self, columns: Array, theta: Array, active: Array, expected: bool = False) -> Array:
         """The mean loss's Hessian at θ, (outputs, `columns`), in the coefficients of `np.nonzero(active)`.
 
-        `active` is (outputs, all columns), the intercept's last.
+        `active` is (outputs, all columns), the intercept's last. The `expected` one has y at its mean.
         """
 
     def pearson(self, columns: Array, theta: Array) -> Array:

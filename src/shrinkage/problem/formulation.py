@@ -23,7 +23,8 @@ class Formulation:
         groups: A code from 0 for each column. A group has one penalty factor, and spans all the outputs.
         within_groups: The share of a group penalty's L1 term that acts on single coefficients.
         blends: Each solution is given as these shares of itself, the rest being its unpenalised refit.
-        rates: Whether y is a rate weighted by its exposure, so that a row is one observation of any weight.
+        rates: Whether y is a rate weighted by its exposure, so that its weight is no count of observations.
+        mean_copies: For rates, the observations that a row stands for on average: its sample weight.
         force: The names of methods to use, whatever the cost models say.
     """
 
@@ -42,6 +43,7 @@ class Formulation:
     within_groups: float = 0.0
     blends: tuple[float, ...] = (1.0,)
     rates: bool = False
+    mean_copies: float = 1.0
     force: tuple[str, ...] = ()
 
     @property

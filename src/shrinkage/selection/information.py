@@ -12,7 +12,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.errors import InputError
-from shrinkage.families import Curvature, Target
+from shrinkage.families import Target
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.path_solver import PathSolver
 
@@ -80,8 +80,8 @@ class Information:
 
 
 def observations(solver: PathSolver) -> float:
-    """N in the likelihood: the sum of the weights, or the number of rows if they are weighted by exposure."""
-    return float(solver.n_rows) if solver.data.rates else solver.total_weight
+    """N in the likelihood: the sum of the weights, without any exposure that is among them."""
+    return solver.n_rows * solver.data.mean_copies if solver.data.rates else solver.total_weight
 
 
 def estimable(solver: PathSolver) -> Array:
@@ -126,8 +126,13 @@ def _too_large(coefficients: int, solver: PathSolver) -> TooLarge:
     )
 
 
-def information(solver: PathSolver, columns: Array, theta: Array, chosen: Array, free: Array) -> Information:
-    """The information at θ, (outputs, `columns`). `free` marks the unpenalised among all columns."""
+def information(
+    solver: PathSolver, columns: Array, theta: Array, chosen: Array, free: Array, expected: bool = False
+) -> Information:
+    """The observed or `expected` information at θ, (outputs, `columns`).
+
+    `free` marks the unpenalised among all columns.
+    """
     outputs, at = np.nonzero(chosen)
     penalised, unpenalised = np.flatnonzero(~free[at]), np.flatnonzero(free[at])
     coupled = solver.data.family.coupled
@@ -138,18 +143,18 @@ def information(solver: PathSolver, columns: Array, theta: Array, chosen: Array,
         if height > MOST_SIDE or height * len(at) > _MOST_ROOT:
             raise _too_large(len(at), solver)
         assert in_memory is not None
-        B = _Rows(in_memory, columns, theta, chosen).root()
+        B = _Rows(in_memory, columns, theta, chosen, expected).root()
         top = B[:, unpenalised].T @ B
     else:
         require_side(len(penalised), solver)
-        H = solver.hessian(columns, theta, chosen) if len(at) else np.zeros((0, 0))
+        H = solver.hessian(columns, theta, chosen, expected) if len(at) else np.zeros((0, 0))
         top = H[unpenalised]
 
     values, vectors = np.linalg.eigh(top[:, unpenalised])
     seen = values > GRAM_RESOLUTION * values.max(initial=0)
     by_rows = solver.data.family.rowwise and not (coupled or outputs.any() or len(penalised))
     if in_memory is not None and by_rows and not seen.all():
-        values, vectors = _Rows(in_memory, columns, theta, chosen).eigensystem()
+        values, vectors = _Rows(in_memory, columns, theta, chosen, expected).eigensystem()
         seen = values > _ROWS_RESOLUTION**2 * values.max()
     root, null_space = vectors[:, seen] / np.sqrt(values[seen]), vectors[:, ~seen]
     if coupled:
@@ -185,11 +190,13 @@ def _centred(directions: Array, columns: Array, classes: int) -> Array:
 class _Rows:
     """The Hessian from the rows themselves, where forming it would take too much room or lose digits."""
 
-    def __init__(self, solver: InMemorySolver, columns: Array, theta: Array, chosen: Array) -> None:
+    def __init__(
+        self, solver: InMemorySolver, columns: Array, theta: Array, chosen: Array, expected: bool
+    ) -> None:
         problem = solver.problem
         used = np.append(np.flatnonzero(chosen[:, :-1].any(0)), chosen.shape[1] - 1)
         self.block: ColumnBlock = problem.design.take(used, np.float64)
-        self.curvature: Curvature = problem.loss.evaluate(problem.design.dot(theta[None], columns)).curvature
+        self.curvature = solver.curvature(columns, theta, expected)
         self.outputs, self.columns = np.nonzero(chosen[:, used])
 
     def root(self) -> Array:

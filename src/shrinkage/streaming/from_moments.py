@@ -49,7 +49,7 @@ class FromMoments:
     def gradient(self, theta: Array) -> Array:
         return self._quadratic.c - theta @ self._quadratic.G
 
-    def hessian(self, theta: Array, chosen: Array) -> Array:
+    def hessian(self, theta: Array, chosen: Array, expected: bool) -> Array:
         return self._quadratic.hessian(chosen)
 
     def pearson(self, theta: Array) -> Array:

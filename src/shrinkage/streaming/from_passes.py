@@ -65,18 +65,19 @@ class FromPasses:
     def gradient(self, theta: Array) -> Array:
         return self.folds[0].from_blocks(self._sums_at(theta).gradient[0])
 
-    def hessian(self, theta: Array, chosen: Array) -> Array:
-        H = self.folds[0].hessian(self._sums_at(theta).hessians[0, 0])
-        return H[np.ix_(chosen.ravel(), chosen.ravel())]
+    def hessian(self, theta: Array, chosen: Array, expected: bool) -> Array:
+        sums = self._summed(theta, expected) if expected else self._sums_at(theta)
+        return self.folds[0].hessian(sums.hessians[0, 0])[np.ix_(chosen.ravel(), chosen.ravel())]
 
     def _sums_at(self, theta: Array) -> Sums:
         """The gradient and the Hessian, from one pass that serves both."""
         if self._derivatives is None or not np.array_equal(theta, self._derivatives[0]):
-            request = Request(
-                self.folds[0].to_predictor(theta)[None], np.array([-1]), np.arange(theta.shape[1])
-            )
-            self._derivatives = theta, self.passes.sums([request])[0]
+            self._derivatives = theta, self._summed(theta, expected=False)
         return self._derivatives[1]
+
+    def _summed(self, theta: Array, expected: bool) -> Sums:
+        B = self.folds[0].to_predictor(theta)[None]
+        return self.passes.sums([Request(B, np.array([-1]), np.arange(theta.shape[1]), expected=expected)])[0]
 
     def pearson(self, theta: Array) -> Array:
         whole = self.folds[0]

@@ -46,7 +46,7 @@ class FoldSolver(Protocol):
 
     def gradient(self, theta: Array) -> Array: ...
 
-    def hessian(self, theta: Array, chosen: Array) -> Array: ...
+    def hessian(self, theta: Array, chosen: Array, expected: bool) -> Array: ...
 
     def pearson(self, theta: Array) -> Array: ...
 
@@ -134,8 +134,8 @@ class StreamedSolver:
     def gradient(self, solution: Segment) -> Array:
         return self.method.gradient(solution.on(self._all_columns)[0])
 
-    def hessian(self, columns: Array, theta: Array, chosen: Array) -> Array:
-        return self.method.hessian(self._in_all_columns(columns, theta), chosen)
+    def hessian(self, columns: Array, theta: Array, chosen: Array, expected: bool = False) -> Array:
+        return self.method.hessian(self._in_all_columns(columns, theta), chosen, expected)
 
     def pearson(self, columns: Array, theta: Array) -> Array:
         return self.method.pearson(self._in_all_columns(columns, theta))

@@ -9,7 +9,7 @@ needs no mask: the tile's sums go to its held-out loss in place of its training 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +35,7 @@ class Request:
         stride: Only one row in this many is read, and stands for them all.
         projection: A step in the `curved` columns to take out of the residual. With it, the dual is
             summed at `shrink` times what is left, and no Hessian is.
+        expected: Whether y is taken at its mean, which gives the expected Hessian.
     """
 
     B: Array
@@ -45,6 +46,7 @@ class Request:
     stride: int = 1
     projection: Array | None = None
     shrink: Array | None = None
+    expected: bool = False
 
 
 @dataclass
@@ -104,6 +106,8 @@ class _Total:
         eta = self._product(self.B[models, ...], tile.z)
         if tile.offset is not None:
             eta += tile.offset
+        if request.expected:
+            tile = replace(tile, y=self.device.put(family.mean(to_host(eta))[0]))
         if family.coupled:
             losses, u, curvature = family.terms(tile.y, eta, family.shape)
         else:

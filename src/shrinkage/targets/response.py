@@ -29,6 +29,7 @@ class TargetSummary:
         codes: For each column, the numbers that may stand for "missing".
         has_suspects: Whether some rows were left out for holding one.
         rates: Whether y was divided by an exposure, which weights it.
+        copies: For rates, the sum of the rows' weights without their exposures.
     """
 
     rows: int
@@ -40,6 +41,7 @@ class TargetSummary:
     rates: bool
     codes: tuple[CodeCounts, ...]
     has_suspects: bool
+    copies: float = 0.0
 
     @classmethod
     def of(cls, rows: Rows) -> "TargetSummary":
@@ -57,6 +59,7 @@ class TargetSummary:
             rows.exposure is not None,
             rows.codes,
             has_suspects,
+            0.0 if rows.exposure is None else float((rows.weights / rows.exposure).sum()),
         )
 
     def __add__(self, other: "TargetSummary") -> "TargetSummary":
@@ -70,6 +73,7 @@ class TargetSummary:
             self.rates or other.rates,
             tuple(map(add, self.codes, other.codes)) or self.codes or other.codes,
             self.has_suspects or other.has_suspects,
+            self.copies + other.copies,
         )
 
 
@@ -106,6 +110,7 @@ class Response:
     classes: Classes | None = None
     class_weights: Array | None = None
     rates: bool = False
+    mean_copies: float = 1.0
 
     @classmethod
     def learn(cls, summary: TargetSummary, spec: ModelSpec, name: str) -> "Response":
@@ -123,7 +128,7 @@ class Response:
         elif family.several_targets:
             outputs = len(summary.low)
             return cls(FAMILIES["gaussian" if outputs == 1 else "multigaussian"], outputs)
-        return cls(family, rates=summary.rates)
+        return cls(family, rates=summary.rates, mean_copies=summary.copies / summary.rows or 1.0)
 
     @classmethod
     def _of_classes(cls, classes: Classes, spec: ModelSpec, name: str) -> "Response":

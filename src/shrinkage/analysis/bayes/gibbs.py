@@ -14,6 +14,7 @@ from shrinkage import threads
 from shrinkage.analysis.bayes.mode import Mode
 from shrinkage.analysis.bayes.normal import Normal
 from shrinkage.arrays import Array
+from shrinkage.families.classes import Binomial, Multinomial
 from shrinkage.kernels.metropolis import logistic_moves
 from shrinkage.penalties import GroupPenalty
 from shrinkage.selection.information import TooLarge
@@ -52,7 +53,8 @@ class Sampler:
             self.block = solver.problem.design.take(np.arange(mode.theta.shape[1]), np.float64)
         self.moves: SingleMoves | None = None
         informative = mode.count * self.loss / np.log(2)
-        if solver.data.family.has_classes and not grouped and informative < _FEW_ROWS * len(self.centre):
+        logistic = isinstance(solver.data.family, Binomial | Multinomial)
+        if logistic and not grouped and informative < _FEW_ROWS * len(self.centre):
             self._check(0, _MOVE_COST * len(self.centre) * len(solver.sample.rows))
             self.moves = SingleMoves(mode)
 
