@@ -52,6 +52,13 @@ def draw(seed):
         options["penalty_factor"] = rng.choice([0, 0.1, 1, 1, 1, 10], p)
     widest = 8 if options["standardize"] else 2
     units = 10.0 ** rng.integers(-widest, widest + 1, p) if rng.random() < 0.5 else np.ones(p)
+    variants = np.random.default_rng([seed, 1])
+    if family == "gaussian" and variants.random() < 0.5:
+        options |= {"family": "huber", "threshold": variants.choice([0.1, 1, 10])}
+    if "feature_groups" in options:
+        options["within_groups"] = variants.choice([0, 0.3, 0.9])
+        if variants.random() < 0.3:
+            options["lower"], options["upper"] = -variants.choice([0, 0.1, np.inf], p), np.full(p, 0.5)
     return rng, X, units, y, options
 
 

@@ -1,4 +1,5 @@
 import pytest
+import table_campaign
 from campaign import is_sound, judge
 
 
@@ -13,3 +14,8 @@ def test_a_slice_of_the_random_campaign_finds_no_fault(first):
 def test_the_hardest_seeds_of_the_campaign(seed, verdict):
     """Separation past the digits of e^η, free coefficients on their bounds, and a flat objective."""
     assert judge(seed) == verdict
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_slice_of_the_campaign_on_tables_finds_no_fault(seed):
+    assert table_campaign.judge(seed) == []
