@@ -149,10 +149,26 @@ def test_copies_within_a_group_do_not_make_a_fit_look_steadier():
     assert copied.coef_shift[0] == pytest.approx(alone.coef_shift[0], rel=0.2)
 
 
+def observed_errors(family, X, y, beside):
+    """The errors from the curvature at the observed y, which a posterior has. The model's are at y's mean."""
+    model = ESTIMATORS[family](lam=0).fit(X, y, **beside).model_
+    errors = np.squeeze(model.standard_errors[:, 1:])
+    if family not in ("negative_binomial", "gamma", "tweedie", "huber"):
+        return errors
+    loss, Z = model.fitted_family, np.column_stack([np.ones(len(X)), X])
+    eta = model.linear_predictor(X, beside.get("offset"))[:, 0]
+    observed, expected = (loss.terms(at, eta, loss.shape)[2] for at in (y, loss.mean(eta)))
+    if family == "huber":
+        inside = np.mean(np.abs(y - eta) < loss.shape)
+        expected = expected * inside / (1 + Z.shape[1] / len(Z) * (1 - inside) / inside)
+    observed, expected = (np.diag(np.linalg.inv(Z.T * own @ Z))[1:] for own in (observed, expected))
+    return errors * np.sqrt(observed / expected)
+
+
 @pytest.mark.parametrize("family", ESTIMATORS)
 def test_a_weak_prior_gives_a_posterior_as_wide_as_the_standard_errors(family):
     X, y, beside = problem(family)
-    errors = np.squeeze(ESTIMATORS[family](lam=0).fit(X, y, **beside).model_.standard_errors[:, 1:])
+    errors = observed_errors(family, X, y, beside)
     for l1_ratio in (0,) if family == "multigaussian" else (0, 1):
         kind = sh.ElasticNet if family == "multigaussian" else ESTIMATORS[family]
         model = kind(lam=1e-5, l1_ratio=l1_ratio).fit(X, y, **beside)
