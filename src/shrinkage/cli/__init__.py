@@ -12,6 +12,7 @@ import typer
 from shrinkage import __version__
 from shrinkage.cli.demo import demo
 from shrinkage.cli.evaluate import evaluate
+from shrinkage.cli.export import export
 from shrinkage.cli.fit import fit
 from shrinkage.cli.predict import predict
 from shrinkage.cli.sections import Sectioned
@@ -20,7 +21,7 @@ from shrinkage.cli.terminal import tell
 from shrinkage.errors import InputError
 from shrinkage.io.atomic import STANDARD_OUTPUT, NamedStream
 
-COMMANDS = (fit, predict, evaluate, select, demo)
+COMMANDS = (fit, predict, evaluate, export, select, demo)
 INTERRUPTED, BROKEN_PIPE = 130, 141  # What a shell reports for those signals.
 
 

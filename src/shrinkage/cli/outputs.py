@@ -13,7 +13,7 @@ from shrinkage.io.atomic import write_together
 if TYPE_CHECKING:
     from shrinkage.model.model import Model
 
-MODEL, REPORT = "model.json", "report.html"
+MODEL, REPORT, EVALUATION = "model.json", "report.html", "evaluation.html"
 
 
 def model_path(path: Path) -> Path:
@@ -58,10 +58,10 @@ def deliver(model: "Model", out: Path | None, as_json: bool, diagnosis: Any = No
 
 
 def _write_folder(model: "Model", out: Path, diagnosis: Any) -> None:
-    from shrinkage.model.model_file import to_text
+    from shrinkage.model.saving import model_text
     from shrinkage.report.page import render
 
-    texts = {out / REPORT: render(model, diagnosis), out / MODEL: to_text(model)}
+    texts = {out / REPORT: render(model, diagnosis), out / MODEL: model_text(model)}
     new_folders = [path for path in (out, *out.parents) if not path.exists()]
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """`shrinkage predict`."""
 
-import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,9 +18,6 @@ if TYPE_CHECKING:
     from shrinkage.model.model import Model
     from shrinkage.targets.observations import Observations
 
-# What a spreadsheet would run as a formula. A signed number and a bare sign are only values.
-_FORMULA = re.compile(r"\s*(?![-+][0-9.]*\Z)[-+=@]")
-
 
 def predict(
     model_file: shared.ModelFile,
@@ -28,6 +25,10 @@ def predict(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write the CSV here, not to standard output.")
     ] = None,
+    keep: Annotated[list[str] | None, shared.columns("Copied to the output, such as a key.")] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add a baseline and each term's part of the linear predictor.")
+    ] = False,
     offset: shared.Offset = None,
     exposure: shared.Exposure = None,
     times: Annotated[
@@ -45,59 +46,114 @@ def predict(
 ) -> None:
     """Print a CSV with a prediction for each row, in order, and each class's probability."""
     arguments = dict(locals())
-    from shrinkage.cli.fit_options import number
-    from shrinkage.cli.reading import input_files, rows_for
+    from shrinkage.cli.reading import input_files, listed_columns, rows_for
     from shrinkage.io.atomic import writing
     from shrinkage.model.chunks import each_chunk, warnings_merged
     from shrinkage.model.saving import load_model
+    from shrinkage.targets.sources import columns_of
 
     model_file = outputs.model_path(model_file)
     if out is not None:
         outputs.refuse_overwriting(out, model_file, *input_files(file))
     model = load_model(model_file)
-    horizons = {part.strip(): number("times", part) for part in times.split(",")} if times is not None else {}
-    if horizons and not model.baseline:
-        raise InputError(f"--times is for a Cox model, and this one is {model.family}. Leave it out.")
+    horizons = horizons_of(model, times)
     model, given = rows_for(model, arguments, with_strata=bool(horizons))
     for_terminal, rows = out is None and sys.stdout.isatty(), 0
+    if keep and not model.encoding and given.first_index is None:
+        # A model of an array takes every other column, in order.
+        given = replace(given, drop=listed_columns(columns_of(given) or [], keep))
+
+    def table_of(chunk: "Observations") -> "pl.DataFrame":
+        kept, columns = _kept(chunk, keep), _predictions(model, chunk, horizons)
+        if clash := [name for name in kept if name in columns]:
+            raise InputError(
+                f"--keep names {clash[0]!r}, which is a column of the output. Rename it in the file."
+            )
+        columns = kept | columns
+        return _as_csv_table(
+            columns | (_contributions(model, chunk, columns) if explain else {}), for_terminal
+        )
+
     # Nothing is written until the last row has been read, so a damaged file leaves no partial output.
     with writing(out) as output, terminal.progress(compiles=False) as progress, warnings_merged():
-        for table in each_chunk(
-            model, given, lambda chunk: _predictions(model, chunk, horizons, for_terminal)
-        ):
+        for table in each_chunk(model, given, table_of):
             table.write_csv(output, include_header=not rows)
             rows += table.height
             if progress:
                 progress.rows(1, rows, None)
 
 
-def _predictions(
-    model: "Model", given: "Observations", horizons: dict[str, float], for_terminal: bool
-) -> "pl.DataFrame":
+def horizons_of(model: "Model", times: str | None) -> dict[str, float]:
+    """The value of each time in --times, under its own spelling."""
+    from shrinkage.cli.fit_options import number
+
+    horizons = {part.strip(): number("times", part) for part in times.split(",")} if times is not None else {}
+    if horizons and not model.baseline:
+        raise InputError(f"--times is for a Cox model, and this one is {model.family}. Leave it out.")
+    if not all(time >= 0 for time in horizons.values()):
+        raise InputError("--times must be numbers that are not negative or missing.")
+    return horizons
+
+
+def _predictions(model: "Model", given: "Observations", horizons: dict[str, float]) -> dict[str, Any]:
     import polars as pl
 
     from shrinkage.model.baseline import survival_curves
     from shrinkage.model.model import likeliest
-    from shrinkage.report.words import labels
 
-    eta = model.eta(given)
+    eta, names = model.eta(given), model.output_names
     columns: dict[str, Any]
     if model.classes is None and len(model.coef) > 1:
-        names = [printable(name) if for_terminal else name for name in labels(model)]
         columns = dict(
             zip((f"prediction_{name}" for name in names), model.to_predictions(eta).T, strict=True)
         )
     elif model.classes is None:
         columns = {"prediction": model.to_predictions(eta)}
     else:
-        names = [
-            str(label).lower() if isinstance(label, bool) else str(label) for label in model.classes.tolist()
-        ]
-        names = [printable(name) for name in names] if for_terminal else names
-        cells = pl.Series([f"'{name}" if _FORMULA.match(name) else name for name in names])
-        columns = {"prediction": cells.gather(likeliest(eta))}
+        columns = {"prediction": pl.Series(names).gather(likeliest(eta))}
         columns |= zip((f"probability_{name}" for name in names), model.to_probabilities(eta).T, strict=True)
     if horizons:
         curves = survival_curves(model.baseline, eta[:, 0], list(horizons.values()), given)
         columns |= zip((f"survival_{time}" for time in horizons), curves.T, strict=True)
-    return pl.DataFrame(columns)
+    return columns
+
+
+def _kept(given: "Observations", keep: list[str] | None) -> dict[str, Any]:
+    if not keep:
+        return {}
+    from shrinkage.cli.reading import listed_columns
+
+    table = given.X if given.table is None else given.table
+    if not hasattr(table, "columns"):
+        raise InputError("--keep names a column, but an svmlight file has no names. Leave it out.")
+    return {name: table[name] for name in listed_columns(table.columns, keep)}
+
+
+def _contributions(model: "Model", given: "Observations", taken: dict[str, Any]) -> dict[str, Any]:
+    """The columns of `explain`. One whose name is taken, as by --keep, is called "age (effect)"."""
+    from shrinkage.columns.names import make_unique
+    from shrinkage.model.explanation import contribution_names, contributions
+    from shrinkage.model.training import quietly
+
+    names = contribution_names(model, given.offset is not None or given.exposure is not None)
+    names = make_unique([*taken, *(f"{name} (effect)" if name in taken else name for name in names)])
+    with quietly():
+        return dict(zip(names[len(taken) :], contributions(model, given).T, strict=True))
+
+
+def _as_csv_table(columns: dict[str, Any], for_terminal: bool) -> "pl.DataFrame":
+    """No heading or cell can act as a formula in a spreadsheet, or as a control code in a terminal."""
+    import polars as pl
+
+    from shrinkage.columns.names import make_unique
+    from shrinkage.export.cells import as_text, as_texts
+
+    names = make_unique(as_text(printable(name) if for_terminal else name) for name in columns)
+    table = pl.DataFrame(dict(zip(names, columns.values(), strict=True)))
+    for at, dtype in enumerate(table.dtypes):
+        if dtype in (pl.String, pl.Categorical, pl.Enum):
+            cells = table.to_series(at).cast(pl.String)
+            if for_terminal:
+                cells = cells.replace({text: printable(text) for text in cells.drop_nulls().unique()})
+            table.replace_column(at, as_texts(cells))
+    return table

@@ -25,6 +25,12 @@ def gain_points(actual: Array, predicted: Array, weights: Array) -> tuple[Array,
     return rows / rows[-1], total / (total[-1] or 1.0)
 
 
+def gini(actual: Array, predicted: Array, weights: Array) -> float:
+    """Twice the area between the gains curve and the diagonal. For rates, the weights are the exposure."""
+    rows, total = gain_points(actual, predicted, weights)
+    return float(2 * np.trapezoid(total, rows) - 1) if total[-1] else np.nan
+
+
 def area_under_roc(hit: Array, score: Array, weights: Array) -> float:
     """The weighted share of (positive, negative) pairs in the right order. A tie counts half."""
     if not (hit @ weights > 0 and (1.0 - hit) @ weights > 0):
@@ -33,13 +39,20 @@ def area_under_roc(hit: Array, score: Array, weights: Array) -> float:
     return float(np.trapezoid(true_rate, false_rate))
 
 
+def equal_groups(values: Array, weights: Array, count: int) -> Array:
+    """Each row's group, from the lowest values up. Groups have about equal weight, and ties stay together."""
+    shares = np.linspace(0, 1, count + 1)[1:-1]
+    if np.ptp(weights):
+        return np.searchsorted(np.quantile(values, shares, weights=weights, method="inverted_cdf"), values)
+    return np.searchsorted(np.quantile(values, shares), values)
+
+
 def calibration_points(hit: Array, probability: Array, weights: Array) -> tuple[Array, Array]:
     """The mean probability and the share of hits in each bin.
 
-    The bins hold equally many rows: of bins of equal width, most would be empty for a rare class.
+    The bins hold equal weight: of bins of equal width, most would be empty for a rare class.
     """
-    edges = np.percentile(probability, 100 * np.linspace(0, 1, BINS + 1))
-    bins = np.searchsorted(edges[1:-1], probability)
+    bins = equal_groups(probability, weights, BINS)
     total, predicted, observed = (np.bincount(bins, weights * part) for part in (1, probability, hit))
     filled = total > 0
     return predicted[filled] / total[filled], observed[filled] / total[filled]

@@ -30,6 +30,9 @@ class Baseline:
     times: Array
     log_hazard: Array
 
+    def log_hazard_at(self, times: Array) -> Array:
+        return np.append(-np.inf, self.log_hazard)[events_up_to(self.times, times)]
+
     def is_sound(self) -> bool:
         paired = self.times.ndim == 1 and self.times.shape == self.log_hazard.shape
         return paired and bool((np.diff(self.times) > 0).all())
@@ -53,6 +56,15 @@ def baselines(data: "Data", eta: Array, labels: tuple[str, ...]) -> tuple[Baseli
     )
 
 
+def cumulative_hazard(baseline: tuple[Baseline, ...], times: Array, strata: Array, eta: float) -> Array:
+    """H(t) at this η, for each row's time and stratum. NaN for a stratum that has no baseline."""
+    hazards = np.full(len(times), np.nan)
+    for own in baseline:
+        rows = slice(None) if own.stratum is None else strata == own.stratum
+        hazards[rows] = np.exp(np.minimum(own.log_hazard_at(times[rows]) + eta, 700))
+    return hazards
+
+
 def survival_curves(baseline: tuple[Baseline, ...], eta: Array, times: Any, given: Observations) -> Array:
     """(rows, times): the chance of no event up to and including each time."""
     times = np.atleast_1d(arrays.as_numbers(times, "times"))
@@ -70,6 +82,5 @@ def survival_curves(baseline: tuple[Baseline, ...], eta: Array, times: Any, give
     for label in labels or (None,):
         if label not in known:
             raise InputError(f"The stratum {label!r} was not in the training data, so it has no baseline.")
-        own = known[label]
-        logs.append(np.append(-np.inf, own.log_hazard)[events_up_to(own.times, times)])
+        logs.append(known[label].log_hazard_at(times))
     return np.exp(-np.exp(np.minimum(np.array(logs)[codes] + eta[:, None], 700)))

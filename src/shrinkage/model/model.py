@@ -1,6 +1,6 @@
 """A fitted model: all that is needed to predict with it and to explain it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ from shrinkage.model.baseline import Baseline, survival_curves
 from shrinkage.model.chunks import map_chunks
 from shrinkage.model.frames import Library
 from shrinkage.model.marks import NOT_SAVED, Labels, WithGaps
+from shrinkage.model.tally import Tally
+from shrinkage.model.training import Training
 from shrinkage.results import CrossValidation, HeldOut, Path
 from shrinkage.spec.settings import Settings
 from shrinkage.targets.beside import read_exposure, read_numbers
@@ -25,6 +27,7 @@ from shrinkage.targets.sources import is_source
 from shrinkage.terms.terms import Terms
 
 if TYPE_CHECKING:
+    from shrinkage.model.breakdown import Breakdown
     from shrinkage.terms.encoding import Encoding
 
 # As a share of the chosen model's gain. A fold's first model may have a feature or two.
@@ -118,6 +121,9 @@ class Model:
         multiplicative: Whether a numeric target was given a log link. `family` is then "poisson", and
             the errors are mean squared errors.
         library: The dataframe library of the training table, if it was one.
+        means: Of an array's columns in use, as saved. Read `array_means`.
+        tallies: How the training rows spread over the largest terms, as saved. Read `training_tallies`.
+        training: The rows that those two are worked out from, until the model is saved or pickled.
         held_out: An additive model's held-out predictions, as a path of one value.
         feature_means: For Cox, those means, which give `reference` at another `lam`.
         criterion: AIC, BIC or the evidence along `path`, if one of them chose `lam`.
@@ -175,6 +181,9 @@ class Model:
     edf: float | None = None
     multiplicative: bool = False
     library: Library | None = None
+    means: Array | None = None
+    tallies: tuple[Tally, ...] = ()
+    training: Training | None = field(default=None, metadata=NOT_SAVED)
     held_out: HeldOut | None = field(default=None, metadata=NOT_SAVED)
     feature_means: Array | None = field(default=None, metadata=NOT_SAVED)
     criterion: Array | None = field(default=None, metadata=NOT_SAVED)
@@ -219,6 +228,53 @@ class Model:
         features = np.flatnonzero(np.isin(self.terms.origins, self.used_columns))
         every = len(features) == self.terms.inputs
         return self.encoding if every else some_columns(self.encoding, self.used_columns), features
+
+    @cached_property
+    def breakdown(self) -> "Breakdown":
+        """The linear predictor as a baseline and a part for each column or pair."""
+        from shrinkage.model.breakdown import AdditiveBreakdown, LinearBreakdown
+
+        return (AdditiveBreakdown if self.is_additive else LinearBreakdown)(self)
+
+    @cached_property
+    def array_means(self) -> Array | None:
+        if self.training is None or self.encoding or self.is_additive:
+            return self.means
+        return self.training.array_means(self)
+
+    @cached_property
+    def training_tallies(self) -> tuple[Tally, ...]:
+        if self.training is None:
+            return self.tallies
+        from shrinkage.model.tallying import tally_terms
+
+        return tally_terms(self, self.training)
+
+    def without_rows(self) -> "Model":
+        """The model as a file or a pickle holds it: with what its training rows show, in place of them."""
+        if self.training is None:
+            return self
+        return replace(self, means=self.array_means, tallies=self.training_tallies, training=None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        model = self.without_rows()
+        return {own.name: getattr(model, own.name) for own in fields(model)}
+
+    @property
+    def output_kind(self) -> str | None:
+        """What tells the outputs apart, "class" or "target"; None if there is one."""
+        return None if len(self.coef) == 1 else "target" if self.classes is None else "class"
+
+    @property
+    def output_names(self) -> list[str]:
+        """The classes or the targets, as text. Those of an array are y0, y1 and so on."""
+        if self.classes is not None:
+            return [str(own).lower() if isinstance(own, bool) else str(own) for own in self.classes.tolist()]
+        return (
+            list(self.targets)
+            if len(self.targets) == len(self.coef)
+            else [f"y{k}" for k in range(len(self.coef))]
+        )
 
     def text_columns(self, decimal: str | None) -> tuple[str, ...]:
         """The columns that a file's reader must leave as text, given any decimal mark that the user names."""
@@ -285,7 +341,7 @@ class Model:
     def _expanded(self, X: DenseOrSparse) -> DenseOrSparse:
         if not self.terms.is_expanded:
             return X
-        _check_finite(X)
+        check_finite(X)
         expanded = self.terms.expand(X)
         with np.errstate(all="ignore"):
             overflowing = np.flatnonzero(~np.isfinite(expanded.sum(1)))
@@ -348,18 +404,24 @@ class Model:
         X, coef = self._needed_features(X) if by_name else (self.features(X), self.coef)
         with np.errstate(all="ignore"):
             eta = X @ coef.T + self.intercept
-        _check_finite(X)
+        check_finite(X)
         return eta
 
     def eta(self, given: Observations) -> Array:
         """η for rows in memory, whose offset and exposure are values."""
         self.check_beside(given)
         eta = self.base_predictor(given.X)
-        if given.offset is not None:
-            eta += read_numbers(given, "offset", np.ones(len(eta), bool))[:, None]
-        if given.exposure is not None:
-            eta += np.log(read_exposure(given, np.ones(len(eta), bool)))[:, None]
-        return eta
+        offset = self.known_part(given)
+        return eta if offset is None else eta + offset[:, None]
+
+    def known_part(self, given: Observations) -> Array | None:
+        """The offset plus the logarithm of the exposure; None if these rows have neither."""
+        if given.offset is None and given.exposure is None:
+            return None
+        check_exposure(given, self.fitted_family, self.log_target)
+        every = np.ones(given.n_rows, bool)
+        offset = 0.0 if given.offset is None else read_numbers(given, "offset", every)
+        return offset + np.log(1.0 * every if given.exposure is None else read_exposure(given, every))
 
     @property
     def _needs_beside(self) -> int:
@@ -378,9 +440,10 @@ class Model:
             "This model was fitted with an offset. Pass offset= here too; 0 if these rows have none."
         )
 
-    def light(self) -> "Model":
-        """The same model, small enough to send to a cluster."""
-        return replace(self, path=None, cv=None, held_out=None)
+    def light(self, with_bases: bool = False) -> "Model":
+        """The same model, small enough to send to a cluster. Explaining needs it `with_bases`."""
+        means = self.array_means if with_bases else None
+        return replace(self, path=None, cv=None, held_out=None, training=None, tallies=(), means=means)
 
     def probabilities(self, X: Any, offset: Any = None) -> Array:
         """(rows, classes)."""
@@ -439,7 +502,7 @@ def _as_numbers(table: Any) -> Any:
     return numbers
 
 
-def _check_finite(X: DenseOrSparse) -> None:
+def check_finite(X: DenseOrSparse) -> None:
     """The sum comes first, so that predicting from sound data does not load Numba."""
     # A sparse matrix's own sum would sort and merge the caller's entries in place.
     entries = X if isinstance(X, np.ndarray) else (X if X.format == "csc" else X.tocsr()).data

@@ -12,7 +12,11 @@ from shrinkage.spec.model_spec import SAVED
 
 
 def save_model(model: Model, path: FileName) -> None:
-    write_text(path, model_file.to_text(model))
+    write_text(path, model_text(model))
+
+
+def model_text(model: Model) -> str:
+    return model_file.to_text(model.without_rows())
 
 
 def load_model(path: FileName) -> Model:
@@ -69,6 +73,11 @@ def _contradiction(model: Model) -> str | None:
         "'settings' must name only options that are saved": set(model.settings) <= set(SAVED),
         "a lookup's 'se' must have a row for each row of 'coef'": all(
             len(lookup.se) in (0, outputs) for lookup in model.terms.lookups
+        ),
+        "'means' must have a value for each input": model.means is None
+        or model.means.shape == (model.n_inputs,),
+        "a tally must have a row for each row of 'coef'": all(
+            len(tally.actual) in (0, outputs) for tally in model.tallies
         ),
         "'blend' must be from 0 to 1": 0 <= model.blend <= 1,
         "'lam' must be finite and not negative": 0 <= model.lam < np.inf,

@@ -34,6 +34,7 @@ class _Codec(NamedTuple):
 # The annotations that msgspec cannot tell apart, or whose JSON is not their fields.
 _CODECS: dict[Any, _Codec] = {
     Array: _Codec("an array of finite numbers", arrays.write_numbers, arrays.read_numbers),
+    Array | None: _Codec("an array of finite numbers", arrays.write_numbers, arrays.read_numbers),
     WithGaps | None: _Codec("an array of numbers and nulls", arrays.write_with_gaps, arrays.read_with_gaps),
     Labels | None: _Codec("a type and its distinct values", arrays.write_labels, arrays.read_labels),
     Settings: _Codec("an object of options", write_settings, read_settings),

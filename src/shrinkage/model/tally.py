@@ -1,0 +1,36 @@
+"""The record of how the training rows spread over one term, which the model file holds."""
+
+import math
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from shrinkage.terms.encoders import Finite
+from shrinkage.terms.lookup import Axis
+
+
+class Tally(Struct, frozen=True, forbid_unknown_fields=True):
+    """The training rows nearest to each point of a grid. The last axis runs fastest.
+
+    Attributes:
+        size: The sd of the term's effect over those rows.
+        weights: The total weight, exposure or time at risk at each point. Empty if no target was tallied.
+        actual: For each output, the target's total at each point.
+        expected: Likewise the predictions' total.
+        estimated: Whether a sample of the rows was tallied, and scaled up.
+    """
+
+    term: str
+    axes: Annotated[tuple[Axis, ...], Meta(min_length=1)]
+    size: Annotated[float, Meta(ge=0, le=1e300)]
+    rows: tuple[Annotated[int, Meta(ge=0, lt=2**62)], ...]
+    weights: tuple[Finite, ...] = ()
+    actual: tuple[tuple[Finite, ...], ...] = ()
+    expected: tuple[tuple[Finite, ...], ...] = ()
+    estimated: bool = False
+
+    def __post_init__(self) -> None:
+        totals = (self.weights, *self.actual, *self.expected) if self.weights or self.actual else ()
+        points = math.prod(axis.size for axis in self.axes)
+        if any(len(own) != points for own in (self.rows, *totals)) or len(self.actual) != len(self.expected):
+            raise ValueError("a tally needs a value for each point")

@@ -1,0 +1,86 @@
+"""Counting the training rows over each term's grid, with their actual and expected targets."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.columns import arrays
+from shrinkage.model.grids import grid_of_rows, most_steps
+from shrinkage.model.model import Model
+from shrinkage.model.parts import Part, Surface
+from shrinkage.model.predicted import Predicted
+from shrinkage.model.tally import Tally
+from shrinkage.model.training import Training, quietly
+from shrinkage.terms.encoders import CategoryColumn
+from shrinkage.terms.summary import dense_column
+
+MOST_TERMS = 100
+# Past this many rows times terms, which take about half a second, a sample of the rows is tallied.
+_MOST_CELLS = 10_000_000
+_MOST_POINTS = 100_000
+_MOST_OUTPUTS = 8
+# The target of fewer rows is not kept, since a model file would then give away single rows'.
+FEWEST_ROWS = 5
+_DIGITS = 7
+
+
+def tally_terms(model: Model, training: Training) -> tuple[Tally, ...]:
+    """A tally for each of the largest terms. There is none for a sparse matrix."""
+    breakdown = model.breakdown
+    if training.sample is None and not (training.given and training.is_at_hand):
+        return ()
+    if not len(breakdown) or (training.given and arrays.is_sparse(training.given.X)):
+        return ()
+    largest = np.argsort(-breakdown.sizes()[0], kind="stable")[:MOST_TERMS].tolist()
+    parts = [part for part in map(breakdown.part, largest) if not isinstance(part, Surface)]
+    positions = {variable.position for part in parts for variable in part.variables}
+    totals: tuple[Array, ...] = ()
+    if training.sample is not None:
+        columns = {j: _from_inputs(model, training.sample, j) for j in positions}
+        share, weights = training.sample.shape[0] / model.rows, None
+    else:
+        X, known, share = training.rows(model, _MOST_CELLS // max(len(parts), 1))
+        with quietly():
+            columns, weights = breakdown.read(X, positions), known.weights
+        if len(model.coef) <= _MOST_OUTPUTS:
+            totals = Predicted.of_known(model, known).totals(model)
+    with np.errstate(all="ignore"):
+        tallies = (_tally(part, columns, weights, totals, share) for part in parts)
+        return tuple(filter(None, tallies))
+
+
+def _tally(
+    part: Part, columns: dict[int, Array], weights: Array | None, totals: tuple[Array, ...], share: float
+) -> Tally | None:
+    values = [variable.values(columns) for variable in part.variables]
+    axes = tuple(grid_of_rows(*own, most_steps(part)) for own in zip(part.variables, values, strict=True))
+    shape = tuple(axis.size for axis in axes)
+    if (points := math.prod(shape)) > _MOST_POINTS:
+        return None
+    nearest = [np.rint(axis.places(own)).astype(np.intp) for axis, own in zip(axes, values, strict=True)]
+    cells = np.ravel_multi_index(nearest, shape)
+    rows, effects = np.bincount(cells, minlength=points), part(*values)
+    deviations = effects - np.average(effects, 1, weights)[:, None]
+    size = math.sqrt(np.average(deviations**2, 1, weights).mean())
+
+    def summed(each: Array) -> tuple[float, ...]:
+        sums = np.where(rows >= FEWEST_ROWS, np.bincount(cells, each, points), 0) / share
+        return tuple(float(f"{total:.{_DIGITS}g}") for total in np.nan_to_num(sums).tolist())
+
+    outcomes: tuple[Any, ...] = ()
+    if totals and len(axes) == 1:
+        outcomes = summed(totals[0]), tuple(map(summed, totals[1])), tuple(map(summed, totals[2]))
+    counts = tuple(np.rint(rows / share).astype(int).tolist())
+    return Tally(part.name, axes, size, counts, *outcomes, estimated=share < 1) if size < 1e300 else None
+
+
+def _from_inputs(model: Model, X: Any, position: int) -> Array:
+    """One column's values, from a matrix of training rows' input features."""
+    assert model.encoding
+    column, (first, stop) = model.encoding.column(position), model.terms.starts[position : position + 2]
+    if isinstance(column, CategoryColumn):
+        return np.rint(X[:, first:stop] @ (np.arange(stop - first) + column.has_reference)).astype(np.intp)
+    numbers = dense_column(X, first)
+    return numbers if stop - first == 1 else np.where(dense_column(X, first + 1) == 1, np.nan, numbers)

@@ -1,0 +1,79 @@
+import csv
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from readable import FEATURES, fitted, new_rows, table
+
+import shrinkage as sh
+from shrinkage.export.rating import rating_table, write_csv, write_workbook
+
+pytestmark = pytest.mark.filterwarnings("ignore::shrinkage.DataWarning")
+
+
+def written(write, model):
+    file = io.BytesIO()
+    write(rating_table(model.model_), file)
+    return io.BytesIO(file.getvalue())
+
+
+def by_hand(lines, cell):
+    """One term's effect, by the method that the workbook states."""
+    by_value = lines.set_index("value").effect
+    if pd.isna(cell):
+        return by_value.get("(missing)", by_value.get("(other)"))
+    if "from" not in lines or lines["from"].isna().all():
+        return by_value.get(str(cell).lower() if isinstance(cell, bool) else str(cell), by_value["(other)"])
+    x = cell.timestamp() / 86400 if isinstance(cell, pd.Timestamp) else cell
+    reached = lines[lines["from"] <= x]
+    line = (reached.iloc[-1] if len(reached) else lines.iloc[0]).fillna(0)
+    slopes = line.filter(regex="^per_unit")
+    return line.effect + sum(slope * (x - line["from"]) ** power for power, slope in enumerate(slopes, 1))
+
+
+@pytest.mark.parametrize("options", [{}, {"splines": ["dose", "seen"], "interactions": ["age^2"]}])
+def test_a_prediction_can_be_worked_out_from_the_table(options):
+    rows, new = table(), new_rows()
+    model = sh.PoissonRegression(0.01, categorical=["grade"], **options).fit(rows[FEATURES], rows["count"])
+    lines = pd.read_csv(written(write_csv, model), dtype={"value": str}).groupby("term")
+    scores = [
+        lines.get_group("(base)").effect.item()
+        + sum(by_hand(lines.get_group(name), row[name]) for name in FEATURES)
+        for row in new.to_dict("records")
+    ]
+    np.testing.assert_allclose(np.exp(scores), model.predict(new), rtol=1e-9)
+
+
+def test_a_product_of_numbers_is_given_as_a_formula():
+    rows = table()[["dose", "grade"]]
+    model = sh.Ridge(0.1, interactions=["dose^2*grade"]).fit(rows, table().number)
+    (line,) = pd.read_csv(written(write_csv, model)).query("term == 'dose*grade'").itertuples()
+    ours = line.per_unit * rows.eval(line.multiplies.replace("×", "*").replace("^", "**"))
+    np.testing.assert_allclose(ours, model.explain(rows)["dose*grade"], atol=1e-12)
+
+
+def test_the_workbook_has_the_base_and_a_sheet_for_each_term():
+    model = fitted("multinomial")
+    sheets = pd.read_excel(written(write_workbook, model), None, engine="openpyxl")
+    assert [name.split()[-1] for name in sheets] == ["base", *model.effects().term.unique()]
+    baselines = model.explain(table()).filter(like="baseline").iloc[0]
+    assert sheets["base"].effect.dropna().tolist() == pytest.approx(baselines.tolist())
+
+
+def test_names_and_labels_that_look_like_formulas_stay_text():
+    words = ["=1+1", "@SUM(A1)", "-2+3", "{=A1}", "mailto:a"]
+    rows = pd.DataFrame({"=cmd|'[x]:/" + "😀" * 40: words * 4, "History": words[::-1] * 2 + words * 2})
+    model = sh.Ridge(0.1).fit(rows, np.arange(20.0) ** 2)
+    cells = [
+        cell
+        for sheet in openpyxl.load_workbook(written(write_workbook, model))
+        for row in sheet
+        for cell in row
+    ]
+    assert set(words) <= {cell.value for cell in cells}
+    assert not [cell for cell in cells if cell.data_type == "f" or cell.hyperlink]
+    lines = list(csv.DictReader(io.TextIOWrapper(written(write_csv, model), "utf-8")))
+    assert {"'=1+1", "'@SUM(A1)", "'-2+3"} <= {line["value"] for line in lines}
+    assert not [line for line in lines if line["term"].startswith("=")]
