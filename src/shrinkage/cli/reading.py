@@ -94,9 +94,12 @@ def rows_for(
         _check_strata(model, arguments["strata"])
     labels = targets if model.classes is not None and model.classes.dtype.kind in "OU" else []
     as_text = [*model.text_columns(arguments["decimal"]), *labels, arguments["strata"]]
+    # A key that is only copied stays as it is written, such as 007.
+    kept = spellings(arguments.get("keep"))
+    as_text += [name for name in kept if match_names([name], model.needed_columns) == [None]]
     # A model of an array, or from a version 1 file, knows no notation, so the file's own is applied.
     reading = {**arguments, "keep_notation": bool(model.encoding and model.encoding.strict)}
-    given, columns = open_input(reading, [*model.needed_columns, *targets], as_text)
+    given, columns = open_input(reading, [*model.needed_columns, *targets, *kept], as_text)
     if columns is None:
         refuse_names(arguments, ("offset", "exposure", "weight", "trials", "strata"))
         return model, given
