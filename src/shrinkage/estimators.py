@@ -223,11 +223,26 @@ class Estimator(BaseEstimator):
 
         return explain(self._model, X, offset, exposure)
 
-    def to_sql(self, table: str, dialect: str = "duckdb", *, keep: Sequence[str] = ()) -> str:
-        """One SELECT on the raw columns of `table`, whose column `prediction` equals `predict`."""
+    def to_sql(
+        self,
+        table: str | Sequence[str],
+        dialect: str = "duckdb",
+        *,
+        keep: Sequence[str] = (),
+        offset: str | None = None,
+        exposure: str | None = None,
+    ) -> str:
+        """One SELECT on the raw columns of `table`, whose column `prediction` equals `predict`.
+
+        Args:
+            table: Its name, as "policies" or "sales.policies", or the parts of that.
+            dialect: "duckdb", "sqlite" or "postgres".
+            keep: Columns to copy to the result, such as a key.
+            offset: Its column, if the model does not know it by name. Likewise `exposure`.
+        """
         from shrinkage.export.sql import to_sql
 
-        return to_sql(self._model, table, dialect, keep)
+        return to_sql(self._model, table, dialect, keep, offset, exposure)
 
     def posterior(
         self,

@@ -8,6 +8,7 @@ from shrinkage.api.choice import Choice
 from shrinkage.api.degrees import DegreeValidation
 from shrinkage.api.engine import Engine
 from shrinkage.api.target_leakage import leakage_signs
+from shrinkage.api.training_record import with_training
 from shrinkage.families import FAMILIES
 from shrinkage.model.model import Model
 from shrinkage.path.classic import Solved
@@ -74,7 +75,7 @@ def build_model(choice: Choice, solved: Solved, point: Path) -> Model:
 
         if covariance := classical_covariance(solved.solver, solved.solution):
             model = replace(model, standard_errors=standard_errors(solved.solver, covariance))
-    return replace(engine.completed(model), giveaways=leakage_signs(model, engine))
+    return with_training(replace(engine.completed(model), giveaways=leakage_signs(model, engine)), engine)
 
 
 def _target_names(engine: Engine) -> tuple[str, ...]:
