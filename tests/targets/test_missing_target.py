@@ -57,3 +57,10 @@ def test_one_far_value_or_one_said_to_be_real_stays(source):
     table = with_code(table_of("number"), -999)
     assert sh.Ridge(0.1).fit(source(table[:100]), "y").model_.rows == 100
     assert sh.Ridge(0.1, missing={"y": []}).fit(source(table), "y").model_.rows == 300
+
+
+def test_the_largest_claims_stay_though_they_sit_at_a_round_limit():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"x": rng.normal(size=200), "y": [1e6, 1e6, *rng.gamma(2, 500, 198)]})
+    model = sh.GammaRegression(lam=1e6).fit(table, "y")
+    assert model.predict(table).mean() == pytest.approx(table["y"].mean(), rel=1e-4)

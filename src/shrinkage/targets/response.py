@@ -14,7 +14,7 @@ from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family, Target
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
 from shrinkage.targets.classes import Classes, check_classes, indicators
-from shrinkage.targets.rows import Rows
+from shrinkage.targets.rows import Rows, codes_if_repeated
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class TargetSummary:
     def of(cls, rows: Rows) -> "TargetSummary":
         y = rows.with_weight().y.astype(np.float64, copy=False)
         low, high = y.min(1, initial=np.inf), y.max(1, initial=-np.inf)
-        counts = frozenset([] if rows.counts is None else [rows.counts])
-        has_suspects = any((own + own).codes() for own in rows.codes)
+        counts = frozenset([] if rows.is_count is None else [rows.is_count])
+        has_suspects = any(map(codes_if_repeated, rows.missing_codes))
         return cls(
             y.shape[1],
             rows.without_target,
@@ -57,7 +57,7 @@ class TargetSummary:
             rows.classes,
             counts,
             rows.exposure is not None,
-            rows.codes,
+            rows.missing_codes,
             has_suspects,
             0.0 if rows.exposure is None else float((rows.weights / rows.exposure).sum()),
         )
@@ -89,7 +89,7 @@ def check_has_rows(rows: int, without_target: int, name: str) -> None:
         )
 
 
-class Fitted(NamedTuple):
+class EncodedTarget(NamedTuple):
     """What the engines fit. y is (outputs, rows); the weights include the classes' own."""
 
     y: Array
@@ -156,7 +156,7 @@ class Response:
             raise UnknownClass
         return np.array([known[label] for label in rows.classes.labels.tolist()], np.intp)[rows.y[0]]
 
-    def encode(self, rows: Rows) -> Fitted:
+    def encode(self, rows: Rows) -> EncodedTarget:
         y, weights, offset = rows.y, rows.weights, rows.offset
         if self.classes:
             codes = self.codes(rows)
@@ -165,10 +165,10 @@ class Response:
         elif self.family.target is Target.SURVIVAL:
             y = y[-1:]
         if offset is not None and self.family.standardizes_y:
-            return Fitted(y - offset, weights, None)
+            return EncodedTarget(y - offset, weights, None)
         if offset is not None and self.outputs > 1:
             raise InputError("An offset adds the same to every class, which changes nothing. Leave it out.")
-        return Fitted(y, weights, offset)
+        return EncodedTarget(y, weights, offset)
 
     def same_as(self, other: "Response") -> bool:
         """Whether both encode rows alike."""

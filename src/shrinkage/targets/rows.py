@@ -16,6 +16,9 @@ from shrinkage.targets.coding import TargetCoding
 from shrinkage.targets.events import read_events
 from shrinkage.targets.observations import Observations, name_of, target_columns
 
+# Beyond this a value is a file format's filler, not an amount.
+_LARGEST_AMOUNT = 1e13
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -27,8 +30,8 @@ class Rows:
         offset: It includes the logarithm of any other exposure.
         exposure: What y was divided by to make it a rate, if it was.
         present: Which of the user's rows these are, if some were taken out.
-        counts: With trials, whether the target showed itself to count successes or to be shares.
-        codes: For each of y's columns, the numbers in it that may stand for "missing", if they were sought.
+        is_count: With trials, whether the target showed itself to count successes or to be shares.
+        missing_codes: For each of y's columns, the numbers that may stand for "missing", if sought.
     """
 
     y: Array
@@ -38,8 +41,8 @@ class Rows:
     classes: Classes | None = None
     present: Array | None = None
     without_target: int = 0
-    counts: bool | None = None
-    codes: tuple[CodeCounts, ...] = ()
+    is_count: bool | None = None
+    missing_codes: tuple[CodeCounts, ...] = ()
 
     @property
     def mask(self) -> Array:
@@ -215,10 +218,23 @@ def _likely_codes(y: Array, missing: Array, labelled: bool) -> tuple[tuple[CodeC
         counts = CodeCounts.of(values)
         if labelled:  # A class such as 99 is often a real one, for "other".
             counts = replace(counts, rows={code: rows for code, rows in counts.rows.items() if code < 0})
-        if likely := (counts + counts).codes():
+        counts = _without_round_amounts(counts)
+        if likely := codes_if_repeated(counts):
             suspect |= np.isnan(without_codes(values.astype(np.float64), likely))
         found.append(counts)
     return tuple(found), suspect
+
+
+def _without_round_amounts(counts: CodeCounts) -> CodeCounts:
+    """Counts round amounts as real: in a target they are limits or prizes, whose rows matter most."""
+    amounts = [code for code in counts.rows if code > 0 and code % 100 == 0 and code < _LARGEST_AMOUNT]
+    rows = {code: rows for code, rows in counts.rows.items() if code not in amounts}
+    return replace(counts, rows=rows, low=min([counts.low, *amounts]), high=max([counts.high, *amounts]))
+
+
+def codes_if_repeated(counts: CodeCounts) -> tuple[float, ...]:
+    """The values that are codes, or would be if another chunk had them too."""
+    return (counts + counts).codes()
 
 
 def check_exposure(given: Observations, family: Family, log: bool) -> None:
