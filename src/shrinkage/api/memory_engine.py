@@ -22,7 +22,7 @@ from shrinkage.model.saved_names import value_ranges
 from shrinkage.path import classic
 from shrinkage.path.classic import Solved
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route, choose_route
+from shrinkage.path.route import choose_route
 from shrinkage.problem.data import Data
 from shrinkage.selection import shape
 from shrinkage.selection.adaptive import adaptive_factors
@@ -50,8 +50,6 @@ if TYPE_CHECKING:
 # Approximate leave-one-out holds the features in use fixed. Past this many for each row, its error was seen
 # to fall below the noise itself, so each row is left out in earnest.
 _CROWDED = 1 / 3
-# The gap to which float32 passes bring a lone solution before the exact ones take over.
-_ROUGH = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,15 +130,13 @@ class InMemoryEngine:
         return InMemorySolver(data, lambda: data.everything, choose_route(data, n_lams))
 
     def solve_at(self, lam: float) -> Solved:
-        spec, lams = self.spec, np.array([lam])
+        spec = self.spec
         if spec.solver == "normal":
             return classic.by_normal_equation(self.data, lam)
         if spec.solver != "auto":
             return classic.by_iteration(self.data, lam, spec.solver, spec.learning_rate, spec.max_iter)
         solver = self.solver(1)
-        if solver.route is Route.WORKING_SET and lam > 0 and not self.data.max_rounds:
-            next(solver.solve(lams, _ROUGH))
-        return Solved.directly(solver, next(solver.solve(lams, 0.0)))
+        return Solved.directly(solver, solver.exact(lam))
 
     def scoring(self) -> Scoring | None:
         family = self.data.family

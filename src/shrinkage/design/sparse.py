@@ -282,6 +282,22 @@ class SparseDesign(Design):
         )
         return (np.append(starts[:-1], len(rows)), rows, values), np.append(block.centre[:-1], 0.0)
 
+    def _uncentred(self, arrays: tuple[Array, Array, Array], by_rows: bool) -> tuple[Array, Array, Array]:
+        """The matrix's arrays, with its offsets put back if there is no intercept to take them up."""
+        starts, indices, values = arrays
+        offset = self.matrix.offset
+        if self.scale[-1] or not offset.any():
+            return arrays
+        return starts, indices, values + (offset[indices] if by_rows else offset.repeat(self.matrix.counts))
+
+    def stored_columns(self) -> tuple[tuple[Array, Array, Array], Array]:
+        """The unscaled compressed columns, with all the matrix's rows, and the centres that they lack."""
+        return self._uncentred(self.matrix.by_columns, False), self.centre * self.scale[-1]
+
+    def stored_rows(self) -> tuple[tuple[Array, Array, Array], Array]:
+        """The same as compressed rows."""
+        return self._uncentred(_arrays(self.matrix.by_rows), True), self.centre * self.scale[-1]
+
     def entries(self, columns: Array) -> int:
         starts = self.matrix.by_columns[0]
         return int((starts[columns + 1] - starts[columns]).sum())

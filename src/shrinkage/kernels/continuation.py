@@ -31,6 +31,7 @@ from shrinkage.kernels.quadratic_model import (
     Workspace,
 )
 from shrinkage.kernels.rowwise import callable_in_kernels
+from shrinkage.kernels.sparse_loops import total_of
 
 _MOST_PASSES = 40
 # A step is taken to leave at least this share of its error, and this factor more with each step that
@@ -133,14 +134,6 @@ def _add_up(sums: Array, gradient: Array) -> None:
         store(sums, j, 0, zero(sums))
 
 
-@inner
-def _total(values: Array) -> float:
-    total = 0.0
-    for i in range(index(len(values))):
-        total += values[i]
-    return total
-
-
 @inlined
 def _review(work: Workspace, lam: float, passes: int, before: float) -> tuple:
     """Whether one more step will finish, whether it needs a fresh H, and the size of the error."""
@@ -197,7 +190,7 @@ def compiled_loop(terms: Callable[..., Any]) -> Any:
                     add_transposed(Z, first, last, rows[model.ETA], lanes, sums)
                     if last % _SUMMED_TILES < state.run or last == length // 4:
                         _add_up(sums, vectors[GRADIENT])
-                summed = _total(rows[model.LOSSES])
+                summed = total_of(rows[model.LOSSES])
                 value = summed + _penalty(vectors, POINT * one, lam)
                 stepping = value <= best + state.noise
                 if not stepping:
@@ -205,7 +198,7 @@ def compiled_loop(terms: Callable[..., Any]) -> Any:
                         vectors[SOLUTION, j] = (vectors[POINT, j] + vectors[BEST, j]) / 2
                     state.stale_cost = np.inf
                     continue
-                best, state.loss, state.total_curvature = value, summed, _total(rows[model.CURVATURE])
+                best, state.loss, state.total_curvature = value, summed, total_of(rows[model.CURVATURE])
                 if passes:
                     model.update_hessian(work, solver)
                 _copy_pair(vectors, POINT * one, BEST * one)

@@ -6,8 +6,71 @@ from typing import Any
 from numba import from_dtype, types
 
 from shrinkage.arrays import Array
-from shrinkage.kernels.jit import any_array, index, kernel
-from shrinkage.kernels.lanes import RUN, any_nonzero, load, store, zero
+from shrinkage.kernels.jit import any_array, index, inner, kernel
+from shrinkage.kernels.lanes import RUN, any_nonzero, load, prefetch, store, zero
+
+# A visit to a column or a row costs as much as this many of its entries.
+VISIT = 30
+_PREFETCHED = 64
+
+
+@inner
+def dot_with(vector: Array, rows: Array, values: Array, start: int, stop: int) -> float:
+    """The product of `vector` with the entries start:stop, in their type."""
+    # Four running sums, because one would wait on its own last addition.
+    a = b = c = d = zero(values)
+    k, one, two, three = index(start), index(1), index(2), index(3)
+    while k + three < index(stop):
+        a += vector[rows[k]] * values[k]
+        b += vector[rows[k + one]] * values[k + one]
+        c += vector[rows[k + two]] * values[k + two]
+        d += vector[rows[k + three]] * values[k + three]
+        k += index(4)
+    while k < index(stop):
+        a += vector[rows[k]] * values[k]
+        k += one
+    return (a + b) + (c + d)
+
+
+@inner
+def add_to(vector: Array, rows: Array, values: Array, start: int, stop: int, factor: float) -> None:
+    """Adds `factor` times the entries start:stop to `vector`."""
+    for k in range(index(start), index(stop)):
+        vector[rows[k]] += factor * values[k]
+
+
+@inner
+def prefetch_entries(rows: Array, values: Array, start: int, stop: int) -> None:
+    """Asks for the first of the entries start:stop. The processor foresees the rest of a long run."""
+    for k in range(start, min(stop, start + _PREFETCHED), 8):
+        prefetch(rows, k * rows.itemsize)
+        prefetch(values, k * values.itemsize)
+
+
+@inner
+def total_of(values: Array) -> float:
+    total = 0.0
+    for i in range(index(len(values))):
+        total += values[i]
+    return total
+
+
+@inner
+def shuffle(order: Array, count: int, seed: Array) -> None:
+    """Permutes order[:count] at random, by a linear congruential generator whose state is seed[0]."""
+    state = seed[0]
+    for at in range(index(1), index(count)):
+        state = state * index(6364136223846793005) + index(1442695040888963407)
+        other = ((state >> index(32)) * (at + index(1))) >> index(32)
+        order[at], order[other] = order[other], order[at]
+    seed[0] = state
+
+
+@kernel
+def add_columns(vector: Array, X: tuple, columns: Array, factors: Array) -> None:
+    starts, rows, values = X
+    for t in range(len(columns)):
+        add_to(vector, rows, values, starts[columns[t]], starts[columns[t] + 1], factors[t])
 
 
 def _times(starts: Array, rows: Array, values: Array, B: Array, out: Array, lane: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, types
 from numba.extending import lower_builtin, type_callable
 
 from shrinkage import elementwise
@@ -71,7 +71,14 @@ def _sqrt(w: _Writer, x: Any) -> Any:
 
 
 def _define(name: Any, write: Callable[[_Writer, Any], Any]) -> None:
-    type_callable(name)(lambda _: lambda x: x if isinstance(x, Lanes) else None)
+    """Gives a function its meaning for lanes, and for a single number the one that `math` has."""
+    for_numbers = getattr(math, name.__name__)
+    lower_builtin(name, types.Float)(
+        lambda context, builder, signature, values: context.get_function(for_numbers, signature)(
+            builder, values
+        )
+    )
+    type_callable(name)(lambda _: lambda x: x if isinstance(x, Lanes | types.Float) else None)
     lower_builtin(name, Lanes)(
         lambda _, builder, __, values: write(_Writer(builder, values[0].type), values[0])
     )

@@ -15,6 +15,7 @@ from shrinkage.path.canonical import canonical
 from shrinkage.path.relax import Relaxer
 from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment, join
+from shrinkage.path.sparse_path import EXACT_GAP
 from shrinkage.path.warm_start import WarmStart, null_start
 from shrinkage.path.working_set import WorkingSetSolver
 from shrinkage.penalties import Structure
@@ -26,12 +27,14 @@ from shrinkage.problem.scaling import Scaling
 from shrinkage.solvers import qr
 from shrinkage.solvers.gap_estimate import target_gap
 from shrinkage.solvers.least_squares import least_squares_path
-from shrinkage.solvers.policy import MOST_GRAM, Method, Policy
+from shrinkage.solvers.policy import MOST_GRAM, Method, Policy, sparse_solver
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.solvers.row_space import RowSpace
 
 # A gap below this is rounding.
 _LEAST_TOL = 1e-11
+# The gap to which float32 passes bring a lone solution before the exact ones take over.
+_ROUGH = 1e-4
 
 
 class InMemorySolver:
@@ -182,6 +185,15 @@ class InMemorySolver:
             self._resume_from(rough)
         return next(self.solve(rough.lams, 0.0))
 
+    def exact(self, lam: float) -> Segment:
+        """The exact solution at one `lam`."""
+        lams = np.array([lam])
+        by_newton = self.route is Route.WORKING_SET and lam > 0 and not self.data.max_rounds
+        # The sparse solvers need no start, and have no quicker passes to make one with.
+        if by_newton and not sparse_solver(self.problem, lams, self.policy):
+            next(self.solve(lams, _ROUGH))
+        return next(self.solve(lams, 0.0))
+
     def _resume_from(self, rough: Segment) -> None:
         warm_start = self._working_set_solver().warm_start
         gradient = certify(self.problem, rough.columns, rough.theta, rough.lams).gradient[0]
@@ -265,6 +277,13 @@ class InMemorySolver:
             not self.data.family.quadratic
             or len(self.data.y) > 1
             or penalty.structure is not Structure.ELASTIC_NET
+        ):
+            return one
+        # Rare words that always come together make any Gram matrix singular, and the sparse solvers use none.
+        if (
+            not self.quadratic
+            and one.gaps[0] <= EXACT_GAP
+            and sparse_solver(self.problem, one.lams, self.policy)
         ):
             return one
         unpenalised = (lam * penalty.l1 == 0) & (self.scaling.scale > 0)

@@ -6,6 +6,7 @@ the columns that they missed.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.kernels.lanes import WIDTH
-from shrinkage.path import screening
+from shrinkage.path import screening, sparse_path
 from shrinkage.path.interpolant import Interpolant, first_piece
 from shrinkage.path.retries import ASTRAY, CAREFUL, DOUBLE, QUICK, Retries
 from shrinkage.path.segment import Segment
@@ -26,7 +27,7 @@ from shrinkage.solvers.gap_estimate import target_gap
 from shrinkage.solvers.newton import minimise
 from shrinkage.solvers.policy import QUICK_ROUNDS, Method, Policy
 from shrinkage.solvers.predictor_corrector import PredictorCorrector, can_correct
-from shrinkage.solvers.steps import Subproblem
+from shrinkage.solvers.steps import Crawling, Subproblem
 
 # A window's largest value over its smallest: beyond it, one Hessian no longer suits them all.
 _SPAN = 5.0
@@ -65,6 +66,8 @@ class WorkingSetSolver:
         self.block: ColumnBlock | None = None
         self.corrector: PredictorCorrector | None = None
         self.interpolant: Interpolant | None = None
+        # A solver for sparse matrices that has not yet had its turn.
+        self.sparse: Method | None = None
 
     def run(self, lams: Array, tol: float) -> Iterator[Segment]:
         """Solutions for decreasing `lams`, each with a gap within `tol` if possible; exact ones for 0."""
@@ -73,10 +76,36 @@ class WorkingSetSolver:
         if done:
             copies = warm_start.null[np.zeros(done, int)]
             yield Segment(lams[:done], copies.columns, copies.theta, copies.gaps, copies.losses)
+        if done < len(lams) and self.patient:
+            self.sparse = costs.sparse_solver(self.problem, lams, self.policy)
+        while done < len(lams):
+            try:
+                for segment in self._by_next_solver(lams[done:], tol):
+                    done += len(segment.lams)
+                    yield segment
+            except Crawling:
+                warm_start.crawling = True
 
+    def _by_next_solver(self, lams: Array, tol: float) -> Iterator[Segment]:
+        """Solutions for the first values from a sparse solver, or else for all of them from windows."""
+        problem, warm_start, method = self.problem, self.warm_start, self.sparse
+        if not (
+            method
+            and (self.policy.window or costs.sparse_solver_pays(method, len(lams), warm_start.crawling))
+        ):
+            return self._by_windows(lams, tol)
+        self.policy.record(method)
+        self.sparse = self.block = self.corrector = None
+        goal = target_gap(self.penalty, tol)
+        if method is Method.DUAL_ASCENT:
+            return sparse_path.by_dual_ascent(problem, warm_start, lams, goal)
+        return sparse_path.by_sparse_newton(problem, warm_start, lams, goal, self.width)
+
+    def _by_windows(self, lams: Array, tol: float) -> Iterator[Segment]:
+        warm_start, done = self.warm_start, 0
         # The corrector does its own screening, and values need share nothing but their certificate.
         self.may_correct &= not self.exact or len(lams) <= 2
-        whole = self._corrects_all(lams[done:], target_gap(self.penalty, tol))
+        whole = self._corrects_all(lams, target_gap(self.penalty, tol))
         self.screened &= not whole
         widest = max(costs.values_per_certificate(self.problem), self.width) if whole else self.width
         retries = Retries(widest, self.patient, widest)
@@ -229,6 +258,7 @@ class WorkingSetSolver:
             self.block = None
             self.block = problem.design.take(columns, dtype)
         sub, known = Subproblem.of(problem, self.block, columns, window, working_set), None
+        sub = replace(sub, may_hand_over=self.sparse is Method.SPARSE_NEWTON)
         theta = warm_start.guess(window, columns, sub.penalty if effort == QUICK else None) * sub.working_set
         if not problem.loss.family.quadratic:  # A line can lead to rows so wrong that they have no curvature.
             last = warm_start.latest[-1:]

@@ -12,7 +12,8 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.kernels import packing, rowwise
 from shrinkage.kernels import sweep as kernel
-from shrinkage.solvers.steps import Stepper, Subproblem, total_curvature
+from shrinkage.solvers.policy import CRAWLING_SWEEPS
+from shrinkage.solvers.steps import Crawling, Stepper, Subproblem, total_curvature
 
 # Sweeps in one step. A model that needs more is ill-conditioned, and better left to exact steps.
 # Classes get a tenth: their sweeps cost more, have no momentum, and a fresh model helps them sooner.
@@ -113,6 +114,8 @@ class CoordinateSteps(Stepper):
                 enough = np.maximum(moved * reduction, rounding)
             if (moved <= enough).all():
                 break
+            if sub.may_hand_over and number >= CRAWLING_SWEEPS:
+                raise Crawling
             if number % _WATCHED == 0 and not (momentum or coupling):
                 left, before = (moved / enough).max(), earlier
                 if (earlier := left) > _CRAWL * before:

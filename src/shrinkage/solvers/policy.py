@@ -12,6 +12,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import Design
+from shrinkage.design.sparse import SparseDesign, SparseMatrix
 from shrinkage.errors import InputError
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.penalties import Structure
@@ -30,6 +31,8 @@ class Method(StrEnum):
 
     PREDICTOR_CORRECTOR = "predictor_corrector"
     INTERPOLANT = "interpolant"
+    SPARSE_NEWTON = "sparse_newton"
+    DUAL_ASCENT = "dual_ascent"
     NEWTON = "newton"
 
     GRAM = "gram"
@@ -41,7 +44,13 @@ class Method(StrEnum):
 
 # A fit makes one choice from each: its route, the solver of a window of values, and the Newton step.
 ROUTES = Method.MOMENTS, Method.ROW_SPACE, Method.WORKING_SET
-WINDOW_SOLVERS = Method.PREDICTOR_CORRECTOR, Method.INTERPOLANT, Method.NEWTON
+WINDOW_SOLVERS = (
+    Method.PREDICTOR_CORRECTOR,
+    Method.INTERPOLANT,
+    Method.SPARSE_NEWTON,
+    Method.DUAL_ASCENT,
+    Method.NEWTON,
+)
 STEPS = Method.GRAM, Method.COORDINATE, Method.CONJUGATE, Method.ADMM, Method.FISTA
 
 # Limits on size.
@@ -91,6 +100,13 @@ _NEWTON_PASSES, _NEWTON_ROW, _NEWTON_OVERHEAD = 150, 750, 7e6
 _FEW_LAMS, _MANY_ENTERING = 4, 0.25
 # Entries of η and of the gradient that one certificate can keep in the cache.
 _CACHED_ENTRIES = 150_000
+
+# The sparse solvers. With no more columns than this, exact steps cost little and take any conditioning.
+_FEW_SPARSE_COLUMNS = 200
+# Steps that may stall before Newton's loop takes over: with a Gram matrix, and without.
+_STALLS_BEFORE_GRAM, _STALLS = 3, 20
+# A step of sixteen values that needs more sweeps than this is quicker by sparse Newton, one at a time.
+CRAWLING_SWEEPS = 25
 
 # Newton steps.
 _GLM_ROUNDS = 5
@@ -145,7 +161,14 @@ class Policy:
         separable = data.groups is None or data.l1_ratio == 0
         plain = separable and data.bounds is None and data.outputs == 1 and data.family.rowwise
         ridge = data.smooth, "a pure L2 penalty with no bounds"
+        sparse = plain and isinstance(data, Data) and isinstance(data.matrix, SparseMatrix)
+        sparse_need = "a sparse X, one output, a sum over rows, no bounds or groups, and "
         needs = {
+            Method.SPARSE_NEWTON: (sparse and data.l1_ratio > 0, sparse_need + "an L1 term"),
+            Method.DUAL_ASCENT: (
+                sparse and data.smooth and data.factors.all(),
+                sparse_need + "only L2 terms",
+            ),
             Method.MOMENTS: (data.family.quadratic, "least squares"),
             Method.ROW_SPACE: ridge,
             Method.INTERPOLANT: ridge,
@@ -228,6 +251,31 @@ def corrector_takes_all(problem: Problem, lams: Array, gradient: Array) -> bool:
     if len(lams) > _FEW_LAMS or not screening_pays(problem):
         return True
     return bool((problem.penalty.entry_lam(gradient) > lams[-1]).mean() > _MANY_ENTERING)
+
+
+def sparse_solver(problem: Problem, lams: Array, policy: Policy) -> Method | None:
+    """The solver that could take these values on a sparse matrix, if there is one and it may be the best."""
+    design, penalty, m = problem.design, problem.penalty, problem.design.shape[1]
+    plain = penalty.structure is Structure.ELASTIC_NET and problem.loss.family.rowwise
+    if not (plain and len(problem.loss.y) == 1 and isinstance(design, SparseDesign)):
+        return None
+    method = Method.DUAL_ASCENT if penalty.smooth else Method.SPARSE_NEWTON
+    free = penalty.free[:-1] & (design.scale[:-1] > 0)
+    if penalty.negligible(lams[-1]).sum() > penalty.free.sum() or (penalty.smooth and free.any()):
+        return None
+    if policy.window:
+        return method if policy.window is method else None
+    return method if m > _FEW_SPARSE_COLUMNS and lams[-1] >= penalty.float32_limit else None
+
+
+def sparse_solver_pays(method: Method, lams: int, crawling: bool) -> bool:
+    """Whether it beats solving sixteen values at once, whose sweeps may have been found `crawling`."""
+    return lams == 1 if method is Method.DUAL_ASCENT else lams <= _FEW_LAMS or crawling
+
+
+def sparse_newton_patience(columns: int) -> int:
+    """How many of its steps may stall before it gives up."""
+    return _STALLS_BEFORE_GRAM if columns <= MOST_GRAM else _STALLS
 
 
 def values_per_certificate(problem: Problem) -> int:

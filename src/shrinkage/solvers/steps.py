@@ -20,6 +20,10 @@ _ROWS_PER_COLUMN = 100
 _MODEL_ERROR = 0.05
 
 
+class Crawling(Exception):
+    """Ends a Newton loop whose coordinate descent is too slow."""
+
+
 def total_curvature(curvature: Curvature) -> Array:
     """The curvature summed over rows, (problems, outputs)."""
     return np.stack([rowwise.totals(curvature.diagonal[:, k]) for k in range(curvature.diagonal.shape[1])], 1)
@@ -36,6 +40,8 @@ class Subproblem:
     working_set: Array
     intercept: bool
     null_loss: float
+    # Whether a quicker solver is at hand if sweeps crawl, so that they should raise `Crawling`.
+    may_hand_over: bool = False
 
     @classmethod
     def of(
