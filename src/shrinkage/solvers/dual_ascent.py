@@ -10,6 +10,7 @@ from shrinkage.arrays import Array
 from shrinkage.design.sparse import SparseDesign
 from shrinkage.kernels import dual_ascent as kernel
 from shrinkage.problem.objective import Problem
+from shrinkage.solvers.policy import dual_ascent_epochs
 
 # The certificate takes its dual point from θ, not the multipliers, and finds a gap up to this much larger.
 _MARGIN = 1e3
@@ -19,8 +20,8 @@ _EXACT = 1e-15
 _BIAS_SHARE = 0.1
 # The largest Newton step in one row's η: the curvature of a logistic or log link changes e-fold in 1.
 _REACH = 2.0
-# It gives up once the rate over the last few epochs would take more than the most.
-_WATCHED_EPOCHS, _MOST_EPOCHS = 6, 120
+# The rate of progress is first judged after this many epochs.
+_WATCHED_EPOCHS = 6
 
 
 def ascend(problem: Problem, lam: float, goal: float) -> tuple[Array, bool]:
@@ -53,7 +54,8 @@ def ascend(problem: Problem, lam: float, goal: float) -> tuple[Array, bool]:
     epoch, beta = kernel.compiled_epoch(loss.family.terms), np.zeros(len(scale))
     order, seed = np.arange(len(rows), dtype=np.uint32), np.ones(1, np.uint64)
     goal, gaps = max(goal / _MARGIN, _EXACT * problem.null_loss), list[float]()
-    while not gaps or (gaps[-1] > goal and _worth_going_on(gaps, goal)):
+    most = dual_ascent_epochs(problem)
+    while not gaps or (gaps[-1] > goal and _worth_going_on(gaps, goal, most)):
         threads.checkpoint()
         epoch((columns, values), rows, order, beta, states, seed)
         gaps.append(float(state["gap"]))
@@ -62,8 +64,11 @@ def ascend(problem: Problem, lam: float, goal: float) -> tuple[Array, bool]:
     return theta, gaps[-1] <= goal
 
 
-def _worth_going_on(gaps: list[float], goal: float) -> bool:
-    if len(gaps) <= _WATCHED_EPOCHS:
+def _worth_going_on(gaps: list[float], goal: float, most: int) -> bool:
+    """Whether the rate of the later epochs so far would reach the goal within the `most` allowed."""
+    done = len(gaps)
+    if done <= _WATCHED_EPOCHS:
         return True
-    fall = np.log(gaps[-1 - _WATCHED_EPOCHS] / gaps[-1]) / _WATCHED_EPOCHS
-    return bool(fall * (_MOST_EPOCHS - len(gaps)) > np.log(gaps[-1] / goal) and fall > 0)
+    span = max(done // 2, _WATCHED_EPOCHS)
+    fall = np.log(gaps[-1 - span] / gaps[-1]) / span
+    return bool(fall > 0 and fall * (most - done) > np.log(gaps[-1] / goal))

@@ -105,6 +105,9 @@ _CACHED_ENTRIES = 150_000
 _FEW_SPARSE_COLUMNS = 200
 # Steps that may stall before Newton's loop takes over: with a Gram matrix, and without.
 _STALLS_BEFORE_GRAM, _STALLS = 3, 20
+# Dual ascent slows as rows outnumber columns, and conjugate gradients speed up. So it has a limit on
+# their ratio, and more epochs for wide data than for tall.
+_DUAL_ROWS_PER_COLUMN, _WIDE_EPOCHS, _TALL_EPOCHS = 3, 1000, 120
 # A step of sixteen values that needs more sweeps than this is quicker by sparse Newton, one at a time.
 CRAWLING_SWEEPS = 25
 
@@ -265,12 +268,20 @@ def sparse_solver(problem: Problem, lams: Array, policy: Policy) -> Method | Non
         return None
     if policy.window:
         return method if policy.window is method else None
+    if penalty.smooth and design.shape[0] > _DUAL_ROWS_PER_COLUMN * m:
+        return None
     return method if m > _FEW_SPARSE_COLUMNS and lams[-1] >= penalty.float32_limit else None
 
 
 def sparse_solver_pays(method: Method, lams: int, crawling: bool) -> bool:
     """Whether it beats solving sixteen values at once, whose sweeps may have been found `crawling`."""
     return lams == 1 if method is Method.DUAL_ASCENT else lams <= _FEW_LAMS or crawling
+
+
+def dual_ascent_epochs(problem: Problem) -> int:
+    """How many epochs cost about as much as conjugate gradients would."""
+    n, m = problem.design.shape
+    return _WIDE_EPOCHS if n <= m else _TALL_EPOCHS
 
 
 def sparse_newton_patience(columns: int) -> int:
