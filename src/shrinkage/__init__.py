@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from shrinkage.api.paths import cv_path, fit_path
     from shrinkage.errors import ConvergenceWarning, DataWarning, InputError
     from shrinkage.estimators import (
+        AdditiveClassifier,
+        AdditiveRegressor,
         CoxRegression,
         ElasticNet,
         GammaRegression,
@@ -46,6 +48,8 @@ _HOMES = {
     "api.paths": ("cv_path", "fit_path"),
     "errors": ("ConvergenceWarning", "DataWarning", "InputError"),
     "estimators": (
+        "AdditiveClassifier",
+        "AdditiveRegressor",
         "CoxRegression",
         "GammaRegression",
         "HuberRegression",
@@ -63,6 +67,8 @@ _HOMES = {
 }
 
 __all__ = [
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "ConvergenceWarning",
     "CoxRegression",
     "CrossValidation",

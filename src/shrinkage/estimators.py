@@ -16,7 +16,7 @@ from shrinkage.api import selectors
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.io.atomic import FileName, write_text
-from shrinkage.model.model import Model
+from shrinkage.model.model import HeldOutError, Model
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
 from shrinkage.spec.settings import Unsaved
 from shrinkage.targets.observations import Observations
@@ -25,92 +25,10 @@ if TYPE_CHECKING:
     from shrinkage.report.summary import Summary
 
 
-@dataclass(repr=False, eq=False)
-class Estimator(BaseEstimator):
-    """What the estimators share.
-
-    Args:
-        lam: The strength of the penalty: a number, "cv" for the least held-out error, or "1se"
-            for the largest value within one standard error of that; or "aic", "bic" or "evidence".
-        cv: A number of folds, a scikit-learn splitter, (train, test) pairs, "loo", "time",
-            "time:COL" or a column of fold labels.
-        penalty_factor: A multiple of the penalty for each feature, or by column name.
-        standardize: Whether the penalty measures coefficients in standard deviations.
-        fit_intercept: Whether there is an intercept. It is never penalised.
-        categorical: Columns of a table whose numbers are codes for categories.
-        missing: Values that mean missing in every column of a table, or a mapping from column to such.
-        degree: Adds every product of features up to this total degree. "cv" chooses it with `lam`.
-        interactions: Chosen products, each as "a^2*b", ("a", "a", "b") or {"a": 2, "b": 1}.
-        splines: Columns that get a natural cubic spline, or a mapping to the number of knots.
-        budget: In place of `lam`, a limit on ‖θ‖₁ (lasso) or ‖θ‖₂² (ridge), on the penalty's scale.
-        lower: The least coefficient, at most 0: one number, one for each feature, or by column name.
-        upper: The greatest, at least 0.
-        feature_groups: Features that enter together: a label for each, a mapping, or "columns".
-        within_groups: The share of a group penalty's L1 term that acts on single features.
-        relax: True blends the fit with its unpenalised refit, as cross-validation finds best; with a
-            given `lam` it is the refit. A number is the penalised fit's share.
-        adaptive: Divide each feature's penalty by the size of its coefficient in a ridge fit.
-        max_features: End the path before it uses more features than this.
-        scoring: What cross-validation measures: "deviance", "mse", "mae", "auc", "accuracy",
-            "concordance", or a scikit-learn scorer or its name.
-        nested: Also measure the error of the whole choice on rows that had no part in it.
-        keep_predictions: Keep every row's held-out predictions in `cv_.held_out`, not only 5,000.
-        solver: "auto", "normal", "gd", "lbfgs", "bfgs" or "cg", for the final fit.
-        learning_rate: The step of "gd". None finds a safe one.
-        max_iter: A limit on the solver's iterations.
-        tol: The largest duality gap along the path. The returned model is polished beyond it.
-        n_jobs: Threads to use. None takes as many as BLAS is allowed.
-        random_state: Seeds the folds.
-        device: "cuda" sums blocks of rows on a GPU, through CuPy.
-
-    Attributes:
-        coef_: The coefficients, in the columns' own units.
-        intercept_: The intercept.
-        lam_: The strength used; with `budget`, the constraint's multiplier.
-        l1_ratio_: The mix used.
-        blend_: The penalised fit's share; below 1 only with `relax`.
-        nested_: With `nested`, the error's `name`, `mean` and `se`; else None.
-        degree_: The degree used.
-        n_iter_: The solver's iterations; for "auto", the values of `lam` on the path.
-        cost_history_: The objective at the start and after each iteration. "auto" and "normal" give
-            only the last.
-        gap_: The model's duality gap over the null model's loss.
-        path_: The `Path`; one point if `lam` was a number.
-        cv_: The `CrossValidation`; None if `lam` was a number.
-        feature_names_: The name of each coefficient.
-    """
+class ModelEstimator(BaseEstimator):
+    """What every estimator does with its fitted model, linear or additive."""
 
     _fixed: ClassVar[Mapping[str, Any]] = {}
-
-    lam: float | str = "cv"
-    _: KW_ONLY
-    cv: Any = 10
-    penalty_factor: Sequence[float] | Mapping[Any, float] | Array | None = None
-    standardize: bool = True
-    fit_intercept: bool = True
-    categorical: Sequence[str] | None = None
-    missing: Sequence[Any] | Mapping[str, Any] | None = None
-    degree: int | str = 1
-    interactions: Sequence[Any] | None = None
-    splines: Sequence[Any] | Mapping[Any, int] | None = None
-    budget: float | None = None
-    lower: Any = None
-    upper: Any = None
-    feature_groups: Any = None
-    within_groups: float = 0.0
-    relax: bool | float = False
-    adaptive: bool = False
-    max_features: int | None = None
-    scoring: Any = None
-    nested: bool = False
-    keep_predictions: bool = False
-    solver: str = "auto"
-    learning_rate: float | None = None
-    max_iter: int | None = None
-    tol: float = 1e-4
-    n_jobs: int | None = None
-    random_state: Any = 0
-    device: str = "cpu"
 
     def options(self) -> ModelSpec:
         """This estimator's settings as one checked record."""
@@ -244,6 +162,113 @@ class Estimator(BaseEstimator):
 
         return to_sql(self._model, table, dialect, keep, offset, exposure)
 
+    def report(self, path: FileName, diagnosis: Any = None) -> None:
+        """Write one self-contained HTML page that explains the model, with `diagnose`'s result if given."""
+        from shrinkage.report.page import render
+
+        write_text(path, render(self._model, diagnosis))
+
+    def save(self, path: FileName) -> None:
+        """Write the model as JSON, for `shrinkage.load` and `shrinkage predict`."""
+        from shrinkage.model.saving import save_model
+
+        save_model(self._model, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle must not carry the training rows."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_engine"}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+@dataclass(repr=False, eq=False)
+class Estimator(ModelEstimator):
+    """What the linear estimators share.
+
+    Args:
+        lam: The strength of the penalty: a number, "cv" for the least held-out error, or "1se"
+            for the largest value within one standard error of that; or "aic", "bic" or "evidence".
+        cv: A number of folds, a scikit-learn splitter, (train, test) pairs, "loo", "time",
+            "time:COL" or a column of fold labels.
+        penalty_factor: A multiple of the penalty for each feature, or by column name.
+        standardize: Whether the penalty measures coefficients in standard deviations.
+        fit_intercept: Whether there is an intercept. It is never penalised.
+        categorical: Columns of a table whose numbers are codes for categories.
+        missing: Values that mean missing in every column of a table, or a mapping from column to such.
+        degree: Adds every product of features up to this total degree. "cv" chooses it with `lam`.
+        interactions: Chosen products, each as "a^2*b", ("a", "a", "b") or {"a": 2, "b": 1}.
+        splines: Columns that get a natural cubic spline, or a mapping to the number of knots.
+        budget: In place of `lam`, a limit on ‖θ‖₁ (lasso) or ‖θ‖₂² (ridge), on the penalty's scale.
+        lower: The least coefficient, at most 0: one number, one for each feature, or by column name.
+        upper: The greatest, at least 0.
+        feature_groups: Features that enter together: a label for each, a mapping, or "columns".
+        within_groups: The share of a group penalty's L1 term that acts on single features.
+        relax: True blends the fit with its unpenalised refit, as cross-validation finds best; with a
+            given `lam` it is the refit. A number is the penalised fit's share.
+        adaptive: Divide each feature's penalty by the size of its coefficient in a ridge fit.
+        max_features: End the path before it uses more features than this.
+        scoring: What cross-validation measures: "deviance", "mse", "mae", "auc", "accuracy",
+            "concordance", or a scikit-learn scorer or its name.
+        nested: Also measure the error of the whole choice on rows that had no part in it.
+        keep_predictions: Keep every row's held-out predictions in `cv_.held_out`, not only 5,000.
+        solver: "auto", "normal", "gd", "lbfgs", "bfgs" or "cg", for the final fit.
+        learning_rate: The step of "gd". None finds a safe one.
+        max_iter: A limit on the solver's iterations.
+        tol: The largest duality gap along the path. The returned model is polished beyond it.
+        n_jobs: Threads to use. None takes as many as BLAS is allowed.
+        random_state: Seeds the folds.
+        device: "cuda" sums blocks of rows on a GPU, through CuPy.
+
+    Attributes:
+        coef_: The coefficients, in the columns' own units.
+        intercept_: The intercept.
+        lam_: The strength used; with `budget`, the constraint's multiplier.
+        l1_ratio_: The mix used.
+        blend_: The penalised fit's share; below 1 only with `relax`.
+        nested_: With `nested`, the error's `name`, `mean` and `se`; else None.
+        degree_: The degree used.
+        n_iter_: The solver's iterations; for "auto", the values of `lam` on the path.
+        cost_history_: The objective at the start and after each iteration. "auto" and "normal" give
+            only the last.
+        gap_: The model's duality gap over the null model's loss.
+        path_: The `Path`; one point if `lam` was a number.
+        cv_: The `CrossValidation`; None if `lam` was a number.
+        feature_names_: The name of each coefficient.
+    """
+
+    lam: float | str = "cv"
+    _: KW_ONLY
+    cv: Any = 10
+    penalty_factor: Sequence[float] | Mapping[Any, float] | Array | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    categorical: Sequence[str] | None = None
+    missing: Sequence[Any] | Mapping[str, Any] | None = None
+    degree: int | str = 1
+    interactions: Sequence[Any] | None = None
+    splines: Sequence[Any] | Mapping[Any, int] | None = None
+    budget: float | None = None
+    lower: Any = None
+    upper: Any = None
+    feature_groups: Any = None
+    within_groups: float = 0.0
+    relax: bool | float = False
+    adaptive: bool = False
+    max_features: int | None = None
+    scoring: Any = None
+    nested: bool = False
+    keep_predictions: bool = False
+    solver: str = "auto"
+    learning_rate: float | None = None
+    max_iter: int | None = None
+    tol: float = 1e-4
+    n_jobs: int | None = None
+    random_state: Any = 0
+    device: str = "cpu"
+
     def posterior(
         self,
         X: Any = None,
@@ -283,27 +308,6 @@ class Estimator(BaseEstimator):
         elif prepared is None:
             raise InputError("A pickled, loaded or streamed model holds no rows. Call posterior(X, y).")
         return posterior(model, prepared, **options)
-
-    def report(self, path: FileName, diagnosis: Any = None) -> None:
-        """Write one self-contained HTML page that explains the model, with `diagnose`'s result if given."""
-        from shrinkage.report.page import render
-
-        write_text(path, render(self._model, diagnosis))
-
-    def save(self, path: FileName) -> None:
-        """Write the model as JSON, for `shrinkage.load` and `shrinkage predict`."""
-        from shrinkage.model.saving import save_model
-
-        save_model(self._model, path)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle must not carry the training rows."""
-        return {name: value for name, value in super().__getstate__().items() if name != "_engine"}
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -378,23 +382,10 @@ class HuberRegression(RegressorMixin, Estimator):
         return self._model.shape
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
-class LogisticRegression(ClassifierMixin, Estimator):
-    """Logistic regression, multinomial for three or more classes. See `Estimator` for the other options.
+class Classifier(ClassifierMixin, ModelEstimator):
+    """What the estimators of classes share."""
 
-    Args:
-        l1_ratio: 0 is the L2 penalty, and 1 the L1. A list is searched on the same folds.
-        class_weight: A weight for each class by label, or "balanced". It weights held-out rows too.
-        grouped: With three or more classes, whether a feature enters for all of them at once.
-    """
-
-    _fixed: ClassVar = {"family": LOGISTIC}
-
-    l1_ratio: float | Sequence[float] = 0.0
-    class_weight: Mapping[Any, float] | str | None = None
-    grouped: bool = False
-
-    score = Estimator.score
+    score = ModelEstimator.score
 
     def decision_function(self, X: Any, *, offset: Any = None, lam: float | None = None) -> Array:
         """The log odds of the second class, or each class's score."""
@@ -408,6 +399,23 @@ class LogisticRegression(ClassifierMixin, Estimator):
     def predict_log_proba(self, X: Any, *, offset: Any = None, lam: float | None = None) -> Array:
         """The logarithm of `predict_proba`."""
         return np.log(np.maximum(self.predict_proba(X, offset=offset, lam=lam), np.finfo(float).tiny))
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LogisticRegression(Classifier, Estimator):
+    """Logistic regression, multinomial for three or more classes. See `Estimator` for the other options.
+
+    Args:
+        l1_ratio: 0 is the L2 penalty, and 1 the L1. A list is searched on the same folds.
+        class_weight: A weight for each class by label, or "balanced". It weights held-out rows too.
+        grouped: With three or more classes, whether a feature enters for all of them at once.
+    """
+
+    _fixed: ClassVar = {"family": LOGISTIC}
+
+    l1_ratio: float | Sequence[float] = 0.0
+    class_weight: Mapping[Any, float] | str | None = None
+    grouped: bool = False
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -492,6 +500,116 @@ class CoxRegression(Estimator):
         return self._model.survival(Observations(X, None, offset=offset, strata=strata), times)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
+class Additive(ModelEstimator):
+    """A curve for each column and a surface for some pairs, each as smooth as the data asks.
+
+    Args:
+        pairs: "auto", the most surfaces to fit, or a list of pairs of columns.
+        monotone: A mapping from column to 1 if its effect may only rise, or -1 if it may only fall.
+        shape: "smooth", or "steps" for a few bands; for all the numeric columns, or a mapping by name.
+        cv: The folds for the held-out error, as for the linear estimators; None skips it. A count gives at
+            most 5, and on a tall table only as many are fitted as score about 3,000 rows.
+        scoring: What that error measures, as for the linear estimators.
+        categorical: Columns of a table whose numbers are codes for categories.
+        missing: Values that mean missing in every column of a table, or a mapping from column to such.
+        tol: The largest duality gap.
+        n_jobs: Threads to use. None takes as many as BLAS is allowed.
+        random_state: Seeds the folds. The model does not depend on them.
+
+    Attributes:
+        terms_: The name of each curve and surface that was kept.
+        held_out_error_: Its `name`, `mean` and `se`, from folds that each chose their own terms.
+        coef_: The values of every term's table, end to end. `effects()` has them as a frame.
+        intercept_: The mean of the linear predictor on the training rows.
+        gap_: The model's duality gap over the null model's loss.
+    """
+
+    pairs: Any = "auto"
+    monotone: Mapping[Any, int] | None = None
+    shape: str | Mapping[Any, str] = "smooth"
+    cv: Any = 5
+    scoring: Any = None
+    categorical: Sequence[str] | None = None
+    missing: Sequence[Any] | Mapping[str, Any] | None = None
+    tol: float = 1e-4
+    n_jobs: int | None = None
+    random_state: Any = 0
+
+    def options(self) -> ModelSpec:
+        own = {"model": "additive", "curve_shape": self.shape, "validate": self.cv is not None}
+        if vars(self).get("family") == "auto":
+            own |= {"family": "gaussian", "may_multiply": True}
+        return ModelSpec.pick({**vars(self), **self._fixed, **own})
+
+    @property
+    def terms_(self) -> tuple[str, ...]:
+        model = self._model
+        return tuple(term.name for term in model.terms if model.coef[:, term.features].any())
+
+    @property
+    def held_out_error_(self) -> HeldOutError | None:
+        return self._model.held_out_error
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+@dataclass(repr=False, eq=False)
+class AdditiveRegressor(RegressorMixin, Additive):
+    """An additive model of numbers, counts, amounts or survival times. See `Additive` for the other options.
+
+    Args:
+        family: "gaussian", "huber", "poisson", "negative_binomial", "gamma", "tweedie" or "cox". "auto" is
+            "gaussian", but gives a target that is never negative a log link if that fits clearly better.
+        log_target: Fit the logarithm of y, as for least squares.
+        power: Tweedie's. Likewise `dispersion`, `threshold`, `ties` and `event` for their own families.
+
+    Examples:
+        >>> import numpy as np, shrinkage as sh
+        >>> X = np.random.default_rng(0).uniform(-2, 2, (500, 2))
+        >>> model = sh.AdditiveRegressor().fit(X, np.sin(2 * X[:, 0]) + X[:, 1] ** 2)
+        >>> model.predict([[0.8, 1.0]]).round(1)
+        array([2.])
+    """
+
+    family: str = "gaussian"
+    _: KW_ONLY
+    log_target: bool = False
+    power: float = 1.5
+    dispersion: float | None = None
+    threshold: float | None = None
+    ties: str = "efron"
+    event: Any = None
+
+    score = ModelEstimator.score
+
+    def options(self) -> ModelSpec:
+        spec = super().options()
+        if spec.reading_family.has_classes:
+            raise InputError(f"family is {self.family!r}, which is for classes. Use AdditiveClassifier.")
+        return spec
+
+    def predict_survival(self, X: Any, times: Any, *, strata: Any = None, offset: Any = None) -> Array:
+        """(rows, times): the chance of no event up to and including each time."""
+        return self._model.survival(Observations(X, None, offset=offset, strata=strata), times)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class AdditiveClassifier(Classifier, Additive):
+    """An additive model of the log odds of two or more classes. See `Additive` for the other options.
+
+    Args:
+        class_weight: A weight for each class by label, or "balanced". It weights held-out rows too.
+    """
+
+    _fixed: ClassVar = {"family": LOGISTIC}
+
+    class_weight: Mapping[Any, float] | str | None = None
+
+
 # The most specific first: a file from the command line takes the first that can have fitted it.
 ESTIMATORS: tuple[type[Estimator], ...] = (
     Ridge,
@@ -516,11 +634,26 @@ def load(path: FileName) -> Any:
     from shrinkage.model.saving import load_model, settings_of
 
     model = load_model(path)
-    family = model.family.replace("multigaussian", "gaussian") if model.classes is None else LOGISTIC
-    settings = settings_of(model) | {"family": family}
-    suitable = [kind for kind in ESTIMATORS if all(settings[key] == kind._fixed[key] for key in kind._fixed)]
-    kind = next((kind for kind in suitable if kind.__name__ == model.estimator), suitable[0])
+    settings = settings_of(model)
+    if model.is_additive:
+        kind: Any = AdditiveRegressor if model.classes is None else AdditiveClassifier
+        settings["shape"] = settings.get("curve_shape", "smooth")
+        settings |= {"family": "auto"} if settings.get("may_multiply") else {}
+        settings |= {} if settings.get("validate", True) else {"cv": None}
+    else:
+        kind = _linear_estimator(model, settings)
     known: dict[str, Any] = {
         field.name: settings[field.name] for field in fields(kind) if field.name in settings
     }
     return kind(**known)._adopt(model)
+
+
+def _linear_estimator(model: Model, settings: Mapping[str, Any]) -> type[Estimator]:
+    general = {"multigaussian": "gaussian", "binomial": LOGISTIC, "multinomial": LOGISTIC}
+    settings = {**settings, "family": general.get(model.family, model.family)}
+    suitable = [kind for kind in ESTIMATORS if all(settings[key] == kind._fixed[key] for key in kind._fixed)]
+    if not suitable:
+        raise InputError(
+            f"No estimator has the {model.family} family. Use `shrinkage predict` with this file."
+        )
+    return next((kind for kind in suitable if kind.__name__ == model.estimator), suitable[0])

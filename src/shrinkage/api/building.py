@@ -1,6 +1,7 @@
 """The one builder of a `Model`, for either engine."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,13 +20,9 @@ from shrinkage.targets.observations import name_of, target_columns
 def build_model(choice: Choice, solved: Solved, point: Path) -> Model:
     """`point` is the solution as a path of one value."""
     engine = choice.engine
-    spec, data, given = engine.spec, engine.data, engine.given
-    # A Tweedie power of 1 or 2 is fitted as Poisson or gamma, and is still the user's Tweedie model.
-    has_shape = spec.family in FAMILIES and FAMILIES[spec.family].shape_name is not None
-    targets = _target_names(engine)
-    model = Model(
-        family=spec.family if has_shape else data.family.name,
-        shape=(data.family.shape if spec.estimates_shape else spec.shape),
+    spec, data = engine.spec, engine.data
+    model = model_of(
+        engine,
         l1_ratio=data.l1_ratio,
         lam=float(point.lams[0]),
         chosen_by="budget" if spec.budget is not None else spec.lam if isinstance(spec.lam, str) else None,
@@ -33,37 +30,14 @@ def build_model(choice: Choice, solved: Solved, point: Path) -> Model:
         intercept=np.atleast_1d(point.intercepts[0]),
         sds=point.sds,
         gap=float(point.gaps[0]),
-        tol=float(spec.tol),
-        standardize=data.standardize,
-        fit_intercept=data.fit_intercept,
-        rows=engine.target.rows,
-        rows_without_target=engine.target.without_target,
         training_error=float(point.training_error[0]),
         null_error=point.null_error,
-        classes=engine.response.labels,
         terms=engine.terms,
-        target=targets[0] if len(targets) == 1 else None,
-        targets=targets if len(targets) > 1 else (),
-        coding=engine.coding,
-        log_target=bool(spec.log_target),
-        has_offset=given.offset is not None,
-        # A series keeps its name through arithmetic, so only a name that the user gave is a column's.
-        offset_column=engine.named.get("offset", (None,))[0],
-        has_exposure=given.exposure is not None,
-        exposure_column=engine.named.get("exposure", (None,))[0],
-        first_index=given.first_index,
-        ties=None if data.family.rowwise else spec.ties,
         blend=point.blend,
-        adaptive=bool(spec.adaptive),
         bounded=data.bounds is not None,
-        grouped=data.groups is not None,
         held_out_error=choice.error,
-        degree=engine.degree,
         degree_errors=choice.cv.degree_errors if isinstance(choice.cv, DegreeValidation) else (),
-        budget=None if spec.budget is None else float(spec.budget),
-        solver=spec.solver,
         n_iter=solved.iterations,
-        settings=spec.saved(),
         path=choice.path or point,
         cv=choice.cv if choice.error else None,
         criterion=choice.criterion,
@@ -76,6 +50,42 @@ def build_model(choice: Choice, solved: Solved, point: Path) -> Model:
         if covariance := classical_covariance(solved.solver, solved.solution):
             model = replace(model, standard_errors=standard_errors(solved.solver, covariance))
     return with_training(replace(engine.completed(model), giveaways=leakage_signs(model, engine)), engine)
+
+
+def model_of(engine: Engine, **fitted: Any) -> Model:
+    """The record with these fitted fields, and with those that the data and the options settle."""
+    spec, data, given = engine.spec, engine.data, engine.given
+    # A Tweedie power of 1 or 2 is fitted as Poisson or gamma, and is still the user's Tweedie model.
+    has_shape = spec.family in FAMILIES and FAMILIES[spec.family].shape_name is not None
+    targets = _target_names(engine)
+    return Model(
+        family=spec.family if has_shape else data.family.name,
+        shape=(data.family.shape if spec.estimates_shape else spec.shape),
+        tol=float(spec.tol),
+        standardize=data.standardize,
+        fit_intercept=data.fit_intercept,
+        rows=engine.target.rows,
+        rows_without_target=engine.target.without_target,
+        classes=engine.response.labels,
+        target=targets[0] if len(targets) == 1 else None,
+        targets=targets if len(targets) > 1 else (),
+        coding=engine.coding,
+        log_target=bool(spec.log_target),
+        has_offset=given.offset is not None,
+        # A series keeps its name through arithmetic, so only a name that the user gave is a column's.
+        offset_column=engine.named.get("offset", (None,))[0],
+        has_exposure=given.exposure is not None,
+        exposure_column=engine.named.get("exposure", (None,))[0],
+        first_index=given.first_index,
+        ties=None if data.family.rowwise else spec.ties,
+        adaptive=bool(spec.adaptive),
+        grouped=data.groups is not None,
+        degree=engine.degree,
+        budget=None if spec.budget is None else float(spec.budget),
+        solver=spec.solver,
+        settings=spec.saved(),
+        **fitted,
+    )
 
 
 def _target_names(engine: Engine) -> tuple[str, ...]:

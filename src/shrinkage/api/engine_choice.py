@@ -45,6 +45,7 @@ def _needs_rows(given: Observations, spec: ModelSpec, with_folds: bool) -> str |
     built_in = SCORINGS.get(scoring) if isinstance(scoring, str) else None
     by_sums = scoring is None or scoring == "deviance" or bool(built_in and built_in.per_row)
     causes = {
+        "an additive model takes hundreds of passes over the rows": spec.model == "additive",
         "a sparse matrix would become dense": arrays.is_sparse(given.X),
         f"the {family.name} family compares each row with all the others at risk": not family.rowwise,
         f"the {family.name} loss has a curvature that jumps, so its fits cannot share a Hessian": (

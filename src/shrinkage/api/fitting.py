@@ -30,17 +30,33 @@ def fit_with_engine(given: Observations, spec: ModelSpec) -> tuple[Model, Engine
     """The model, and the engine at its degree and mix."""
     with threads.budget(spec.n_jobs):
         engine = engine_for(given, spec, spec.needs_folds)
-        _check_methods(engine)
-        choice = choose(engine)
-        engine, solved = choice.engine, _polished(choice)
-        point = collect(solved.solver, [_centred(solved)], 1)
-        point = finished(point, engine, warn=not _warn_if_cut_short(solved, spec))
-        model = build_model(choice, solved, point)
-        _check_size(model, spec)
-        if spec.nested and choice.error and isinstance(engine, InMemoryEngine):
-            from shrinkage.api.nested import nested_error
+        if spec.model == "auto":
+            from shrinkage.api.auto import best_model
 
-            model = replace(model, nested_error=nested_error(engine, choice.error, fit_model))
+            model, engine = best_model(engine, _fit_linear)
+            kind = "additive" if model.is_additive else "linear"  # So that a refit makes no new choice.
+            return replace(model, settings=model.settings | {"model": kind}), engine
+        if spec.model == "additive":
+            from shrinkage.api.additive_model import additive_model
+
+            assert isinstance(engine, InMemoryEngine)
+            return additive_model(engine), engine
+        return _fit_linear(engine)
+
+
+def _fit_linear(engine: Engine) -> tuple[Model, Engine]:
+    spec = engine.spec
+    _check_methods(engine)
+    choice = choose(engine)
+    engine, solved = choice.engine, _polished(choice)
+    point = collect(solved.solver, [_centred(solved)], 1)
+    point = finished(point, engine, warn=not _warn_if_cut_short(solved, spec))
+    model = build_model(choice, solved, point)
+    _check_size(model, spec)
+    if spec.nested and choice.error and isinstance(engine, InMemoryEngine):
+        from shrinkage.api.nested import nested_error
+
+        model = replace(model, nested_error=nested_error(engine, choice.error, fit_model))
     return model, engine
 
 

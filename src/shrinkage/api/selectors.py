@@ -20,8 +20,18 @@ def is_read_by_selector() -> bool:
 
 
 def column_norms(model: Model) -> Array:
-    """For each column of X, the norm of the coefficients of all the features that read it."""
+    """For each column of X, the norm of the coefficients of all the features that read it.
+
+    A table's values count in proportion to the training rows at each.
+    """
     terms, squares = model.terms, np.square(model.coef).sum(0)
+    if terms.lookups:
+        totals = np.zeros(len(terms.starts) - 1)
+        for term, lookup in zip(terms, terms.lookups, strict=True):
+            totals[[axis.column for axis in lookup.axes]] += np.average(
+                squares[term.features], weights=lookup.rows
+            )
+        return np.sqrt(totals)
     totals = np.bincount(terms.origins, squares[: terms.inputs], len(terms.starts) - 1)
     for square, sources in zip(squares[terms.inputs :], terms.sources, strict=True):
         totals[np.unique(terms.origins[list(sources)])] += square
@@ -29,4 +39,6 @@ def column_norms(model: Model) -> Array:
 
 
 def has_a_feature_for_each_column(model: Model) -> bool:
-    return not model.terms.is_expanded and bool((np.diff(model.terms.starts) == 1).all())
+    return not (model.terms.is_expanded or model.is_additive) and bool(
+        (np.diff(model.terms.starts) == 1).all()
+    )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shrinkage.api import selectors
 from shrinkage.api.engine import Engine
 from shrinkage.arrays import Array
 from shrinkage.model.model import Model
@@ -41,6 +42,8 @@ def leakage_signs(model: Model, engine: Engine) -> tuple[str, ...]:
 
 def _column_effects(model: Model, starts: Array) -> Array:
     """For each input column, the size of its standardised coefficients, and of its terms'."""
+    if model.is_additive:
+        return selectors.column_norms(model)
     owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     sizes = np.abs(model.coef * model.sds).sum(0)
     for at, source in enumerate(model.terms.sources, model.n_inputs):
@@ -51,5 +54,7 @@ def _column_effects(model: Model, starts: Array) -> Array:
 def _nearly_exact(model: Model) -> bool:
     if model.cv and not model.cv.higher_is_better:
         return bool(model.cv.mean.min() < NEARLY_EXACT * model.cv.null_mean)
+    if model.is_additive and (error := model.held_out_error) and not error.higher_is_better:
+        return error.mean < NEARLY_EXACT * error.null_mean
     enough_rows = model.rows >= ROWS_PER_COEFFICIENT * (np.count_nonzero(model.coef) + 1)
     return bool(enough_rows and model.training_error < NEARLY_EXACT * model.null_error)

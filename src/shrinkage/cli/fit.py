@@ -18,6 +18,13 @@ def fit(
     diagnose: Annotated[
         bool, Option("--diagnose", help="Say whether the model underfits or overfits, and what helps.")
     ] = False,
+    model: Annotated[
+        str,
+        Option(
+            metavar="KIND",
+            help="linear, additive (curves and surfaces), or auto: linear unless additive is clearly better.",
+        ),
+    ] = "linear",
     family: shared.Family = "auto",
     log_target: shared.LogTarget = False,
     exposure: shared.Exposure = None,
@@ -37,6 +44,20 @@ def fit(
     categorical: shared.Categorical = None,
     drop: shared.Drop = None,
     missing: shared.Missing = None,
+    pairs: Annotated[
+        list[str] | None,
+        Option(
+            "--pairs", "--pair", metavar="N|A*B", help="Additive: the most surfaces, or each pair of columns."
+        ),
+    ] = None,
+    monotone: Annotated[
+        list[str] | None,
+        Option(metavar="COL=1|-1", help="Additive: an effect that may only rise, or only fall. Repeatable."),
+    ] = None,
+    shape: Annotated[
+        list[str] | None,
+        Option(metavar="[COL=]SHAPE", help="Additive: smooth, or steps for a few bands. Repeatable."),
+    ] = None,
     penalty: Annotated[
         str | None,
         Option(metavar="NAME", help="lasso, ridge or elastic-net. By default ridge for classes, else lasso."),
@@ -82,12 +103,12 @@ def fit(
     standardize: Annotated[bool, Option(help="Penalise coefficients in standard deviations.")] = True,
     fit_intercept: shared.Intercept = True,
     lam: Annotated[
-        str,
+        str | None,
         Option(
             metavar="VALUE",
-            help="The penalty's strength: a number, cv (least held-out error), 1se, aic, bic or evidence.",
+            help="The penalty's strength: a number, cv (the default), 1se, aic, bic or evidence.",
         ),
-    ] = "cv",
+    ] = None,
     budget: Annotated[
         float | None, Option(metavar="SIZE", help="In place of --lam, a limit on the coefficients' size.")
     ] = None,
@@ -105,8 +126,8 @@ def fit(
     ] = False,
     random_state: shared.Seed = 0,
     degree: Annotated[
-        str, Option(metavar="N", help="Add products of features up to this degree; cv chooses it.")
-    ] = "1",
+        str | None, Option(metavar="N", help="Add products of features up to this degree; cv chooses it.")
+    ] = None,
     interactions: Annotated[
         list[str] | None, shared.columns("Products such as 'a^2*b'.", "--interactions", "--interaction")
     ] = None,
@@ -140,9 +161,9 @@ def fit(
         given, spec = training_set(arguments, progress)
         from shrinkage.api.fitting import fit_model
 
-        model, diagnosis = fit_model(given, spec), None
+        fitted, diagnosis = fit_model(given, spec), None
         if diagnose:
             from shrinkage.analysis.diagnosis.diagnose import diagnose_with
 
-            diagnosis = diagnose_with(given, replace(spec, progress=None), model)
-    outputs.deliver(model, out, json, diagnosis)
+            diagnosis = diagnose_with(given, replace(spec, progress=None), fitted)
+    outputs.deliver(fitted, out, json, diagnosis)

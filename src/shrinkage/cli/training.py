@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from shrinkage.cli.fit_options import AUTO, named_numbers, settings_of
+from shrinkage.cli.fit_options import AUTO, additive_settings, listed_products, named_numbers, settings_of
 from shrinkage.cli.reading import event_column, listed_columns, open_input, refuse_names, spellings
 from shrinkage.cli.terminal import ProgressBar
 from shrinkage.columns.names import find_column, list_names
@@ -39,7 +39,7 @@ def training_set(
     if columns is None:
         options = [*ROLES, *LISTS, "start", "event", "interactions", "feature_groups", "missing"]
         refuse_names({**arguments, "folds": fold_column}, [*options, "folds"])
-        settings |= _bounds(arguments, None)
+        settings |= _bounds(arguments, None) | additive_settings(arguments, [])
     else:
         given, by_column = _with_columns(
             given, columns, {**arguments, "folds": fold_column}, settings["family"]
@@ -75,7 +75,9 @@ def _with_columns(
 
     taken = {*y, *named.values(), *lists["drop"]}
     features = [name for name in columns if name not in taken]
-    products = [one for value in arguments.get("interactions") or () for one in _products(features, value)]
+    products = [
+        one for value in arguments.get("interactions") or () for one in listed_products(features, value)
+    ]
     settings = {
         "event": event,
         "categorical": lists["categorical"] or None,
@@ -85,6 +87,7 @@ def _with_columns(
         "feature_groups": _feature_groups(features, arguments.get("feature_groups")),
         "missing": _missing(columns, arguments["missing"]),
         **_bounds(arguments, features),
+        **additive_settings(arguments, features),
     }
     if len(targets) > 1:
         settings["family"] = "multigaussian"
@@ -138,11 +141,6 @@ def _feature_groups(columns: list[str], values: list[str] | None) -> str | dict[
                 raise InputError(f"Column {name!r} is in two --feature-groups. Keep it in one.")
     alone = {name: at for at, name in enumerate(columns, len(values))} if "columns" in values else {}
     return alone | labels
-
-
-def _products(columns: list[str], value: str) -> list[str]:
-    """The products in one value. A comma separates them, unless it is in the name of a column there."""
-    return [value] if any("," in name and name in value for name in columns) else value.split(",")
 
 
 def _refuse_clashes(roles: dict[str, str], lists: dict[str, list[str]]) -> None:

@@ -11,6 +11,7 @@ from shrinkage.arrays import Array
 from shrinkage.checks import is_number, is_whole, one_of
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family, Target
+from shrinkage.spec.additive_options import MODELS, check_additive_options
 from shrinkage.spec.settings import Settings, Unsaved, plain
 
 # Picks binomial or multinomial by the number of classes.
@@ -78,6 +79,15 @@ class ModelSpec:
     max_features: int | None = None
     scoring: Any = None
     nested: bool = False
+    model: str = "linear"
+    pairs: Any = "auto"
+    monotone: Mapping[Any, int] | None = None
+    # The additive estimators' `shape`, which here is a family's own parameter.
+    curve_shape: str | Mapping[Any, str] = "smooth"
+    # Whether an additive model of a numeric target may take a log link.
+    may_multiply: bool = False
+    # Whether an additive model's held-out error is measured. Its fit needs no folds.
+    validate: bool = True
     # Told (fits done, fits planned), from any thread.
     progress: Callable[[int, int], None] | None = None
 
@@ -101,8 +111,9 @@ class ModelSpec:
                     f"Give it again with set_params({name}=...)."
                 )
         one_of("family", self.family, [*FAMILIES, LOGISTIC])
-        if isinstance(self.cv, Iterator):  # The folds may be needed more than once.
-            object.__setattr__(self, "cv", list(self.cv))
+        for name in ("cv", "pairs"):  # They may be needed more than once.
+            if isinstance(getattr(self, name), Iterator):
+                object.__setattr__(self, name, list(getattr(self, name)))
         if isinstance(self.relax, bool | np.bool_):
             object.__setattr__(self, "relax", True if self.relax else None)
         if (
@@ -130,6 +141,8 @@ class ModelSpec:
             raise InputError(
                 f"A log target needs the gaussian family, not {self.family}. Leave out one of them."
             )
+        one_of("model", self.model, MODELS)
+        check_additive_options(self.pairs, self.monotone, self.curve_shape)
         one_of("device", self.device, ("cpu", "cuda"))
         if self.cv is None:
             object.__setattr__(self, "cv", 10)

@@ -1,0 +1,179 @@
+"""Choosing the terms and their smoothness on some training rows: curves, then rounds of surfaces."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from shrinkage.additive.blocks import Gram, histograms, main_block, surface_block
+from shrinkage.additive.design import LookupDesign
+from shrinkage.additive.pairs import ranked_pairs
+from shrinkage.additive.sides import Side, Sides
+from shrinkage.additive.state import Part, State
+from shrinkage.additive.variables import Variable
+from shrinkage.arrays import Array
+from shrinkage.problem.loss import Loss
+
+Pair: TypeAlias = tuple[Variable, Variable]
+
+# A curve has the root of the number of rows as knots, within these limits.
+_FEWEST_KNOTS, _MOST_KNOTS = 12, 128
+# For each resolution of a surface: the points along a side, and the functions in its basis.
+_RESOLUTIONS = ((10, 30), (20, 100), (36, 280), (56, 600))
+# A surface is refined once it uses this share of its functions, given this many rows for each new one.
+_CROWDED = 0.3
+_ROWS_PER_FUNCTION = 4
+_MOST_IN_PAIRS = 40
+_PAIR_ROUNDS = 4
+_PAIRS_A_ROUND = 12
+# The least χ² that a new surface must promise, and the least log Bayes factor that it must then have.
+_LEAST_PROMISE = 1.0
+_LEAST_EVIDENCE = -0.5
+# A group of coefficients with less χ² than this is dropped.
+_LEAST_SIZE = 0.1
+# Rounds of evidence and Newton's method, after each change of the terms.
+_CURVE_ROUNDS = 3
+_SURFACE_ROUNDS = 2
+# While the ridges still move, a few conjugate gradients are enough.
+_STEPS = 6
+_STEP_SHARE = 0.02
+
+
+class Search:
+    """The terms of some variables, as they are chosen. `state` holds the fit."""
+
+    def __init__(
+        self, loss: Loss, variables: list[Variable], cases: float | None = None, sides: Sides | None = None
+    ) -> None:
+        self.variables, self.rows = variables, len(loss.weights)
+        self.sides = sides or Sides(loss.weights, 3 * len(variables) + 16)
+        self.state = State(loss, self.sides, cases)
+
+    def settle(self, rounds: int) -> None:
+        for _ in range(rounds):
+            self.state.reweigh()
+            self.state.newton_step(_STEPS, _STEP_SHARE)
+
+    def fit_curves(self) -> None:
+        """Twice, since the first fit tells which rows weigh most and which line suits each column."""
+        for _ in range(2):
+            self.rebuild_curves()
+            self.settle(_CURVE_ROUNDS)
+
+    def _own_side(self, variable: Variable) -> Side:
+        knots = int(np.clip(self.rows**0.5, _FEWEST_KNOTS, _MOST_KNOTS))
+        return self.sides.of(variable, knots if variable.is_ordered else self.rows)
+
+    def rebuild_curves(self) -> None:
+        """Gives each variable a basis that suits the present curvature and residual."""
+        state, parts = self.state, []
+        old = {part.block.sides[0]: part for part in state.parts}
+        for side in map(self._own_side, self.variables):
+            gram, before = Gram(self.sides.places, (side,), state.curvature), old.get(side)
+            pull = histograms(self.sides.places, (side,), state.residual)
+            held = gram.times(before.block.table(before.theta).T).T if before else 0 * pull
+            if not (block := main_block(side, gram, held + pull)):
+                continue
+            if block.basis is None:
+                theta = before.theta if before else held
+            else:
+                theta = held @ block.basis / gram.mass.sum()
+            kept = before.kept if before and before.block.width == block.width else np.zeros(block.width)
+            parts.append(Part(block, theta, kept))
+        state.set_parts(parts)
+
+    def fit_surfaces(self, pairs: int | Sequence[Pair] | None, among: list[Variable]) -> None:
+        """Adds the listed pairs, or the best of those variables' up to any count, and refines them."""
+        listed = list(pairs) if isinstance(pairs, Sequence) else []
+        most = 0 if isinstance(pairs, Sequence) else _PAIR_ROUNDS * _PAIRS_A_ROUND if pairs is None else pairs
+        for _ in range(max(_PAIR_ROUNDS, -(-most // _PAIRS_A_ROUND))):
+            state = self.state
+            residual = state.residual.copy()
+            parts = [self._refined(part, residual) for part in state.parts]
+            room = min(most - sum(len(part.block.sides) == 2 for part in parts), _PAIRS_A_ROUND)
+            found = (self._surface(pair, 0, residual) for pair in listed)
+            new = [each[0] for each in found if each] + self._new_surfaces(among, room, residual)
+            if not new and [part.block for part in parts] == state.blocks:
+                break
+            if not state.family.quadratic:  # Their first-order fits may overshoot.
+                new = [part._replace(theta=0 * part.theta) for part in new]
+            state.set_parts(parts + new)
+            self.settle(_SURFACE_ROUNDS)
+            listed = []
+
+    def _surface(self, pair: Pair, resolution: int, residual: Array) -> tuple[Part, float] | None:
+        """A surface fitted to the residual alone, and its log Bayes factor."""
+        state, (points, width) = self.state, _RESOLUTIONS[resolution]
+        sides = self.sides.of(pair[0], points), self.sides.of(pair[1], points)
+        places = self.sides.places
+        gram = Gram(places, sides, state.curvature)
+        if not (block := surface_block(sides, gram, width, resolution)) or block.basis is None:
+            return None
+        pull, curvature = histograms(places, sides, residual) @ block.basis, gram.mass.sum()
+        spread = histograms(places, sides, state.spread[None])[0] @ block.basis**2
+        excess = state.excess(block.calibration * spread, curvature)
+        squares = (pull**2).sum(0) / (curvature * state.noise)
+        kept, evidence = block.groups.weigh(squares / excess, 1 / excess, state.outputs)
+        return Part(block, kept * pull / curvature, kept), float(evidence[0])
+
+    def _explained(self, part: Part) -> Array:
+        """What a part takes out of the residual, to first order."""
+        design = LookupDesign.of(self.sides.places, [part.block])
+        change = design.dot(np.hstack([part.theta, 0 * part.theta[:, :1]]))
+        return self.state.found.curvature.times(change[None])[0]
+
+    def _refined(self, part: Part, residual: Array) -> Part:
+        """The part at the next resolution, if it is a surface short of room. It updates `residual`."""
+        level = part.block.resolution + 1
+        if len(part.block.sides) == 1 or level == len(_RESOLUTIONS):
+            return part
+        is_crowded = part.kept.sum() > _CROWDED * _RESOLUTIONS[level - 1][1]
+        if not is_crowded or self.rows < _ROWS_PER_FUNCTION * _RESOLUTIONS[level][1]:
+            return part
+        without = residual + self._explained(part)
+        if not (finer := self._surface(_pair(part), level, without)):
+            return part
+        residual[:] = without - self._explained(finer[0])
+        return finer[0]
+
+    def _new_surfaces(self, among: list[Variable], most: int, residual: Array) -> list[Part]:
+        """The best new pairs, each judged on what those before it leave. It updates `residual`."""
+        state, new = self.state, list[Part]()
+        sizes = state.sizes
+        own = {
+            b.sides[0].variable: sizes[at].sum()
+            for b, at in zip(state.blocks, state.spans, strict=True)
+            if len(b.sides) == 1
+        }
+        strongest = sorted(filter(own.__contains__, among), key=lambda variable: -own[variable])[
+            :_MOST_IN_PAIRS
+        ]
+        if most <= 0 or len(strongest) < 2:
+            return new
+        taken = {frozenset(_pair(part)) for part in state.parts}
+        ranked = ranked_pairs(state, [self.sides.of(variable, _RESOLUTIONS[0][0]) for variable in strongest])
+        pairs = [(c.first.variable, c.second.variable) for c in ranked if c.gain > _LEAST_PROMISE]
+        for pair in [pair for pair in pairs if frozenset(pair) not in taken][: 2 * most]:
+            found = self._surface(pair, 0, residual)
+            if found and found[1] > _LEAST_EVIDENCE:
+                new.append(found[0])
+                residual -= self._explained(found[0])
+            if len(new) == most:
+                break
+        return new
+
+    def prune(self, keep_surfaces: bool) -> None:
+        """Drops the groups of coefficients that are small beside the noise, and any term left empty."""
+        state, parts = self.state, []
+        sizes = state.sizes
+        for part, span in zip(state.parts, state.spans, strict=True):
+            block = part.block
+            alive = (block.groups.sums(sizes[span]) > _LEAST_SIZE) | (keep_surfaces and len(block.sides) == 2)
+            if alive.any() and not block.sides[0].variable.source.is_nuisance:
+                own = np.repeat(alive, block.groups.sizes)
+                parts.append(Part(block.select(alive), part.theta[:, own], part.kept[own]))
+        state.set_parts(parts)
+
+
+def _pair(part: Part) -> Pair:
+    return part.block.sides[0].variable, part.block.sides[-1].variable

@@ -1,0 +1,119 @@
+"""A variable's axis with its training rows placed on it, and the shapes that a curve along it may take."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shrinkage.additive.variables import Variable
+from shrinkage.arrays import Array
+from shrinkage.kernels.lookups import add_histograms
+from shrinkage.terms.lookup import Axis
+
+# A line in a column's own units is kept for surfaces unless some value is this many deviations out.
+_LONG_TAIL = 6.0
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One side of a term. Functions on it are (points, functions).
+
+    Attributes:
+        slot: Its row of `Sides.places`.
+        shares: The share of the training weight at each point.
+    """
+
+    variable: Variable
+    axis: Axis
+    slot: int
+    shares: Array
+
+    @cached_property
+    def position(self) -> Array:
+        """Where each point but the last stands, from 0 to 1: half by the rows below it, half by its turn."""
+        shares = self.shares[:-1] / self.shares[:-1].sum()
+        return (np.cumsum(shares) - shares / 2 + np.linspace(0, 1, len(shares))) / 2
+
+    @property
+    def missing(self) -> Array:
+        """The indicator of the last point, if rows are there."""
+        return np.eye(self.axis.size, int(self.shares[-1] > 0), 1 - self.axis.size)
+
+    @cached_property
+    def lines(self) -> list[Array]:
+        """The straight lines that it offers: in rank, and in the column's own units."""
+        if not self.variable.is_ordered or self.axis.part or self.axis.size < 3:
+            return []
+        own = [np.array(self.axis.knots)] if self.axis.kind == "curve" else []
+        return [self._centred((line / np.abs(line).max())[:, None], 1.0) for line in (self.position, *own)]
+
+    @cached_property
+    def roughness(self) -> Array:
+        """Functions whose sum, with independent coefficients, is a random walk; for levels, white noise."""
+        size = self.axis.size
+        if not self.variable.is_ordered or self.axis.part == "weekday":
+            return np.eye(size, size - 1)
+        gaps = np.diff(self.position)
+        walk = np.tri(size - 1, size - 2, -1) * np.sqrt(gaps)
+        if self.axis.part:  # A cycle ends where it began.
+            walk -= np.outer(np.append(0, np.cumsum(gaps)) / gaps.sum(), walk[-1])
+            walk[-1] = 0
+        return self._centred(walk)
+
+    def _centred(self, functions: Array, deviation: float | None = None) -> Array:
+        """With a mean of 0, and with 0 at the last point."""
+        shares = self.shares[:-1] / self.shares[:-1].sum()
+        functions = functions - shares @ functions
+        if deviation:
+            functions *= deviation / np.maximum(np.sqrt(shares @ functions**2), 1e-150)
+        return np.vstack([functions, np.zeros(functions.shape[1])])
+
+    @cached_property
+    def modes(self) -> tuple[Array, Array]:
+        """Uncorrelated functions of unit variance for a surface, smoothest first, and their prior shares."""
+        line = [line for line in self.lines if np.abs(line).max() < _LONG_TAIL][-1:]
+        prior = np.hstack([*(0.3 * each for each in line), self.roughness, self.missing])
+        prior = prior - self.shares @ prior
+        prior[-1] *= self.shares[-1] > 0
+        variances, rotation = np.linalg.eigh(prior.T @ (self.shares[:, None] * prior))
+        kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1]
+        return prior @ rotation[:, kept] / np.sqrt(variances[kept]), variances[kept] / variances[-1]
+
+
+class Sides:
+    """Makes each side once, and keeps the rows' places on them all in one array for the kernels."""
+
+    def __init__(self, weights: Array, capacity: int) -> None:
+        # Rows that are never written take no memory.
+        self.places, self.weights = np.empty((capacity, len(weights)), np.float32), weights
+        self._made: dict[Axis, Side] = {}
+        self._asked: dict[tuple[Variable, int], Side] = {}
+
+    def of(self, variable: Variable, points: int) -> Side:
+        if (variable, points) not in self._asked:
+            axis = variable.axis(points)
+            self._asked[variable, points] = self._made.get(axis) or self._place(variable, axis)
+        return self._asked[variable, points]
+
+    def _place(self, variable: Variable, axis: Axis) -> Side:
+        slot = len(self._made)
+        if slot == len(self.places):
+            full, self.places = self.places, np.empty((slot + slot // 2, len(self.weights)), np.float32)
+            self.places[:slot] = full
+        self.places[slot] = axis.places(variable.values)
+        shares = histogram(self.places, [slot], (axis.size,), self.weights)
+        self._made[axis] = Side(variable, axis, slot, shares)
+        return self._made[axis]
+
+
+def layout_of(slots: list[int], shape: tuple[int, ...]) -> list[int]:
+    """The first three fields of a term's row of the kernels' layout."""
+    return [slots[0], -1, 1] if len(slots) == 1 else [*slots, shape[1]]
+
+
+def histogram(places: Array, slots: list[int], shape: tuple[int, ...], values: Array) -> Array:
+    """The sum of the rows' values at each point of one table."""
+    size = int(np.prod(shape))
+    table = np.zeros(size + shape[-1] + 1)
+    add_histograms(places, np.array([[*layout_of(slots, shape), 0]]), 0, values, table)
+    return table[:size]

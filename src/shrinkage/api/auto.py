@@ -1,0 +1,83 @@
+"""`model="auto"`: the linear model, unless the additive one is clearly better on the same held-out rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from shrinkage.api.additive_job import job_of
+from shrinkage.api.additive_model import final_model
+from shrinkage.api.additive_validation import Predictor, Validation
+from shrinkage.api.engine import Engine
+from shrinkage.api.memory_engine import InMemoryEngine, prepare
+from shrinkage.arrays import Array
+from shrinkage.columns import arrays
+from shrinkage.model.model import Comparison, Model
+from shrinkage.path.collect import collect
+from shrinkage.problem.data import Sample
+
+# The additive model must win by this many standard errors, and by this share of the error.
+_CLEAR_DEVIATIONS, _CLEAR_SHARE = 1.5, 0.003
+# It is not tried on fewer rows, on more columns, or on more columns than rows.
+_FEWEST_ROWS, _MOST_COLUMNS = 40, 1000
+# A sparse matrix with fewer of its cells filled is counts of words, or the like.
+_TEXT_DENSITY = 0.1
+
+
+def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engine]]) -> tuple[Model, Engine]:
+    linear, engine = fit_linear(engine)
+    if not isinstance(engine, InMemoryEngine):
+        return linear, engine
+    X, rows, columns = engine.given.X, len(engine.data.everything.rows), len(engine.terms.starts) - 1
+    if arrays.is_sparse(X) and X.nnz < _TEXT_DENSITY * X.shape[0] * columns:
+        # Scaling makes a rare word as cheap as a common one, which undoes TF-IDF.
+        unscaled = fit_linear(prepare(engine.given, replace(engine.spec, standardize=False)))
+        return unscaled if _loss(unscaled[0]) < _loss(linear) else (linear, engine)
+    if (
+        rows < _FEWEST_ROWS
+        or columns > min(rows, _MOST_COLUMNS)
+        or (linear.targets[1:]
+        and not engine.data.survival)
+    ):
+        return linear, engine
+
+    job, validation = job_of(engine), Validation(engine)
+    trial, straight = (
+        validation.of_additive(job),
+        validation.of(lambda rows: _linear_on(engine, linear, rows)),
+    )
+    error = validation.error(trial)
+    gain, se = validation.mean_and_se(
+        (straight.errors - trial.errors) * (-1 if error.higher_is_better else 1)
+    )
+    linear_error = validation.mean_and_se(straight.errors)[0]
+    # Cox's deviance is mostly that of the risk sets' sizes, which no model changes.
+    size = abs(linear_error - error.null_mean) if engine.data.survival else abs(linear_error)
+    wins = gain > max(_CLEAR_DEVIATIONS * se, _CLEAR_SHARE * size)
+    model = final_model(engine, job, (validation, trial)) if wins else linear
+    return replace(
+        model, comparison=Comparison(error.name, linear_error, error.mean, se, error.higher_is_better)
+    ), engine
+
+
+def _loss(model: Model) -> float:
+    error = model.held_out_error
+    assert error
+    return -error.mean if error.higher_is_better else error.mean
+
+
+def _linear_on(engine: InMemoryEngine, linear: Model, sample: Sample) -> Predictor:
+    """The linear model at its chosen `lam`, fitted again on these rows alone."""
+    data = engine.data
+    weights = np.bincount(sample.rows, sample.weights, len(data.weights))
+    solver = replace(engine, data=replace(data, weights=weights)).solver(1)
+    point = collect(solver, [next(solver.solve(np.array([linear.lam]), engine.spec.tol))], 1)
+    coef = point.coef(0) if data.kept is None else point.coef(0)[:, data.kept]
+    theta = np.column_stack([coef, np.atleast_1d(point.intercepts[0])])
+    width = theta.shape[1]
+
+    def predict(rows: Array) -> Array:
+        design = data.matrix.design(rows, np.append(np.zeros(width - 1), -1.0), np.ones(width))
+        return design.dot(theta[None], np.arange(width))[0]
+
+    return predict
