@@ -164,7 +164,12 @@ class InMemoryEngine:
         if self.rows.offset is not None and self.data.family.standardizes_y:
             offset = self.rows.offset[held_out.rows].reshape(-1, *[1] * (held_out.y.ndim - 1))
             held_out = replace(held_out, y=held_out.y + offset, predictions=held_out.predictions + offset)
-        held_out = replace(held_out, rows=self.rows.original(held_out.rows))
+        held_out = replace(
+            held_out,
+            rows=self.rows.original(held_out.rows),
+            offset=None if self.data.offset is None else self.data.offset[0, held_out.rows],
+            class_weights=self.response.class_weights,
+        )
         return replace(validated, result=replace(validated.result, held_out=held_out))
 
     def sample(self) -> "tuple[Encoded, Array] | None":

@@ -133,7 +133,9 @@ class StreamedEngine:
             solvers = [StreamedSolver(self.data, self._blocks(fold), [fold]) for fold in held_out]
         else:
             solvers = [StreamedSolver(self.data, self._blocks(ALL_ROWS), held_out)]
-        return cross_validate(StreamedFolds(solvers, plan), plan)
+        validated = cross_validate(StreamedFolds(solvers, plan), plan)
+        held_out = replace(validated.result.held_out, class_weights=self.response.class_weights)
+        return replace(validated, result=replace(validated.result, held_out=held_out))
 
     def sample(self) -> tuple[Encoded, Array] | None:
         encoding, kept = self.terms.encoding, self.inputs.kept

@@ -35,6 +35,7 @@ class Cells:
         declared_category: The dataframe's own type for the column is categorical.
         time_zone: Of typed dates that have one. The values are then instants, whatever their own type says.
         from_numbers: The texts were made from typed numbers, so their decimal mark is a point.
+        first_level: The first of the levels, where the column's type lists them in an order.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Cells:
     declared_category: bool = False
     time_zone: str | None = None
     from_numbers: bool = False
+    first_level: str | None = None
 
     @property
     def n_rows(self) -> int:
@@ -72,6 +74,12 @@ class Cells:
         if self.codes is None:
             return np.ones(len(self.values), dtype=np.intp)
         return np.bincount(self.codes, minlength=len(self.values))
+
+    def totals(self, weights: Array | None) -> Array:
+        """The weight of the rows that hold each value."""
+        if weights is None:
+            return self.counts
+        return weights if self.codes is None else np.bincount(self.codes, weights, len(self.values))
 
     @cached_property
     def texts(self) -> pl.Series:

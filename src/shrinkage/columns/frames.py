@@ -13,7 +13,8 @@ import polars as pl
 
 from shrinkage.arrays import Array
 from shrinkage.columns.arrays import is_arrow_batch
-from shrinkage.columns.cells import Cells
+from shrinkage.columns.cells import FEW_ROWS, Cells
+from shrinkage.columns.levels import level_text
 from shrinkage.columns.names import list_names
 from shrinkage.errors import InputError
 from shrinkage.forking import require_working_polars
@@ -90,18 +91,36 @@ def _polars_cells(series: pl.Series, name: str, rows: Array | None) -> Cells:
     dtype = series.dtype
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         raise InputError(f"Column {name!r} has the type {dtype}. {_ONE_VALUE_A_CELL}")
-    declared = dtype in (pl.Categorical, pl.Enum)
-    if declared or dtype in (pl.Null, pl.Decimal):
+    if dtype in (pl.Categorical, pl.Enum):
+        return _polars_category(series.alias(""), name, rows)
+    if dtype in (pl.Null, pl.Decimal):
         series = series.cast(pl.String)
     zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
-    return Cells(
-        name,
-        series.alias(""),
-        rows=rows,
-        declared_category=declared,
-        time_zone=zone,
-        from_numbers=dtype == pl.Decimal,
-    )
+    return Cells(name, series.alias(""), rows=rows, time_zone=zone, from_numbers=dtype == pl.Decimal)
+
+
+def _polars_category(series: pl.Series, name: str, rows: Array | None) -> Cells:
+    """Reads the column's own codes, so that each level's text is made once."""
+    dtype = series.dtype
+    first = dtype.categories[0] if isinstance(dtype, pl.Enum) and len(dtype.categories) else None
+    if len(series) <= FEW_ROWS:
+        return Cells(name, series.cast(pl.String), rows=rows, declared_category=True, first_level=first)
+    require_working_polars()
+    physical = series.to_physical()
+    if physical.has_nulls():
+        physical = physical.cast(pl.Int64).fill_null(-1)
+    codes, examples = _renumbered(physical.to_numpy())
+    values = series.gather(examples).cast(pl.String)
+    return Cells(name, values, codes, rows, declared_category=True, first_level=first)
+
+
+def _renumbered(codes: Array) -> tuple[Array, Array]:
+    """Codes from −1 up as positions among those that occur, with −1 last; and a row that has each."""
+    codes = codes.astype(np.intp)
+    examples = np.full(codes.max(initial=0) + 2, -1)
+    examples[codes] = np.arange(len(codes))
+    occurs = examples >= 0
+    return codes if occurs[:-1].all() and not occurs[-1] else (occurs.cumsum() - 1).take(codes), examples[occurs]
 
 
 def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
@@ -117,21 +136,33 @@ def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
     if dtype.kind in "Mm":
         zone = str(dtype.tz) if hasattr(dtype, "tz") else None
         return Cells(name, pl.Series(series.to_numpy(f"{dtype.kind}8[us]")), rows=rows, time_zone=zone)
+    declared = dtype.name == "category"
+    codes, values = _pandas_category(series) if declared else _factorized(series, name)
+    has_missing, count = codes.max(initial=-1) == len(values), len(values)
+    from_numbers = not any(isinstance(value, str) for value in values)
+    if set(map(type, values)) not in ({str}, {bool}, {int}, {float}):
+        values = [str(value) for value in values]
+    distinct = pl.Series([*values, None] if has_missing else values, dtype=None if count else pl.String)
+    first = level_text(dtype.categories[0]) if declared and len(dtype.categories) else None
+    return Cells(name, distinct, codes, rows, declared, from_numbers=from_numbers, first_level=first)
+
+
+def _factorized(series: Any, name: str) -> tuple[Array, list[Any]]:
+    """Each row's position among the distinct values, or their count if it is missing; and those values."""
     try:
         codes, found = series.factorize()
     except (TypeError, NotImplementedError) as error:
         raise InputError(f"Column {name!r} holds lists or other containers. {_ONE_VALUE_A_CELL}") from error
-    values = found.tolist()
-    from_numbers = not any(isinstance(value, str) for value in values)
-    if set(map(type, values)) not in ({str}, {bool}, {int}, {float}):
-        values = [str(value) for value in values]
-    if (codes < 0).any():
-        codes = np.where(codes < 0, len(values), codes)
-        values.append(None)
-    distinct = pl.Series(values, dtype=None if len(found) else pl.String)
-    return Cells(
-        name, distinct, codes, rows, declared_category=dtype.name == "category", from_numbers=from_numbers
-    )
+    codes[codes < 0] = len(found)
+    return codes, found.tolist()
+
+
+def _pandas_category(series: Any) -> tuple[Array, list[Any]]:
+    """The same from a categorical column's own codes."""
+    own = series.array.codes
+    codes, examples = _renumbered(own)
+    present = own[examples]
+    return codes, series.dtype.categories.take(present[present >= 0]).tolist()
 
 
 def is_table(data: Any) -> bool:

@@ -23,7 +23,7 @@ _ROWS_PER_SLOT = 4
 # Up to this many problems are quicker one at a time than packed.
 _FEW_PROBLEMS = 6
 # Nanoseconds for one step of a histogram, and for each entry of the square that the pairs are summed in.
-_STEP, _SQUARE_ENTRY = 0.7, 4.0
+_STEP, _SQUARE_ENTRY = 0.8, 4.0
 # The pairs are summed in at most this many parts, each of this many nanoseconds or more, and in these bytes.
 _MOST_PARTS, _LEAST_PART, _MOST_BYTES = 16, 2e6, 1e8
 # Floating-point operations that take as long as a nanosecond.
@@ -90,7 +90,7 @@ class Codes:
     def pairs_cost(self, rows: int, size: int) -> float:
         """Roughly the nanoseconds that `pair_histograms` takes, for a result of this side."""
         columns = len(self.codes)
-        return _STEP * rows * columns * (columns + 3) / 2 + _SQUARE_ENTRY * size**2
+        return _STEP * rows * columns * (columns + 1) / 2 + _SQUARE_ENTRY * size**2
 
     def pair_histograms(
         self, weights: Array, rows: Array | None = None, places: Array | None = None, size: int = 0
@@ -116,7 +116,7 @@ class Codes:
             for run in threads.slices(len(own_rows), max(int(2e8 / columns**2), kernels.PAIR_RUN)):
                 threads.checkpoint()
                 add(self.codes, self.starts, places, own_rows[run], own_weights[run], found, out)
-            return out[:size, :size]
+            return out
 
         summing, squares = self.pairs_cost(len(rows), 0), self.pairs_cost(0, size + columns)
         most = min(
@@ -124,6 +124,12 @@ class Codes:
         )
         shares = threads.slices(len(rows), len(rows) // max(int(most) // 2 * 2, 1) + 1)
         half = reduce(iadd, threads.each(part, shares, _OPERATIONS * summing))
-        full = half + half.T
-        np.fill_diagonal(full, half.diagonal())
+        full = half[:size, :size] + half[:size, :size].T
+        if columns == 1:
+            diagonal = np.bincount(places.take(self.codes[0].take(rows)), weights, size)
+        else:  # A slot's own weight is the sum of its pairs with any one other column.
+            first, second = (np.unique(places[self.starts[c] : self.starts[c + 1]]) for c in (0, 1))
+            diagonal = half[:, first].sum(1)
+            diagonal[first] = half[np.ix_(second, first)].sum(0)
+        np.fill_diagonal(full, diagonal[:size])
         return full

@@ -75,7 +75,7 @@ def product(transposed: bool, code_type: Any, dtype: Any, packed: bool) -> Any:
 def _add_pairs(
     codes: Array, starts: Array, places: Array, rows: Array, weights: Array, found: Array, out: Array
 ) -> None:
-    """out[a, b] += w for the places a and b of each row's slots in a column and in one no later.
+    """out[a, b] += w for the places a and b of each row's slots in a column and in an earlier one.
 
     `places` has the position in `out` of each slot, and `found` is scratch, (columns, PAIR_RUN).
     """
@@ -86,9 +86,9 @@ def _add_pairs(
             source, own, target = codes[c], places[starts[c] :], found[c]
             for i in run:
                 target[i] = own[source[index(chosen[i])]]
-        for a in range(len(codes)):
-            down, count = found[a], a + 1
-            for b in range(0, count - 3, 4):
+        for a in range(1, len(codes)):
+            down = found[a]
+            for b in range(0, a - 3, 4):
                 k0, k1, k2, k3 = found[b], found[b + 1], found[b + 2], found[b + 3]
                 for i in run:
                     line, weight = out[down[i]], w[i]
@@ -96,15 +96,16 @@ def _add_pairs(
                     line[k1[i]] += weight
                     line[k2[i]] += weight
                     line[k3[i]] += weight
-            for b in range(count - count % 4, count - 1, 2):
+            for b in range(a - a % 4, a - 1, 2):
                 k0, k1 = found[b], found[b + 1]
                 for i in run:
                     line, weight = out[down[i]], w[i]
                     line[k0[i]] += weight
                     line[k1[i]] += weight
-            if count % 2:
+            if a % 2:
+                k0 = found[a - 1]
                 for i in run:
-                    out[down[i], down[i]] += w[i]
+                    out[down[i], k0[i]] += w[i]
 
 
 @cache

@@ -8,11 +8,14 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.kernels.quadratic_model import DAMPING
 from shrinkage.problem.objective import hessian
+from shrinkage.solvers.policy import hessian_is_cheap
 from shrinkage.solvers.quadratic import ActiveSetSolver, QuadraticSolver, solver_for
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # Steps on one Hessian. By then the values still unfinished are far from the one it was made for.
 _STALE_AFTER = 4
+# A cheap Hessian is renewed once it misjudges a step's change of gradient by this share.
+_OUTDATED = 0.02
 # A halved step's support can have dependent columns, or some with no curvature, and their factor would be
 # all rounding. So the diagonal gains these shares of itself and of its largest entry.
 _DEPENDENT, _FLAT = 1e-10, 1e-15
@@ -29,7 +32,8 @@ class GramSteps(Stepper):
         self.at = np.flatnonzero(sub.working_set[0] if self.parts > 1 else sub.working_set)
         self.penalty = sub.penalty.take(self.at % sub.block.shape[1]).at(sub.lams[-1])
         self.exact = sub.loss.family.quadratic and sub.block.dtype == np.float64 and not careful
-        self.misled = False
+        self.misled = self.outdated = False
+        self.renewable = hessian_is_cheap(sub)
         self.rescale = np.ones(len(sub.lams))
         self.solver: QuadraticSolver
 
@@ -59,9 +63,8 @@ class GramSteps(Stepper):
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
         lams, inside, middle = self.sub.lams[lanes], self._inside(theta), len(lanes) // 2
         slow = self.careful and self.steps >= 2 * _STALE_AFTER
-        if self.steps == 0 or (
-            not self.sub.loss.family.quadratic and (self.steps % _STALE_AFTER == 0 or slow)
-        ):
+        stale = self.outdated if self.renewable else self.steps % _STALE_AFTER == 0
+        if self.steps == 0 or (not self.sub.loss.family.quadratic and (stale or slow)):
             self._refresh(theta[middle], lams[middle])
         self.steps += 1
 
@@ -81,6 +84,10 @@ class GramSteps(Stepper):
         ridge = (step * step).sum(1) @ self.penalty.l2 if self.ridge else 0.0
         met = (step * self._inside(gradient_change)).sum((1, 2)) + self.sub.lams[lanes] * ridge
         modelled = (self._times(step) * step).sum((1, 2)) + self.ridge * ridge
+        if self.renewable:
+            error = np.linalg.norm(self._inside(gradient_change) - (expected := self._times(step)))
+            self.outdated = bool(error > _OUTDATED * np.linalg.norm(expected))
+            return
         usable = (met > 0) & (modelled > 1e-24 * self.penalty.unit)
         # A sample of rows that missed a direction shows as a step far too long.
         self.misled |= bool((met > 10 * modelled)[usable].any())

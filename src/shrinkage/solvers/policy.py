@@ -121,6 +121,8 @@ _CHEAP_STEP, _SMALL_GRAM = 2e6, 1e4
 # A ridge step may spend this many passes on a decomposition, or iterations on a preconditioner.
 _DECOMPOSITION_PASSES, _PRECONDITIONER_ITERATIONS = 3, 40
 _CONJUGATE_ENTRY = 0.3
+# A lone value's Hessian is worth this many passes, whenever it has gone out of date.
+_HESSIAN_PASSES = 8
 _HESSIAN_ROWS_PER_COLUMN = 100
 # ADMM makes the rows dense, which pays from this share of entries on.
 _ADMM_DENSITY = 0.1
@@ -326,6 +328,15 @@ def cheapest_step(sub: Subproblem, careful: bool) -> Method:
     return Method.GRAM if exact else Method.COORDINATE
 
 
+def hessian_is_cheap(sub: Subproblem) -> bool:
+    """Whether a lone value's Hessian costs less than the passes that an inexact one would add."""
+    block, (n, m) = sub.block, sub.block.shape
+    if len(sub.lams) > 1 or len(sub.working_set) > 1 or not sub.loss.family.rowwise:
+        return False
+    one_pass = block.entries * _ONE_SPARSE_ENTRY + _VECTOR_ENTRY * n
+    return block.gram_cost(n) + m**3 * _CHOLESKY < _HESSIAN_PASSES * one_pass
+
+
 def preconditioner_pays(sub: Subproblem, careful: bool) -> bool:
     """Whether conjugate gradients should invert a Hessian, and not only scale by its mean diagonal."""
     (n, m), count = sub.block.shape, len(sub.lams)
@@ -345,7 +356,10 @@ def group_sweeps(problems: int, outputs: int, columns: int) -> tuple[int, bool]:
 
 
 def screening_pays(problem: Problem) -> bool:
-    return problem.penalty.l1_ratio > 0 and problem.design.shape[1] > _FEW_COLUMNS
+    design = problem.design
+    # A pass over codes costs the same for any of their levels, so only a large Hessian is worth avoiding.
+    few = np.sqrt(design.matrix.entries / len(problem.loss.y) ** 2) * design.matrix.coded
+    return problem.penalty.l1_ratio > 0 and design.shape[1] > max(_FEW_COLUMNS, min(few, MOST_GRAM / 2))
 
 
 def screening_room(problem: Problem, in_use: int) -> int:

@@ -9,6 +9,7 @@ from shrinkage.arrays import Array
 from shrinkage.path.segment import Segment, join
 from shrinkage.problem.moments import Moments, Quadratic
 from shrinkage.solvers.least_squares import least_squares_path
+from shrinkage.solvers.policy import Method
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.streaming.fold_statistics import FoldStatistics
 
@@ -76,4 +77,4 @@ def _path(fold: FoldStatistics, lams: Array) -> Segment:
         for at in penalty.runs(run):
             parts.append(Segment(run[at], columns, theta[at], *quadratic.certify(theta[at], run[at])))
     whole = join(parts)
-    return Segment(lams, columns, whole.on(columns), whole.gaps, whole.losses)
+    return Segment(lams, columns, whole.on(columns), whole.gaps, whole.losses, (str(Method.MOMENTS),))

@@ -12,6 +12,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.path.segment import Segment
 from shrinkage.problem.separation import check_curvature
+from shrinkage.solvers.policy import Method
 from shrinkage.streaming.batched_newton import ANCHORS, BatchedNewton, nearest
 from shrinkage.streaming.first_pass import KeptRows
 from shrinkage.streaming.fold_statistics import FoldStatistics
@@ -134,7 +135,7 @@ class FromPasses:
         # Only the differences between classes of a free feature mean anything.
         if fold.data.family.coupled and fold.data.bounds is None:
             theta -= theta.mean(1, keepdims=True) * np.array([iterate.free for iterate in iterates])[:, None]
-        segment = Segment(lams, np.arange(theta.shape[2]), theta, gaps, losses / fold.null_loss)
+        segment = Segment(lams, np.arange(theta.shape[2]), theta, gaps, losses / fold.null_loss, (str(Method.NEWTON),))
         return segment, self._error(fold, held_out)
 
     def _error(self, fold: FoldStatistics, held_out_loss: Any) -> Any:

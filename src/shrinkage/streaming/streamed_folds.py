@@ -1,6 +1,6 @@
 """The streamed `Validator`. A fold is scored in the passes that fit it, or in one more for a `Scoring`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -72,7 +72,8 @@ class StreamedFolds:
     def held_out(self, predictions: Array) -> HeldOut:
         family, kept = self.solver.data.family, self.solver.blocks.kept.only(self.is_kept)
         y, predictions = kept.y.T + kept.removed_offset, predictions + kept.removed_offset
-        return held_out_record(family, kept.positions, y, kept.weights, predictions)
+        record = held_out_record(family, kept.positions, y, kept.weights, predictions)
+        return replace(record, offset=kept.offset if kept.offset.any() else None)
 
     def _scores(self, thetas: list[list[Array]]) -> Array:
         """(folds, models): each fold's `scoring`, from a θ for each solver and each of its folds."""

@@ -99,11 +99,11 @@ class Learner:
             reason = f"every row has the same value, {levels[0]!r}" if levels[0] else "it has no values"
             return LeftOutColumn(cells.name, reason), None
         column = CategoryColumn(cells.name, tuple(levels), self.drop_reference or len(levels) == 2)
-        column = replace(column, merged=tuple(sorted(usual)))
-        features = cells.spread(column.features(texts))
-        first = int(column.has_reference)
-        totals = np.bincount(features.astype(np.intp) + first, self.weights, len(levels))
-        return replace(column, shares=tuple((totals[first:] / totals.sum()).tolist())), features
+        declared = usual.get(cells.first_level or "", cells.first_level)
+        column = replace(column, merged=tuple(sorted(usual)), declared_first=declared if declared in levels else None)
+        features, first = column.features(texts), int(column.has_reference)
+        totals = np.bincount(features.astype(np.intp) + first, cells.totals(self.weights), len(levels))
+        return replace(column, shares=tuple((totals[first:] / totals.sum()).tolist())), cells.spread(features)
 
 
 def _is_saved_index(name: str, values: Array) -> bool:
@@ -115,7 +115,7 @@ def _is_saved_index(name: str, values: Array) -> bool:
 
 def _names_rows(cells: Cells) -> bool:
     """Whether no text occurs twice. A mostly empty column still tells which rows have one."""
-    if cells.values.dtype != pl.String:
+    if cells.values.dtype != pl.String or len(cells.values) <= cells.n_rows / 2:
         return False
     present = cells.texts.is_not_null().to_numpy()
     rows = cells.counts[present].sum()
