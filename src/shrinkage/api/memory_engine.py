@@ -30,6 +30,7 @@ from shrinkage.selection.cross_validation import Validated, cross_validate
 from shrinkage.selection.folds import Fold
 from shrinkage.selection.validator import Plan
 from shrinkage.selection.validator_choice import validator_for
+from shrinkage.solvers.policy import best_stored
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.classes import target_name
 from shrinkage.targets.coding import TargetCoding
@@ -214,7 +215,7 @@ def prepare(given: Observations, spec: ModelSpec) -> InMemoryEngine:
         survival = survival_of(rows.y, codes, spec.ties)
     data = Data(
         **formulation_of(terms, response, spec),
-        matrix=arrays.as_matrix(X),
+        matrix=best_stored(arrays.as_matrix(X, find_codes=True)),
         y=y,
         weights=weights,
         offset=None if offset is None else offset[None],

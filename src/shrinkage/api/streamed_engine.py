@@ -20,6 +20,7 @@ from shrinkage.selection.cross_validation import Validated, cross_validate
 from shrinkage.selection.validator import Plan
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.streaming.fold_statistics import (
+    ALL_ROWS,
     StreamedFormulation,
     common_centre,
     needed_folds,
@@ -37,8 +38,6 @@ from shrinkage.terms.penalties import with_penalty
 from shrinkage.terms.summary import FeatureSummary
 from shrinkage.terms.tallies import with_means
 from shrinkage.terms.terms import Terms
-
-ALL_ROWS = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +133,8 @@ class StreamedEngine:
         else:
             solvers = [StreamedSolver(self.data, self._blocks(ALL_ROWS), held_out)]
         validated = cross_validate(StreamedFolds(solvers, plan), plan)
-        held_out = replace(validated.result.held_out, class_weights=self.response.class_weights)
-        return replace(validated, result=replace(validated.result, held_out=held_out))
+        record = replace(validated.result.held_out, class_weights=self.response.class_weights)
+        return replace(validated, result=replace(validated.result, held_out=record))
 
     def sample(self) -> tuple[Encoded, Array] | None:
         encoding, kept = self.terms.encoding, self.inputs.kept

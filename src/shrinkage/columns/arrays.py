@@ -53,8 +53,15 @@ def as_features(X: Any) -> DenseOrSparse:
     return X
 
 
-def as_matrix(X: DenseOrSparse | CodedTable) -> "Matrix":
-    """Wrap X for the solvers. The imports are late, so that predicting does not load Numba."""
+def as_matrix(X: DenseOrSparse | CodedTable, find_codes: bool = False) -> "Matrix":
+    """Wrap X for the solvers. The imports are late, so that predicting does not load Numba.
+
+    With `find_codes`, a sparse matrix that is a table of categories is stored as one.
+    """
+    if find_codes and is_sparse(X):
+        from shrinkage.design.one_hot import as_coded_table
+
+        X = as_coded_table(X) or X
     if isinstance(X, np.ndarray):
         from shrinkage.design.dense import DenseMatrix
 

@@ -120,7 +120,9 @@ def _renumbered(codes: Array) -> tuple[Array, Array]:
     examples = np.full(codes.max(initial=0) + 2, -1)
     examples[codes] = np.arange(len(codes))
     occurs = examples >= 0
-    return codes if occurs[:-1].all() and not occurs[-1] else (occurs.cumsum() - 1).take(codes), examples[occurs]
+    return codes if occurs[:-1].all() and not occurs[-1] else (occurs.cumsum() - 1).take(codes), examples[
+        occurs
+    ]
 
 
 def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:

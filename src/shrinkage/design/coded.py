@@ -81,7 +81,7 @@ class CodedMatrix(Matrix):
         mean[self.indicators], variance[self.indicators] = shares, shares * (1 - shares)
         if len(at := self.number_features):
             mean[at], variance[at] = self.numbers.column_moments(rows, weights)
-        return mean, variance
+        return mean * self.table.heights, variance * self.table.heights**2
 
     def cross_products(self, rows: Array, weights: Array, origin: Array, extra: Array) -> Array:
         p, numbers = self.shape[1], self.number_features
@@ -94,6 +94,8 @@ class CodedMatrix(Matrix):
         cross = _with_values(self.codes, rows, len(others), weighted)[:, self.slots]
         out[np.ix_(others, self.indicators)], out[np.ix_(self.indicators, others)] = cross, cross.T
         out[np.ix_(others, others)] = self.numbers.cross_products(rows, weights, origin[numbers], extra)
+        out[:p] *= self.table.heights[:, None]
+        out[:, :p] *= self.table.heights
         return out
 
     def cross_products_cost(self) -> float:
@@ -201,8 +203,9 @@ class CodedBlock(ColumnBlock):
         self.indicators, self.others = self.places[self.slots], np.append(numbers[numbers >= 0], -1)
         self._numbers = np.append(np.flatnonzero(numbers >= 0), len(numbers))
         self.has_intercept = bool(position[-2] >= 0)
-        self.scale = design.scale[columns][self.indicators]
-        self.shift = design.centre[columns][self.indicators] * self.scale
+        features = columns[self.indicators]
+        self.scale = design.scale[features] * matrix.table.heights[features]
+        self.shift = design.scale[features] * design.centre[features]
         self.one = design.scale[-1] * self.has_intercept
         self.entries = self.shape[0] * (len(codes.codes) + len(self.others) - 1)
 
@@ -259,18 +262,25 @@ class CodedBlock(ColumnBlock):
         out *= scale[:, None]
         out -= cross
         out -= cross.T
-        if (numbers := self.numbers) is None or not len(rows):
-            return out
+        if len(at) and len(rows):
+            by_slot, among_numbers = self.with_numbers(weights, rows)
+            mixed, totals = self._standardised(by_slot)
+            if self.has_intercept:
+                out[at, -1] = out[-1, at] = totals * self.one
+            out[np.ix_(at, self.indicators)], out[np.ix_(self.indicators, at)] = mixed, mixed.T
+            out[np.ix_(at, at)] = among_numbers
+        return out
+
+    def with_numbers(self, weights: Array, rows: Array) -> tuple[Array, Array]:
+        """Σ w·z over some rows in each slot, and Σ w·zzᵀ, for the numbers z."""
+        if (numbers := self.numbers) is None:
+            return np.zeros((0, self.codes.slots)), np.zeros((0, 0))
 
         def weighted(run: slice) -> Array:
             return np.multiply(numbers.rows(rows[run]).T[:-1], weights[run], order="C")
 
-        mixed, totals = self._standardised(_with_values(self.codes, rows, len(at), weighted))
-        if self.has_intercept:
-            out[at, -1] = out[-1, at] = totals * self.one
-        out[np.ix_(at, self.indicators)], out[np.ix_(self.indicators, at)] = mixed, mixed.T
-        out[np.ix_(at, at)] = numbers.gram(weights, rows)[:-1, :-1]
-        return out
+        by_slot = _with_values(self.codes, rows, len(self.others) - 1, weighted)
+        return by_slot, numbers.gram(weights, rows)[:-1, :-1]
 
     def gram_cost(self, rows: int) -> float:
         cost = self.codes.pairs_cost(rows, self.shape[1]) + 5 * self.shape[1] ** 2

@@ -26,6 +26,11 @@ def dense_pays(rows: int, features: int, entries_in_a_row: int) -> bool:
     return entries_in_a_row >= limit * features
 
 
+def code_type(slots: int) -> Any:
+    """The type of the codes, if no category has more slots than this."""
+    return np.uint16 if slots <= 2**16 else np.uint32
+
+
 @dataclass(frozen=True, eq=False)
 class CodedTable:
     """A matrix of features, of which some are numbers and the rest are indicators of categories.
@@ -35,6 +40,7 @@ class CodedTable:
         number_features: The feature that each of those is.
         codes: (categories, rows), unsigned. Row i of category c is in slot starts[c] + codes[c, i].
         slot_features: The feature that is 1 in each slot's rows, or −1 for none.
+        heights: For each indicator feature, what it holds in place of 1; and 1 for each number.
     """
 
     numbers: Array
@@ -42,6 +48,7 @@ class CodedTable:
     codes: Array
     starts: Array
     slot_features: Array
+    heights: Array
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -74,6 +81,7 @@ class CodedTable:
             self.codes if has_features.all() else self.codes[has_features],
             np.append(0, sizes[has_features].cumsum()),
             slot_features[np.repeat(has_features, sizes)],
+            self.heights[features],
         )
 
     def column(self, feature: int) -> Array:
@@ -81,7 +89,7 @@ class CodedTable:
             return self.numbers[:, at[0]]
         slot = int((self.slot_features == feature).argmax())
         category = np.searchsorted(self.starts, slot, "right") - 1
-        return (self.codes[category] == int(slot - self.starts[category])).astype(np.float64)
+        return (self.codes[category] == int(slot - self.starts[category])) * self.heights[feature]
 
     def toarray(self) -> Array:
         """The features as floats, in Fortran order."""
@@ -89,7 +97,8 @@ class CodedTable:
         matrix, rows = np.zeros((n, p + 1), order="F"), np.arange(n)
         matrix[:, self.number_features] = self.numbers
         for codes, features in self.categories():
-            matrix[rows, features.take(codes)] = 1  # Rows with no feature mark the spare last column.
+            own = features.take(codes)  # Rows with no feature mark the spare last column.
+            matrix[rows, own] = self.heights.take(own) if p else 0
         return matrix[:, :p]
 
     def tocsc(self) -> Any:
@@ -102,7 +111,7 @@ class CodedTable:
             entries[features] = np.bincount(codes, minlength=len(features))
         index_type = np.int32 if max(entries[:p].sum(), n) < 2**31 else np.int64
         starts = np.append(0, entries[:p].cumsum()).astype(index_type)
-        rows, values = np.empty(starts[-1], index_type), np.ones(starts[-1])
+        rows, values = np.empty(starts[-1], index_type), np.repeat(self.heights, entries[:p])
         for feature, numbers in zip(self.number_features, self.numbers.T, strict=True):
             span = slice(starts[feature], starts[feature + 1])
             rows[span], values[span] = np.arange(n, dtype=index_type), numbers

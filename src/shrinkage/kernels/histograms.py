@@ -116,3 +116,49 @@ def pair_adder(code_type: Any) -> Any:
         any_array(code_type, 2), indices, places[::1], indices, numbers, places[:, ::1], types.float64[:, ::1]
     )
     return kernel(_add_pairs, signature)
+
+
+@kernel
+def sparse_pairs(
+    places: Array,
+    weights: Array,
+    starts: Array,
+    gap: int,
+    scratch: tuple,
+    offsets: Array,
+    columns: Array,
+    values: Array,
+) -> int:
+    """Sums the weight of each pair of places, in two columns, that some row has. Returns the entries used.
+
+    `places` is (columns, rows). Column c's are from starts[c] up to starts[c + 1], or starts[-1] for none.
+    Place a's pairs with column c begin at offsets[a, c]. They end with a `gap` for the caller to fill,
+    from offsets[a, -2] on.
+    """
+    ends, order, sums = scratch
+    count, size = len(places), index(0)
+    for c in range(count):
+        own = places[c]
+        for place in range(len(ends)):
+            ends[place] = 0
+        for i in range(len(own)):
+            ends[own[i] + 1] += 1
+        for place in range(1, len(ends)):
+            ends[place] += ends[place - 1]
+        for i in range(len(own)):
+            order[ends[own[i]]] = i
+            ends[own[i]] += 1
+        first = 0
+        for a in range(starts[c], starts[c + 1]):
+            for other in range(count):
+                offsets[a, other], begun, partners = size, size, places[other]
+                for at in range(index(first), index(ends[a] if other != c else first)):
+                    row = order[at]
+                    b = columns[size] = partners[row]
+                    size += index((sums[b] == 0.0) & (weights[row] > 0.0) & (b != starts[-1]))
+                    sums[b] += weights[row]
+                for k in range(begun, size):
+                    values[k], sums[columns[k]] = sums[columns[k]], 0.0
+            offsets[a, count], offsets[a, count + 1] = size, size + index(gap)
+            first, size = ends[a], size + index(gap)
+    return size  # type: ignore[return-value]

@@ -12,6 +12,7 @@ from shrinkage.arrays import Array
 from shrinkage.design.interfaces import Matrix
 from shrinkage.families import Curvature
 from shrinkage.path.canonical import canonical
+from shrinkage.path.levels import LevelPath
 from shrinkage.path.relax import Relaxer
 from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment, join
@@ -27,7 +28,7 @@ from shrinkage.problem.scaling import Scaling
 from shrinkage.solvers import qr
 from shrinkage.solvers.gap_estimate import target_gap
 from shrinkage.solvers.least_squares import least_squares_path
-from shrinkage.solvers.policy import MOST_GRAM, Method, Policy, sparse_solver
+from shrinkage.solvers.policy import MOST_GRAM, Method, Policy, level_path_pays, sparse_solver
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.solvers.row_space import RowSpace
 
@@ -35,6 +36,8 @@ from shrinkage.solvers.row_space import RowSpace
 _LEAST_TOL = 1e-11
 # The gap to which float32 passes bring a lone solution before the exact ones take over.
 _ROUGH = 1e-4
+# A sparse Gram matrix is kept between stages if the memory budget has room for this many.
+_KEPT_AT_ONCE = 25
 
 
 class InMemorySolver:
@@ -87,6 +90,8 @@ class InMemorySolver:
         """Frees all that is as long as the rows. The next solve goes on from the same warm start."""
         for name in ("sample", "matrix", "problem", "_row_space", "ridge"):
             self.__dict__.pop(name, None)
+        if "_level_path" in vars(self) and self._level_path.nbytes > self.data.memory_budget / _KEPT_AT_ONCE:
+            del self._level_path
 
     def _working_set_solver(self) -> WorkingSetSolver:
         self.warm_start = self.warm_start or null_start(self.problem)
@@ -189,8 +194,8 @@ class InMemorySolver:
         """The exact solution at one `lam`."""
         lams = np.array([lam])
         by_newton = self.route is Route.WORKING_SET and lam > 0 and not self.data.max_rounds
-        # The sparse solvers need no start, and have no quicker passes to make one with.
-        if by_newton and not sparse_solver(self.problem, lams, self.policy):
+        # The sparse solvers need no start, and have no quicker passes to make one with. Nor have codes.
+        if by_newton and not (self.data.matrix.coded or sparse_solver(self.problem, lams, self.policy)):
             next(self.solve(lams, _ROUGH))
         return next(self.solve(lams, 0.0))
 
@@ -206,6 +211,9 @@ class InMemorySolver:
         elif self.route is Route.ROW_SPACE and lams[-1] > 0:
             self.policy.record(Method.ROW_SPACE)
             shortcut = self._by_row_space(lams, tol)
+        elif self._by_levels(lams[-1]):
+            self.policy.record(Method.LEVELS)
+            shortcut = self._level_path.solve(lams, target_gap(self.scaling.penalty, tol))
         else:
             self.policy.record(Method.WORKING_SET)
             for segment in self._working_set_solver().run(lams, tol):
@@ -249,6 +257,15 @@ class InMemorySolver:
         for run in penalty.runs(lams):
             yield Segment(lams[run], columns, theta[run], *quadratic.certify(theta[run], lams[run]))
 
+    def _by_levels(self, lam: float) -> bool:
+        """Whether a sparse Gram matrix serves down to this value."""
+        penalised = lam > 0 and not self.scaling.penalty.negligible(lam)[:-1].any()
+        return penalised and not self.policy.forced and level_path_pays(self.data)
+
+    @cached_property
+    def _level_path(self) -> LevelPath:
+        return LevelPath(self.problem, self.scaling)
+
     @cached_property
     def _row_space(self) -> RowSpace:
         return RowSpace(self.problem)
@@ -290,7 +307,7 @@ class InMemorySolver:
         unpenalised[one.support()] = True
         columns = np.flatnonzero(unpenalised)
         features = columns[:-1]
-        if len(columns) > MOST_GRAM or (self.route is Route.ROW_SPACE and lam > 0):
+        if len(columns) > MOST_GRAM or (self.route is Route.ROW_SPACE and lam > 0) or self._by_levels(lam):
             return one
         if self.quadratic:
             G = self.quadratic.G[np.ix_(features, features)]

@@ -15,6 +15,7 @@ from shrinkage.solvers.coordinate_steps import CoordinateSteps
 from shrinkage.solvers.fista_steps import FistaSteps
 from shrinkage.solvers.gap_estimate import estimate_gaps
 from shrinkage.solvers.gram_steps import GramSteps
+from shrinkage.solvers.level_steps import LevelSteps
 from shrinkage.solvers.policy import MOST_GRAM, QUICK_ROUNDS, Method, Policy, cheapest_step
 from shrinkage.solvers.steps import Stepper, Subproblem
 
@@ -28,6 +29,7 @@ _ROUNDING_PER_ROW = 1e-17
 _STEPPERS: dict[Method, Callable[[Subproblem, bool], Stepper]] = {
     Method.GRAM: GramSteps,
     Method.COORDINATE: CoordinateSteps,
+    Method.LEVELS: LevelSteps,
     Method.CONJUGATE: ConjugateSteps,
     Method.ADMM: AdmmSteps,
     Method.FISTA: FistaSteps,

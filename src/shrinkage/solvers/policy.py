@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.design.interfaces import Design
+from shrinkage.design.coded import CodedBlock, CodedMatrix
+from shrinkage.design.interfaces import Design, Matrix
+from shrinkage.design.level_hessian import most_entries
 from shrinkage.design.sparse import SparseDesign, SparseMatrix
 from shrinkage.errors import InputError
 from shrinkage.kernels.lanes import WIDTH
@@ -37,6 +39,7 @@ class Method(StrEnum):
 
     GRAM = "gram"
     COORDINATE = "coordinate"
+    LEVELS = "levels"
     CONJUGATE = "conjugate"
     ADMM = "admm"
     FISTA = "fista"
@@ -51,7 +54,7 @@ WINDOW_SOLVERS = (
     Method.DUAL_ASCENT,
     Method.NEWTON,
 )
-STEPS = Method.GRAM, Method.COORDINATE, Method.CONJUGATE, Method.ADMM, Method.FISTA
+STEPS = Method.GRAM, Method.COORDINATE, Method.LEVELS, Method.CONJUGATE, Method.ADMM, Method.FISTA
 
 # Limits on size.
 # The Gram matrix and its factor take 16·m² bytes: 144 MB here.
@@ -129,6 +132,10 @@ _ADMM_DENSITY = 0.1
 # Block sweeps between Newton steps: the fewest, and a limit on their multiply-adds.
 _FEWEST_GROUP_SWEEPS, _MOST_GROUP_WORK = 200, 5e8
 
+# From this many columns on, a Hessian of categories is kept sparse, if it has at most this many entries for
+# each of the matrix's. It then takes less memory than the compressed columns that sweeps over rows need.
+_MANY_LEVELS, _HESSIAN_ENTRIES = 1500, 2.5
+
 # Screening. With no more columns than this it costs more than it saves.
 _FEW_COLUMNS = 40
 _LEAST_CANDIDATES = 300
@@ -179,6 +186,14 @@ class Policy:
             Method.INTERPOLANT: ridge,
             Method.CONJUGATE: ridge,
             Method.COORDINATE: (separable, "a penalty with no groups"),
+            Method.LEVELS: (
+                separable
+                and data.outputs == 1
+                and data.family.rowwise
+                and isinstance(data, Data)
+                and data.matrix.coded,
+                "a large table of categories, one output, a sum over rows, and no groups",
+            ),
             Method.PREDICTOR_CORRECTOR: (plain, "one output, a sum over rows, and no bounds or groups"),
         }
         for method in self.forced:
@@ -187,10 +202,35 @@ class Policy:
                 raise InputError(f"force names '{method}', which needs {need}. Name another method, or none.")
 
 
+def has_many_levels(matrix: Matrix) -> bool:
+    """Whether sweeps on a sparse Hessian are quicker than a dense one's factor, and than sweeps over rows."""
+    if not isinstance(matrix, CodedMatrix) or matrix.shape[1] <= _MANY_LEVELS:
+        return False
+    entries = most_entries(matrix.codes.starts, matrix.shape[0], len(matrix.number_features))
+    return entries <= _HESSIAN_ENTRIES * matrix.entries
+
+
+def best_stored(matrix: Matrix) -> Matrix:
+    """The matrix as compressed columns, if it has codes whose Hessian is too large both dense and sparse."""
+    too_large = matrix.shape[1] > MOST_GRAM and not has_many_levels(matrix)
+    return matrix.sparse if too_large and isinstance(matrix, CodedMatrix) else matrix
+
+
+def level_path_pays(data: Data) -> bool:
+    """Whether to solve least squares from a sparse Gram matrix."""
+    plain = data.family.quadratic and data.outputs == 1 and (data.groups is None or data.l1_ratio == 0)
+    return plain and not data.max_rounds and has_many_levels(data.matrix)
+
+
+def _level_steps_pay(sub: Subproblem, block: CodedBlock) -> bool:
+    plain = sub.penalised and sub.penalty.separable and len(sub.working_set) == 1 and sub.loss.family.rowwise
+    return plain and block.shape[1] > _MANY_LEVELS and has_many_levels(block.design.matrix)
+
+
 def cheapest_route(data: Data, lams: int, samples: int) -> Method:
     """The quickest route for this many values on each of this many samples of the rows."""
     matrix, n, p = data.matrix, len(data.everything.rows), data.matrix.shape[1]
-    if data.max_rounds and data.max_rounds < QUICK_ROUNDS:
+    if level_path_pays(data) or (data.max_rounds and data.max_rounds < QUICK_ROUNDS):
         return Method.WORKING_SET
     windows, lone = 2 + lams / _LAMS_PER_WINDOW, lams <= 2
     one_pass = matrix.entries * (_DENSE_ENTRY if matrix.dense else _SPARSE_ENTRY)
@@ -305,6 +345,8 @@ def cheapest_step(sub: Subproblem, careful: bool) -> Method:
     """The quickest way to minimise Newton's quadratic model. `careful` prefers an exact one."""
     (n, m), size, outputs = sub.block.shape, sub.gram_size, len(sub.working_set)
     block, family = sub.block, sub.loss.family
+    if isinstance(block, CodedBlock) and _level_steps_pay(sub, block):
+        return Method.LEVELS
     if sub.penalty.smooth and sub.penalised:
         decomposing = m**3 * _EIGEN + block.gram_cost(min(n, _HESSIAN_ROWS_PER_COLUMN * m))
         cheap = decomposing < _DECOMPOSITION_PASSES * block.entries + _WINDOW_OVERHEAD
@@ -359,7 +401,9 @@ def screening_pays(problem: Problem) -> bool:
     design = problem.design
     # A pass over codes costs the same for any of their levels, so only a large Hessian is worth avoiding.
     few = np.sqrt(design.matrix.entries / len(problem.loss.y) ** 2) * design.matrix.coded
-    return problem.penalty.l1_ratio > 0 and design.shape[1] > max(_FEW_COLUMNS, min(few, MOST_GRAM / 2))
+    if has_many_levels(design.matrix) and problem.penalty.separable and len(problem.loss.y) == 1:
+        return False
+    return problem.penalty.l1_ratio > 0 and design.shape[1] > max(_FEW_COLUMNS, min(few, _MANY_LEVELS))
 
 
 def screening_room(problem: Problem, in_use: int) -> int:

@@ -22,6 +22,7 @@ from shrinkage.arrays import Array
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.solvers.gap_estimate import estimate_gaps_with_hessian, target_gap
 from shrinkage.solvers.quadratic import minimise_quadratic
+from shrinkage.streaming.fold_statistics import ALL_ROWS
 from shrinkage.streaming.iterates import Anchor, Iterate, Need, Solution
 from shrinkage.streaming.sums import Request, Sums
 
@@ -125,7 +126,7 @@ class BatchedNewton:
             return [], 1
         room = max(int(HESSIAN_BYTES / (8 * stepping[0].theta.size ** 2)), 2)
         most = min(ANCHORS * 3 ** min(slow, 8), room)
-        shared = not slow and any(iterate.fold.held_out >= 0 for iterate in stepping)
+        shared = not slow and any(iterate.fold.held_out != ALL_ROWS for iterate in stepping)
         ordered = sorted(stepping, key=lambda iterate: (iterate.fold.held_out * bool(slow), -iterate.lam))
         runs = [ordered[run] for run in threads.slices(len(ordered), -(-len(ordered) // most))]
         slots = self.slots if shared and room >= self.slots * len(runs) else 1

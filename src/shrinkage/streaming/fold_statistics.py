@@ -17,6 +17,9 @@ from shrinkage.problem.scaling import Scaling
 from shrinkage.selection.predictions import level_shares, unseen_levels
 from shrinkage.streaming.block_moments import merge_moments, weight_of
 
+# In place of the fold that is held out, where none is.
+ALL_ROWS = -1
+
 
 @dataclass(frozen=True, kw_only=True)
 class StreamedFormulation(Formulation):
@@ -34,7 +37,7 @@ class FoldStatistics:
     """One set of training rows: its scaling, and how its θ acts on the blocks.
 
     Attributes:
-        held_out: The fold that it leaves out, or −1.
+        held_out: The fold that it leaves out, or ALL_ROWS.
         basis: Sparse; B = θ·basis turns this sample's θ into coefficients of the blocks' columns,
             (x − centre, 1), whose missing values are filled alike for every sample.
         means: Each column's, over the rows that have a value in it.
@@ -114,7 +117,7 @@ def needed_folds(data: Formulation, moments: dict[int, Moments]) -> list[int]:
 def statistics_of(
     data: Formulation, moments: dict[int, Moments], centre: Array, held_out: list[int]
 ) -> list[FoldStatistics]:
-    """The training rows without each of these folds, where −1 stands for none."""
+    """The training rows without each of these folds, or ALL_ROWS."""
 
     def without(fold: int) -> FoldStatistics:
         training = merge_moments(own for other, own in moments.items() if other != fold)

@@ -11,7 +11,7 @@ from shrinkage.problem.moments import Moments, Quadratic
 from shrinkage.solvers.least_squares import least_squares_path
 from shrinkage.solvers.policy import Method
 from shrinkage.solvers.ridge import RidgeSolver
-from shrinkage.streaming.fold_statistics import FoldStatistics
+from shrinkage.streaming.fold_statistics import ALL_ROWS, FoldStatistics
 
 # A lam that holds every penalised coefficient at zero, and whose products stay finite.
 HUGE_LAM = 1e100
@@ -58,7 +58,7 @@ class FromMoments:
         return np.maximum(self.folds[0].y_squares - explained, 0)
 
     def _errors(self, fold: FoldStatistics, theta: Array) -> Array:
-        if fold.held_out < 0:
+        if fold.held_out == ALL_ROWS:
             return np.zeros(len(theta))
         B = fold.to_predictor(theta)
         return np.maximum(self.moments[fold.held_out].squared_error(B[..., :-1], self.centre, B[..., -1]), 0)

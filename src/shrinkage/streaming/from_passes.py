@@ -135,7 +135,9 @@ class FromPasses:
         # Only the differences between classes of a free feature mean anything.
         if fold.data.family.coupled and fold.data.bounds is None:
             theta -= theta.mean(1, keepdims=True) * np.array([iterate.free for iterate in iterates])[:, None]
-        segment = Segment(lams, np.arange(theta.shape[2]), theta, gaps, losses / fold.null_loss, (str(Method.NEWTON),))
+        segment = Segment(
+            lams, np.arange(theta.shape[2]), theta, gaps, losses / fold.null_loss, (str(Method.NEWTON),)
+        )
         return segment, self._error(fold, held_out)
 
     def _error(self, fold: FoldStatistics, held_out_loss: Any) -> Any:

@@ -12,6 +12,7 @@ from shrinkage.path.grid import DEEP, automatic_grid
 from shrinkage.results import HeldOut
 from shrinkage.selection.validator import Plan, Stage, held_out_record
 from shrinkage.streaming.block_moments import weight_of
+from shrinkage.streaming.fold_statistics import ALL_ROWS
 from shrinkage.streaming.solver import StreamedSolver
 
 
@@ -82,7 +83,7 @@ class StreamedFolds:
         for solver, own in zip(self.solvers, thetas, strict=True):
             pairs = zip(solver.folds, own, strict=True)
             if models := {
-                fold.held_out: fold.to_predictor(theta) for fold, theta in pairs if fold.held_out >= 0
+                fold.held_out: fold.to_predictor(theta) for fold, theta in pairs if fold.held_out != ALL_ROWS
             }:
                 totals.append(solver.passes.totals(_RowScore(self.scoring, family), models))
         return np.concatenate(totals).sum(2) / self.weights[:, None]

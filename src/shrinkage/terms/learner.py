@@ -100,7 +100,9 @@ class Learner:
             return LeftOutColumn(cells.name, reason), None
         column = CategoryColumn(cells.name, tuple(levels), self.drop_reference or len(levels) == 2)
         declared = usual.get(cells.first_level or "", cells.first_level)
-        column = replace(column, merged=tuple(sorted(usual)), declared_first=declared if declared in levels else None)
+        column = replace(
+            column, merged=tuple(sorted(usual)), declared_first=declared if declared in levels else None
+        )
         features, first = column.features(texts), int(column.has_reference)
         totals = np.bincount(features.astype(np.intp) + first, cells.totals(self.weights), len(levels))
         return replace(column, shares=tuple((totals[first:] / totals.sum()).tolist())), cells.spread(features)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.design.coded_table import CodedTable, dense_pays
+from shrinkage.design.coded_table import CodedTable, code_type, dense_pays
 
 # Bytes. Where indicators as floats would take more, writing and reading them costs more than BLAS saves.
 CODED_SAVING = 100e6
@@ -44,9 +44,14 @@ def _coded(n_rows: int, width: int, numbers: Array, categories: Mapping[int, Arr
     stops = edges[np.searchsorted(edges, firsts, "right")]
     slots = [np.append(-1, np.arange(first, stop)) for first, stop in zip(firsts, stops, strict=True)]
     starts = np.cumsum([0, *map(len, slots)])
-    codes = np.empty((len(firsts), n_rows), np.uint16 if np.diff(starts).max() <= 2**16 else np.uint32)
+    codes = np.empty((len(firsts), n_rows), code_type(np.diff(starts).max()))
     for own, first in zip(codes, firsts, strict=True):
         np.add(categories[first].clip(-1), 1, out=own, dtype=own.dtype, casting="unsafe")
     return CodedTable(
-        np.empty((n_rows, len(numbers)), order="F"), numbers, codes, starts, np.concatenate(slots)
+        np.empty((n_rows, len(numbers)), order="F"),
+        numbers,
+        codes,
+        starts,
+        np.concatenate(slots),
+        np.ones(width),
     )
