@@ -105,6 +105,41 @@ def test_so_do_folds_of_more_rows_than_are_listed(case, monkeypatch):
     assert_same(*both(table(), *CASES[case]))
 
 
+@pytest.fixture
+def coded(monkeypatch):
+    monkeypatch.setattr("shrinkage.terms.matrix.CODED_SAVING", -1)
+    monkeypatch.setattr("shrinkage.streaming.coded_columns._FEW_COLUMNS", 1)
+
+
+@pytest.mark.parametrize("case", ["plain", "absolute error", "bounded classes", "counts", "polynomial"])
+def test_so_do_categories_that_stay_codes(case, coded):
+    assert_same(*both(table(), *CASES[case]))
+
+
+def test_so_does_a_level_that_is_alone_in_some_training_rows(coded):
+    rows = table().with_columns(town=pl.Series(["Ayr", *["Bath"] * (N - 1)]))
+    assert_same(*both(rows, {"y": "number", "sample_weight": "years"}, {}))
+
+
+def test_copied_rows_get_the_same_folds_as_codes_and_as_floats(request):
+    rows = pl.concat([table(120)] * 3)
+    _, as_floats = both(rows, *CASES["plain"])
+    request.getfixturevalue("coded")
+    for model in both(rows, *CASES["plain"]):
+        assert_same(model, as_floats)
+
+
+@pytest.mark.parametrize(("levels", "cause"), [(21_000, "over 20,000 levels"), (3000, "take less memory")])
+def test_a_category_too_wide_to_stream_is_read_into_memory(levels, cause, caplog, monkeypatch):
+    monkeypatch.setattr("shrinkage.io.pieces.CHUNK_CELLS", 40_000)
+    effects = np.random.default_rng(0).normal(size=levels)
+    rows = pl.DataFrame({"shop": [f"shop {k}" for k in range(levels)] * 2, "y": np.tile(effects, 2)})
+    with caplog.at_level("INFO", "shrinkage"):
+        model = sh.Ridge(1e-9).fit(rows.lazy(), "y")
+    assert cause in caplog.text
+    assert model.predict(rows) == pytest.approx(rows["y"].to_numpy(), abs=1e-3)
+
+
 @pytest.mark.parametrize("few", [20, 5000])
 def test_so_do_copied_rows(few, monkeypatch):
     monkeypatch.setattr(dealing, "FEW_UNITS", few)

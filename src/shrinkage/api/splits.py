@@ -60,7 +60,7 @@ class Splitter:
         y = self.rows.y if data.survival else target_key(data.family, data.y)
         if not data.family.has_classes and not equal_pairs(y[0]):
             return None
-        return Groups(self._hasher.units(self.expander.X, y), {}) if self._has_copies(y) else None
+        return Groups(self._hasher.units(self.expander.given, y), {}) if self._has_copies(y) else None
 
     @cached_property
     def _hasher(self) -> RowHasher:
@@ -79,7 +79,7 @@ class Splitter:
     def _has_copies(self, y: Array) -> bool:
         hasher, counted = self._hasher, self.data.everything.rows
         if hasher.key_columns is None:
-            keys = hasher.keys(self.expander.X)
+            keys = hasher.keys(self.expander.given)
         else:
             keys = hasher.keys(np.array([self.data.matrix.column(j) for j in hasher.key_columns]).T)
         positions = self.rows.original(counted)

@@ -15,6 +15,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.design.coded_table import CodedTable
 from shrinkage.families import Family
 from shrinkage.selection.dealing import scramble
 
@@ -39,7 +40,7 @@ _MOST_IDS = 4
 
 @dataclass(frozen=True)
 class RowHasher:
-    """Hashes rows of features alike whether they are dense or sparse, and however gaps were filled.
+    """Hashes rows of features alike whether they are dense, sparse or coded, and however gaps were filled.
 
     Attributes:
         fills: The columns whose missing values the next column marks.
@@ -63,32 +64,34 @@ class RowHasher:
         spread = numbers[:: max(len(numbers) // _KEY_COLUMNS, 1)][:_KEY_COLUMNS]
         return cls(len(is_number), tuple(fills), spread if len(spread) > 1 else None, tuple(ids.tolist()))
 
-    def units(self, X: DenseOrSparse, y: Array) -> Array:
+    def units(self, X: DenseOrSparse | CodedTable, y: Array) -> Array:
         """A number for each row that only its copies share. y is (columns, rows)."""
         return (self.parts(X).sum(0) + hash_rows(y.T, self.width)).view(np.int64)
 
-    def keys(self, key_values: DenseOrSparse) -> Array:
+    def keys(self, key_values: DenseOrSparse | CodedTable) -> Array:
         """The hash that draws the sample, from the `key_columns` of some rows."""
         if self.key_columns is None:
             return self.parts(key_values).sum(0)
         return hash_rows(_dense(key_values))
 
-    def parts(self, X: DenseOrSparse) -> Array:
+    def parts(self, X: DenseOrSparse | CodedTable) -> Array:
         """(parts, rows): a hash of each run of columns."""
         edges = [self.width * part // _PARTS for part in range(_PARTS + 1)]
         parts = np.zeros((_PARTS, X.shape[0]), np.uint64)
         if isinstance(X, np.ndarray):
             for part, (first, stop) in enumerate(pairwise(edges)):
                 parts[part] = hash_rows(X[:, first:stop], first)
+        elif isinstance(X, CodedTable):
+            _add_coded(X, edges, parts)
         else:
             entries = X.tocoo()
             places = np.searchsorted(edges, entries.col, "right") - 1, entries.row
             np.add.at(parts, places, _hash_cells(entries.data, entries.col))
-        by_column = X if isinstance(X, np.ndarray) or not (self.fills or self.ids) else X.tocsc()
+        by_column = X if isinstance(X, np.ndarray | CodedTable) or not (self.fills or self.ids) else X.tocsc()
         for column in (*self.fills, *self.ids):
-            values = _dense(by_column[:, [column]])[:, 0]
+            values = _column(by_column, column)
             if column not in self.ids:
-                values = values * _dense(by_column[:, [column + 1]])[:, 0]
+                values = values * _column(by_column, column + 1)
             parts[np.searchsorted(edges, column, "right") - 1] -= _hash_cells(values, np.array([column]))
         return parts
 
@@ -98,8 +101,23 @@ class RowHasher:
         return others == np.sum(~np.isin(_dense(X[:, list(self.ids)]), (0, 1)), 1)
 
 
-def _dense(X: DenseOrSparse) -> Array:
+def _dense(X: DenseOrSparse | CodedTable) -> Array:
     return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def _column(X: DenseOrSparse | CodedTable, column: int) -> Array:
+    return X.column(column) if isinstance(X, CodedTable) else _dense(X[:, [column]])[:, 0]
+
+
+def _add_coded(table: CodedTable, edges: list[int], parts: Array) -> None:
+    """Adds each cell's hash to its part. A category's hashes are looked up by their codes."""
+    for feature, values in zip(table.number_features, table.numbers.T, strict=True):
+        parts[np.searchsorted(edges, feature, "right") - 1] += _hash_cells(values, np.array([feature]))
+    for codes, features in table.categories():
+        hashes = _hash_cells(table.heights[features], np.maximum(features, 0))
+        own_parts = np.searchsorted(edges, features, "right") - 1
+        for part in np.unique(own_parts[features >= 0]):
+            parts[part] += np.where(own_parts == part, hashes, 0).take(codes)
 
 
 def _may_be_ids(top: Array) -> Array:

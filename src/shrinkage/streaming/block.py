@@ -8,12 +8,18 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
+from shrinkage.design.coded import CodedMatrix
+from shrinkage.design.coded_table import CodedTable
 from shrinkage.devices import Device
+from shrinkage.streaming.coded_columns import CodedColumns
+
+# A tile of codes is at least this long, since its sums cost as much as its levels, or their square.
+_FEWEST_CODED_ROWS = 16_384
 
 
 @dataclass(frozen=True)
 class RowBlock:
-    """Rows of positive weight. `X` is (rows, columns) on the device; `y` is (outputs, rows).
+    """Rows of positive weight. `X` is (rows, columns) on the device, or a `CodedTable`; `y` is (outputs, rows).
 
     `units` are what decides the rows' `folds`, and `positions` are where they stand in the source.
     """
@@ -37,18 +43,33 @@ class RowBlock:
 
     def take(self, rows: Array) -> Any:
         """A float64 copy of some rows, as (columns, rows)."""
+        if isinstance(self.X, CodedTable):
+            return self.X.on(rows).toarray().T
         xp, at = self.device.xp, self.device.put(rows)
         by_columns = isinstance(self.X, np.ndarray) and self.X.flags.f_contiguous
         taken = xp.take(self.X.T, at, axis=1) if by_columns else xp.take(self.X, at, axis=0).T
         return xp.astype(taken, xp.float64, copy=False)
 
+    def _columns(self, rows: Array, centre: Array) -> Any:
+        """z = (x − centre, 1) for some rows, as (columns, rows)."""
+        if isinstance(self.X, CodedTable):
+            matrix, width = CodedMatrix(self.X.on(rows)), len(centre) + 1
+            design = matrix.design(np.arange(len(rows)), np.append(centre, -1), np.ones(width))
+            return CodedColumns(design, np.arange(width))
+        device = self.device
+        return device.xp.concat(
+            [self.take(rows) - device.put(centre[:, None]), device.zeros((1, len(rows))) + 1]
+        )
+
     def tiles(self, centre: Array, length: int) -> Iterator["Tile"]:
-        """The rows as tiles of up to `length`, each from one fold."""
-        put, shift = self.device.put, self.device.put(centre[:, None])
+        """The rows as tiles of about `length`, each from one fold."""
+        put = self.device.put
+        if isinstance(self.X, CodedTable):
+            length = max(length, _FEWEST_CODED_ROWS)
         for fold, rows in self.by_fold():
             for run in threads.slices(len(rows), length):
                 at = rows[run]
-                z = self.device.xp.concat([self.take(at) - shift, self.device.zeros((1, len(at))) + 1])
+                z = self._columns(at, centre)
                 offset = None if self.offset is None else put(self.offset[at])
                 yield Tile(fold, z, put(self.y.take(at, 1)), put(self.weights[at]), offset)
 

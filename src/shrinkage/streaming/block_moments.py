@@ -14,6 +14,8 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
+from shrinkage.design.coded import CodedMatrix
+from shrinkage.design.coded_table import CodedTable
 from shrinkage.design.dense import DenseMatrix
 from shrinkage.design.tiles import add_tiles
 from shrinkage.devices import to_host
@@ -42,6 +44,8 @@ class _Fold:
 
 def moments_by_fold(block: RowBlock) -> dict[int, Moments]:
     """The moments of z = (x, 1, y), about each fold's heaviest row."""
+    if isinstance(block.X, CodedTable):
+        return {number: _of_codes(block, rows) for number, rows in block.by_fold()}
     folds = {number: _Fold.of(block, rows) for number, rows in block.by_fold()}
     if isinstance(block.X, np.ndarray):
         matrix = DenseMatrix(block.X)
@@ -52,6 +56,19 @@ def moments_by_fold(block: RowBlock) -> dict[int, Moments]:
     return {
         number: Moments(_on_device(block, fold), fold.origin, len(block.y)) for number, fold in folds.items()
     }
+
+
+def _of_codes(block: RowBlock, rows: Array) -> Moments:
+    matrix, weights, y = CodedMatrix(block.X), block.weights[rows], block.y.take(rows, 1)
+    heaviest = weights.argmax()
+    origin = np.concatenate([matrix.origin(rows[heaviest]), [0], y[:, heaviest]])
+    extra, one = np.vstack([np.ones(len(rows)), y - y[:, heaviest, None]]), matrix.shape[1]
+    products = matrix.cross_products(rows, weights, origin[:one], extra)
+    # Indicators are summed about 0. A level that every row has is moved to 1, where it has exactly no spread.
+    for level in matrix.indicators[np.isclose(products[one, matrix.indicators], products[one, one])]:
+        if matrix.column(level)[rows].all():
+            origin[level], products[level], products[:, level] = 1, 0, 0
+    return Moments(products, origin, len(y))
 
 
 def _on_cpu(matrix: DenseMatrix, fold: _Fold) -> Array:

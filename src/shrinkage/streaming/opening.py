@@ -33,6 +33,11 @@ from shrinkage.terms.learner import Learner
 from shrinkage.terms.tallies import MOST_VALUES, encoding_from
 from shrinkage.terms.terms import Terms
 
+# What a fit in memory takes: for each cell of a table of text, and for each row's target, weights and folds.
+_BYTES_PER_CELL, _BYTES_PER_ROW = 24, 200
+# Streaming goes ahead with Gram matrices of this size, however few the rows.
+_MODEST_BYTES = 300e6
+
 
 class CannotStream(Exception):
     """This fit needs its rows in memory. The text is the cause, as a clause."""
@@ -42,6 +47,13 @@ def check_memory(features: int, outputs: int, folds: int) -> None:
     if (needed := bytes_needed(features, outputs, folds)) > free_memory():
         shape = f"{features:,} features" + (f" and {outputs:,} outputs" if outputs > 1 else "")
         raise CannotStream(f"streaming {shape} would take {needed / 1e9:,.1f} GB for Gram matrices")
+
+
+def _check_rows_are_larger(rows: int, columns: int, features: int, folds: int) -> None:
+    """Refuses to stream if the rows, with a code for each category, take less memory than Gram matrices."""
+    in_memory = rows * (_BYTES_PER_CELL * columns + _BYTES_PER_ROW)
+    if in_memory < free_memory() and bytes_needed(features, 1, folds) > max(in_memory, _MODEST_BYTES):
+        raise CannotStream(f"its rows take less memory than Gram matrices of {features:,} features would")
 
 
 class Stream:
@@ -115,9 +127,6 @@ class Stream:
 
     def _terms(self, schema: Schema) -> Terms:
         spec = self.spec
-        for name, tally in schema.features.items():
-            if tally.full and name in self.opener.categorical:
-                raise CannotStream(f"column {name!r} has over {MOST_VALUES:,} levels")
         learner = Learner(
             None,
             bool(spec.fit_intercept and spec.is_unpenalised),
@@ -126,6 +135,13 @@ class Stream:
             self.opener.missing,
         )
         encoding = encoding_from(schema.features, set(self.opener.categorical), learner)
+        for name in encoding.categories:
+            if schema.features[name].full:
+                raise CannotStream(f"column {name!r} has over {MOST_VALUES:,} levels")
+        if self.device is None and encoding.categories:
+            _check_rows_are_larger(
+                schema.target.rows, self.width, int(encoding.starts[-1]), self._folds_at_first
+            )
         warn_of_look_alikes(encoding)
         return Terms.of(encoding)
 

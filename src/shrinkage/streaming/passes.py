@@ -82,9 +82,9 @@ class _Totals:
             for tile in block.tiles(self.centre, max(_TILE // (count * outputs), 1)):
                 threads.checkpoint()
                 if tile.fold in self.models:
-                    eta = to_host(block.device.put(self.models[tile.fold]) @ tile.z)
-                    eta = eta if tile.offset is None else eta + to_host(tile.offset)
-                    totals[places.index(tile.fold)] += self.per_row(to_host(tile.y), eta) @ to_host(
-                        tile.weights
-                    )
+                    B, own = block.device.put(self.models[tile.fold]), totals[places.index(tile.fold)]
+                    for run in threads.slices(count, _TILE // (outputs * tile.z.shape[1])):
+                        eta = to_host(B[run, ...] @ tile.z)
+                        eta = eta if tile.offset is None else eta + to_host(tile.offset)
+                        own[run] += self.per_row(to_host(tile.y), eta) @ to_host(tile.weights)
         return totals

@@ -12,6 +12,7 @@ from shrinkage.columns import arrays
 from shrinkage.columns.codes import column_ends, may_hold_codes
 from shrinkage.columns.frames import open_frame, take_rows
 from shrinkage.columns.names import match_names
+from shrinkage.design.coded_table import CodedTable, dense_pays, whole
 from shrinkage.devices import Device, on_device, to_host
 from shrinkage.errors import InputError
 from shrinkage.io.pieces import Chunk, blaming, rows_in_a_chunk
@@ -96,11 +97,25 @@ class BlockReader:
         with blaming(chunk.source, chunk.first_row):
             given, rows = self.opener.open(chunk)
             top = rows.original(np.arange(min(TOP_ROWS, len(rows.weights))))
-            return (
-                to_host(self._inputs(given.X, top, check=False))
-                if len(top)
-                else np.zeros((0, self.terms.inputs))
-            )
+            X = self._inputs(given.X, top, check=False) if len(top) else np.zeros((0, self.terms.inputs))
+            return X.toarray() if isinstance(X, CodedTable) else to_host(X)
+
+    @property
+    def _may_code(self) -> bool:
+        """Whether categories may stay codes. A GPU, products, splines and coupled classes need floats."""
+        plain = self.device is None and self.splines is None and not self.terms.is_expanded
+        return plain and self.terms.encoding is not None and not self.response.family.coupled
+
+    @property
+    def _rows_in_a_block(self) -> int:
+        width = self.terms.width
+        # A number with gaps stores two columns: its values, and their indicator.
+        stored = len(self.terms.column_names) + len(self.terms.fills) if self._may_code else width
+        if not dense_pays(rows_in_a_chunk(stored), width, stored):
+            return max(rows_in_a_chunk(stored), 2 * width)
+        return max(
+            rows_in_a_chunk(width), 2 * width, self.device.rows_in_a_block(width) if self.device else 0
+        )
 
     def _blocks(
         self, opened: OpenedChunk, start: int, check: bool
@@ -116,16 +131,16 @@ class BlockReader:
             groups, codes = read_labels(given, "groups", rows.mask)
             units, labels = group_units(groups.tolist())
             units = units[codes]
-        width = self.terms.width
-        on_gpu = self.device.rows_in_a_block(width) if self.device else 0
-        for run in threads.slices(len(at), max(rows_in_a_chunk(width), 2 * width, on_gpu)):
+        for run in threads.slices(len(at), self._rows_in_a_block):
             X = self._inputs(given.X, None if run.stop - run.start == given.n_rows else at[run], check)
-            device, own_units = self.device or Device.of(X), units[run]
+            coded, own_units = isinstance(X, CodedTable), units[run]
+            device = self.device or Device.of(X.numbers if coded else X)
             if self.dealing.by_copies:
                 assert self.dealing.hasher
-                own_units, labels = self.dealing.hasher.units(to_host(X), self._target_key(y[:, run])), {}
+                own_units = self.dealing.hasher.units(X if coded else to_host(X), self._target_key(y[:, run]))
+                labels = {}
             block = RowBlock(
-                X=device.put(self.terms.expand(to_host(X)) if self.terms.is_expanded else X),
+                X=X if coded else device.put(self.terms.expand(to_host(X)) if self.terms.is_expanded else X),
                 y=y[:, run],
                 weights=weights[run],
                 offset=None if offset is None else offset[run],
@@ -151,12 +166,13 @@ class BlockReader:
         return target_key(self.response.family, y)
 
     def _inputs(self, X: Any, rows: Array | None, check: bool) -> Any:
-        """The input features of some rows, as a dense array."""
+        """The input features of some rows, as a dense array or a `CodedTable`."""
         if (encoding := self.terms.encoding) is None:
             return _checked_array(X, rows, check, self.device)
         if not self.trusting:
-            X = encoding.transform(X if rows is None else take_rows(X, rows))
-            return X.toarray() if arrays.is_sparse(X) else X
+            X = encoding.stored(X if rows is None else take_rows(X, rows))
+            is_ready = isinstance(X, np.ndarray) or (isinstance(X, CodedTable) and self._may_code)
+            return X if is_ready else X.toarray()
         frame = open_frame(X, rows)
         positions = np.array(match_names(encoding.names, frame.names))
         if not frame.numeric[positions].all():
@@ -173,12 +189,14 @@ class BlockReader:
         if (hasher := self.dealing.hasher) is None or self.dealing.by_copies:
             return None
         X, device = block.X, block.device
-        if hasher.key_columns is not None:
+        if isinstance(X, CodedTable):
+            X = X if hasher.key_columns is None else X.columns(hasher.key_columns)
+        elif hasher.key_columns is not None:
             X = device.xp.stack([X[:, column] for column in hasher.key_columns.tolist()]).T
-        keys = hasher.keys(to_host(X))
+        keys = hasher.keys(X if isinstance(X, CodedTable) else to_host(X))
         rows = CopySample.draw(keys, block.positions)
-        X, y = to_host(block.take(rows)).T, self._target_key(block.y[:, rows])
-        return CopySample.of(hasher, keys[rows], block.positions[rows], X, y)
+        X = whole(block.X.on(rows)) if isinstance(block.X, CodedTable) else to_host(block.take(rows)).T
+        return CopySample.of(hasher, keys[rows], block.positions[rows], X, self._target_key(block.y[:, rows]))
 
     def _feature_summaries(self, block: RowBlock) -> dict[int, FeatureSummary]:
         if self.splines is None:

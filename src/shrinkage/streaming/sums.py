@@ -18,7 +18,9 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.devices import Device, to_host
 from shrinkage.families import Family
+from shrinkage.kernels.lanes import WIDTH
 from shrinkage.streaming.block import Tile
+from shrinkage.streaming.coded_columns import CodedColumns
 
 # Rows in a tile at the least, or the products would be bound by reading B and not by arithmetic.
 _FEWEST_ROWS = 256
@@ -96,9 +98,13 @@ class _Total:
     def add(self, tile: Tile) -> None:
         xp, request, (count, outputs, _) = self.xp, self.request, self.request.B.shape
         tile = tile.thinned(request.stride) if request.stride > 1 else tile
-        curved = xp.take(tile.z, self.curved, axis=0)
+        coded = isinstance(tile.z, CodedColumns)
+        curved = tile.z.take(self.curved) if coded else xp.take(tile.z, self.curved, axis=0)
         width = outputs * (1 if request.projection is not None else max(len(request.curved), 1))
-        for models in threads.slices(count, self.device.tile // (width * tile.z.shape[1])):
+        at_once = self.device.tile // (width * tile.z.shape[1])
+        if coded and (request.projection is not None or not isinstance(curved, CodedColumns)):
+            at_once = max(at_once, WIDTH)  # Codes are read once for this many models.
+        for models in threads.slices(count, at_once):
             self._add_models(tile, curved, models)
 
     def _add_models(self, tile: Tile, curved: Any, models: slice) -> None:
@@ -151,6 +157,8 @@ class _Total:
 
     def _hessians(self, z: Any, curvature: Any, shares: Any, weights: Any) -> Any:
         xp, size = self.xp, z.shape[0]
+        if isinstance(z, CodedColumns):
+            return z.grams(curvature[:, 0] * weights)
         if shares is None and size == 1:
             return self._product(curvature, (z * z * weights).T)
         count, outputs, rows = curvature.shape

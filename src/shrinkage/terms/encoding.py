@@ -141,6 +141,10 @@ class Encoding:
 
     def transform(self, table: Any) -> DenseOrSparse:
         """The features of a table that has the training columns, in any order and among any others."""
+        return whole(self.stored(table))
+
+    def stored(self, table: Any) -> DenseOrSparse | CodedTable:
+        """The same features, with the categories as codes where that pays."""
         frame = open_frame(table)
         sources = self._locate(frame)
         # A typed column of numbers needs no reading, unless it stands for dates or levels.
@@ -148,8 +152,8 @@ class Encoding:
         as_block[list(self.special)] = False
         as_block[_named_in(self.missing, self.names)] = False
         read, has_unseen = self._read(frame, sources, self._used[~as_block[self._used]])
-        matrix = whole(self._assemble(frame, sources, read))
-        return self._unseen_at_means(matrix, read) if has_unseen else matrix
+        matrix = self._assemble(frame, sources, read)
+        return self._unseen_at_means(whole(matrix), read) if has_unseen else matrix
 
     def read(self, table: Any, rows: Array | None = None) -> dict[int, Array]:
         """Each used column by position: numbers with NaN, or positions among the levels with −1 if unseen."""

@@ -151,7 +151,8 @@ class _Counted(Cells):
 def encoding_from(tallies: Mapping[str, Tally], marked: set[str], learner: Learner) -> Encoding:
     """The encoding of the tallied columns.
 
-    Its means and shares are guesses from a few values; `with_means` puts them right.
+    Its means and shares are guesses from a few values; `with_means` puts them right. A category whose
+    tally is `full` lacks levels.
     """
     columns = [_learn(name, tally, name in marked, learner) for name, tally in tallies.items()]
     means, special = np.full(len(columns), np.nan), {}
@@ -166,11 +167,6 @@ def encoding_from(tallies: Mapping[str, Tally], marked: set[str], learner: Learn
 
 def _learn(name: str, tally: Tally, as_category: bool, learner: Learner) -> Column:
     column, _ = learner.learn(tally.cells(name), as_category, find_codes=False)
-    if isinstance(column, CategoryColumn) and tally.full:
-        raise InputError(
-            f"Column {name!r} has over {MOST_VALUES:,} levels, too many for the Gram matrix that streaming "
-            "needs. Drop the column, merge its rare levels, or fit a sample of the rows in memory."
-        )
     if not isinstance(column, NumberColumn | DateColumn):
         return column
     if not (learner.missing.detects_codes(name) and (codes := tally.codes.codes())):
