@@ -13,7 +13,7 @@ from shrinkage.kernels import dense_products
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
 STEPS = ["gram", "coordinate", "conjugate", "admm", "fista"]
-METHODS = ["moments", "row_space", "predictor_corrector", "interpolant", *STEPS]
+METHODS = ["moments", "row_space", "predictor_corrector", "interpolant", "kept_gram", *STEPS]
 ANY_PENALTY = {"moments", "gram", "admm", "fista"}
 RNG = np.random.default_rng(3)
 GROUPS, WEIGHTS = RNG.integers(0, 15, 48), RNG.integers(1, 5, 40) / 2
@@ -21,9 +21,9 @@ UNEVEN = {"feature_groups": GROUPS, "penalty_factor": RNG.uniform(0.5, 2, 15)[GR
 BOX = {"lower": -0.03, "upper": np.where(np.arange(48) % 2, 0.05, np.inf)}
 # Each penalty's options, and the methods that can solve it for least squares.
 PENALTIES = {
-    "ridge": ({"l1_ratio": 0}, set(METHODS)),
-    "lasso": ({"l1_ratio": 1}, {*ANY_PENALTY, "coordinate", "predictor_corrector"}),
-    "bounded net": ({"l1_ratio": 0.8, **BOX}, {*ANY_PENALTY, "coordinate"}),
+    "ridge": ({"l1_ratio": 0}, set(METHODS) - {"kept_gram"}),
+    "lasso": ({"l1_ratio": 1}, {*ANY_PENALTY, "coordinate", "predictor_corrector", "kept_gram"}),
+    "bounded net": ({"l1_ratio": 0.8, **BOX}, {*ANY_PENALTY, "coordinate", "kept_gram"}),
     "groups": ({"l1_ratio": 1, **UNEVEN}, ANY_PENALTY),
     "sparse group net": ({"l1_ratio": 0.5, "within_groups": 0.4, **UNEVEN}, ANY_PENALTY),
     "bounded groups": ({"l1_ratio": 1, "feature_groups": GROUPS, "within_groups": 0.2, **BOX}, ANY_PENALTY),
@@ -31,10 +31,10 @@ PENALTIES = {
 # The methods that each family rules out.
 FAMILIES = {
     "gaussian": set(),
-    "binomial": {"moments"},
-    "multinomial": {"moments", "predictor_corrector"},
-    "cox": {"moments", "predictor_corrector"},
-    "huber": {"moments"},
+    "binomial": {"moments", "kept_gram"},
+    "multinomial": {"moments", "kept_gram", "predictor_corrector"},
+    "cox": {"moments", "kept_gram", "predictor_corrector"},
+    "huber": {"moments", "kept_gram"},
 }
 LAMS = np.geomspace(0.4, 0.04, 20)
 
@@ -84,6 +84,18 @@ def test_coordinate_descent_on_sparse_columns_for_one_value_or_many(family, coun
     assert (
         max(objective.gap(path.coef(i), path.intercepts[i], lam) for i, lam in enumerate(path.lams)) <= 1e-4
     )
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+def test_a_kept_gram_matrix_follows_a_working_set_that_grows_and_changes(l1_ratio):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 3000)).cumsum(1)
+    X = X[:, 8:] - X[:, :-8]
+    y = X[:, ::40] @ rng.normal(size=75) + 20 * rng.normal(size=400)
+    path = sh.fit_path(X, y, l1_ratio=l1_ratio, lams=np.geomspace(6, 0.1, 50))
+    assert path.solvers == ("working_set", "kept_gram")
+    objective = Objective(X, y, "gaussian", l1_ratio)
+    assert max(objective.gap(path.coef(i), path.intercepts[i], path.lams[i]) for i in (10, 30, 49)) <= 1e-4
 
 
 @pytest.mark.parametrize(

@@ -34,13 +34,13 @@ STATE = np.dtype([(name, np.float64) for name in ("shift", "inverse_total", "wor
 
 # These were fitted on newsgroups and text messages. Half or twice any of the last five costs under a fifth.
 # Each step goes this much further than its own minimum.
-_OVERSHOOT = 1.45
+_OVERSHOOT = 1.4
 # An error under this share of the goal is not worth a step.
 _SETTLED = 0.1
 # A column is unsettled above this share of the worst error, and twice that share at this length.
-_UNSETTLED, _LONG = 0.2, 120
+_UNSETTLED, _LONG = 0.3, 300
 # Conjugate gradients stop at this share of the sweep's worst error, or after the work of this many sweeps.
-_CONJUGATE_GOAL, _CONJUGATE_WORK = 0.03, 1.5
+_CONJUGATE_GOAL, _CONJUGATE_WORK = 0.1, 1.5
 
 
 class Model(NamedTuple):

@@ -50,14 +50,15 @@ _NEAR = 0.02
 # A gradient's rounding, as a share of the loss's `noise`.
 _GRADIENT_NOISE = 0.01
 _MOST_STEPS, _MOST_HALVINGS, _MOST_SWEEPS = 80, 25, 100
-# A column is watched from the first share of its threshold, and may move from the second.
-_WATCHED, _MOVABLE = 0.9, 0.99
+# A column is watched from this share of its threshold.
+_WATCHED = 0.9
 # A row that the model takes for flat can leap to the wrong side. So it keeps the first share of its last
 # curvature, and far from the optimum has at least the second share of its residual.
 _KEPT_CURVATURE, _RESIDUAL_CURVATURE = 0.5, 0.3
 # A step aims this far under the goal, but cuts the error by no less than the next share, and no more than
 # the model deserves: that is the root of the error times the last number, or float32's limit.
 _AIM, _LEAST_CUT, _MODEL_ERROR, _FLOAT32_CUT = 0.35, 0.15, 0.3, 1e-4
+_FIRST_CUT = 0.05
 
 
 class Workspace(NamedTuple):
@@ -183,10 +184,10 @@ def _build_model(X: tuple, work: Workspace, model: Model, lam: float) -> int:
     inverse_total = model.states[0].inverse_total = state.intercept / state.total_curvature
     for i in range(index(len(roots))):
         roots[i] = np.sqrt(work.rows[CURVATURE, i])
-    count, size = 0, index(0)
+    count, size, movable = 0, index(0), max(1 - 2 * state.error, _WATCHED)
     for j in work.watched[: state.watched]:
         theta, threshold, scale = vectors[THETA, j], lam * vectors[L1, j], vectors[SCALE, j]
-        if theta == 0.0 and abs(vectors[GRADIENT, j]) < _MOVABLE * threshold:
+        if theta == 0.0 and abs(vectors[GRADIENT, j]) < movable * threshold:
             continue
         c, count = model.columns[count], count + 1
         c.column, c.theta, c.origin, c.gradient, c.start = j, theta, theta, vectors[GRADIENT, j], size
@@ -212,7 +213,9 @@ def _newton_move(X: tuple, work: Workspace, model: Model, lam: float, wanted: fl
     state, count = work.states[0], _build_model(X, work, model, lam)
     if not count:
         return
-    trusted = 0.0 if state.quadratic else min(_LEAST_CUT, _MODEL_ERROR * np.sqrt(state.error))
+    trusted = min(_LEAST_CUT, _MODEL_ERROR * np.sqrt(state.error))
+    if state.quadratic:  # The model is exact, but a value's first one often lacks a column.
+        trusted = _FIRST_CUT * (state.steps == 1)
     # A few rows that have leapt can set the worst error, and must not excuse all the other columns.
     usual = min(state.error, _OUTLYING * state.mean_error)
     enough = max(state.error * min(wanted, 2 * _LEAST_CUT), usual * max(trusted, _FLOAT32_CUT))

@@ -24,10 +24,11 @@ from shrinkage.problem.objective import Problem
 from shrinkage.problem.separation import check_not_separated
 from shrinkage.solvers import policy as costs
 from shrinkage.solvers.gap_estimate import target_gap
+from shrinkage.solvers.kept_gram import KeptGram
 from shrinkage.solvers.newton import minimise
 from shrinkage.solvers.policy import QUICK_ROUNDS, Method, Policy
 from shrinkage.solvers.predictor_corrector import PredictorCorrector, can_correct
-from shrinkage.solvers.steps import Crawling, Subproblem
+from shrinkage.solvers.steps import Crawling, Subproblem, gradient_slack
 
 # A window's largest value over its smallest: beyond it, one Hessian no longer suits them all.
 _SPAN = 5.0
@@ -59,13 +60,14 @@ class WorkingSetSolver:
         self.may_correct = self.patient and can_correct(problem)
         self.may_correct &= policy.window in (None, Method.PREDICTOR_CORRECTOR)
         # For dense least squares, one float64 Gram matrix solves a whole window exactly.
-        self.exact = problem.loss.family.quadratic and problem.design.dense and self.penalty.l1_ratio > 0
-        self.exact &= self.penalty.separable and not policy.window
+        self.exact = problem.loss.family.quadratic and self.penalty.separable and self.penalty.l1_ratio > 0
+        self.exact &= policy.window is Method.KEPT_GRAM if policy.window else problem.design.dense
         # Some columns, copied for one solver or the other.
         self.columns = np.zeros(0, np.intp)
         self.block: ColumnBlock | None = None
         self.corrector: PredictorCorrector | None = None
         self.interpolant: Interpolant | None = None
+        self.kept_gram: KeptGram | None = None
         # A solver for sparse matrices that has not yet had its turn.
         self.sparse: Method | None = None
 
@@ -122,6 +124,8 @@ class WorkingSetSolver:
                 window = window[window >= warm_start.latest.lams[-1]]
             if self.screened:
                 window = self._sharing_hessian(window)
+                if self.kept_gram:
+                    window = window[: costs.kept_gram_width(self.problem, warm_start.in_use)]
             elif not whole and window[0] < warm_start.latest.lams[-1]:
                 self._interpolate(lams[done:], goal)
             working_set = self._choose(window[-1], missed, stuck)
@@ -227,7 +231,11 @@ class WorkingSetSolver:
             theta = self.interpolant.at(window)
         elif self.may_correct and effort == QUICK and self._float32_suffices(window[0], goal):
             theta = self._by_corrector(window[window >= self.penalty.float32_limit], goal)
+        elif self.exact and effort == QUICK and goal and costs.keeps_gram(self.problem, columns):
+            theta = self._by_kept_gram(window, goal)
+            columns = self.columns
         if not len(theta):
+            self.kept_gram = None
             self.corrector, window = None, self._sharing_hessian(window)
             theta = self._by_newton(window, working_set, goal, effort)
         window = window[: len(theta)]
@@ -248,6 +256,22 @@ class WorkingSetSolver:
         theta = self.corrector.solve(window, goal * problem.null_loss)
         self.may_correct = len(theta) == len(window)
         return theta[:, None]
+
+    def _by_kept_gram(self, window: Array, goal: float) -> Array:
+        """θ from the kept Gram matrix, whose columns become those at hand. They include the working set."""
+        design, kept = self.problem.design, self.kept_gram
+        self.block = None
+        if kept is None:
+            self.block = design.take(self.columns, np.float64)
+            start = self.warm_start.guess(window[:1], self.columns)[0, 0]
+            kept = self.kept_gram = KeptGram(self.problem, self.columns, self.block, start)
+        else:
+            changed = kept.assign(self.columns)
+            self.columns = np.sort(kept.slots)
+            self.block = design.take(self.columns, np.float64)
+            kept.fill(changed, self.block)
+        self.policy.record(Method.KEPT_GRAM)
+        return kept.solve(window, gradient_slack(self.penalty, goal))[:, None]
 
     def _by_newton(self, window: Array, working_set: Array, goal: float, effort: int) -> Array:
         """θ from the Newton loop, whose passes over the rows all the values share."""

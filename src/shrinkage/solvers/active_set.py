@@ -24,9 +24,37 @@ class ActiveSet:
         work[kernel.LOWER], work[kernel.UPPER] = box or (-np.inf, np.inf)
         self.factor = kernel.Factor(np.empty((m, m)), np.zeros(m, np.intp), np.zeros(m), state, work)
 
+    def idle(self) -> Array:
+        """Marks the features that are at zero and outside the factor."""
+        idle = self.theta == 0
+        idle[self.factor.active[: max(int(self.factor.state[kernel.SIZE]), 0)]] = False
+        return idle
+
+    def replace(self, changed: Array, l1: Array, l2: Array, box: tuple[Array, Array], room: int) -> None:
+        """Puts new features in the place of idle ones, or after the last, and keeps the factor.
+
+        The arrays cover all the features. The caller fills the `changed` rows and columns of G, which has
+        `room` for that many features if it had to grow.
+        """
+        old, m, (U, active, sign, state, work) = len(self.theta), len(l1), self.factor
+        if m > len(self.G):
+            G, size = self.G, max(int(state[kernel.SIZE]), 0)
+            self.G, grown = np.empty((room, room)), np.empty((room, room))
+            self.G[:old, :old], grown[:size, :size] = G[:old, :old], U[:size, :size]
+            U, more = grown, room - len(G)
+            active, sign, work = (
+                np.pad(active, (0, more)),
+                np.pad(sign, (0, more)),
+                np.pad(work, ((0, 0), (0, more))),
+            )
+        self.l1, self.l2, self.theta = l1, l2, np.append(self.theta, np.zeros(m - old))
+        work[kernel.LOWER, :m], work[kernel.UPPER, :m] = box
+        work[kernel.RIDGE, changed] = state[kernel.FACTORED_RIDGE] * l2[changed]
+        self.factor = kernel.Factor(U, active, sign, state, work)
+
     def solve(self, C: Array, a: Array, r: Array, slack: float = 1e-10) -> Array:
         """One row for each (c, a, r). A single row of C serves them all."""
-        out, done = np.empty((len(a), len(self.G))), 0
+        out, done = np.empty((len(a), len(self.theta))), 0
         r = r * self.l2.any()  # Or the factor would be made again for each new r.
         model = kernel.Problems(self.G, np.ascontiguousarray(C), np.ascontiguousarray(a), r, self.l1, self.l2)
         while done < len(a):

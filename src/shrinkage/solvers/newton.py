@@ -17,7 +17,7 @@ from shrinkage.solvers.gap_estimate import estimate_gaps
 from shrinkage.solvers.gram_steps import GramSteps
 from shrinkage.solvers.level_steps import LevelSteps
 from shrinkage.solvers.policy import MOST_GRAM, QUICK_ROUNDS, Method, Policy, cheapest_step
-from shrinkage.solvers.steps import Stepper, Subproblem
+from shrinkage.solvers.steps import Stepper, Subproblem, gradient_slack
 
 # Rounds without progress after which rounding is the limit.
 _PATIENCE = 5
@@ -55,8 +55,7 @@ def minimise(
     method = policy.step if policy.step and sub.penalised else cheapest_step(sub, careful)
     policy.record(method)
     stepper, loss, count = _STEPPERS[method](sub, careful), sub.loss, len(sub.lams)
-    # The gap is linear in a gradient's error for the lasso, and with an L2 term quadratic.
-    stepper.slack = max(goal / 30, np.sqrt(goal * (1 - sub.penalty.l1_ratio)) / 20, stepper.slack)
+    stepper.slack = max(gradient_slack(sub.penalty, goal), stepper.slack)
     goal *= sub.null_loss
     # A loss is a difference of terms as large as the gradients' unit. Like rows all round the same way.
     noise = max(10 * float(np.finfo(sub.block.dtype).eps), _ROUNDING_PER_ROW * sub.block.shape[0])

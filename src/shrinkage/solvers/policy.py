@@ -33,6 +33,7 @@ class Method(StrEnum):
 
     PREDICTOR_CORRECTOR = "predictor_corrector"
     INTERPOLANT = "interpolant"
+    KEPT_GRAM = "kept_gram"
     SPARSE_NEWTON = "sparse_newton"
     DUAL_ASCENT = "dual_ascent"
     NEWTON = "newton"
@@ -50,6 +51,7 @@ ROUTES = Method.MOMENTS, Method.ROW_SPACE, Method.WORKING_SET
 WINDOW_SOLVERS = (
     Method.PREDICTOR_CORRECTOR,
     Method.INTERPOLANT,
+    Method.KEPT_GRAM,
     Method.SPARSE_NEWTON,
     Method.DUAL_ASCENT,
     Method.NEWTON,
@@ -103,6 +105,9 @@ _NEWTON_PASSES, _NEWTON_ROW, _NEWTON_OVERHEAD = 150, 750, 7e6
 _FEW_LAMS, _MANY_ENTERING = 4, 0.25
 # Entries of η and of the gradient that one certificate can keep in the cache.
 _CACHED_ENTRIES = 150_000
+
+# A certificate of sixteen values, for each entry of a dense X.
+_CERTIFIED_ENTRY = 1.0
 
 # The sparse solvers. With no more columns than this, exact steps cost little and take any conditioning.
 _FEW_SPARSE_COLUMNS = 200
@@ -175,7 +180,9 @@ class Policy:
         ridge = data.smooth, "a pure L2 penalty with no bounds"
         sparse = plain and isinstance(data, Data) and isinstance(data.matrix, SparseMatrix)
         sparse_need = "a sparse X, one output, a sum over rows, no bounds or groups, and "
+        one_target = data.family.quadratic and data.outputs == 1 and separable and data.l1_ratio > 0
         needs = {
+            Method.KEPT_GRAM: (one_target, "least squares with one target, an L1 term and no groups"),
             Method.SPARSE_NEWTON: (sparse and data.l1_ratio > 0, sparse_need + "an L1 term"),
             Method.DUAL_ASCENT: (
                 sparse and data.smooth and data.factors.all(),
@@ -296,6 +303,17 @@ def corrector_takes_all(problem: Problem, lams: Array, gradient: Array) -> bool:
     if len(lams) > _FEW_LAMS or not screening_pays(problem):
         return True
     return bool((problem.penalty.entry_lam(gradient) > lams[-1]).mean() > _MANY_ENTERING)
+
+
+def keeps_gram(problem: Problem, columns: Array) -> bool:
+    """Whether least squares on these columns should keep its Gram matrix and factor for the next window."""
+    return len(problem.loss.y) == 1 and len(columns) <= MOST_GRAM
+
+
+def kept_gram_width(problem: Problem, in_use: int) -> int:
+    """How many values to solve between certificates. Those after a missed column must be solved twice."""
+    one_pass, one_value = problem.design.matrix.entries * _CERTIFIED_ENTRY, in_use**3 * _CHOLESKY + 1
+    return max(int(_FEW_LAMS * np.sqrt(one_pass / one_value)), _FEW_LAMS)
 
 
 def sparse_solver(problem: Problem, lams: Array, policy: Policy) -> Method | None:

@@ -24,6 +24,12 @@ class Crawling(Exception):
     """Ends a Newton loop whose coordinate descent is too slow."""
 
 
+def gradient_slack(penalty: Penalty, goal: float) -> float:
+    """The share of its penalty by which a gradient may be off, for a gap of `goal` times the null loss."""
+    # The gap is linear in a gradient's error for the lasso, and with an L2 term quadratic.
+    return max(goal / 30, float(np.sqrt(goal * (1 - penalty.l1_ratio))) / 20)
+
+
 def total_curvature(curvature: Curvature) -> Array:
     """The curvature summed over rows, (problems, outputs)."""
     return np.stack([rowwise.totals(curvature.diagonal[:, k]) for k in range(curvature.diagonal.shape[1])], 1)
