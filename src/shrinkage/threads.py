@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 
 # Handing work to a thread costs about a tenth of this many floating-point operations.
 WORTH_A_THREAD = 2e7
+# Work that must add up its parts is cut into this many, whatever the number of threads.
+PIECES = 16
 # A call of fewer operations than this ends soon enough for Ctrl-C to wait.
 _WORTH_INTERRUPTING = 1e10
 # Workers beyond one for each core, so that a small machine can still honour a larger `n_jobs`.

@@ -24,6 +24,12 @@ TINY = 1e-300
 _MOST_NULL_STEPS = 200
 
 
+def poisson_intercepts(without_offset: Array, weights: Array, offset: Array) -> Array:
+    """The best intercepts beside an offset under Poisson's loss, from those without it."""
+    largest = offset.max()
+    return without_offset - np.log(np.exp(offset - largest) @ weights) - largest
+
+
 @dataclass(frozen=True)
 class Curvature:
     """Each row's weighted second derivative in η: `diagonal`, and off it −weights·shares·sharesᵀ."""
@@ -70,7 +76,7 @@ class Family(ABC):
 
     name: str
     # What cross-validation reports, and how many times the mean loss that is.
-    error_name = "log-loss"
+    error_name = "mean loss"
     error_scale = 1.0
     target = Target.REAL
     # Whether the loss's Hessian is the same at every η, so that the moments of X and y determine a fit.
@@ -87,6 +93,10 @@ class Family(ABC):
     can_separate = True
     # Whether y may have a column for each of several targets.
     several_targets = False
+    # Whether y may be the share of some trials that succeeded.
+    takes_proportions = False
+    # Whether there is one output, and |loss‴| ≤ loss″ at every η.
+    self_concordant = False
     # Whether the loss is a sum over rows.
     rowwise = True
     # The family's own parameter, which the formulas are given.
@@ -126,8 +136,7 @@ class Family(ABC):
             return intercepts
         if self.standardizes_y:
             return intercepts - offset @ weights
-        # This start is exact for Poisson's loss, and Newton's method corrects it for the others.
-        intercepts = intercepts - np.log(np.exp(offset - offset.max()) @ weights) - offset.max()
+        intercepts = poisson_intercepts(intercepts, weights, offset)  # Newton's method corrects this start.
         for _ in range(_MOST_NULL_STEPS):
             _, residual, curvature = self.terms(y, (intercepts[:, None] + offset)[None], self.shape)
             step = (residual[0] @ weights) / (curvature[0] @ weights)

@@ -13,6 +13,8 @@ class Binomial(Family):
     """log(1 + e^η) − yη."""
 
     name = "binomial"
+    error_name = "log-loss"
+    takes_proportions = self_concordant = True
     target = Target.CLASSES
 
     def mean(self, eta: Array) -> Array:
@@ -52,6 +54,7 @@ class Multinomial(Family):
     """log Σ_k e^η_k − y·η, for y one-hot."""
 
     name = "multinomial"
+    error_name = "log-loss"
     target = Target.CLASSES
     coupled = True
 

@@ -9,7 +9,15 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.elementwise import exp, log, maximum, minimum
-from shrinkage.families.base import DOMAIN_SLACK, INFEASIBLE, LARGEST_EXPONENT, TINY, Family, Target
+from shrinkage.families.base import (
+    DOMAIN_SLACK,
+    INFEASIBLE,
+    LARGEST_EXPONENT,
+    TINY,
+    Family,
+    Target,
+    poisson_intercepts,
+)
 
 # Keeps log(y/μ) finite at y = 0, in float32 too.
 _SMALLEST_RATIO = 1e-37
@@ -33,6 +41,11 @@ class Poisson(LogLink):
     """y·log(y/μ) − y + μ."""
 
     name = "poisson"
+    self_concordant = True
+
+    def null_intercepts(self, y: Array, weights: Array, offset: Array | None = None) -> Array:
+        intercepts = self.link(y @ weights)
+        return intercepts if offset is None else poisson_intercepts(intercepts, weights, offset)
 
     def unit(self, mean: float) -> float:
         return mean
@@ -55,6 +68,7 @@ class NegativeBinomial(LogLink):
     """y·log(y/μ) − (y + k)·log((y + k)/(μ + k)). The variance is μ + shape·μ², and k = 1/shape."""
 
     name = "negative_binomial"
+    self_concordant = True
     shape, shape_name = 1.0, "dispersion"
 
     def pilot(self, y: Array, weights: Array) -> Family:
@@ -107,6 +121,7 @@ class Gamma(LogLink):
     """y/μ − log(y/μ) − 1."""
 
     name = "gamma"
+    self_concordant = True
     target = Target.POSITIVE
     free_scale = exposure_is_weight = True
 
@@ -130,6 +145,7 @@ class Tweedie(LogLink):
     """y·μ^(−a)/a + μ^b/b − y^b/(a·b), for the power `shape` = 1 + a = 2 − b, between 1 and 2."""
 
     name = "tweedie"
+    self_concordant = True
     shape, shape_name = 1.5, "power"
     free_scale = exposure_is_weight = True
 

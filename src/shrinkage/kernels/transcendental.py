@@ -33,6 +33,10 @@ class _Writer:
     def times_plus(self, a: Any, b: Any, c: Any) -> Any:
         return self.builder.fadd(self.builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
+    def minus(self, a: Any, b: Any) -> Any:
+        """a − b, with a flag of its own, so that Numba does not let it be reordered."""
+        return self.builder.fsub(a, b, flags=["contract"])
+
     def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
         value = self.number(coefficients[-1])
         for coefficient in reversed(coefficients[:-1]):
@@ -45,9 +49,10 @@ def _exp(w: _Writer, x: Any) -> Any:
     b, limit = w.builder, (w.bias - 3) * math.log(2)
     x = b.select(b.fcmp_ordered(">", x, w.number(limit)), w.number(limit), x)
     x = b.select(b.fcmp_ordered("<", x, w.number(-limit)), w.number(-limit), x)
-    # Moved up by the bias, the exponent is positive, so that truncation rounds it.
-    biased = b.fptosi(w.times_plus(x, w.number(1 / math.log(2)), w.number(w.bias + 0.5)), w.bits)
-    k = b.sitofp(b.sub(biased, w.whole(w.bias)), w.kind)
+    # Adding 2^mantissa rounds a number and leaves it in the lowest bits. AVX2 cannot convert 64-bit integers.
+    shift = w.number(2.0**w.mantissa + w.bias)
+    shifted = w.times_plus(x, w.number(1 / math.log(2)), shift)
+    biased, k = b.bitcast(shifted, w.bits), w.minus(shifted, shift)
     r = w.times_plus(k, w.number(-_LOG2_TAIL), w.times_plus(k, w.number(-_LOG2_HEAD), x))
     series = w.polynomial(r, [1 / math.factorial(n) for n in range(14 if w.double else 8)])
     return b.fmul(series, b.bitcast(b.shl(biased, w.whole(w.mantissa)), w.kind))
@@ -56,11 +61,14 @@ def _exp(w: _Writer, x: Any) -> Any:
 def _log(w: _Writer, x: Any) -> Any:
     """k·log 2 + 2·atanh((m − 1)/(m + 1)), for x = 2^k·m > 0 with m between √½ and √2."""
     b, bits = w.builder, w.builder.bitcast(x, w.bits)
-    k = b.ashr(b.sub(bits, b.bitcast(w.number(math.sqrt(0.5)), w.bits)), w.whole(w.mantissa))
-    m = b.bitcast(b.sub(bits, b.shl(k, w.whole(w.mantissa))), w.kind)
+    one, root = (b.bitcast(w.number(value), w.bits) for value in (1.0, math.sqrt(0.5)))
+    biased = b.lshr(b.add(bits, b.sub(one, root)), w.whole(w.mantissa))
+    m = b.bitcast(b.add(b.sub(bits, b.shl(biased, w.whole(w.mantissa))), one), w.kind)
+    shifted = b.bitcast(b.or_(biased, b.bitcast(w.number(2.0**w.mantissa), w.bits)), w.kind)
+    k = w.minus(shifted, w.number(2.0**w.mantissa + w.bias))
     s = b.fdiv(b.fsub(m, w.number(1)), b.fadd(m, w.number(1)))
     series = w.polynomial(b.fmul(s, s), [2 / (2 * n + 1) for n in range(10 if w.double else 5)])
-    return w.times_plus(b.sitofp(k, w.kind), w.number(math.log(2)), b.fmul(s, series))
+    return w.times_plus(k, w.number(math.log(2)), b.fmul(s, series))
 
 
 def _sqrt(w: _Writer, x: Any) -> Any:

@@ -184,11 +184,11 @@ class InMemorySolver:
         if unpenalised:
             yield next(self._certified(lams[-1:], 0.0))[np.zeros(unpenalised, int)]
 
-    def polish(self, rough: Segment) -> Segment:
-        """The exact solution at one `lam`, from a certified one."""
+    def polish(self, rough: Segment, tol: float = 0.0) -> Segment:
+        """The solution at one `lam` from a rough one: exact, or within `tol`."""
         if self.route is Route.WORKING_SET:
             self._resume_from(rough)
-        return next(self.solve(rough.lams, 0.0))
+        return next(self.solve(rough.lams, tol))
 
     def exact(self, lam: float) -> Segment:
         """The exact solution at one `lam`."""

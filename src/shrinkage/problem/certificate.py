@@ -78,7 +78,9 @@ def _intercept_sums(found: Evaluation) -> tuple[Array, Array, Array]:
 def _remove_intercept_step(found: Evaluation, step: Array) -> None:
     u, curvature = found.residual, found.curvature
     if curvature.shares is not None:
-        u -= curvature.times(np.repeat(step[..., None], u.shape[2], 2))
+        change = step[..., None] - step[:, None] @ curvature.shares
+        change *= curvature.shares
+        u -= np.multiply(change, curvature.weights, out=change)
     elif curvature.separable:
         for k in range(u.shape[1]):
             rowwise.add(u[:, k], -step[:, k], curvature.diagonal[:, k])
@@ -118,7 +120,7 @@ def _runs(
 ) -> list[_Rows]:
     """Splits the rows so that η stays in the cache, unless that costs too many sums of gradients."""
     (n, m), (count, outputs, _) = problem.design.shape, theta.shape
-    per_row = 8 * outputs * (1 if count == 1 else max(count, WIDTH))
+    per_row = 8 * outputs * (count if count == 1 or outputs > 1 else max(count, WIDTH))
     length = max(_CACHED // per_row, 8 * m)
     if not (split and problem.loss.family.rowwise and n > 2 * length):
         return [_Rows(problem, columns, theta, block if block and block.dtype == np.float64 else None, True)]

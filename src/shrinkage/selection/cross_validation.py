@@ -7,7 +7,6 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.path.collect import collect
-from shrinkage.path.grid import DEEP, automatic_grid
 from shrinkage.path.limit import within_limit
 from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.segment import Segment
@@ -73,7 +72,7 @@ def cross_validate(validator: Validator, plan: Plan) -> Validated:
 
 def _stages(validator: Validator, plan: Plan) -> list[Stage]:
     solver = validator.solver
-    grid = automatic_grid(solver, DEEP)[:: plan.stride] if plan.lams is None else plan.lams
+    grid = plan.grid(solver)
     if plan.max_features is not None:
         allowed = sum(len(part.lams) for part in within_limit(solver, grid, plan.tol, plan.max_features))
         grid = grid[: allowed // len(solver.blends)]
@@ -93,7 +92,11 @@ def _stages(validator: Validator, plan: Plan) -> list[Stage]:
         if not plan.scoring:  # The tolerance is a share of the null loss, and must be small beside the rest.
             left = 10 * curve.mean.min() / max(curve.null, 1e-300)
             tol = max(plan.tol * min(1, left), min(plan.tol, _TIGHTEST))
-    return stages if extra is None else [*stages, validator.stage(np.array([extra]), tol)]
+    last = np.array([] if extra is None else [extra])
+    if plan.stride is None and solver.data.smooth:
+        least_gain = 0.0 if plan.scoring else tol / 100 * curve.null
+        last = np.union1d(last, stopping.refinements(curve, plan.stride_for(solver), least_gain))[::-1].copy()
+    return [*stages, validator.stage(last, tol)] if len(last) else stages
 
 
 def _curve(validator: Validator, plan: Plan, stages: list[Stage], grid: Array) -> stopping.Curve:
@@ -110,13 +113,21 @@ def _curve(validator: Validator, plan: Plan, stages: list[Stage], grid: Array) -
 
 
 def _joined(stages: list[Stage]) -> Stage:
+    """The stages as one, in the order of decreasing `lam`."""
     if len(stages) == 1:
         return stages[0]
+    segments = [segment for stage in stages for segment in stage.segments]
+    lams = np.concatenate([segment.lams for segment in segments])
+    order: slice | Array = slice(None)
+    if (np.diff(lams) > 0).any():
+        singles = [segment[i : i + 1] for segment in segments for i in range(len(segment.lams))]
+        order = np.argsort(-lams)
+        segments = [singles[i] for i in order]
     return Stage(
-        segments=[segment for stage in stages for segment in stage.segments],
-        mean=np.concatenate([stage.mean for stage in stages]),
-        se=np.concatenate([stage.se for stage in stages]),
-        fold_errors=np.hstack([stage.fold_errors for stage in stages]),
-        gaps=np.concatenate([stage.gaps for stage in stages]),
-        predictions=np.concatenate([stage.predictions for stage in stages]),
+        segments=segments,
+        mean=np.concatenate([stage.mean for stage in stages])[order],
+        se=np.concatenate([stage.se for stage in stages])[order],
+        fold_errors=np.hstack([stage.fold_errors for stage in stages])[:, order],
+        gaps=np.concatenate([stage.gaps for stage in stages])[order],
+        predictions=np.concatenate([stage.predictions for stage in stages])[order],
     )

@@ -1,6 +1,6 @@
 """One fold: its path on the training rows, scored on the rows that it holds out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment, batches
 from shrinkage.problem.data import Data, Sample
+from shrinkage.problem.moments import Moments
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
 from shrinkage.selection.predictions import linear_predictor, unseen_levels
@@ -23,6 +24,13 @@ from shrinkage.selection.predictions import linear_predictor, unseen_levels
 _TINY_ERROR = 1e-8
 # Entries of η, or of θ, scored at once.
 _TILE = 1 << 20
+
+
+def _completed(solver: InMemorySolver, known: Segment, tol: float) -> Iterator[Segment]:
+    """The known solutions, with the solver's in place of those that have no finite gap."""
+    proved = np.isfinite(known.gaps)
+    for run in np.split(np.arange(len(proved)), np.flatnonzero(np.diff(proved)) + 1):
+        yield from [known[run]] if proved[run[0]] else solver.solve(known.lams[run], tol)
 
 
 class FoldFit:
@@ -43,46 +51,59 @@ class FoldFit:
         self.fold = folds[number]
         self.kept = self.fold.test[keep[self.fold.test]]
         self.null_error = np.nan
+        self._sample = cache(partial(self.fold.training_sample, data))
         self._paused: InMemorySolver | None = None
+        # The moments of the held-out rows, where they can score a solution.
+        self._own: Moments | None = None
 
-    def score(self, lams: Array, tol: float, predictions: Array, places: Array) -> tuple[Array, Array]:
+    def solver(self) -> InMemorySolver:
+        """The solver on the training rows. Only one by working sets is kept from a stage to the next."""
+        if self._paused:
+            return self._paused
+        data, sample, moments = self.data, self._sample, self.moments
+        self._check_target(sample)
+        quadratic = moments.training(self.number, sample) if moments else None
+        if quadratic and moments and moments.stored and not self.scoring:
+            self._own = moments.own(self.number)
+        solver = InMemorySolver(
+            data.learnt_on(sample()) if data.relearnt else data, sample, self.route, quadratic
+        )
+        if np.isnan(self.null_error):
+            self.null_error = self._errors(solver, solver.intercept_only())[0]
+        if self.route is Route.WORKING_SET and not data.relearnt:
+            self._paused = solver
+        return solver
+
+    def release_rows(self) -> None:
+        """Frees all that is as long as the rows."""
+        if self._paused:
+            self._paused.release_rows()
+        self._sample.cache_clear()
+
+    def fit_and_score(
+        self, lams: Array, tol: float, predictions: Array, places: Array, known: Segment | None = None
+    ) -> tuple[Array, Array]:
         """Goes on down the path, and returns the held-out errors and the gaps.
 
-        The kept rows go to their `places` in `predictions`, which is (rows, lams, outputs). Between
-        calls the fold holds nothing as long as the rows.
+        The kept rows go to their `places` in `predictions`, which is (rows, lams, outputs). Of the
+        `known` solutions for these values, those with a finite gap are not solved again.
         """
-        data, sample = self.data, cache(partial(self.fold.training_sample, self.data))
-        solver, own = self._paused, None
-        if solver is None:
-            self._check_target(sample)
-            quadratic = self.moments.training(self.number, sample) if self.moments else None
-            if quadratic and self.moments and self.moments.stored and not self.scoring:
-                own = self.moments.own(self.number)
-            solver = InMemorySolver(
-                data.learnt_on(sample()) if data.relearnt else data, sample, self.route, quadratic
-            )
-
-        def errors(segment: Segment, eta: Array | None = None) -> Array:
-            if own is not None:
-                coefs, centre, level = self._on_shared_matrix(solver, segment)
-                quick = own.squared_error(coefs, centre, level)
-                if quick.min() > _TINY_ERROR * solver.scaling.y_scale**2:
-                    return quick
-            return self._errors_by_rows(solver, segment, eta)
-
-        if np.isnan(self.null_error):
-            self.null_error = errors(solver.intercept_only())[0]
+        solver = self.solver()
+        segments = solver.solve(lams, tol) if known is None else _completed(solver, known, tol)
         found, gaps, done = np.empty(predictions.shape[1]), np.empty(predictions.shape[1]), 0
-        for segment in batches(solver.solve(lams, tol), _TILE):
+        for segment in batches(segments, _TILE):
             run, eta = slice(done, done := done + len(segment.lams)), self._eta(solver, segment, self.kept)
-            predictions[places, run] = data.family.mean(eta).transpose(2, 0, 1)
-            found[run] = errors(segment, eta if len(self.kept) == len(self.fold.test) else None)
+            predictions[places, run] = self.data.family.mean(eta).transpose(2, 0, 1)
+            found[run] = self._errors(solver, segment, eta if len(self.kept) == len(self.fold.test) else None)
             gaps[run] = segment.gaps
-        if self.route is Route.WORKING_SET and not data.relearnt:
-            solver.release_rows()
-            sample.cache_clear()
-            self._paused = solver
         return found, gaps
+
+    def _errors(self, solver: InMemorySolver, segment: Segment, eta: Array | None = None) -> Array:
+        if self._own is not None:
+            quick = self._own.squared_error(*self._on_shared_matrix(solver, segment))
+            if quick.min() > _TINY_ERROR * solver.scaling.y_scale**2:
+                return quick
+        return self._errors_by_rows(solver, segment, eta)
 
     def _check_target(self, sample: Callable[[], Sample]) -> None:
         family = self.data.family

@@ -1,5 +1,6 @@
-"""Held-out error from a separate path for each fold, with the folds shared among threads."""
+"""Held-out error from each fold's path: by a shortcut that the folds share, or each on its own thread."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,36 @@ from shrinkage.arrays import Array
 from shrinkage.metrics.held_out import mean_and_se
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route, choose_route
+from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.problem.moments import Quadratic
 from shrinkage.results import HeldOut
 from shrinkage.selection.fold_fit import FoldFit
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
+from shrinkage.selection.joint_folds import JointFolds
+from shrinkage.selection.shared_rows import SharedRows, Shortcut, fold_labels
+from shrinkage.selection.tall_folds import TallFolds
 from shrinkage.selection.validator import Plan, Stage, held_out_rows, rows_to_keep
+from shrinkage.solvers.policy import anchors_pay, joint_fits
+
+# Bytes that a fold's fit holds: for each entry of a square matrix that it decomposes, for each entry of its
+# float32 copy of X, and for each row and column of each output in a window of values.
+_SQUARE_BYTES, _COPY_BYTES, _WINDOW_BYTES = 32, 4, 400
+# Operations for one value of one fold, in passes; and those of a sparse entry or a row, in dense entries.
+_PASSES, _SPARSE_ENTRY, _ROW = 20, 10, 10
+# Paused folds keep their rows, weights and y while those take no more than this share of the budget.
+_PAUSED_SHARE = 0.1
 
 
 def _most_at_once(data: Data, route: Route) -> int:
     """How many folds may be fitted at once within the memory budget: two at least, if their copies fit."""
     matrix, (n, p), budget = data.matrix, data.matrix.shape, data.memory_budget
     if route is not Route.WORKING_SET:
-        return max(2, int(budget / (32 * min(n, p) ** 2)))
-    copy = (4 * matrix.entries if matrix.dense else matrix.nbytes) * (n > p)
+        return max(2, int(budget / (_SQUARE_BYTES * min(n, p) ** 2)))
+    copy = (_COPY_BYTES * matrix.entries if matrix.dense else matrix.nbytes) * (n > p)
     least = 1 if matrix.dense and 2 * copy > 1.1 * budget else 2
-    return max(least, int(budget / (copy + 400 * len(data.y) * (n + p))))
+    return max(least, int(budget / (copy + _WINDOW_BYTES * len(data.y) * (n + p))))
 
 
 class KFold:
@@ -50,26 +64,67 @@ class KFold:
         self.progress, self.fits_done, self.fits_planned = plan.progress, 0, 0
 
         matrix, (n, p) = data.matrix, data.matrix.shape
-        one_pass = len(data.y) * (matrix.entries * (1 if matrix.dense else 10) + 10 * n)
-        self.work = 20 * (p * p if moments else one_pass)
+        one_pass = len(data.y) * (matrix.entries * (1 if matrix.dense else _SPARSE_ENTRY) + _ROW * n)
+        self.work = _PASSES * (p * p if moments else one_pass)
         self.most = _most_at_once(data, route)
+        small = 8 * len(folds) * n * (2 + 4 * len(data.y)) <= _PAUSED_SHARE * data.memory_budget
+        self.keeps_rows = small and route is Route.WORKING_SET and not len(data.fills)
+
+    def _release(self, fit: FoldFit) -> None:
+        if not self.keeps_rows:
+            fit.release_rows()
+
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        data, whole = self.data, self.solver
+        plain = whole.route is Route.WORKING_SET and whole.blends == (1.0,)
+        if not plain or data.relearnt or data.force or data.max_rounds:
+            return None
+        joint = (
+            data.family.coupled and data.smooth and data.factors.all() and joint_fits(data, self.n_folds + 1)
+        )
+        if not (joint or (data.family.self_concordant and anchors_pay(whole.problem, self.n_folds))):
+            return None
+        if (labels := fold_labels(data, [fit.fold for fit in self.fits])) is None:
+            return None
+
+        def opened(fit: FoldFit | None) -> tuple[InMemorySolver, Segment, float]:
+            solver = fit.solver() if fit else whole
+            null = solver.intercept_only(), solver.null_loss
+            if fit:
+                self._release(fit)
+            return solver, *null
+
+        solvers, nulls, null_losses = zip(
+            *threads.each(opened, [None, *self.fits], self.work, self.most), strict=True
+        )
+        shared = SharedRows.of(list(solvers), labels)
+        if joint:
+            return JointFolds(
+                shared, list(nulls), np.array(null_losses), lambda number: self._release(self.fits[number])
+            )
+        return TallFolds(shared, np.array(null_losses[1:]))
 
     def stage(self, lams: Array, tol: float) -> Stage:
         solver = self.solver
         predictions = np.empty((len(self.kept), len(lams) * len(solver.blends), len(solver.data.y)))
+        self.fits_planned += len(self.fits) + 1
+        # An exact or unpenalised fit is left to each fold's solver, which also looks for separation.
+        shortcut = self._shortcut if tol and lams[-1] > 0 else None
+        whole, known = shortcut.solve(lams, tol) if shortcut else (None, [None] * len(self.fits))
 
         def score(fit: FoldFit | None) -> Any:
-            result = (
-                fit.score(lams, tol, predictions, self.places[fit.number])
-                if fit
-                else list(solver.solve(lams, tol))
-            )
+            result: Any
+            if fit:
+                result = fit.fit_and_score(lams, tol, predictions, self.places[fit.number], known[fit.number])
+                self._release(fit)
+            else:
+                result = whole or list(solver.solve(lams, tol))
             self.fits_done += 1
             if self.progress:
                 self.progress(self.fits_done, self.fits_planned)
             return result
 
-        self.fits_planned += len(self.fits) + 1
         segments, *scores = threads.each(score, [None, *self.fits], self.work * len(lams), self.most)
         errors, gaps = np.array(scores).swapaxes(0, 1)
         mean, se = mean_and_se(errors, self.weights)

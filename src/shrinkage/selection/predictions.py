@@ -1,13 +1,15 @@
 """A training set's solutions, applied to any rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import Matrix
 from shrinkage.design.rules import ColumnRules
 from shrinkage.path.in_memory import InMemorySolver
+from shrinkage.problem.formulation import Formulation
 from shrinkage.problem.scaling import Scaling
 
 
@@ -35,6 +37,30 @@ def unseen_levels(rules: ColumnRules, scaling: Scaling) -> list[UnseenLevels]:
     absent = (scaling.sd == 0) & (level_shares(scaling)[:-1] < 0.5)
     found = (UnseenLevels(slice(a, b), a + np.flatnonzero(absent[a:b])) for a, b in rules.categories)
     return [category for category in found if len(category.unseen)]
+
+
+def fold_basis(data: Formulation, scaling: Scaling, fill_moves: Array, centre: Array) -> Any:
+    """A sparse matrix that gives each of a sample's columns as a sum of shared ones, (x − centre, 1).
+
+    A sample's column is the shared one, plus a multiple of some indicators: one that marks a missing value
+    moves its fill to the sample's mean, and one of an unseen level gives each other level its share.
+    """
+    p = len(centre)
+    columns, indicators, moves = [data.fills[:, 0]], [data.fills[:, 1]], [fill_moves]
+    for levels, unseen in unseen_levels(data.rules, scaling):
+        columns.append(np.arange(p)[levels].repeat(len(unseen)))
+        indicators.append(np.tile(unseen, levels.stop - levels.start))
+        moves.append(level_shares(scaling)[columns[-1]])
+    column, indicator, move = map(np.concatenate, (columns, indicators, moves))
+    constants = np.append(centre - scaling.centre[:p], 0) + np.bincount(
+        column, move * centre[indicator], p + 1
+    )
+    own = np.arange(p + 1)
+    rows = np.concatenate([own, own, column])
+    entries = np.concatenate([np.ones(p + 1), constants, move]) * scaling.scale[rows]
+    basis = sp.csr_array((entries, (rows, np.concatenate([own, np.full(p + 1, p), indicator]))))
+    basis.eliminate_zeros()
+    return basis
 
 
 def linear_predictor(

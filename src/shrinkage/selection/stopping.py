@@ -28,6 +28,10 @@ _INTERPOLATED = 1e-3
 # Under this share of the null loss, what is left is rounding.
 _ROUNDING = 1e-12
 _MOST_VALUES = 600
+# A large fit tries one value in this many: for ridge 15 in all, which fill one window of the solvers.
+_RIDGE_STRIDE, _TALL_STRIDE = 7, 4
+# Ridge with one output is large from this many rows times columns, and any other penalty from this many rows.
+_LARGE_RIDGE, _MANY_ROWS = 50_000, 20_000
 # A column whose penalty is this many times the lightest may enter long after the curve has gone flat.
 _HEAVY = 3.0
 # Up to this many coefficients, one Hessian costs little beside the path.
@@ -46,13 +50,48 @@ class Curve(NamedTuple):
     last: Segment
 
 
+def default_stride(solver: PathSolver) -> int:
+    """How many values of the automatic grid to go at a step, where each costs passes over many rows.
+
+    Ridge's error is smooth in log lam, and `refinements` finds its least between the steps. On many rows
+    any penalty's error is flat near its least.
+    """
+    data, n = solver.data, solver.n_rows
+    if data.family.quadratic:
+        return 1
+    if data.smooth:
+        return _RIDGE_STRIDE if data.outputs > 1 or n * data.n_features >= _LARGE_RIDGE else 1
+    return _TALL_STRIDE if n >= max(_MANY_ROWS, _TALL * data.n_features) else 1
+
+
+def refinements(curve: Curve, stride: int, least_gain: float) -> Array:
+    """Values of the full grid between a smooth curve's: near its least error, and one standard error above.
+
+    The first is where a polynomial through five errors is least, if that gains more than `least_gain`.
+    """
+    mean, best, places = curve.mean, int(curve.mean.argmin()), []
+    if 0 < best < len(mean) - 1 and np.isfinite(mean).all():
+        known, steps = np.arange(max(best - 2, 0), min(best + 3, len(mean))), np.arange(1 - stride, stride)
+        gains = np.polyval(np.polyfit(known - best, mean[best] - mean[known], len(known) - 1), steps / stride)
+        if gains.max() > least_gain:
+            places.append(stride * best + steps[gains.argmax()])
+    limit = mean[best] + curve.se[best]
+    if within := int(np.argmax(mean <= limit)):
+        share = (limit - mean[within]) / (mean[within - 1] - mean[within])
+        places.append(stride * within - int(stride * share))
+    between = np.array(sorted({place for place in places if place % stride}))
+    return curve.lams[0] * (curve.lams[1] / curve.lams[0]) ** (between / stride) if len(between) else between
+
+
 def first_stage(solver: PathSolver, grid: Array, decomposed: bool) -> Array:
     """The values to try first: all of them where that is cheap, since a risen error can fall again."""
     data, p = solver.data, len(solver.data.factors)
     few = _FEW_FOR_EXACT if data.family.quadratic and data.groups is None else _FEW_COLUMNS
     if decomposed or p <= few or solver.n_rows > _TALL * p * data.outputs:
         return grid
-    return grid[: _values(_FIRST_STAGE, grid) + (0 if data.smooth else 1)]
+    return grid[
+        : max(_values(_FIRST_STAGE, grid), min(len(grid) // 2 + 1, _STAGE)) + (0 if data.smooth else 1)
+    ]
 
 
 def next_stage(solver: PathSolver, grid: Array, curve: Curve) -> Array:
@@ -62,7 +101,7 @@ def next_stage(solver: PathSolver, grid: Array, curve: Curve) -> Array:
     least = _EXHAUSTED * curve.null
     if solver.data.family.has_classes:  # Under one nat in all, more confidence has no evidence behind it.
         least = max(_CERTAIN * curve.null, min(1 / solver.n_rows, curve.null / 20))
-    if 0 <= mean[best] <= least or done >= _MOST_VALUES:
+    if 0 <= mean[best] <= least or done * LENGTH >= _MOST_VALUES * len(grid):
         return grid[:0]
     if mean[-1] > mean[best] + max(curve.se[best], _RISEN * mean[best]) and done - 1 - best >= decade / 2:
         return grid[:0]
@@ -80,8 +119,10 @@ def next_stage(solver: PathSolver, grid: Array, curve: Curve) -> Array:
 
 
 def _values(count: int, grid: Array) -> int:
-    """A stage's length. On a coarse grid it is half as long, so as not to go far past the best value."""
-    return count if 2 * len(grid) > LENGTH else count // 2
+    """A stage's length. On a coarse grid it is shorter, so as not to go far past the best value."""
+    if 2 * len(grid) > LENGTH:
+        return count
+    return count // 2 if len(grid) > _STAGE else count // 8
 
 
 def _columns_are_waiting(solver: PathSolver, curve: Curve) -> bool:

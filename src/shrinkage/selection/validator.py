@@ -9,11 +9,12 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.families import Family
 from shrinkage.metrics.scoring import Scoring
-from shrinkage.path.grid import LENGTH
+from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
 from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.results import HeldOut
+from shrinkage.selection.stopping import default_stride
 
 # Enough held-out predictions to draw residuals, a ROC curve and calibration.
 KEPT_ROWS = 5000
@@ -28,7 +29,7 @@ class Plan:
         keep_all: Keep every row's held-out predictions, not a sample's.
         progress: Told (fits done, fits planned), from any thread.
         scoring: None for the family's own loss.
-        stride: Only one in this many values of the automatic grid is tried.
+        stride: Only one in this many values of the automatic grid is tried. None leaves it to the size.
         through: A value to try beside the automatic grid.
     """
 
@@ -38,13 +39,21 @@ class Plan:
     progress: Callable[[int, int], None] | None = None
     scoring: Scoring | None = None
     max_features: int | None = None
-    stride: int = 1
+    stride: int | None = None
     through: float | None = None
 
     @property
     def n_lams(self) -> int:
         """About how many values will be solved."""
-        return LENGTH // self.stride if self.lams is None else len(self.lams)
+        return LENGTH // (self.stride or 1) if self.lams is None else len(self.lams)
+
+    def stride_for(self, solver: PathSolver) -> int:
+        """The stride on the automatic grid. A limit on the features needs every value, to come near it."""
+        return self.stride or (default_stride(solver) if self.max_features is None else 1)
+
+    def grid(self, solver: PathSolver) -> Array:
+        """The values given, or those of the automatic grid that are tried."""
+        return automatic_grid(solver, DEEP)[:: self.stride_for(solver)] if self.lams is None else self.lams
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ time, never accuracy. A matrix states the cost of its own Gram product, in `desi
 """
 
 from collections.abc import Iterable
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.design.coded import CodedBlock, CodedMatrix
-from shrinkage.design.interfaces import Design, Matrix
+from shrinkage.design.interfaces import ColumnBlock, Design, Matrix
 from shrinkage.design.level_hessian import most_entries
 from shrinkage.design.sparse import SparseDesign, SparseMatrix
 from shrinkage.errors import InputError
@@ -140,6 +140,19 @@ _FEWEST_GROUP_SWEEPS, _MOST_GROUP_WORK = 200, 5e8
 # From this many columns on, a Hessian of categories is kept sparse, if it has at most this many entries for
 # each of the matrix's. It then takes less memory than the compressed columns that sweeps over rows need.
 _MANY_LEVELS, _HESSIAN_ENTRIES = 1500, 2.5
+
+# Folds solved together. Past this many, their arrays no longer fit the cache.
+_MOST_SHARED_FOLDS = 32
+# Folds from anchors need rows: in all, and for each column under a gap of `tol`, and of `tol`/100.
+_ANCHOR_ROWS, _ANCHOR_ROWS_PER_COLUMN, _L2_ROWS_PER_COLUMN = 10_000, 50, 200
+# Bytes for each entry of each fold's Hessian, and for each coefficient of each problem in L-BFGS.
+_ANCHOR_BYTES, _JOINT_BYTES = 48, 600
+# An anchor's Hessian may cost this many certificates of one value for each fold.
+_ANCHOR_CERTIFICATES, _CERTIFICATE_ROW = 2, 25
+# Joint L-BFGS inverts the whole Hessian up to this side, and each class's up to this one.
+_MOST_WHOLE_HESSIAN, _MOST_CLASS_HESSIAN = 200, 800
+# Its float32 pass, for each problem and class: an entry of X, and a row. A renewal may cost this many passes.
+_JOINT_ENTRY, _JOINT_ROW, _MOST_RENEWAL_PASSES = 0.05, 1.0, 20
 
 # Screening. With no more columns than this it costs more than it saves.
 _FEW_COLUMNS = 40
@@ -430,3 +443,44 @@ def screening_room(problem: Problem, in_use: int) -> int:
     if problem.design.dense:
         return max(_LEAST_CANDIDATES, in_use * 3 // 4, int(np.sqrt(7 * m)) - in_use // 2)
     return max(_LEAST_CANDIDATES, in_use // 2, m // 4)
+
+
+def anchors_pay(problem: Problem, folds: int) -> bool:
+    """Whether folds are likely to be proved from a quadratic model at the whole fit, and at less cost."""
+    design, (n, m) = problem.design, problem.design.shape
+    per_column = _ANCHOR_ROWS_PER_COLUMN if problem.penalty.l1_ratio == 1 else _L2_ROWS_PER_COLUMN
+    fits = folds <= _MOST_SHARED_FOLDS and _ANCHOR_BYTES * folds * m * m <= design.matrix.memory_budget
+    if not fits or n < max(_ANCHOR_ROWS, per_column * m):
+        return False
+    certificate = design.entries(np.arange(m)) * _DENSE_ENTRY + _CERTIFICATE_ROW * n
+    return design.matrix.cross_products_cost() < _ANCHOR_CERTIFICATES * folds * certificate
+
+
+def joint_fits(data: Data, problems: int) -> bool:
+    """Whether joint L-BFGS has the rows for its kernel, and room for this many problems."""
+    n, p = len(data.everything.rows), data.matrix.shape[1]
+    per_row = data.outputs * (1 if data.matrix.dense else problems)  # Only a dense block is read in tiles.
+    needed = _JOINT_BYTES * problems * data.outputs * p + 12 * n * (problems + per_row)
+    return n >= WIDTH and problems <= _MOST_SHARED_FOLDS and needed <= data.memory_budget
+
+
+class Preconditioner(Enum):
+    WHOLE = auto()
+    BY_CLASS = auto()
+    DIAGONAL = auto()
+
+
+def joint_preconditioner(block: ColumnBlock, problems: int, classes: int) -> tuple[Preconditioner, float]:
+    """The part of the Hessian that joint L-BFGS inverts, and how many passes it costs to make that afresh."""
+    n, m = block.shape
+    one_pass = problems * classes * (block.entries * _JOINT_ENTRY + n * _JOINT_ROW) + _WINDOW_OVERHEAD / 4
+    if classes * m <= _MOST_WHOLE_HESSIAN:
+        rows = min(n, _HESSIAN_ROWS_PER_COLUMN * classes * m)
+        return Preconditioner.WHOLE, 2 * rows * (classes * m) ** 2 * _MULTIPLY_ADD / one_pass
+    by_class = classes * (block.gram_cost(min(n, _HESSIAN_ROWS_PER_COLUMN * m)) + m**3 * _INVERSE) / one_pass
+    fits = m <= _MOST_CLASS_HESSIAN and classes * m * m <= _MOST_PRECONDITIONER**2
+    return (
+        (Preconditioner.BY_CLASS, by_class)
+        if fits and by_class < _MOST_RENEWAL_PASSES
+        else (Preconditioner.DIAGONAL, 0.0)
+    )

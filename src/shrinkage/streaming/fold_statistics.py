@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from shrinkage import threads
 from shrinkage.arrays import Array
@@ -14,7 +13,7 @@ from shrinkage.families import Target
 from shrinkage.problem.formulation import Formulation
 from shrinkage.problem.moments import Moments, Quadratic
 from shrinkage.problem.scaling import Scaling
-from shrinkage.selection.predictions import level_shares, unseen_levels
+from shrinkage.selection.predictions import fold_basis
 from shrinkage.streaming.block_moments import merge_moments, weight_of
 
 # In place of the fold that is held out, where none is.
@@ -133,7 +132,7 @@ def _statistics(data: Formulation, moments: Moments, held_out: int, centre: Arra
         raise InputError("One class has so little weight that it is lost in rounding. Check the weights.")
     quadratic = Quadratic.from_moments(data, moments, mean, variance)
     scaling, (filled, indicators) = quadratic.scaling, data.fills.T
-    basis = _basis(data, quadratic, centre)
+    basis = fold_basis(data, scaling, quadratic.moves, centre)
     mean[filled] += quadratic.moves * mean[indicators]
     return FoldStatistics(
         data=data,
@@ -146,27 +145,3 @@ def _statistics(data: Formulation, moments: Moments, held_out: int, centre: Arra
         y_squares=(y_variance + (y_mean - scaling.y_centre) ** 2) / (scaling.y_scale or np.inf) ** 2,
         quadratic=quadratic if data.family.quadratic else None,
     )
-
-
-def _basis(data: Formulation, quadratic: Quadratic, centre: Array) -> Any:
-    """Each of a sample's columns as a sum of the blocks' columns.
-
-    A sample's column is the block's, plus a multiple of some indicators: one that marks a missing value moves
-    its fill to the sample's mean, and one of an unseen level gives each other level its share.
-    """
-    p, scaling = data.n_features, quadratic.scaling
-    columns, indicators, moves = [data.fills[:, 0]], [data.fills[:, 1]], [quadratic.moves]
-    for levels, unseen in unseen_levels(data.rules, scaling):
-        columns.append(np.arange(p)[levels].repeat(len(unseen)))
-        indicators.append(np.tile(unseen, levels.stop - levels.start))
-        moves.append(level_shares(scaling)[columns[-1]])
-    column, indicator, move = map(np.concatenate, (columns, indicators, moves))
-    constants = np.append(centre - scaling.centre[:p], 0) + np.bincount(
-        column, move * centre[indicator], p + 1
-    )
-    own = np.arange(p + 1)
-    rows = np.concatenate([own, own, column])
-    entries = np.concatenate([np.ones(p + 1), constants, move]) * scaling.scale[rows]
-    basis = sp.csr_array((entries, (rows, np.concatenate([own, np.full(p + 1, p), indicator]))))
-    basis.eliminate_zeros()
-    return basis

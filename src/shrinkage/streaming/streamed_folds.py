@@ -8,7 +8,6 @@ from shrinkage.arrays import Array
 from shrinkage.families import Family
 from shrinkage.metrics.held_out import mean_and_se
 from shrinkage.metrics.scoring import Scoring
-from shrinkage.path.grid import DEEP, automatic_grid
 from shrinkage.results import HeldOut
 from shrinkage.selection.validator import Plan, Stage, held_out_record
 from shrinkage.streaming.block_moments import weight_of
@@ -41,7 +40,7 @@ class StreamedFolds:
         self.n_folds, self.decomposed = len(held_out), data.smooth and data.family.quadratic
         self.weights = np.array([weight_of(blocks.moments[fold]) for fold in held_out])
         self.is_kept = np.isin(blocks.kept.folds, held_out)
-        self.grid = automatic_grid(self.solver, DEEP)[:: plan.stride] if plan.lams is None else plan.lams
+        self.grid = plan.grid(self.solver)
         self._on_grid: Stage | None = None
         nulls = [solver.method.null_models() for solver in solvers]
         if self.scoring:

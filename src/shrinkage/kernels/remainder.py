@@ -1,0 +1,24 @@
+"""The sum that bounds how far a loss's quadratic model is from the loss."""
+
+from shrinkage.arrays import Array
+from shrinkage.elementwise import maximum, minimum
+from shrinkage.kernels.jit import kernel
+from shrinkage.kernels.lanes import WIDTH, any_nonzero, load, store, zero
+
+# A move counts in full up to the reach, and not at all from 1% further. Lanes have no comparison.
+_STEEPNESS = 50.0
+
+
+@kernel
+def fourth_powers(moves: Array, curvature: Array, reach: float, beyond: Array, sums: Array) -> None:
+    """Adds Σ curvature·move⁴ over the packed moves within reach, and marks the rows with one `beyond`."""
+    slope = _STEEPNESS / (reach * reach)
+    for lane in range(0, len(moves), WIDTH):
+        total = zero(moves)
+        for i in range(len(curvature)):
+            move = load(moves, i, lane)
+            square = move * move
+            excess = minimum(maximum((square - reach * reach) * slope, 0.0), 1.0)
+            beyond[i] |= any_nonzero(excess)
+            total += square * square * (1.0 - excess) * curvature[i]
+        store(sums, 0, lane, load(sums, 0, lane) + total)

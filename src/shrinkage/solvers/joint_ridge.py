@@ -1,0 +1,219 @@
+"""Ridge for many classes on several weightings of the same rows at once, by L-BFGS.
+
+The problems share each read of the rows, and one preconditioner: the first problem's Hessian, whole, by
+class, or only its mean diagonal. The loss's curvature pairs do not depend on `lam`, so they are kept down
+the path, and each value's first step needs no pass. Nothing is proved here: the caller certifies.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shrinkage import threads
+from shrinkage.arrays import Array
+from shrinkage.design.interfaces import ColumnBlock
+from shrinkage.kernels import along_rows
+from shrinkage.problem.loss import total
+from shrinkage.problem.objective import Problem, hessian
+from shrinkage.solvers.policy import Preconditioner, joint_preconditioner
+from shrinkage.solvers.steps import Subproblem, total_curvature
+
+PAIRS = 8
+_MOST_PASSES = 300
+# Passes without a smaller gap after which rounding is the limit.
+_PATIENCE = 12
+# A value takes about this many passes even with a fresh preconditioner.
+_FEWEST_PASSES = 3
+# The squared error of each entry of a gradient from float32, with a margin.
+_FLOAT32_ERROR = 1e-15
+# The certificate projects the intercepts' gradient out, which moves the others by about this much in squares.
+_PROJECTION = 4.0
+_DAMPING = 1e-5
+
+
+@dataclass(frozen=True)
+class Weightings:
+    """The problems. Each has its own units, and θ is (problems, classes, columns).
+
+    Attributes:
+        weights: (problems, rows), each summing to 1.
+        basis: Sparse and block-diagonal: for each problem, θ·basis are coefficients of the shared design.
+        l2: (problems, 1, columns), positive but for the intercept.
+        usable: A mask like `l2`, of the coefficients that may be other than zero.
+    """
+
+    weights: Array
+    basis: Any
+    l2: Array
+    usable: Array
+    null_losses: Array
+
+
+class _Point(NamedTuple):
+    theta: Array
+    losses: Array
+    # Minus the loss's gradient.
+    gradient: Array
+
+
+def _along_columns(matrix: Any, values: Array) -> Array:
+    count, classes, _ = values.shape
+    product = matrix @ values.transpose(0, 2, 1).reshape(-1, classes)
+    return np.ascontiguousarray(product.reshape(count, -1, classes).transpose(0, 2, 1))
+
+
+def _centred(values: Array) -> Array:
+    """The classes' coefficients sum to zero at the optimum, and the loss cannot see their sum."""
+    return values - values.mean(1, keepdims=True)
+
+
+class JointRidge:
+    """`problem` has the shared design, and the loss and the penalty of the first weighting."""
+
+    def __init__(self, problem: Problem, weightings: Weightings, start: Array) -> None:
+        self.problem, self.own, self._transposed = problem, weightings, weightings.basis.T.tocsr()
+        self.columns = np.arange(problem.design.shape[1])
+        self._use(np.float32)
+        self.kind, self.renewal_passes = joint_preconditioner(self.sub.block, *start.shape[:2])
+        self.hessians: Array | None = None
+        self.passes_wasted = 0.0
+        # Steps, and the changes that they made in the loss's gradient.
+        self.pairs: deque[tuple[Array, Array]] = deque(maxlen=PAIRS)
+        self.point = self._at(start, np.arange(len(start)))
+        self.solved: dict[float, Array] = {}
+
+    def _use(self, dtype: Any) -> None:
+        block = self.problem.design.take(self.columns, dtype)
+        self.sub = Subproblem.of(self.problem, block, self.columns, np.ones(1))
+        self.weights = self.own.weights.astype(block.dtype, copy=False)
+
+    def _at(self, theta: Array, live: Array) -> _Point:
+        """The losses and gradients of the `live` problems, and zeros for the others."""
+        block, loss = self.sub.block, self.sub.loss
+        B = _along_columns(self._transposed, theta)[live].astype(block.dtype)
+        tiles = block.tiles(B.shape[0] * B.shape[1])
+
+        def part(share: slice) -> tuple[Array, Array]:
+            losses, sums = np.zeros(len(B)), np.zeros(B.shape)
+            for tile in tiles[share]:
+                eta = np.ascontiguousarray(block.dot(B, tile))
+                if loss.offset is not None:
+                    eta += loss.offset[:, tile]
+                losses += along_rows.softmax(eta, loss.y[:, tile], self.weights[live, tile])
+                sums += block.tdot(eta, tile)
+            return losses, sums
+
+        shares = threads.slices(len(tiles), -(-len(tiles) // threads.PIECES))
+        found = threads.each(part, shares, 4 * block.entries * B.shape[0] * B.shape[1])
+        losses, sums = np.zeros(len(theta)), np.zeros(theta.shape)
+        losses[live], sums[live] = map(total, zip(*found, strict=True))
+        return _Point(theta, losses, _centred(_along_columns(self.own.basis, sums)))
+
+    def _renew_hessians(self) -> None:
+        sub, (_, classes, m) = self.sub, self.point.theta.shape
+        curvature = sub.curvature(_along_columns(self._transposed, self.point.theta)[:1])
+        if self.kind is Preconditioner.DIAGONAL:
+            self.hessians = total_curvature(curvature)[0, :, None]
+        elif self.kind is Preconditioner.WHOLE:
+            rows, counts = sub.hessian_rows(curvature, classes * m)
+            self.hessians = hessian(sub.block, curvature, sub.working_set, rows, counts)[None]
+        else:
+            rows, counts = sub.hessian_rows(curvature, m)
+            block: ColumnBlock = sub.block if len(rows) == sub.block.shape[0] else sub.block.of_rows(rows)
+            # On coefficients that sum to zero, the curvature between classes adds to each one's own.
+            weights = curvature.diagonal[0][:, rows] * (counts * classes / (classes - 1))
+            every = np.arange(len(rows))
+            grams = threads.each(
+                lambda own: block.gram(own, every), list(weights), classes * block.entries * m
+            )
+            self.hessians = np.array(grams)
+        self.passes_wasted = 0.0
+
+    def _inverses(self, lam: float) -> Array:
+        assert self.hessians is not None
+        ridge = lam * self.own.l2[0, 0]
+        if self.kind is Preconditioner.DIAGONAL:
+            return 1 / (self.hessians + ridge)
+        H, at = self.hessians.copy(), np.arange(self.hessians.shape[1])
+        H[:, at, at] += np.resize(ridge, len(at)) + _DAMPING * H[:, at, at] + 1e-300
+        return np.array(threads.each(np.linalg.inv, list(H), 2 * H.size * len(at)))
+
+    def _precondition(self, inverses: Array, values: Array) -> Array:
+        if self.kind is Preconditioner.DIAGONAL:
+            scaled = values * inverses
+        else:
+            by_block = values.reshape(len(values), len(inverses), -1).transpose(1, 0, 2)
+            scaled = (by_block @ inverses).transpose(1, 0, 2).reshape(values.shape)
+        return _centred(scaled)
+
+    def _direction(self, descent: Array, ridge: Array, inverses: Array) -> Array:
+        """The two-loop recursion of L-BFGS, as triangular solves. A pair without curvature is left out."""
+        if not self.pairs:
+            return self._precondition(inverses, descent) * self.own.usable
+        count, size = len(descent), len(self.pairs)
+        S, Y = (np.stack(parts, 1) for parts in zip(*self.pairs, strict=True))
+        Y += ridge[:, None] * S
+        S, Y = S.reshape(count, size, -1), Y.reshape(count, size, -1)
+        R = np.triu(S @ Y.transpose(0, 2, 1))
+        curvatures = R.diagonal(0, 1, 2).copy()
+        used = curvatures > 0
+        inverse = np.linalg.inv(np.where(used[:, :, None] & used[:, None], R, np.eye(size))) * used[:, None]
+        first = (inverse @ (S @ descent.reshape(count, -1, 1))).transpose(0, 2, 1)
+        step = self._precondition(inverses, descent - (first @ Y).reshape(descent.shape)) * self.own.usable
+        second = (first * curvatures[:, None] - step.reshape(count, 1, -1) @ Y.transpose(0, 2, 1)) @ inverse
+        return step + (second @ S).reshape(step.shape)
+
+    def _start(self, lam: float, goal: float) -> None:
+        """Goes to the nearest solution, in float64 if float32 cannot reach the goal."""
+        theta, own = self.point.theta, self.own
+        if self.solved:
+            theta = self.solved[min(self.solved, key=lambda known: abs(np.log(known / lam)))]
+        rounding = theta.shape[1] * _FLOAT32_ERROR * (1 / own.l2[0, 0, :-1]).sum() / lam
+        needs_double = self.sub.block.dtype == np.float32 and rounding > goal * own.null_losses[0]
+        if needs_double:
+            self._use(np.float64)
+        if needs_double or theta is not self.point.theta:
+            self.point = self._at(theta, np.arange(len(theta)))
+        if self.hessians is None:
+            self._renew_hessians()
+
+    @np.errstate(over="ignore", invalid="ignore")  # A step too long is found to be no better, and halved.
+    def solve(self, lam: float, goal: float) -> Array:
+        """θ for each problem, with a gap of about `goal` times its null loss."""
+        self._start(lam, goal)
+        own, ridge, inverses = self.own, lam * self.own.l2, self._inverses(lam)
+        gap_weights = 1 / (2 * np.where(ridge > 0, ridge, np.inf))
+        intercept_weights = _PROJECTION * gap_weights[:, 0, :-1].mean(1)
+        noise = 10 * np.finfo(self.sub.block.dtype).eps * own.null_losses
+
+        def objective(point: _Point) -> Array:
+            return point.losses + 0.5 * (ridge * point.theta**2).sum((1, 2))
+
+        least, idle, lengths = np.full(len(ridge), np.inf), np.zeros(len(ridge), int), np.ones(len(ridge))
+        for passes in range(_MOST_PASSES):
+            point = self.point
+            descent = point.gradient - ridge * point.theta
+            parts = (descent**2 * gap_weights).sum((1, 2)), (descent[..., -1] ** 2).sum(1) * intercept_weights
+            gaps = np.sqrt(parts).sum(0) ** 2 / own.null_losses
+            idle, least = (idle + 1) * ~(gaps < least), np.fmin(gaps, least)
+            live = (gaps > 0.9 * goal) & (idle < _PATIENCE)
+            if not live.any():
+                break
+            self.passes_wasted += live.mean() * (passes >= _FEWEST_PASSES)
+            if passes == 1 and self.passes_wasted >= self.renewal_passes:
+                self._renew_hessians()
+                inverses = self._inverses(lam)
+            step = self._direction(descent, ridge, inverses) * (lengths * live)[:, None, None]
+            trial = self._at(point.theta + step, np.flatnonzero(live))
+            better = live & (objective(trial) <= objective(point) + noise)
+            lengths, taken = np.where(better, 1.0, lengths / 3), better[:, None, None]
+            self.point = _Point(
+                np.where(taken, trial.theta, point.theta),
+                np.where(better, trial.losses, point.losses),
+                np.where(taken, trial.gradient, point.gradient),
+            )
+            self.pairs.append((self.point.theta - point.theta, point.gradient - self.point.gradient))
+        self.solved[lam] = self.point.theta
+        return self.point.theta
