@@ -18,19 +18,26 @@ def row_errors(family: Family, y: Array, eta: Array) -> Array:
     return family.error_scale * family.terms(y, eta, family.shape)[0].sum(1)
 
 
+def _error_on(data: "Data", rows: Array) -> Callable[[Array], Array]:
+    loss = replace(data.loss(rows, data.weights[rows]), offset=None)
+    return lambda eta: data.family.error_scale * loss.evaluate(eta, False).value
+
+
 def total_error(data: "Data", rows: Array, eta: Array) -> Array:
     """Each model's weighted sum of errors on these rows. η includes any offset, and may be overwritten."""
-    loss = replace(data.loss(rows, data.weights[rows]), offset=None)
-    return data.family.error_scale * loss.evaluate(eta, False).value
+    return _error_on(data, rows)(eta)
 
 
-def added_error(data: "Data", train: Array, test: Array, eta_of: Callable[[Array], Array]) -> Array:
+def added_error(data: "Data", train: Array, test: Array, *etas_of: Callable[[Array], Array]) -> Array:
     """The error that the test rows add to the training rows', for a loss that is no sum over rows.
 
-    Scored alone, a fold's rows would have only each other in their risk sets.
+    Scored alone, a fold's rows would have only each other in their risk sets. Each of `etas_of` gives η
+    for some of the models.
     """
-    both = np.union1d(train, test)
-    return total_error(data, both, eta_of(both)) - total_error(data, train, eta_of(train))
+    both = np.flatnonzero(np.bincount(np.concatenate([train, test])))
+    on_both, on_train, at = _error_on(data, both), _error_on(data, train), np.searchsorted(both, train)
+    etas = (eta_of(both) for eta_of in etas_of)
+    return np.concatenate([-on_train(eta.take(at, 2)) + on_both(eta) for eta in etas])
 
 
 def mean_and_se(errors: Array, weights: Array) -> tuple[Array, Array]:

@@ -68,11 +68,12 @@ class Moments:
         """The mean of ‖y − level − coefs·(x − centre)‖², for (problems, outputs, columns) coefs."""
         one, level = self.one, level.reshape(len(level), -1)
         coefs = coefs.reshape(*level.shape, -1)
-        v = np.empty((*level.shape, len(self.origin)))
-        v[..., :one], v[..., one + 1 :] = coefs, -np.eye(self.outputs)
-        v[..., one] = level - self.origin[one + 1 :] + coefs @ (self.origin[:one] - centre)
-        weighted = v.reshape(-1, len(self.origin)) @ self.products
-        return np.vecdot(weighted.reshape(len(v), -1), v.reshape(len(v), -1)) / self.products[one, one]
+        constants = level - self.origin[one + 1 :] + coefs @ (self.origin[:one] - centre)
+        v, of_x, of_y = np.concatenate([coefs, constants[..., None]], 2), slice(one + 1), slice(one + 1, None)
+        weighted = (v.reshape(-1, one + 1) @ self.products[of_x, of_x]).reshape(v.shape)
+        weighted -= 2 * self.products[of_y, of_x]
+        squares = np.vecdot(weighted.reshape(len(v), -1), v.reshape(len(v), -1))
+        return (squares + self.products.diagonal()[of_y].sum()) / self.products[one, one]
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,8 @@ class ApproximateLeaveOneOut:
     """The `Validator` for leave-one-out from the fit on all rows."""
 
     def __init__(self, data: Data, plan: Plan) -> None:
-        keep, self.n_folds = rows_to_keep(len(data.weights), plan), len(data.everything.rows)
-        self.solver = InMemorySolver(data, lambda: data.everything, choose_route(data, plan.n_lams))
+        keep, self.n_folds = rows_to_keep(data, plan), len(data.everything.rows)
+        self.solver = InMemorySolver(data, lambda: data.everything, choose_route(data, plan.n_lams(data)))
         self.decomposed = data.smooth and self.solver.route is not Route.WORKING_SET
         self.data, self.scoring, rows = data, plan.scoring, data.everything.rows
         self.keep, self.kept = keep[rows], rows[keep[rows]]

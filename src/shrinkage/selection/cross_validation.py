@@ -95,7 +95,8 @@ def _stages(validator: Validator, plan: Plan) -> list[Stage]:
     last = np.array([] if extra is None else [extra])
     if plan.stride is None and solver.data.smooth:
         least_gain = 0.0 if plan.scoring else tol / 100 * curve.null
-        last = np.union1d(last, stopping.refinements(curve, plan.stride_for(solver), least_gain))[::-1].copy()
+        stride = plan.stride_for(solver.data, solver.n_rows)
+        last = np.union1d(last, stopping.refinements(curve, stride, least_gain))[::-1].copy()
     return [*stages, validator.stage(last, tol)] if len(last) else stages
 
 

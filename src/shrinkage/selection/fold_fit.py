@@ -26,6 +26,14 @@ _TINY_ERROR = 1e-8
 _TILE = 1 << 20
 
 
+def solve_in_runs(solver: InMemorySolver, lams: Array, tol: float) -> Iterator[Segment]:
+    """The solver's path. From moments it comes all at once, so with many targets it is asked for in runs."""
+    many = solver.quadratic is not None and solver.data.outputs > 1 and solver.data.smooth
+    size = max(_TILE // (solver.data.outputs * len(solver.scaling.scale)), 1) if many else len(lams)
+    for run in threads.slices(len(lams), size):
+        yield from solver.solve(lams[run], tol)
+
+
 def _completed(solver: InMemorySolver, known: Segment, tol: float) -> Iterator[Segment]:
     """The known solutions, with the solver's in place of those that have no finite gap."""
     proved = np.isfinite(known.gaps)
@@ -89,7 +97,7 @@ class FoldFit:
         `known` solutions for these values, those with a finite gap are not solved again.
         """
         solver = self.solver()
-        segments = solver.solve(lams, tol) if known is None else _completed(solver, known, tol)
+        segments = solve_in_runs(solver, lams, tol) if known is None else _completed(solver, known, tol)
         found, gaps, done = np.empty(predictions.shape[1]), np.empty(predictions.shape[1]), 0
         for segment in batches(segments, _TILE):
             run, eta = slice(done, done := done + len(segment.lams)), self._eta(solver, segment, self.kept)
@@ -152,7 +160,9 @@ class FoldFit:
             return self.scoring.measure(data, test, self._eta(solver, segment, test) if eta is None else eta)
 
         if not data.family.rowwise:
-            total = added_error(data, solver.sample.rows, test, partial(self._eta, solver, segment))
+            runs = threads.slices(len(segment.lams), _TILE // len(data.weights))
+            etas = [partial(self._eta, solver, segment[run]) for run in runs]
+            total = added_error(data, solver.sample.rows, test, *etas)
         elif eta is not None:
             total = total_error(data, test, eta)
         else:

@@ -17,7 +17,7 @@ class FoldMoments:
         self.origin = Moments.origin_of(data, everything)
         # Where they would not fit, a fold's own moments are made when it needs them: a second read.
         self.stored: list[Moments] = []
-        if len(folds) * 8 * len(self.origin) ** 2 <= data.memory_budget / 3:
+        if len(folds) * 8 * len(self.origin) ** 2 <= data.memory_budget / 4:
             self.stored = self._read(folds)
         tested = np.concatenate([fold.test for fold in folds])
         if self.stored and len(tested) == len(everything.rows) and np.bincount(tested).max() == 1:

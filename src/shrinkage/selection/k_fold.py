@@ -14,7 +14,7 @@ from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.problem.moments import Quadratic
 from shrinkage.results import HeldOut
-from shrinkage.selection.fold_fit import FoldFit
+from shrinkage.selection.fold_fit import FoldFit, solve_in_runs
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
 from shrinkage.selection.joint_folds import JointFolds
@@ -46,7 +46,7 @@ class KFold:
     """The `Validator` for rows in memory. `FoldFit` scores each fold."""
 
     def __init__(self, data: Data, folds: list[Fold], plan: Plan) -> None:
-        route, keep = choose_route(data, plan.n_lams, len(folds) + 1), rows_to_keep(len(data.weights), plan)
+        route, keep = choose_route(data, plan.n_lams(data), len(folds) + 1), rows_to_keep(data, plan)
         self.data, self.n_folds = data, len(folds)
         self.decomposed = data.smooth and route is not Route.WORKING_SET
         moments = FoldMoments(data, folds) if route is Route.MOMENTS and not data.relearnt else None
@@ -119,7 +119,7 @@ class KFold:
                 result = fit.fit_and_score(lams, tol, predictions, self.places[fit.number], known[fit.number])
                 self._release(fit)
             else:
-                result = whole or list(solver.solve(lams, tol))
+                result = whole or list(solve_in_runs(solver, lams, tol))
             self.fits_done += 1
             if self.progress:
                 self.progress(self.fits_done, self.fits_planned)

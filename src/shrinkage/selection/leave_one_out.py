@@ -31,7 +31,7 @@ class LeaveOneOut:
     decomposed = True
 
     def __init__(self, data: Data, plan: Plan) -> None:
-        keep, self.n_folds = rows_to_keep(len(data.weights), plan), len(data.everything.rows)
+        keep, self.n_folds = rows_to_keep(data, plan), len(data.everything.rows)
         rows, p = data.everything.rows, data.matrix.shape[1]
         if 24 * min(len(rows), p) ** 2 > 10 * data.memory_budget:
             raise InputError(

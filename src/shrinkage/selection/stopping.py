@@ -9,6 +9,7 @@ from shrinkage.path.grid import LENGTH
 from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.segment import Segment
 from shrinkage.problem.certificate import solve_semidefinite
+from shrinkage.problem.formulation import Formulation
 
 # A stage of this many values fills the solvers' windows twice, the null model apart, and then once.
 _FIRST_STAGE, _STAGE = 32, 16
@@ -50,13 +51,12 @@ class Curve(NamedTuple):
     last: Segment
 
 
-def default_stride(solver: PathSolver) -> int:
-    """How many values of the automatic grid to go at a step, where each costs passes over many rows.
+def default_stride(data: Formulation, n: int) -> int:
+    """How many values of the automatic grid to go at a step, where each costs passes over the n rows.
 
     Ridge's error is smooth in log lam, and `refinements` finds its least between the steps. On many rows
     any penalty's error is flat near its least.
     """
-    data, n = solver.data, solver.n_rows
     if data.family.quadratic:
         return 1
     if data.smooth:

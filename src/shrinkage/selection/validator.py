@@ -13,11 +13,14 @@ from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
 from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
+from shrinkage.problem.formulation import Formulation
 from shrinkage.results import HeldOut
 from shrinkage.selection.stopping import default_stride
 
 # Enough held-out predictions to draw residuals, a ROC curve and calibration.
 KEPT_ROWS = 5000
+# With many outputs, fewer rows are kept: enough for this many predictions (32 MB), or else a few.
+_KEPT_PREDICTIONS, _FEWEST_KEPT = 4_000_000, 20
 
 
 @dataclass(frozen=True)
@@ -42,18 +45,23 @@ class Plan:
     stride: int | None = None
     through: float | None = None
 
-    @property
-    def n_lams(self) -> int:
+    def n_lams(self, data: Data) -> int:
         """About how many values will be solved."""
-        return LENGTH // (self.stride or 1) if self.lams is None else len(self.lams)
+        return (
+            LENGTH // self.stride_for(data, len(data.everything.rows))
+            if self.lams is None
+            else len(self.lams)
+        )
 
-    def stride_for(self, solver: PathSolver) -> int:
+    def stride_for(self, data: Formulation, n_rows: int) -> int:
         """The stride on the automatic grid. A limit on the features needs every value, to come near it."""
-        return self.stride or (default_stride(solver) if self.max_features is None else 1)
+        return self.stride or (default_stride(data, n_rows) if self.max_features is None else 1)
 
     def grid(self, solver: PathSolver) -> Array:
         """The values given, or those of the automatic grid that are tried."""
-        return automatic_grid(solver, DEEP)[:: self.stride_for(solver)] if self.lams is None else self.lams
+        if self.lams is not None:
+            return self.lams
+        return automatic_grid(solver, DEEP)[:: self.stride_for(solver.data, solver.n_rows)]
 
 
 @dataclass(frozen=True)
@@ -98,12 +106,14 @@ class Validator(Protocol):
         """The kept rows, with these of the stages' predictions."""
 
 
-def rows_to_keep(n: int, plan: Plan) -> Array:
+def rows_to_keep(data: Data, plan: Plan) -> Array:
     """A mask of the rows whose held-out predictions are kept."""
-    if plan.keep_all or n <= KEPT_ROWS:
+    n, values = len(data.weights), plan.n_lams(data)
+    most = int(np.clip(_KEPT_PREDICTIONS // (values * data.outputs), _FEWEST_KEPT, KEPT_ROWS))
+    if plan.keep_all or n <= most:
         return np.ones(n, bool)
     keep = np.zeros(n, bool)
-    keep[np.random.default_rng(0).choice(n, KEPT_ROWS, replace=False, shuffle=False)] = True
+    keep[np.random.default_rng(0).choice(n, most, replace=False, shuffle=False)] = True
     return keep
 
 

@@ -14,6 +14,7 @@ from shrinkage.solvers.policy import SOLVES_PER_EIGEN
 
 # Eigenvalues are off by 1e-16 of the largest, which must be small beside `lam`.
 _SMALLEST_LAM = 1e-10
+_ENTRIES_AT_ONCE = 1 << 20
 
 
 class RidgeSolver:
@@ -51,22 +52,40 @@ class RidgeSolver:
 
     def solve_each(self, C: Array, lams: Array) -> Array:
         """θ as (lams, outputs, columns), given one row of C for each output."""
-        return np.stack([self.solve(c[None], lams) for c in C], 1)
+        right, base = self.split(C)
+        theta = np.zeros((len(lams), len(C), self.size))
+        for run in threads.slices(len(lams), _ENTRIES_AT_ONCE // C.size):
+            self._fill(theta[run], right[None], base, lams[run], len(lams))
+        return theta
 
     def solve(self, C: Array, lams: Array) -> Array:
         """One row for each (c, lam). A single row of C serves them all."""
         right, base = self.split(C)
-        penalised = np.empty((len(lams), len(self.penalised)))
+        theta = np.zeros((len(lams), 1, self.size))
+        self._fill(theta, right[:, None], base[:, None], lams, len(lams))
+        return theta[:, 0]
+
+    def _fill(self, theta: Array, right: Array, base: Array, lams: Array, in_all: int) -> None:
+        """Writes θ, (lams, outputs, columns), for `split`'s parts. `in_all` counts all the values."""
+        penalised = np.empty((*theta.shape[:2], len(self.penalised)))
         spectral = (lams > _SMALLEST_LAM * self.A.diagonal().max(initial=0)) & (
-            len(lams) > SOLVES_PER_EIGEN or "spectrum" in vars(self)
+            in_all > SOLVES_PER_EIGEN or "spectrum" in vars(self)
         )
         if spectral.any():
             values, vectors = self.spectrum
-            penalised[spectral] = (right @ vectors / (values + lams[:, None]))[spectral] @ vectors.T
+            rotated = _times(right, vectors) / (values + lams[:, None, None])
+            penalised[spectral] = _times(rotated[spectral], vectors.T)
         for i in np.flatnonzero(~spectral):
             threads.checkpoint()
-            penalised[i] = self._solve_one(right[i % len(C)], lams[i])
+            penalised[i] = self._solve_one(right[i % len(right)].T, lams[i]).T
         penalised *= self.root
-        theta = np.zeros((len(lams), self.size))
-        theta[:, self.penalised], theta[:, self.free] = penalised, base - penalised @ self.regression
-        return theta
+        theta[..., self.penalised], theta[..., self.free] = (
+            penalised,
+            base - _times(penalised, self.regression),
+        )
+
+
+def _times(values: Array, matrix: Array) -> Array:
+    """values @ matrix as one product, which NumPy would make for each leading index."""
+    count, outputs, size = values.shape
+    return (values.reshape(count * outputs, size) @ matrix).reshape(count, outputs, matrix.shape[1])
