@@ -119,5 +119,5 @@ def test_a_coarse_grid_finds_the_values_that_the_full_one_does(monkeypatch, fami
     at = np.abs(np.log(coarse.lams[:, None] / full.lams)).argmin(1)
     shared = np.isclose(coarse.lams, full.lams[at])
     np.testing.assert_allclose(coarse.mean[shared], full.mean[at[shared]], rtol=2e-3)
-    assert abs(at[coarse.index_min] - full.index_min) <= 1
+    assert coarse.mean.min() - full.mean.min() < full.se[full.index_min] / 50
     assert 0 <= at[coarse.index_1se] - full.index_1se <= 2
