@@ -64,3 +64,14 @@ def test_the_largest_claims_stay_though_they_sit_at_a_round_limit():
     table = pl.DataFrame({"x": rng.normal(size=200), "y": [1e6, 1e6, *rng.gamma(2, 500, 198)]})
     model = sh.GammaRegression(lam=1e6).fit(table, "y")
     assert model.predict(table).mean() == pytest.approx(table["y"].mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("estimator", [sh.PoissonRegression, sh.TweedieRegression])
+def test_rows_with_no_exposure_and_no_claims_do_not_count(estimator):
+    rng = np.random.default_rng(0)
+    years = np.where(np.arange(100) % 7, rng.uniform(1, 2, 100), 0)
+    table = pl.DataFrame({"x": rng.normal(size=100), "years": years, "y": rng.poisson(years)})
+    fits = [estimator(lam=0.01).fit(own, "y", exposure="years") for own in (table, table.filter(years > 0))]
+    np.testing.assert_allclose(fits[0].coef_, fits[1].coef_)
+    with pytest.raises(sh.InputError, match="not positive"):
+        estimator().fit(table.with_columns(y=pl.col("y") + 1), "y", exposure="years")

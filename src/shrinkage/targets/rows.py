@@ -90,6 +90,8 @@ class RowReader:
             missing = missing | suspect
         weights = self._weights(given, "sample_weight", ~missing, ~missing * 1.0)
         weights = self._weights(given, "trials", weights > 0, weights)
+        if given.exposure is not None and not labelled:  # Nothing in no time says nothing.
+            weights = weights * ((read_numbers(given, "exposure", weights > 0, self.decimal) != 0) | y.any(0))
         counted, classes, counts, exposure = weights > 0, None, None, None
         if labelled:
             classes, y = read_classes(given, y, weights)
