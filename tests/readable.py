@@ -9,6 +9,7 @@ import shrinkage as sh
 
 FEATURES = ["age", "dose", "town", "smoker", "grade", "seen"]
 CURVED = {"splines": ["dose", "age"], "interactions": ["age*town", "dose^2*age", "town*smoker", "seen*dose"]}
+PAIRS = [("age", "town"), ("dose", "age")]
 
 
 def table(n=300, seed=0):
@@ -55,6 +56,12 @@ _MODELS = {
     "poisson": (lambda: sh.PoissonRegression(0.01), "count"),
     "gamma": (lambda: sh.GammaRegression(0.1), "amount"),
     "cox": (lambda: sh.CoxRegression(0.01, splines=["dose"]), ["time", "died"]),
+    "additive": (lambda: sh.AdditiveRegressor(pairs=PAIRS), "number"),
+    "additive steps": (lambda: sh.AdditiveClassifier(shape="steps", pairs=PAIRS), "stage"),
+    "additive poisson": (
+        lambda: sh.AdditiveRegressor("poisson", shape={"age": "steps"}, pairs=PAIRS),
+        "count",
+    ),
     "empty": (lambda: sh.Lasso(100), "number"),
 }
 NAMES = list(_MODELS)

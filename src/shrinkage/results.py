@@ -6,6 +6,9 @@ import numpy as np
 
 from shrinkage.arrays import Array, DenseOrSparse
 
+# The rows whose held-out predictions are kept along a whole path.
+KEPT_ROWS = 5000
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Path:

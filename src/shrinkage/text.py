@@ -44,3 +44,8 @@ def percent(share: float) -> str:
     """A share that is nearly all is never rounded up to all."""
     value = 100 * share
     return "over 99.9%" if value > 99.9 else f"{number(value, 2 if value < 99 else 3)}%"
+
+
+def score_text(score: float | None) -> str:
+    """A count or a measure, in full."""
+    return "undefined" if score is None else f"{score:,}" if isinstance(score, int) else f"{score:.6g}"

@@ -33,7 +33,9 @@ def test_the_verdict_is_right_on_problems_of_known_truth(monkeypatch):
     from benchmarks.diagnosis import outcomes
 
     seeds = [seed for seed in range(20_000, 20_050) if seed % 5]  # The others may be large.
-    known = [(case.truth, verdict) for case, verdict in outcomes(seeds) if case.truth]
+    known = [
+        (case.truth, verdict.replace("no signal", "good")) for case, verdict in outcomes(seeds) if case.truth
+    ]
     assert {truth for truth, _ in known} == {"underfit", "good", "overfit"}
     # About 35 problems measure accuracy to ± 5%, so this is two standard errors under the promised 90%.
     assert np.mean([truth == verdict for truth, verdict in known]) >= 0.8
@@ -252,7 +254,13 @@ def test_degenerate_data_gets_a_verdict(case):
     X = 0 * X + 0.1 if case == "constant X" else X
     y = {"constant y": 0 * y + 3, "exact": X[:, 0], "rare class": np.arange(len(y)) < 3}.get(case, y)
     found = sh.diagnose((sh.LogisticRegression if case == "rare class" else sh.Lasso)(), X, y)
-    assert found.verdict == "good" and str(found).startswith("Good")
+    assert found.verdict in {"exact": ["good"], "three rows": ["good", "no signal"]}.get(case, ["no signal"])
+
+
+def test_a_coin_flip_is_said_to_be_unpredicted():
+    rng = np.random.default_rng(0)
+    found = sh.diagnose(sh.LogisticRegression(), rng.normal(size=(500, 5)), rng.random(500) < 0.5)
+    assert found.verdict == "no signal" and "nothing is predicted" in str(found)
 
 
 def test_it_reads_as_text_and_as_json():

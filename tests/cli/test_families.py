@@ -147,14 +147,18 @@ def test_a_score_is_better_when_higher(run, table, tmp_path):
     page = (tmp_path / "m/report.html").read_text(encoding="utf-8")
     assert "greatest held-out AUC" in said and "against 0.5 for" in said and "nested" in said
     assert "Higher is better" in page and "outer folds" in page
-    assert "no better" not in page and "InMemorySolver against held-out" not in page
+    assert "no better" not in page and "Training against held-out" not in page
 
 
 @pytest.mark.parametrize(
     ("columns", "options", "shown"),
     [
         (["count", "years"], "count --exposure years", ["Rate ratios", "Held-out gains"]),
-        (["time", "status"], "time --event status=2", ["Hazard ratios", "Events by held-out risk"]),
+        (
+            ["time", "status"],
+            "time --event status=2",
+            ["Hazard ratios", "survival by risk group", "calibration at time", "concordance"],
+        ),
         (["u", "v"], "u --target v --relax", ["a [v]", "Intercepts, by target"]),
         (["wins", "n"], "wins --trials n", ["Odds ratios", "ROC"]),
     ],

@@ -28,19 +28,31 @@ def by_hand(lines, cell):
         return by_value.get(str(cell).lower() if isinstance(cell, bool) else str(cell), by_value["(other)"])
     x = cell.timestamp() / 86400 if isinstance(cell, pd.Timestamp) else cell
     reached = lines[lines["from"] <= x]
-    line = (reached.iloc[-1] if len(reached) else lines.iloc[0]).fillna(0)
-    slopes = line.filter(regex="^per_unit")
+    line = (reached.iloc[-1] if len(reached) else lines.iloc[0]).fillna({"from": 0})
+    slopes = line.filter(regex="^per_unit").dropna()
     return line.effect + sum(slope * (x - line["from"]) ** power for power, slope in enumerate(slopes, 1))
 
 
-@pytest.mark.parametrize("options", [{}, {"splines": ["dose", "seen"], "interactions": ["age^2"]}])
-def test_a_prediction_can_be_worked_out_from_the_table(options):
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: sh.PoissonRegression(0.01, categorical=["grade"]),
+        lambda: sh.PoissonRegression(0.01, splines=["dose", "seen"], interactions=["age^2"]),
+        lambda: sh.AdditiveRegressor("poisson", pairs=0, shape={"age": "steps"}),
+    ],
+    ids=["lines", "curves", "additive"],
+)
+def test_a_prediction_can_be_worked_out_from_the_table(make):
     rows, new = table(), new_rows()
-    model = sh.PoissonRegression(0.01, categorical=["grade"], **options).fit(rows[FEATURES], rows["count"])
+    rows["seen"] = rows.seen.dt.normalize()
+    model = make().fit(rows[FEATURES], rows["count"])
+    used = model.effects().term.unique()
+    new["seen (weekday)"] = new.seen.dt.weekday
+    new["seen (season)"] = (new.seen - pd.Timestamp(0)) / pd.Timedelta(days=1) % 365.2425
     lines = pd.read_csv(written(write_csv, model), dtype={"value": str}).groupby("term")
     scores = [
         lines.get_group("(base)").effect.item()
-        + sum(by_hand(lines.get_group(name), row[name]) for name in FEATURES)
+        + sum(by_hand(lines.get_group(name), row[name]) for name in used)
         for row in new.to_dict("records")
     ]
     np.testing.assert_allclose(np.exp(scores), model.predict(new), rtol=1e-9)

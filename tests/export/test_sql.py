@@ -58,6 +58,19 @@ def test_times_with_a_zone_are_instants_whatever_the_session(engine):
     assert_predicts(engine(model, rows), model, rows)
 
 
+def test_the_season_weekday_and_hour_of_a_date_are_read_alike(engine):
+    at = pd.Series(pd.Timestamp("1968-01-01") + pd.to_timedelta(rng.integers(0, 5 * 365 * 24, 1500), "h"))
+    y = (
+        np.sin(at.dt.dayofyear / 58)
+        + (at.dt.weekday > 4) * (1 + np.cos(at.dt.hour / 4))
+        + np.sin(at.dt.hour / 4)
+    )
+    model = sh.AdditiveRegressor().fit(at.to_frame("at"), y + 0.1 * rng.normal(size=1500))
+    assert {"at (season)", "at (weekday)", "at (hour)"} <= set(model.effects().term)
+    rows = at.to_frame("at")[:60].mask(lambda rows: rows.index.to_series() == 3, axis=0)
+    assert_predicts(engine(model, rows), model, rows)
+
+
 def test_hostile_names_and_labels_stay_text(engine):
     words = ["x'); DROP TABLE rows; --", 'a"b', "back\\slash\\", "100%s?", "arg_", "/* {0} $1 :x", "É\nÜ"]
     rows = pd.DataFrame({name: rng.choice(words, 60) for name in words[:3]} | {"arg_": rng.normal(size=60)})

@@ -20,7 +20,7 @@ def lasso(diabetes):
 
 @pytest.fixture(scope="session")
 def loaded(lasso):
-    return replace(lasso, path=None, cv=None)
+    return replace(lasso.without_rows(), path=None, cv=None)
 
 
 @pytest.fixture(scope="session")

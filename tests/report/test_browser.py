@@ -1,10 +1,16 @@
 import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
+from readable import fitted
 from sklearn.linear_model import Lasso
 
+import shrinkage as sh
+from shrinkage.cli import main
 from shrinkage.report.page import render
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -23,7 +29,7 @@ def show(browser, tmp_path):
     file, faults, pages = tmp_path / "report.html", [], []
 
     def open_report(model, width=1100, **options):
-        file.write_text(render(model), encoding="utf-8")
+        file.write_text(model if isinstance(model, str) else render(model), encoding="utf-8")
         page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error))
@@ -87,3 +93,47 @@ def test_nothing_overflows_a_phone(show, name, request):
     page = show(request.getfixturevalue(name), width=320)
     overflows = "parts => parts.filter(part => part.scrollWidth > part.clientWidth).length"
     assert page.locator("html, .scroll").evaluate_all(overflows) == 0
+
+
+def test_the_command_to_copy_gives_the_sliders_model_whatever_the_names(
+    show, diabetes, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    file, target, dropped = "my $(touch x) data.csv", "-it's `y`; \\", "a\x1b[2J'b"
+    diabetes[0].rename(columns={"sex": dropped}).assign(**{target: diabetes[1]}).to_csv(file, index=False)
+    options = ["--l1-ratio", "0.5,0.9", "--folds", "3", "--nested", "--no-standardize", "--out", "m"]
+    assert main(["fit", file, f"--target={target}", "--drop", dropped, *options]) == 0
+    page = show(Path("m/report.html").read_text(encoding="utf-8"))
+    assert file in page.inner_text("#result")
+    page.locator("#slider").fill("25")
+    command = page.text_content("#command")
+    assert command.isprintable()
+    words = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {command}"], text=True).split("\0")[1:-1]
+    assert main(words) == 0 and not Path("x").exists()
+    refit = sh.load("m/refit/model.json")
+    kept = {name: value for name, value in zip(refit.feature_names_, refit.coef_, strict=True) if value}
+    assert coefficients(page) == pytest.approx(kept, rel=5e-3)
+    assert "Held-out predictions" in Path("m/refit/report.html").read_text(encoding="utf-8")
+
+
+def test_a_long_list_of_levels_can_be_searched_and_opened_in_full(show):
+    X = pd.DataFrame({"town": [f"town {row % 60}" for row in range(600)]})
+    term = show(sh.Ridge(0.1).fit(X, np.arange(600.0) % 60).model_).locator("#term-1")
+    is_cut = "box => box.scrollHeight > box.clientHeight"
+    assert term.locator(".scroll").evaluate(is_cut)
+    term.get_by_role("button", name="Show all 60").click()
+    assert not term.locator(".scroll").evaluate(is_cut)
+    term.get_by_role("searchbox").fill("TOWN 42")
+    assert term.locator("tbody tr:visible td:first-child").all_inner_texts() == ["town 42"]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_axes_stand_out_from_the_page(show, scheme):
+    page = show(fitted("cox").model_, color_scheme=scheme)
+
+    def brightness(selector, style):
+        colour = page.locator(selector).first.evaluate(f"own => getComputedStyle(own).{style}")
+        return np.mean([int(part) for part in colour[4:-1].split(",")])
+
+    paper = brightness("body", "backgroundColor")
+    assert (paper > 128) == (scheme == "light") and abs(brightness("svg text", "fill") - paper) > 180

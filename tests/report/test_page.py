@@ -6,30 +6,62 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from readable import NAMES, fitted
 
 import shrinkage as sh
+from shrinkage.model.model import Comparison
 from shrinkage.report.page import render
+from shrinkage.report.summary import Summary
 from shrinkage.terms.terms import Terms
 
 
 def titles(page):
-    return re.findall("<h3>(.*)</h3>", page)
+    """Those of the pictures after the columns' own."""
+    return [
+        title for title in re.findall("<h3>(.*)</h3>", page) if not title.startswith(("Effect of", "Actual"))
+    ]
 
 
 def test_each_kind_of_model_gets_its_pictures(lasso, multinomial, fixed, loaded):
-    along = ["Cross-validation", "Coefficient path"]
-    assert titles(render(lasso)) == [*along, "Held-out predictions", "Held-out residuals"]
-    assert titles(render(multinomial)) == [
-        *along,
-        "Odds ratios",
-        "Held-out ROC curve",
-        "Held-out calibration",
-    ]
+    along, held_out = ["Cross-validation", "Coefficient path"], ["Held-out predictions", "Held-out residuals"]
+    assert titles(render(lasso)) == [*held_out, *along]
+    classes = ["Decision boundary", "Held-out ROC curve", "Held-out calibration"]
+    assert titles(render(multinomial)) == [*classes, *along, "Odds ratios"]
+    assert titles(render(fixed)) == held_out and not titles(render(loaded))
     for page in render(fixed), render(loaded):
-        assert not titles(page)
-        assert "<td>bmi</td>" in page
-        assert "Certified optimal" in page
+        assert "Effect of bmi" in page and "Actual against expected" in page and "Certified optimal" in page
     assert f"{lasso.cv.mean.min():,.0f} ±" in render(loaded)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_family_has_a_page_with_each_of_its_terms(name):
+    model = fitted(name)
+    page = render(model.model_)
+    assert all(f">{term}</a>" in page for term in model.effects().term.unique()[:30])
+    assert not re.search(r"\b(nan|inf)\b", page, re.IGNORECASE)
+
+
+def test_a_spline_is_told_as_its_columns_curve():
+    X = pd.DataFrame({"carat": np.linspace(0.2, 3, 200)})
+    model = sh.Lasso(0.001, splines=["carat"]).fit(X, X.carat**3)
+    assert (
+        re.search(r"carat +±[.0-9]+ +rises from", model.summary()) and "carat spline" not in model.summary()
+    )
+    assert {"Fitted curve", "Effect of carat"} <= set(re.findall("<h3>(.*)</h3>", render(model.model_)))
+
+
+def test_time_folds_are_described_as_such(diabetes):
+    page = render(sh.Ridge(cv="time").fit(*diabetes).model_)
+    assert "forward in time" in page and "earlier rows only" in page and "-fold" not in page
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("additive", "additive model won.*25% lower"), ("lasso", "linear model was kept")]
+)
+def test_the_summary_says_which_model_won(name, words):
+    model = replace(fitted(name).model_, comparison=Comparison("mean squared error", 2.0, 1.5, 0.4))
+    assert re.search(words, Summary(model)) and re.search(words, render(model))
+    assert Summary(model).to_dict()["model"] == name.replace("lasso", "linear")
 
 
 def test_fifty_thousand_features_stay_under_two_megabytes(wide):
@@ -44,7 +76,13 @@ def test_long_names_that_change_at_every_lam_stay_under_two_megabytes(wide):
     names = tuple("語" * 100 + name for name in wide.feature_names)
     path = replace(wide.path, coefs=coefs, feature_names=names)
     assert (
-        len(render(replace(wide, path=path, terms=Terms.of(replace(wide.encoding, names=names)))).encode())
+        len(
+            render(
+                replace(
+                    wide.light(), cv=wide.cv, path=path, terms=Terms.of(replace(wide.encoding, names=names))
+                )
+            ).encode()
+        )
         < 2e6
     )
 

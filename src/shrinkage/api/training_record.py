@@ -1,7 +1,7 @@
 """Giving a fitted model the reference to its training rows, from which it is later described."""
 
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from shrinkage.targets.observations import Observations
 def with_training(model: Model, engine: Engine) -> Model:
     """The linear model of this engine, able to tally its rows and to predict each one held out."""
     if isinstance(engine, InMemoryEngine):
-        return with_rows(model, engine.given, engine.spec.decimal, partial(_held_out, engine))
+        return with_rows(model, engine.given, engine.spec.decimal, lru_cache(1)(partial(_held_out, engine)))
     sample = engine.sample()
     training = Training(None, sample=sample[0].matrix) if sample else None
     return replace(model, training=training, library=library_of(engine.given.X))
@@ -32,8 +32,8 @@ def with_rows(model: Model, given: Observations, decimal: str | None, held_out: 
     return replace(model, training=Training.of(given, decimal, held_out), library=library)
 
 
-def _held_out(engine: InMemoryEngine, model: Model) -> HeldOut:
-    """Fits the folds at the model's own `lam`. Keeping every row's predictions along the path costs more."""
+def _held_out(engine: InMemoryEngine, lam: float) -> HeldOut:
+    """Fits the folds at one `lam`. Keeping every row's predictions along the path costs more."""
     with threads.budget(engine.spec.n_jobs):
-        plan = Plan(np.array([model.lam]), engine.spec.tol, keep_all=True)
+        plan = Plan(np.array([lam]), engine.spec.tol, keep_all=True)
         return engine.cross_validate(plan).result.held_out

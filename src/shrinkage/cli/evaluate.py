@@ -8,7 +8,7 @@ from typer import Option
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
 from shrinkage.cli.predict import horizons_of
-from shrinkage.text import printable
+from shrinkage.text import printable, score_text
 
 
 def evaluate(
@@ -72,8 +72,6 @@ def evaluate(
 
 def _lines(scores: dict[str, Any], indent: str = "") -> str:
     width = max(map(len, scores))
-    return "\n".join(f"{indent}{name.replace('_', ' '):{width}}  {_text(scores[name])}" for name in scores)
-
-
-def _text(score: float | None) -> str:
-    return "undefined" if score is None else f"{score:,}" if isinstance(score, int) else f"{score:.6g}"
+    return "\n".join(
+        f"{indent}{name.replace('_', ' '):{width}}  {score_text(scores[name])}" for name in scores
+    )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shrinkage.cli import terminal
+from shrinkage.cli.invocation import invocation
 from shrinkage.errors import InputError
 from shrinkage.io.atomic import write_together
 
@@ -45,6 +46,7 @@ def check_folder(out: Path | None, *inputs: str) -> None:
 
 def deliver(model: "Model", out: Path | None, as_json: bool, diagnosis: Any = None) -> None:
     """Write the files and then print the summary, so that a closed pipe does not lose them."""
+    from shrinkage.analysis.diagnosis import account
     from shrinkage.report.summary import Summary
 
     summary = Summary(model)
@@ -54,14 +56,15 @@ def deliver(model: "Model", out: Path | None, as_json: bool, diagnosis: Any = No
         terminal.show_json(summary.to_dict() | ({"diagnosis": diagnosis.to_dict()} if diagnosis else {}))
     else:
         wrote = None if out is None else f"Wrote {out / MODEL} and {out / REPORT}."
-        terminal.show("\n\n".join(str(part) for part in (summary, diagnosis, wrote) if part))
+        found = diagnosis and account.describe(diagnosis, for_command=True)
+        terminal.show("\n\n".join(str(part) for part in (summary, found, wrote) if part))
 
 
 def _write_folder(model: "Model", out: Path, diagnosis: Any) -> None:
     from shrinkage.model.saving import model_text
     from shrinkage.report.page import render
 
-    texts = {out / REPORT: render(model, diagnosis), out / MODEL: model_text(model)}
+    texts = {out / REPORT: render(model, diagnosis, invocation()), out / MODEL: model_text(model)}
     new_folders = [path for path in (out, *out.parents) if not path.exists()]
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -1,8 +1,10 @@
-"""Help with its options under headings."""
+"""The `fit` command: its help has the options under headings, and its report is told which were given."""
 
 from typing import Any
 
 from typer.core import TyperCommand
+
+from shrinkage.cli.invocation import running
 
 # Each heading covers this parameter and those after it.
 HEADINGS = {
@@ -18,6 +20,13 @@ HEADINGS = {
 
 
 class Sectioned(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        token = running.set(ctx)
+        try:
+            return super().invoke(ctx)
+        finally:
+            running.reset(token)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         heading, sections = "Options", dict[str, list[tuple[str, str]]](Arguments=[], Options=[])
         for parameter in self.get_params(ctx):

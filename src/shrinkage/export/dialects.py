@@ -92,6 +92,11 @@ class Dialect:
         # DuckDB plans a join for each long IN, which for a thousand columns takes many seconds.
         return f"LIST_CONTAINS([{listed}], {value})" if self.engine == "duckdb" else f"{value} IN ({listed})"
 
+    def is_marker(self, value: str, markers: Iterable[str]) -> str:
+        """The same for texts with no bar in them, in a form that is short and quick to plan."""
+        listed = self.text(f"|{'|'.join(markers)}|")
+        return f"{'INSTR' if self.engine == 'sqlite' else 'STRPOS'}({listed}, '|' || {value} || '|') > 0"
+
     def label(self, label: object) -> str:
         """A class, in its own type where SQL has it."""
         return (

@@ -48,7 +48,7 @@ def read_number(
         if isinstance(column, DateColumn)
         else _amount(sql, raw, text, column, strict)
     )
-    tests = [f"{raw} IS NULL", sql.among(f"LOWER({text})", NO_VALUE)]
+    tests = [f"{raw} IS NULL", sql.is_marker(f"LOWER({text})", NO_VALUE)]
     if markers:
         midnights = [f"{marker} 00:00:00" for marker in markers if _ISO_DATE.fullmatch(marker)]
         tests.append(sql.among(text, [*markers, *midnights]))

@@ -46,7 +46,7 @@ def map_chunks(
     """`function` of the rows in memory, or of each chunk in order, on several threads or on a cluster."""
     given = _expecting(model, given)
     if not should_stream(given):
-        return [function(_in_memory(model, given))]
+        return [function(in_memory(model, given))]
     backend, roles = open_chunks(given, _text_columns(model, given))
     with threads.budget(None), warnings_merged():
         results = backend.run(_OnChunk(function, roles, model.encoding is not None), add)
@@ -61,7 +61,7 @@ def each_chunk(
     """The same for files, one at a time, so that the results need not all be held."""
     given = _expecting(model, given)
     if not should_stream(given):
-        yield function(_in_memory(model, given))
+        yield function(in_memory(model, given))
         return
     backend, roles = open_chunks(given, _text_columns(model, given))
     on_chunk = _OnChunk(function, roles, model.encoding is not None)
@@ -86,7 +86,7 @@ def _text_columns(model: "Model", given: Observations) -> tuple[str, ...]:
     return model.text_columns(options.decimal if isinstance(options, ReadOptions) else None)
 
 
-def _in_memory(model: "Model", given: Observations) -> Observations:
+def in_memory(model: "Model", given: Observations) -> Observations:
     # A model of a table finds its columns by name. One of an array takes all that have no other role.
     given = (
         read_into_memory(given, _text_columns(model, given))

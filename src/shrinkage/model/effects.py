@@ -145,8 +145,8 @@ def _commonest_levels(variable: Variable, axis: Axis, most: int = 30) -> Axis:
 def margins_of(model: Model, part: Part, *values: Array) -> Array | None:
     """Half the width of the 95% band at these values, where the model has standard errors for it."""
     if part.table:
-        errors = part.table.lookup.se
-        return _BAND * part.table.at(np.array(errors), *values) if errors else None
+        saved = part.table.lookup.se
+        return _BAND * part.table.at(np.array(saved), *values) if saved else None
     if model.standard_errors is None or len(values) > 1 or model.breakdown.is_in_products(part):
         return None
     (variable,), column = part.variables, part.variables[0].column

@@ -50,7 +50,7 @@ def contributions(model: Model, given: Observations) -> Array:
     table[:, 0] = breakdown.baseline[:, None]
     if offset is not None:
         table[:, -1] = offset
-    by_name = model.encoding is not None and arrays.is_table(X)
+    by_name = model.encoding if arrays.is_table(X) else None
     if not by_name:
         X = model.inputs(X)
         if not model.is_additive:
@@ -58,7 +58,7 @@ def contributions(model: Model, given: Observations) -> Array:
 
     numbers, positions, bases, slopes = breakdown.lines()
     if len(numbers):
-        block = some_columns(model.encoding, positions).transform(X) if by_name else _columns(X, positions)
+        block = some_columns(by_name, positions).transform(X) if by_name else _columns(X, positions)
         for output, own in zip(table, slopes, strict=True):
             _write_lines(block, bases, own, output[1:], numbers)
     others = {

@@ -46,8 +46,8 @@ def grid_without_rows(part: Part, variable: Variable) -> Axis:
     if variable.levels:
         return _every_level(variable)
     low, high = variable.base - _SDS * variable.sd, variable.base + _SDS * variable.sd
-    mean, steps = getattr(variable.column, "mean", 0.0), most_steps(part)
-    if math.isclose(variable.sd**2, mean * (1 - mean), rel_tol=1e-6):
+    steps = most_steps(part)
+    if variable.is_binary:
         return _through(variable, [0.0, 1.0])
     if isinstance(part, Curve) and len(part.breaks):
         low, high = part.breaks[[0, -1]]

@@ -211,7 +211,7 @@ class Model:
         terms = self.terms
         if terms.lookups:
             return np.unique([axis.column for lookup in terms.lookups for axis in lookup.axes])
-        used = self.coef.any(0)
+        used = np.count_nonzero(self.coef, axis=0) > 0
         for added in np.flatnonzero(used[terms.inputs :]).tolist():
             used[list(terms.sources[added])] = True
         return np.unique(terms.origins[used[: terms.inputs]])
@@ -249,6 +249,13 @@ class Model:
         from shrinkage.model.tallying import tally_terms
 
         return tally_terms(self, self.training)
+
+    def tallied_on(self, rows: Training) -> "Model":
+        """The same model and bases, with its tallies from other rows."""
+        from shrinkage.model.tallying import tally_terms
+
+        model = self.without_rows()
+        return replace(model, tallies=tally_terms(model, rows))
 
     def without_rows(self) -> "Model":
         """The model as a file or a pickle holds it: with what its training rows show, in place of them."""

@@ -52,14 +52,16 @@ class Predicted:
         return own._as_rates(known.offset)
 
     @classmethod
-    def of_held_out(cls, family: Family, held: HeldOut, index: int) -> "Predicted":
+    def of_held_out(
+        cls, family: Family, held: HeldOut, index: int, has_exposure: bool = False
+    ) -> "Predicted":
         n, weights = len(held.rows), held.weights
         y, mean = (values.reshape(n, -1).T for values in (held.y, held.predictions[index]))
         if held.class_weights is not None:
             weights = weights / held.class_weights[held.y.astype(np.intp)]
         if family.coupled:
             y = indicators(held.y.astype(np.intp), len(mean))
-        own = cls(family, y, mean, weights, class_weighted=held.class_weights is not None)
+        own = cls(family, y, mean, weights, has_exposure, held.class_weights is not None)
         return own if held.offset is None else own._as_rates(held.offset)
 
     def with_times(self, model: Model, known: Known) -> "Predicted":

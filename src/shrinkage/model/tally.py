@@ -14,7 +14,8 @@ class Tally(Struct, frozen=True, forbid_unknown_fields=True):
 
     Attributes:
         size: The sd of the term's effect over those rows.
-        weights: The total weight, exposure or time at risk at each point. Empty if no target was tallied.
+        weights: The total weight, exposure or time at risk at each point. A number's neighbouring points
+            are pooled at the middle one. Empty if no target was tallied.
         actual: For each output, the target's total at each point.
         expected: Likewise the predictions' total.
         estimated: Whether a sample of the rows was tallied, and scaled up.

@@ -24,6 +24,8 @@ _MOST_OUTPUTS = 8
 # The target of fewer rows is not kept, since a model file would then give away single rows'.
 FEWEST_ROWS = 5
 _DIGITS = 7
+# A number with more than a few values has about this many pools, of at least this many rows.
+_FEW_POINTS, _POOLS, _ROWS_IN_POOL = 10, 20, 20
 
 
 def tally_terms(model: Model, training: Training) -> tuple[Tally, ...]:
@@ -65,15 +67,34 @@ def _tally(
     deviations = effects - np.average(effects, 1, weights)[:, None]
     size = math.sqrt(np.average(deviations**2, 1, weights).mean())
 
+    # Neighbouring numbers are pooled, so that each mean has enough rows to say something.
+    pools = np.arange(points) if len(axes) > 1 or axes[0].kind == "levels" else _pools(rows)
+    is_kept = np.bincount(pools, rows, points) >= FEWEST_ROWS
+
     def summed(each: Array) -> tuple[float, ...]:
-        sums = np.where(rows >= FEWEST_ROWS, np.bincount(cells, each, points), 0) / share
+        sums = np.where(is_kept, np.bincount(pools, np.bincount(cells, each, points), points), 0) / share
         return tuple(float(f"{total:.{_DIGITS}g}") for total in np.nan_to_num(sums).tolist())
 
-    outcomes: tuple[Any, ...] = ()
+    outcomes: tuple[Any, Any, Any] = (), (), ()
     if totals and len(axes) == 1:
         outcomes = summed(totals[0]), tuple(map(summed, totals[1])), tuple(map(summed, totals[2]))
     counts = tuple(np.rint(rows / share).astype(int).tolist())
-    return Tally(part.name, axes, size, counts, *outcomes, estimated=share < 1) if size < 1e300 else None
+    return Tally(part.name, axes, size, counts, *outcomes, share < 1) if size < 1e300 else None
+
+
+def _pools(rows: Array) -> Array:
+    """For each point of a number, the one in the middle of its pool. The last, for gaps, is alone."""
+    pools, counts = np.arange(len(rows)), rows[:-1]
+    least = (
+        max(counts.sum() / _POOLS, _ROWS_IN_POOL) if np.count_nonzero(counts) > _FEW_POINTS else FEWEST_ROWS
+    )
+    first = 0
+    for last in range(len(counts)):
+        own, rest = counts[first : last + 1], counts[last + 1 :].sum()
+        if own.sum() and (last == len(counts) - 1 or (own.sum() >= least and rest >= least / 2)):
+            pools[first : last + 1] = round(np.average(np.arange(first, last + 1), weights=own))
+            first = last + 1
+    return pools
 
 
 def _from_inputs(model: Model, X: Any, position: int) -> Array:

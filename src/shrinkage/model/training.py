@@ -31,14 +31,14 @@ class Training:
 
     Attributes:
         given: With values in place of names. None for rows that were streamed.
-        sample: Gives the input features of a sample of streamed rows.
-        held_out: Gives every row's held-out prediction under a model's own `lam`.
+        sample: The input features of a sample of streamed rows.
+        held_out: Gives every row's held-out prediction at a `lam`.
     """
 
     given: Observations | None
     decimal: str | None = None
     sample: Any = None
-    held_out: Callable[["Model"], HeldOut] | None = None
+    held_out: Callable[[float], HeldOut] | None = None
     fingerprint: bytes = b""
 
     @classmethod

@@ -50,6 +50,13 @@ class Variable:
     def is_date(self) -> bool:
         return self.column.kind == "date" and not self.calendar
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether its mean and sd are those of a column of 0 and 1."""
+        return (
+            bool(_is_binary(np.array(getattr(self.column, "mean", 0.0)), np.array(self.sd))) and self.sd > 0
+        )
+
     def at_base(self, rows: int = 1) -> Array:
         return np.full(rows, self.base, np.intp if self.levels else np.float64)
 
@@ -70,12 +77,24 @@ class Variable:
             return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
         return f"{value + 0.0:.12g}"
 
+    def short_label(self, value: float) -> str:
+        """The same, rounded for a sentence."""
+        if self.calendar == "season":
+            return f"day {value:.0f}"
+        if self.is_date:
+            return self.label(math.floor(value) if self.sd > 3 or not self.sd else value)
+        return self.label(value if self.levels or self.calendar == "weekday" else float(f"{value:.6g}"))
+
+
+def _is_binary(means: Array, sds: Array) -> Array:
+    return np.isclose(sds**2, means * (1 - means), rtol=1e-6, atol=0)
+
 
 def base_level(column: CategoryColumn, shares: Array) -> int:
-    """The declared first level, or else the commonest that is not the missing one."""
+    """The declared first level, or else the commonest."""
     if column.declared_first in column.levels:
         return column.levels.index(column.declared_first)
-    return int(np.argmax(np.where([bool(level) for level in column.levels], shares, -1)))
+    return int(shares.argmax())
 
 
 def level_shares(column: CategoryColumn, sds: Array) -> Array:
@@ -96,5 +115,5 @@ def base_numbers(means: Array, sds: Array) -> Array:
         digits = np.where((sds >= 0.5) & (sds < 1), 0, np.floor(np.log10(sds)))
         scale = 10.0 ** np.abs(digits)
         rounded = np.where(digits < 0, np.rint(means * scale) / scale, np.rint(means / scale) * scale)
-        is_binary = np.isclose(sds**2, means * (1 - means), rtol=1e-6, atol=0)
+        is_binary = _is_binary(means, sds)
     return np.where(is_binary, 0.0, np.where(np.isfinite(rounded), rounded, means)) + 0.0

@@ -9,9 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage.plot import along_path, beliefs, constraint, curves, fits, held_out, iterations, survival
+from shrinkage.checks import one_of
+from shrinkage.plot import (
+    along_path,
+    beliefs,
+    constraint,
+    curves,
+    fits,
+    held_out,
+    iterations,
+    survival,
+    term_pictures,
+)
 from shrinkage.plot.axes import draw, side_by_side
 from shrinkage.plot.evidence import Evidence, model_of
+from shrinkage.plot.shown_predictions import Predictions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,6 +35,7 @@ __all__ = [
     "cost_history",
     "cv_curve",
     "decision_boundary",
+    "effect",
     "fitted_curve",
     "gains",
     "learning_curve",
@@ -33,6 +46,7 @@ __all__ = [
     "priors",
     "ratios",
     "residuals",
+    "risk_groups",
     "robustness",
     "roc",
     "survival_curves",
@@ -61,28 +75,58 @@ def ratios(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -
 
 
 def gains(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
-    """For counts and amounts: the share of the total in the rows with the highest held-out predictions."""
-    return draw(held_out.gains(Evidence.of(fitted, lam)), ax)
+    """For counts and amounts: the share of the total in the exposure with the highest held-out rates."""
+    return draw(held_out.gains(Predictions.held_out(fitted, lam)), ax)
 
 
 def predictions(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
     """For a numeric target: its actual values against the held-out predictions."""
-    return draw(held_out.predictions(Evidence.of(fitted, lam)), ax)
+    return draw(held_out.predictions(Predictions.held_out(fitted, lam)), ax)
 
 
 def residuals(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
     """For a numeric target: the held-out residuals against the predictions."""
-    return draw(held_out.residuals(Evidence.of(fitted, lam)), ax)
+    return draw(held_out.residuals(Predictions.held_out(fitted, lam)), ax)
 
 
 def roc(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
     """For classes: the held-out ROC curve and its area; of several classes, each against the rest."""
-    return draw(held_out.roc(Evidence.of(fitted, lam)), ax)
+    return draw(held_out.roc(Predictions.held_out(fitted, lam)), ax)
 
 
-def calibration(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
-    """How often a class occurs, or the mean of a count or amount, against its held-out prediction."""
-    return draw(held_out.calibration(Evidence.of(fitted, lam)), ax)
+def calibration(
+    fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None, time: float | None = None
+) -> "Axes":
+    """How often a class occurs, or the mean of a count or amount, against its held-out prediction.
+
+    For a Cox model it is the chance of an event by `time`, which by default half of the rows reach.
+    """
+    shown = Predictions.held_out(fitted, lam)
+    return draw(
+        held_out.calibration(shown) if shown.rows.family.rowwise else survival.calibration_at(shown, time), ax
+    )
+
+
+def risk_groups(fitted: Any, ax: "Axes | None" = None, *, lam: float | None = None) -> "Axes":
+    """For a Cox model: the Kaplan-Meier curves of rows grouped by their held-out risk."""
+    return draw(survival.by_risk_group(Predictions.held_out(fitted, lam)), ax)
+
+
+def effect(fitted: Any, term: Any, ax: "Axes | None" = None, *, output: Any = None) -> "Axes":
+    """One term's curve, levels or surface, against its base.
+
+    Args:
+        fitted: A fitted estimator, which may have been loaded from its file.
+        term: A name from `effects()`, a pair of columns, or a position in an array.
+        ax: The axes to draw on.
+        output: The class or target that a surface shows, if there are several; by default the first.
+    """
+    model = model_of(fitted)
+    several = len(model.coef) > 1 and output is not None
+    if several:
+        one_of("output", str(output), model.output_names)
+    at = model.output_names.index(str(output)) if several else 0
+    return draw(term_pictures.effect(model, model.breakdown.find(term), at), ax)
 
 
 def survival_curves(

@@ -6,6 +6,8 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.families import FAMILIES
+from shrinkage.model.effects import family_ratio
 from shrinkage.plot.chart import (
     BLUE,
     FAINT,
@@ -22,7 +24,7 @@ from shrinkage.plot.chart import (
     Rule,
 )
 from shrinkage.plot.evidence import LABEL_LENGTH, Evidence, compares_with_training
-from shrinkage.plot.terms import RATIOS, Ranking, largest_first, ratios
+from shrinkage.plot.terms import Ranking, largest_first, ratios
 from shrinkage.results import Path
 from shrinkage.text import counted, number
 
@@ -95,14 +97,14 @@ def coefficient_path(evidence: Evidence) -> Chart:
 
 
 def odds_ratio_path(evidence: Evidence) -> Chart:
-    if RATIOS.get(evidence.path.family) != "odds ratio":
+    if family_ratio(FAMILIES[evidence.path.family]) != "odds ratio":
         raise InputError("Odds ratios need a model of classes. Use coefficient_path for this one, or ratios.")
     return ratio_path(evidence)
 
 
 def ratio_path(evidence: Evidence) -> Chart:
     path = evidence.path
-    if (ratio := RATIOS.get(path.family)) is None:
+    if (ratio := family_ratio(FAMILIES[path.family])) is None:
         raise InputError("This model's effects add up, so it has no ratios. Use coefficient_path.")
     x, (chosen, note) = lam_axis(path), _leading_terms(evidence)
     values = np.array([ratios(path.coef(i) * path.sds, chosen) for i in drawable(path)])

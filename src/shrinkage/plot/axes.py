@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shrinkage.errors import InputError
-from shrinkage.plot.chart import BAND_OPACITY, FAINT, GRID, Band, Chart, Line, Mark, Points, Rule
+from shrinkage.plot.chart import FAINT, GRID, Band, Cells, Chart, Line, Mark, Points, Rule
 from shrinkage.plot.ticks import ticks
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _POINTS_PER_PIXEL = 0.75
 # A longer legend would hide the lines, so on a figure of our own it goes beside them.
 _MOST_INSIDE = 5
+_INCHES_A_LEVEL = 0.2
 
 
 def draw(chart: Chart, ax: "Axes | None" = None) -> "Axes":
@@ -21,14 +22,15 @@ def draw(chart: Chart, ax: "Axes | None" = None) -> "Axes":
     if ax is None:
         from matplotlib import pyplot
 
-        _, ax = pyplot.subplots(figsize=(8.0 if beside else 6.0, 4.2), layout="constrained")
+        height = max(4.2, 1 + _INCHES_A_LEVEL * len(chart.y.labels or ()))
+        _, ax = pyplot.subplots(figsize=(8.0 if beside else 6.0, height), layout="constrained")
     artists = [(_draw_mark(ax, mark), mark.label) for mark in chart.marks]
     ax.set(xscale="log" if chart.x.log else "linear", yscale="log" if chart.y.log else "linear")
     ax.set(xlim=chart.x.limits, ylim=chart.y.limits)
     for axis, drawn in ((chart.x, ax.xaxis), (chart.y, ax.yaxis)):
-        if axis.log:  # Matplotlib would write an odds ratio of 2 as 2×10⁰.
+        if axis.log or axis.labels:  # Matplotlib would write an odds ratio of 2 as 2×10⁰.
             labels = ticks(axis)
-            drawn.set_ticks(list(labels), list(labels.values()))
+            drawn.set_ticks(list(labels), list(labels.values()), parse_math=False)
             drawn.set_ticks([], minor=True)
     # Names are text: a pair of dollar signs must not start a formula.
     ax.set_title(chart.title, parse_math=False)
@@ -69,7 +71,14 @@ def _draw_mark(ax: "Axes", mark: Mark) -> Any:
         case Line():
             return ax.plot(mark.x, mark.y, linewidth=_POINTS_PER_PIXEL * mark.width, **style)[0]
         case Band():
-            return ax.fill_between(mark.x, mark.low, mark.high, alpha=BAND_OPACITY, linewidth=0, **style)
+            return ax.fill_between(mark.x, mark.low, mark.high, alpha=mark.opacity, linewidth=0, **style)
+        case Cells():
+            from matplotlib.colors import ListedColormap
+            from matplotlib.patches import Patch
+
+            cells = np.ma.masked_array(np.ones(mark.filled.shape), ~mark.filled)
+            ax.pcolormesh(mark.x, mark.y, cells, cmap=ListedColormap([mark.colour]), alpha=mark.opacity)
+            return Patch(alpha=mark.opacity, linewidth=0, **style)
         case Points():
             area = (2 * _POINTS_PER_PIXEL * mark.radius) ** 2
             return ax.scatter(mark.x, mark.y, s=area, alpha=mark.opacity, linewidths=0, **style)

@@ -1,5 +1,6 @@
 """A picture as plain data. `svg` and `axes` each draw it, and neither knows what it means."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -22,6 +23,8 @@ class Axis:
     label: str
     limits: tuple[float, float]
     log: bool = False
+    # The ticks, where they are not round numbers: levels, or dates.
+    labels: Mapping[float, str] | None = None
 
     @classmethod
     def around(cls, label: str, *values: Array | float, log: bool = False) -> "Axis":
@@ -40,6 +43,12 @@ class Axis:
         scale = np.log if self.log else np.asarray
         first, last = scale(self.limits)
         return (scale(values) - first) / (last - first)
+
+    def at_share(self, shares: Array | float) -> Array:
+        """The inverse of `share`."""
+        first, last = np.log(self.limits) if self.log else self.limits
+        places = first + np.asarray(shares) * (last - first)
+        return np.exp(places) if self.log else places
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +70,19 @@ class Band:
     high: Array
     colour: str = BLUE
     label: str = ""
+    opacity: float = BAND_OPACITY
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Some cells of a grid, filled. `x` and `y` are the edges, and `filled` is a (down, across) mask."""
+
+    x: Array
+    y: Array
+    filled: Array
+    colour: str = BLUE
+    label: str = ""
+    opacity: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +106,7 @@ class Rule:
     dashed: bool = True
 
 
-Mark: TypeAlias = Line | Band | Points | Rule
+Mark: TypeAlias = Line | Band | Cells | Points | Rule
 
 
 @dataclass(frozen=True)

@@ -37,16 +37,17 @@ class Evidence:
         if isinstance(source, CrossValidation):
             return cls(source.path, source, source.index_min if lam is None else _nearest(source.path, lam))
         model = model_of(source, ", or the result of fit_path or cv_path")
+        if model.is_additive:
+            raise InputError("An additive model has no path over lam. Use sh.plot.effect(model, term).")
         if model.path is None:
             raise InputError(
                 "A model file holds no path or held-out predictions. Plot the model when you fit it."
             )
-        target = "target" if model.target is None else printable(model.target, LABEL_LENGTH)
         return cls(
             model.path,
             model.cv,
             _nearest(model.path, model.lam if lam is None else lam),
-            f"log of {target}" if model.log_target else target,
+            target_label(model),
             "intercept only" if has_intercept(model) else "no features",
             model.targets,
         )
@@ -60,6 +61,11 @@ class Evidence:
         if self.cv is None or self.index is None:
             raise InputError("This picture needs cross-validation. Fit with lam='cv', or use cv_path.")
         return self.cv, self.index
+
+
+def target_label(model: Any) -> str:
+    target = "target" if model.target is None else printable(model.target, LABEL_LENGTH)
+    return f"log of {target}" if model.log_target else target
 
 
 def has_intercept(model: Any) -> bool:

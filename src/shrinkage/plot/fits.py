@@ -37,7 +37,7 @@ class Scene:
                 f"This picture is of a model of {counted(features, 'complete numeric column')} with no "
                 f"offset; this one has {counted(model.n_inputs, 'feature')}. Fit another on such columns."
             )
-        values, y = model.features(X)[:, :features], np.asarray(y).ravel()
+        values, y = model.inputs(X), np.asarray(y).ravel()
         if len(y) != values.shape[0]:
             raise InputError(
                 f"X has {values.shape[0]:,} rows, but y has {len(y):,}. Give one value for each row."
@@ -49,12 +49,14 @@ class Scene:
                     f"y has {y.tolist()[known.argmin()]!r}, which is no class of the model. Check y."
                 )
             y = matches.argmax(1)
-        names = tuple(printable(name, LABEL_LENGTH) for name in model.feature_names[:features])
+        names = tuple(printable(name, LABEL_LENGTH) for name in model.terms.column_names)
         values = values.toarray() if hasattr(values, "toarray") else values
         return cls(model, np.asarray(values, np.float64), y.astype(np.float64), names)
 
     @property
     def title(self) -> str:
+        if self.model.is_additive:
+            return "additive"
         return f"degree {self.model.degree}, lam = {number(self.model.lam, 3)}"
 
     def dots(self, x: Array, y: Array, colour: str, label: str = "") -> Points:

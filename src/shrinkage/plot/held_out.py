@@ -1,4 +1,4 @@
-"""The pictures of held-out predictions: each row as predicted by the fold that did not train on it."""
+"""The pictures of predictions against what happened, for numbers, classes, counts and amounts."""
 
 from dataclasses import dataclass
 
@@ -6,20 +6,23 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.families import FAMILIES
 from shrinkage.metrics import ranking
 from shrinkage.plot.chart import FAINT, GREY, PALETTE, Axis, Chart, Line, Mark, Points, Rule
-from shrinkage.plot.evidence import LABEL_LENGTH, Evidence
-from shrinkage.text import printable
+from shrinkage.plot.shown_predictions import Predictions
+from shrinkage.text import counted, number, percent
 
 MOST_POINTS = 5000  # More only darken the cloud, at 40 bytes each.
 _MOST_CORNERS = 500  # Of a ROC curve: about one for each pixel of its length.
 _UNIT = (-0.02, 1.02)
+# A sample with fewer rows of a class, or fewer counts above zero, gives a curve that is mostly chance.
+_FEWEST_IN_SAMPLE = 50
+# A tenth of the rows is clearly off if it misses by this many standard errors, and by this much probability.
+_CLEAR_ERRORS, _NOTICEABLE = 3.0, 0.02
 
 
 @dataclass(frozen=True)
 class _OneClass:
-    """One class against the rest."""
+    """One class against the rest. `hit` is each row's share of it."""
 
     name: str
     colour: str
@@ -28,105 +31,124 @@ class _OneClass:
     weights: Array
 
 
-def predictions(evidence: Evidence) -> Chart:
-    predicted, actual, names, note = _numbers(evidence)
-    target = evidence.target if len(names) == 1 else "(standardised)"
+def predictions(shown: Predictions) -> Chart:
+    predicted, actual, names, note = _numbers(shown)
+    target = shown.target if len(names) == 1 else "(standardised)"
     x = Axis.around(f"predicted {target}", predicted, actual)
-    marks: tuple[Mark, ...] = (*_clouds(predicted, actual, names), _diagonal(x.limits))
+    marks: tuple[Mark, ...] = (*_clouds(predicted, actual, names), diagonal(x.limits))
     caption = f"A perfect model would put every row on the dashed line.{note}"
-    return Chart("Held-out predictions", caption, x, Axis(f"actual {target}", x.limits), marks)
+    return Chart(shown.title("predictions"), caption, x, Axis(f"actual {target}", x.limits), marks)
 
 
-def residuals(evidence: Evidence) -> Chart:
-    predicted, actual, names, note = _numbers(evidence)
-    x = Axis.around(f"predicted {evidence.target if len(names) == 1 else '(standardised)'}", predicted)
+def residuals(shown: Predictions) -> Chart:
+    predicted, actual, names, note = _numbers(shown)
+    x = Axis.around(f"predicted {shown.target if len(names) == 1 else '(standardised)'}", predicted)
     y = Axis.around("actual − predicted", actual - predicted, 0.0)
     caption = (
         "An even band about zero is good. A curve suggests a missing term, and a funnel means that the "
         f"error's size depends on the prediction.{note}"
     )
     marks: tuple[Mark, ...] = (*_clouds(predicted, actual - predicted, names), Rule("y", 0))
-    return Chart("Held-out residuals", caption, x, y, marks)
+    return Chart(shown.title("residuals"), caption, x, y, marks)
 
 
-def gains(evidence: Evidence) -> Chart:
-    cv, index = evidence.validated()
-    family, held = FAMILIES[cv.path.family], cv.held_out
-    if not family.non_negative:
+def gains(shown: Predictions) -> Chart:
+    rows = shown.rows
+    if not rows.family.non_negative:
         raise InputError("This picture needs a model of counts or amounts. Use predictions or roc.")
-    curve = _thinned(*ranking.gain_points(held.y, held.predictions[index], held.weights))
-    best = _thinned(*ranking.gain_points(held.y, held.y, held.weights))
-    marks = _diagonal((0, 1)), Line(*best, FAINT, "perfect ranking"), Line(*curve, label="this model")
+    across = "exposure, highest predicted rate" if rows.is_rate else "rows, highest prediction"
+    x, y = Axis(f"share of {across} first", _UNIT), Axis(f"share of {shown.target}", _UNIT)
+    if note := _too_few(shown, rows.y[0]):
+        return Chart(shown.title("gains"), note, x, y, ())
+    actual, predicted, weights = rows.y[0], rows.mean[0], rows.weights
+    curve = ranking.gain_points(actual, predicted, weights)
+    best = _thinned(*ranking.gain_points(actual, actual, weights))
+    label = f"this model (Gini {np.nan_to_num(ranking.gini(actual, predicted, weights)):.3f})"
+    marks = diagonal((0, 1)), Line(*best, FAINT, "perfect ranking"), Line(*_thinned(*curve), label=label)
     caption = (
-        "How much of the total lies in the rows with the highest predictions, any exposure included. "
-        "The dashed line is guessing."
+        f"The fifth of the {'exposure' if rows.is_rate else 'rows'} that the model rates highest holds "
+        f"{percent(float(np.interp(0.2, *curve)))} of the total. The dashed line is guessing."
     )
-    x, y = Axis("share of rows, highest prediction first", _UNIT), Axis(f"share of {evidence.target}", _UNIT)
-    return Chart("Held-out gains", caption, x, y, marks)
+    return Chart(shown.title("gains"), caption, x, y, marks)
 
 
-def events_by_risk(evidence: Evidence) -> Chart:
-    cv, index = evidence.validated()
-    held = cv.held_out
-    risk, share = ranking.calibration_points(held.y, held.predictions[index], held.weights)
-    marks = (
-        Rule("y", np.average(held.y, weights=held.weights), label="all rows"),
-        Line(risk, share, width=1.5),
-    )
-    caption = (
-        "Each point is a tenth of the rows, in order of hazard. A rising line means that riskier rows had "
-        "more events. It does not allow for how long each row was followed."
-    )
-    x = Axis.around("predicted relative hazard", risk, log=True)
-    y = Axis.around("share with an event", share, 0.0)
-    return Chart("Events by held-out risk", caption, x, y, (*marks, Points(risk, share)))
-
-
-def roc(evidence: Evidence) -> Chart:
-    classes, note = _classes(evidence)
-    marks: list[Mark] = [_diagonal((0, 1))]
+def roc(shown: Predictions) -> Chart:
+    classes, note = _classes(shown)
+    marks: list[Mark] = [diagonal((0, 1))]
     for one in classes:
         false, true = ranking.roc_points(one.hit, one.probability, one.weights)
-        label = f"{one.name} (AUC {ranking.area_under_roc(one.hit, one.probability, one.weights):.3f})"
+        label = f"{one.name} (AUC {np.trapezoid(true, false):.3f})"
         marks.append(Line(*_thinned(false, true), one.colour, label))
     caption = (
         "AUC is the chance that a row of the class is ranked above a row that is not: 1 is perfect, "
         f"and 0.5, the dashed line, is guessing.{note}"
     )
     x, y = Axis("false positive rate", _UNIT), Axis("true positive rate", _UNIT)
-    return Chart("Held-out ROC curve", caption, x, y, tuple(marks))
+    return Chart(shown.title("ROC curve"), caption, x, y, tuple(marks))
 
 
-def calibration(evidence: Evidence) -> Chart:
-    if evidence.path.classes is None:
-        return _calibration_of_means(evidence)
-    classes, note = _classes(evidence)
+def calibration(shown: Predictions) -> Chart:
+    if not shown.rows.family.has_classes:
+        return _calibration_of_means(shown)
+    classes, note = _classes(shown)
     curves = [ranking.calibration_points(one.hit, one.probability, one.weights) for one in classes]
     # A rare class's probabilities would huddle in one corner of the unit square.
     x = Axis.around("predicted probability", 0.0, *(values for curve in curves for values in curve))
-    marks: list[Mark] = [_diagonal((0, 1))]
+    marks: list[Mark] = [diagonal((0, 1))]
     for one, curve in zip(classes, curves, strict=True):
         marks += [Line(*curve, one.colour, one.name, width=1.5), Points(*curve, one.colour)]
     caption = (
-        "Each point is a tenth of the rows, in order of probability. On the dashed line, the probabilities "
-        f"mean what they say.{note}"
+        "Each point is a tenth of the rows, in order of probability, and should lie on the dashed line. "
+        f"{miscalibration(shown) or ('None is clearly off it.' if classes else '')}{note}"
     )
-    return Chart("Held-out calibration", caption, x, Axis("observed share", x.limits), tuple(marks))
+    return Chart(shown.title("calibration"), caption, x, Axis("observed share", x.limits), tuple(marks))
 
 
-def _calibration_of_means(evidence: Evidence) -> Chart:
+def miscalibration(shown: Predictions) -> str:
+    """A sentence on the tenth of the rows whose probabilities are furthest off; empty if none clearly is."""
+    worst, name = 0.0, ""
+    for one in _classes(shown)[0]:
+        groups = ranking.equal_groups(one.probability, one.weights, ranking.BINS)
+        total, gap = (np.bincount(groups, one.weights * part) for part in (1, one.probability - one.hit))
+        variance = np.bincount(groups, one.weights**2 * one.probability * (1 - one.probability))
+        clear = (gap**2 > _CLEAR_ERRORS**2 * variance) & (np.abs(gap) > _NOTICEABLE * total)
+        if abs(own := max((gap[clear] / total[clear]).tolist(), key=abs, default=0.0)) > abs(worst):
+            worst, name = own, one.name
+    if not worst:
+        return ""
+    cause = " Class weights do that: fit without them for true probabilities." * shown.rows.class_weighted
+    return (
+        f"The probabilities of {name} run up to {number(100 * abs(worst), 2)} percentage points too "
+        f"{'high' if worst > 0 else 'low'}.{cause}"
+    )
+
+
+def _calibration_of_means(shown: Predictions) -> Chart:
     """A single count says little, but the mean of many can be set against its prediction."""
-    cv, index = evidence.validated()
-    family, held = FAMILIES[cv.path.family], cv.held_out
-    if not family.non_negative:
+    rows = shown.rows
+    if not rows.family.non_negative:
         raise InputError("This picture needs a model of classes, counts or amounts. Use residuals.")
-    curve = ranking.calibration_points(held.y, held.predictions[index], held.weights)
-    x = Axis.around(f"mean predicted {evidence.target}", 0.0, *curve)
+    curve = ranking.calibration_points(rows.y[0], rows.mean[0], rows.weights)
+    what = f"rate of {shown.target}" if rows.is_rate else f"mean {shown.target}"
+    x = Axis.around(f"predicted {what}", *curve)
     caption = (
-        "Each point is a tenth of the rows, in order of prediction. On the dashed line, their mean is right."
+        f"Each point is a tenth of the {'exposure' if rows.is_rate else 'rows'}, in order of prediction, and "
+        "should lie on the dashed line."
     )
-    marks = _diagonal(x.limits), Line(*curve, width=1.5), Points(*curve)
-    return Chart("Held-out calibration", caption, x, Axis(f"mean actual {evidence.target}", x.limits), marks)
+    marks: tuple[Mark, ...] = diagonal(x.limits), Line(*curve, width=1.5), Points(*curve)
+    if note := _too_few(shown, rows.y[0]):
+        caption, marks = note, ()
+    return Chart(shown.title("calibration"), caption, x, Axis(f"actual {what}", x.limits), marks)
+
+
+def _too_few(shown: Predictions, events: Array) -> str:
+    """Why a sample with few events is not drawn; empty if it can be."""
+    if not shown.is_sample or (count := int(np.count_nonzero(events))) >= _FEWEST_IN_SAMPLE:
+        return ""
+    return (
+        f"Only a sample of the rows was kept, with {counted(count, 'event')}: too few to draw. Fit with the "
+        "rows in memory, or evaluate the model on other rows."
+    )
 
 
 def _thinned(x: Array, y: Array) -> tuple[Array, Array]:
@@ -137,52 +159,47 @@ def _thinned(x: Array, y: Array) -> tuple[Array, Array]:
     return x[kept], y[kept]
 
 
-def _numbers(evidence: Evidence) -> tuple[Array, Array, list[str], str]:
+def _numbers(shown: Predictions) -> tuple[Array, Array, list[str], str]:
     """The predicted and actual values as (targets, rows), each target's label, and a note on them."""
-    cv, index = evidence.validated()
-    if cv.path.classes is not None:
+    rows = shown.rows
+    if rows.family.has_classes:
         raise InputError("This picture needs a numeric target. For classes, use roc or calibration.")
-    if not FAMILIES[cv.path.family].rowwise:
+    if not rows.family.rowwise:
         raise InputError("A Cox model predicts hazards, not times. Use survival_curves.")
-    held, n = cv.held_out, len(cv.held_out.rows)
-    predicted, actual = (part.reshape(n, -1).T[: len(PALETTE)] for part in (held.predictions[index], held.y))
+    predicted, actual, n = rows.mean[: len(PALETTE)], rows.y[: len(PALETTE)], len(rows.weights)
     names, note = [""], ""
     if len(actual) > 1:
         centre, sd = actual.mean(1, keepdims=True), actual.std(1, keepdims=True)
         predicted, actual = ((part - centre) / np.where(sd > 0, sd, 1) for part in (predicted, actual))
-        names = [printable(label, LABEL_LENGTH) for label in evidence.labels[: len(actual)]]
+        names = shown.labels[: len(actual)]
         note = " Each target is in standard deviations from its own mean."
-        if len(names) < len(evidence.labels):
-            note += f" The first {len(names)} of {len(evidence.labels):,} are drawn."
+        if len(names) < len(shown.labels):
+            note += f" The first {len(names)} of {len(shown.labels):,} are drawn."
     if actual.size > MOST_POINTS:
-        rows = np.random.default_rng(0).choice(n, MOST_POINTS // len(actual), replace=False)
-        predicted, actual = predicted[:, rows], actual[:, rows]
+        some = np.random.default_rng(0).choice(n, MOST_POINTS // len(actual), replace=False)
+        predicted, actual, note = predicted[:, some], actual[:, some], f"{note} A sample is drawn."
     return predicted, actual, names, note
 
 
-def _classes(evidence: Evidence) -> tuple[list[_OneClass], str]:
+def _classes(shown: Predictions) -> tuple[list[_OneClass], str]:
     """The classes to draw, and a note on which they are."""
-    cv, index = evidence.validated()
-    labels, held = cv.path.classes, cv.held_out
-    if labels is None:
+    rows = shown.rows
+    if not rows.family.has_classes:
         raise InputError("This picture needs a model of classes. For a numeric target, use residuals.")
-    y, predicted, weights = held.y.astype(np.intp), held.predictions[index], held.weights
-    if (y != held.y).any():  # A share of trials stands for its failures and its successes.
-        y, predicted = np.repeat([0, 1], len(y)), np.tile(predicted, 2)
-        weights = np.r_[weights * (1 - held.y), weights * held.y]
-    totals = np.bincount(y, weights, len(labels))
+    shares = np.vstack([1 - rows.y, rows.y]) if len(rows.y) == 1 else rows.y
+    totals = shares @ rows.weights
+    if len(rows.y) == 1 and (note := _too_few(shown, shares[totals.argmin()])):
+        return [], f" {note}"
     if np.count_nonzero(totals) < 2:
-        return [], " The held-out rows have only one class, so there is nothing to draw."
-    if predicted.ndim == 1:
-        columns, note = {1: predicted}, ""
-    else:
+        return [], " These rows have only one class, so there is nothing to draw."
+    columns, note = {1: rows.mean[0]}, ""
+    if len(rows.y) > 1:
         commonest = np.sort(np.argsort(-totals, kind="stable")[: min(len(PALETTE), np.count_nonzero(totals))])
-        columns = {k: predicted[:, k] for k in commonest.tolist()}
-        note = " Each class is set against the rest."
-        if len(columns) < len(labels):
-            note += f" The commonest {len(columns)} of {len(labels):,} are drawn."
+        columns, note = {k: rows.mean[k] for k in commonest.tolist()}, " Each class is set against the rest."
+        if len(columns) < len(totals):
+            note += f" The commonest {len(columns)} of {len(totals):,} are drawn."
     return [
-        _OneClass(f"class {printable(labels[k], LABEL_LENGTH)}", colour, y == k, column, weights)
+        _OneClass(f"class {shown.labels[k]}", colour, shares[k], column, rows.weights)
         for (k, column), colour in zip(columns.items(), PALETTE, strict=False)
     ], note
 
@@ -193,5 +210,5 @@ def _clouds(x: Array, y: Array, names: list[str]) -> list[Points]:
     return [Points(*cloud, radius, opacity) for cloud in zip(x, y, PALETTE, names, strict=False)]
 
 
-def _diagonal(ends: tuple[float, float]) -> Line:
+def diagonal(ends: tuple[float, float]) -> Line:
     return Line(np.array(ends), np.array(ends), GREY, width=1.2, dashed=True)

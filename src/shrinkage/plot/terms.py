@@ -8,17 +8,6 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.text import printable
 
-# What e^coefficient is, in the families whose link is a logarithm.
-RATIOS = {
-    "binomial": "odds ratio",
-    "multinomial": "odds ratio",
-    "poisson": "rate ratio",
-    "negative_binomial": "rate ratio",
-    "gamma": "mean ratio",
-    "tweedie": "mean ratio",
-    "cox": "hazard ratio",
-}
-
 
 @dataclass(frozen=True, eq=False)
 class Ranking:

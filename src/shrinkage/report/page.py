@@ -1,129 +1,118 @@
 """The report: one HTML page that loads nothing from outside. Each section is a file in `templates/`."""
 
 import math
-from functools import cache
-from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
 
 from shrinkage.analysis.diagnosis import account
 from shrinkage.analysis.diagnosis.findings import Findings
 from shrinkage.families import FAMILIES
+from shrinkage.model.effects import family_ratio
 from shrinkage.model.model import Model
-from shrinkage.plot import along_path, curves, held_out, svg
+from shrinkage.plot import along_path, curves
 from shrinkage.plot.chart import Chart
 from shrinkage.plot.evidence import Evidence
-from shrinkage.plot.terms import RATIOS
+from shrinkage.plot.shown_predictions import HELD_OUT, Predictions
+from shrinkage.plot.whole_model import whole_model
 from shrinkage.report import words
-from shrinkage.report.slider import Slider, build_slider
-from shrinkage.text import NAME_LENGTH, counted, number, printable, with_se
+from shrinkage.report.accuracy import accuracy
+from shrinkage.report.by_column import by_column
+from shrinkage.report.refitting import Invocation, around_lam
+from shrinkage.report.rendering import render_page
+from shrinkage.report.slider import build_slider
+from shrinkage.terms.encoders import CategoryColumn, Column
+from shrinkage.text import NAME_LENGTH, counted, number, printable
 
-SECTIONS = ("result", "diagnosis", "coefficients", "held_out", "columns", "certificate")
+SECTIONS = (
+    "result",
+    "diagnosis",
+    "effects",
+    "held_out",
+    "overfitting",
+    "coefficients",
+    "columns",
+    "certificate",
+)
 MOST_COLUMNS = 300
-_LEADERS = 3
 
 
-def render(model: Model, diagnosis: Findings | None = None) -> str:
-    """The page. Without a path or cross-validation, it has the sections that the model can fill."""
+def render(model: Model, diagnosis: Findings | None = None, invocation: Invocation | None = None) -> str:
+    """The page, with the sections that the model can fill. `invocation` is the command that fitted it."""
     charts = (
         [] if diagnosis is None else [curves.validation_curve(diagnosis), curves.learning_curve(diagnosis)]
     )
     evidence = Evidence.of(model) if model.path else None
-    slider = build_slider(model, evidence)
-    template = _environment().get_template("page.html")
-    return template.render(
-        sections=SECTIONS,
+    slider = None if model.is_additive else build_slider(model, evidence)
+    shown = Predictions.best_of(model)
+    return render_page(
+        words.title(model),
+        SECTIONS,
         model=model,
-        words=words,
+        invocation=invocation,
         account=account,
         diagnosis=diagnosis,
         diagnosis_charts=charts,
+        by_column=by_column(model),
+        whole=whole_model(model),
+        rows_are="the training rows",
+        accuracy=shown and accuracy(shown),
+        typical_miss=_typical_miss(model, shown),
         slider=slider,
-        ratio=RATIOS.get(model.family),
-        leaders=_leaders(model, slider),
-        typical_miss=_typical_miss(model),
-        path_charts=_path_charts(evidence) if evidence and len(slider.stops) > 1 else [],
-        held_out_charts=_held_out_charts(evidence) if evidence and evidence.cv else [],
+        refit=around_lam(model, invocation),
+        ratio=family_ratio(model.fitted_family),
+        path_charts=_path_charts(evidence) if evidence and slider and len(slider.stops) > 1 else [],
         columns=_columns(model),
         gaps=_gaps(model),
     )
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "sort_keys": True}
-    environment.filters.update(
-        number=number,
-        counted=counted,
-        with_se=with_se,
-        svg=lambda chart: Markup(svg.to_svg(chart)),
-        swatch=lambda mark: Markup(svg.swatch(mark)),
-    )
-    return environment
-
-
 def _path_charts(evidence: Evidence) -> list[Chart]:
     charts = [along_path.cv_curve(evidence)] if evidence.cv else []
     charts.append(along_path.coefficient_path(evidence))
-    if evidence.path.family in RATIOS:
+    if family_ratio(FAMILIES[evidence.path.family]):
         charts.append(along_path.ratio_path(evidence))
     return charts
 
 
-def _held_out_charts(evidence: Evidence) -> list[Chart]:
-    family = FAMILIES[evidence.path.family]
-    if not family.rowwise:
-        return [held_out.events_by_risk(evidence)]
-    if family.non_negative:
-        return [held_out.calibration(evidence), held_out.gains(evidence)]
-    if evidence.path.classes is None:
-        return [held_out.predictions(evidence), held_out.residuals(evidence)]
-    return [held_out.roc(evidence), held_out.calibration(evidence)]
-
-
-def _leaders(model: Model, slider: Slider) -> list[tuple[str, str]]:
-    """The largest terms' names, and which way each one points."""
-    rows = [] if words.is_useless(model) else slider.stops[slider.start].rows[:_LEADERS]
-    return [(slider.names[term], "raises" if model.coef.flat[term] > 0 else "lowers") for term, *_ in rows]
-
-
-def _typical_miss(model: Model) -> str:
-    """A squared error in the target's own terms; empty for any other error."""
+def _typical_miss(model: Model, shown: Predictions | None) -> str:
+    """A held-out squared error in the target's own terms; empty for any other error."""
     error = model.nested_error or model.held_out_error
-    squared = error and error.name == FAMILIES["gaussian"].error_name
-    if not (error and squared and len(model.coef) == 1 and model.classes is None):
+    if len(model.coef) > 1 or model.classes is not None:
         return ""
-    miss = error.mean**0.5
+    if error and error.name == FAMILIES["gaussian"].error_name:
+        miss = error.mean**0.5
+    elif shown and shown.kind == HELD_OUT and shown.is_of_numbers:
+        miss = float(np.average((shown.rows.y - shown.rows.mean)[0] ** 2, weights=shown.rows.weights)) ** 0.5
+    else:
+        return ""
     factor = f", a factor of {number(math.exp(min(miss, 700)), 3)} in the target" if model.log_target else ""
     return f"{number(miss, 3)} (root mean square){factor}"
 
 
 def _columns(model: Model) -> list[tuple[str, str, str]]:
-    """Each column's name, treatment and share of features kept. A wide table's plain numbers come last."""
+    """Each column's name and treatment, and whether it is used. A wide table's plain numbers come last."""
     if (encoding := model.encoding) is None:
         return []
     positions = list(range(len(encoding.names)))
     if len(positions) > MOST_COLUMNS:
         widths = np.diff(encoding.starts)
         positions.sort(key=lambda j: (bool(widths[j]), j not in encoding.special))
-    kept, rows = np.count_nonzero(model.coef, axis=0) > 0, []
-    # A feature is also in use through any product or spline that is made from it.
-    for added in np.flatnonzero(kept[model.terms.inputs :]).tolist():
-        kept[list(model.terms.sources[added])] = True
+    used, rows = set(model.used_columns.tolist()), []
     for j in positions[:MOST_COLUMNS]:
-        column, own = encoding.column(j), kept[encoding.starts[j] : encoding.starts[j + 1]]
-        use = f"{own.sum():,} of {len(own):,}" if len(own) > 1 else "yes" if own.any() else "no"
-        rows.append((printable(column.name, NAME_LENGTH), printable(column.describe(), 300), use))
+        column, use = encoding.column(j), "yes" if j in used else "no"
+        rows.append((printable(column.name, NAME_LENGTH), printable(_treatment(model, column), 300), use))
     return rows
+
+
+def _treatment(model: Model, column: Column) -> str:
+    """An additive model fills no gaps and has no indicators, so only the kind of its columns is told."""
+    if not model.is_additive or column.kind == "left out":
+        return column.describe()
+    levels = f" with {len(column.levels):,} levels" if isinstance(column, CategoryColumn) else ""
+    gaps = getattr(column, "n_missing", 0)
+    return f"A {column.kind}{levels}." + f" Missing in {counted(gaps, 'row')}, with an effect of its own." * (
+        gaps > 0
+    )
 
 
 def _gaps(model: Model) -> dict[str, float]:

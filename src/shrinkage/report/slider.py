@@ -68,6 +68,7 @@ def _stops(model: Model, evidence: Evidence | None, table: CoefficientTable) -> 
         longest = max((abs(row.size) for row in rows), default=0.0) or 1.0
         facts = {
             "lam": number(lam),
+            "exact-lam": repr(float(lam)),
             "kept": f"{words.n_kept(coef):,}",
             "held-out": held_out,
             "training": number(training),

@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.families import FAMILIES
 from shrinkage.jsonable import jsonable
 from shrinkage.model.model import Model
 from shrinkage.report import words
 from shrinkage.report.coefficients import CoefficientTable
-from shrinkage.text import number, with_se
+from shrinkage.report.term_words import ranking
+from shrinkage.text import counted, number, with_se
 
 # With these the summary fits one screen.
-_TERMS_SHOWN = 20
+_TERMS_SHOWN, _BESIDE_COLUMNS = 20, 10
 _COLUMNS_SHOWN = 8
 
 
@@ -30,7 +30,8 @@ class Summary(str):
             [f"Warning: {sentence}" for sentence in words.giveaways(model, _COLUMNS_SHOWN)],
             [words.title(model), *words.setting(model), words.choice(model), *words.refinements(model)],
             _errors(model),
-            _features(model),
+            _by_column(model),
+            [] if model.is_additive else _features(model),
             [*words.omissions(model, _COLUMNS_SHOWN), words.certificate(model)],
         ]
         summary = super().__new__(cls, "\n\n".join("\n".join(lines) for lines in paragraphs if lines))
@@ -47,13 +48,20 @@ class Summary(str):
         """Plain JSON values. Every feature has a coefficient; with several outputs, one for each."""
         model, error = self._model, self._model.held_out_error
         classes = None if model.classes is None else jsonable(model.classes)
-        labels = None if len(model.coef) == 1 else list(map(str, jsonable(words.labels(model))))
+        labels = (
+            None
+            if len(model.coef) == 1
+            else model.output_names
+            if model.classes is None
+            else list(map(str, classes or ()))
+        )
         intercept, coefficients = _by_name(model, labels, np.column_stack([model.intercept, model.coef]))
         errors = None
         if model.standard_errors is not None:
             own, others = _by_name(model, labels, model.standard_errors)
             errors = jsonable({"intercept": own, "coefficients": others})
         facts = {
+            "model": "additive" if model.is_additive else "linear",
             "family": model.family,
             "target": model.target,
             "targets": model.targets,
@@ -74,7 +82,7 @@ class Summary(str):
             "rows_without_target": model.rows_without_target,
             "features": len(model.sds),
             "features_kept": words.n_kept(model.coef),
-            "error_name": FAMILIES[model.family].error_name,
+            "error_name": model.error_name,
             "training_error": model.training_error,
             "null_error": model.null_error,
             "gap": model.gap,
@@ -86,6 +94,8 @@ class Summary(str):
             **jsonable(facts),
             "held_out_error": jsonable(asdict(error)) if error else None,
             "nested_error": jsonable(asdict(model.nested_error)) if model.nested_error else None,
+            "comparison": jsonable(asdict(model.comparison)) if model.comparison else None,
+            "columns_used": list(model.needed_columns) if model.encoding else model.used_columns.tolist(),
             "left_out": words.left_out(model),
             "classes": classes,
             "intercept": intercept,
@@ -115,11 +125,34 @@ def _errors(model: Model) -> list[str]:
     rows = [("this model", ours), (words.baseline(model), null)]
     if nested := model.nested_error:
         rows.insert(1, ("nested: to expect on new rows", with_se(nested.mean, nested.se)))
-    return [heading, *_aligned(rows), words.verdict(model)]
+    return [heading, *_aligned(rows), words.verdict(model), *filter(None, [words.comparison(model)])]
+
+
+def _reads_by_coefficient(model: Model) -> bool:
+    """Whether each column is one feature, so that the coefficients already say what it does."""
+    return not model.is_additive and model.terms.width == np.count_nonzero(np.diff(model.terms.starts))
+
+
+def _by_column(model: Model) -> list[str]:
+    if _reads_by_coefficient(model):
+        return []
+    limit = _TERMS_SHOWN if model.is_additive else _BESIDE_COLUMNS
+    terms, used = ranking(model, limit), f"It uses {words.columns_used(model)}"
+    if not terms:
+        return [f"{used}."]
+    table = _aligned([("column", "moves it by"), *((term.name, term.moves) for term in terms)])
+    effects = [words.effect_heading(model), *(term.effect for term in terms)]
+    more = len(model.breakdown) - len(terms)
+    return [
+        f"{used}. By how far each typically moves {words.predicted(model)}:",
+        *map("{}   {}".format, table, effects),
+        *[f"  and {counted(more, 'smaller term')}"] * (more > 0),
+    ]
 
 
 def _features(model: Model) -> list[str]:
-    table = CoefficientTable(model, _TERMS_SHOWN)
+    is_main = _reads_by_coefficient(model) or model.standard_errors is not None
+    table = CoefficientTable(model, _TERMS_SHOWN if is_main else _BESIDE_COLUMNS, with_splines=False)
     rows = [(table.name(row.term), *row.cells) for row in table.rows(model.coef)]
     kept = f"{words.kept(model)} kept"
     lines = [f"{kept}, by standardised size:", *_aligned([table.headings, *rows])] if rows else [f"{kept}."]

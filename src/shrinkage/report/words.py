@@ -6,7 +6,7 @@ from shrinkage.arrays import Array
 from shrinkage.families import FAMILIES
 from shrinkage.model.model import HeldOutError, Model
 from shrinkage.plot.evidence import compares_with_training, has_intercept
-from shrinkage.plot.terms import output_labels
+from shrinkage.report.term_words import effect_heading as effect_heading
 from shrinkage.text import NAME_LENGTH, counted, number, percent, printable, with_se
 
 CLASSES_NAMED = 8
@@ -16,13 +16,13 @@ _SMALL_GAP = 0.1
 # The best of a path's gains on pure noise is seldom this many of its own standard errors.
 _CLEAR_ERRORS = 3.5
 _RULES = {"cv": "for", "1se": "as the largest within one standard error of"}
+# The families whose own name does not read well in a title.
 _KINDS = {
     "gaussian": "",
     "multigaussian": "",
     "binomial": "logistic ",
     "multinomial": "multinomial logistic ",
     "poisson": "Poisson ",
-    "negative_binomial": "negative binomial ",
     "tweedie": "Tweedie ",
     "cox": "Cox ",
     "huber": "Huber ",
@@ -45,19 +45,22 @@ def title(model: Model) -> str:
     penalty = {0.0: "Ridge", 1.0: "Lasso"}.get(model.l1_ratio, "Elastic net")
     named = model.target is not None or model.log_target or model.targets
     target = f" of {target_name(model)}" if named else ""
-    return f"{penalty} {_KINDS.get(model.family, f'{model.family} ')}regression{target}"
+    kind = "" if model.multiplicative else _KINDS.get(model.family, f"{model.family.replace('_', ' ')} ")
+    return f"{'Additive' if model.is_additive else penalty} {kind}regression{target}"
+
+
+def is_from_command(model: Model) -> bool:
+    """Whether its advice should name the command's options."""
+    return model.estimator is None
+
+
+def where_all_terms_are(model: Model) -> str:
+    source = "shrinkage export --to csv" if is_from_command(model) else "model.effects()"
+    return f"{source} lists every effect."
 
 
 def has_several_targets(model: Model) -> bool:
     return model.classes is None and len(model.coef) > 1
-
-
-def labels(model: Model) -> Array | Sequence[str]:
-    return output_labels(model.classes, model.targets, len(model.coef))
-
-
-def output_kind(model: Model) -> str:
-    return "target" if model.classes is None else "class"
 
 
 def _listed(names: Array | Sequence[str], limit: int) -> str:
@@ -68,39 +71,43 @@ def _listed(names: Array | Sequence[str], limit: int) -> str:
 def target_name(model: Model) -> str:
     name = "the target" if model.target is None else quoted(model.target)
     if has_several_targets(model):
-        name = _listed(labels(model), _TARGETS_NAMED)
+        name = _listed(model.output_names, _TARGETS_NAMED)
     elif len(model.targets) > 1:  # Cox's time comes just before its event.
         name = quoted(model.targets[-2])
     return f"the log of {name}" if model.log_target else name
 
 
 def predicted(model: Model) -> str:
-    """What a positive coefficient raises."""
-    if model.family == "cox":
+    """What an effect acts on."""
+    if model.baseline:
         return "the hazard"
     if model.classes is None:
-        return "that target" if has_several_targets(model) else "the prediction"
-    return f"the probability of {quoted(model.classes[1])}" if len(model.coef) == 1 else "its class's score"
+        return "the rate" if model.has_exposure else "the prediction"
+    return f"the odds of {quoted(model.classes[1])}" if len(model.coef) == 1 else "the odds of a class"
 
 
 def setting(model: Model) -> list[str]:
     """What was fitted, and to what."""
-    mix = f", l1_ratio {model.l1_ratio:g}" if 0 < model.l1_ratio < 1 else ""
+    mix = f", l1_ratio {model.l1_ratio:g}" if 0 < model.l1_ratio < 1 and not model.is_additive else ""
     if model.shape is not None:
         mix = f", {FAMILIES[model.family].shape_name} {model.shape:g}{mix}"
-    size = f"{counted(model.rows, 'row')} and {counted(model.n_inputs, 'feature')}"
-    sentences = [f"Fitted to {size} (family {model.family}{mix}).", *_expansion(model)]
+    size = f"{counted(model.rows, 'row')} and {counted(len(model.terms.starts) - 1, 'column')}"
+    family = "a log link, so that effects multiply" if model.multiplicative else f"family {model.family}{mix}"
+    sentences = [f"Fitted to {size} ({family}).", *_expansion(model)]
     if model.solver in _SOLVERS:
         rounds = "" if model.solver == "normal" else f" in {counted(model.n_iter, 'iteration')}"
         sentences.append(f"Solved by {_SOLVERS[model.solver]}{rounds}.")
     if model.classes is not None and len(model.coef) == 1:
-        sentences.append(f"It predicts {predicted(model)} rather than {quoted(model.classes[0])}.")
+        first, second = map(quoted, model.classes)
+        sentences.append(f"It predicts the probability of {second} rather than {first}.")
     elif model.classes is not None:
         sentences.append(f"The classes are {_listed(model.classes, CLASSES_NAMED)}.")
     elif has_several_targets(model):
         sentences.append("The error is the sum over the targets, each in its own units.")
     elif model.baseline:
         sentences.append(_survival(model))
+    if model.settings.get("class_weight") is not None:
+        sentences.append("Class weights tilt its probabilities, which are not the classes' true chances.")
     if model.log_target:
         sentences.append(
             "Coefficients and errors are for the natural logarithm of the target, "
@@ -148,6 +155,9 @@ def _expansion(model: Model) -> list[str]:
 def choice(model: Model) -> str:
     """Which `lam`, and how it was come by."""
     lam, error = f"lam = {number(model.lam)}", model.held_out_error
+    if model.is_additive:
+        freedom = "" if model.edf is None else f", leaving {number(model.edf, 3)} degrees of freedom"
+        return f"Each term's smoothness was chosen for {_CRITERIA['evidence']}{freedom}."
     if model.budget is not None:
         budget = f"the budget of {number(model.budget)}"
         return f"{lam}, the multiplier of {budget}." if model.lam else f"{lam}, as {budget} is not used up."
@@ -157,11 +167,42 @@ def choice(model: Model) -> str:
         return f"{lam}, as given."
     if error is None or model.chosen_by not in _RULES:
         return f"{lam}, chosen by {printable(model.chosen_by)}."
-    folds = "leave-one-out" if error.n_folds == model.rows else f"{error.n_folds:,}-fold"
     best = (
         f"the greatest held-out {error_name(model)}" if error.higher_is_better else "the least held-out error"
     )
-    return f"{lam}, chosen by {folds} cross-validation {_RULES[model.chosen_by]} {best}."
+    return f"{lam}, chosen by {_validation(model, error)} {_RULES[model.chosen_by]} {best}."
+
+
+def folds_are_in_time(model: Model) -> bool:
+    return str(model.settings.get("cv")).partition(":")[0] == "time"
+
+
+def _validation(model: Model, error: HeldOutError) -> str:
+    folds = model.settings.get("cv")
+    if folds_are_in_time(model):
+        periods = counted(error.n_folds, "period")
+        return f"validation forward in time ({periods}, each predicted from earlier rows)"
+    if isinstance(folds, str) and folds != "loo":
+        return f"holding out each value of {quoted(folds)} in turn,"
+    return f"{'leave-one-out' if error.n_folds == model.rows else f'{error.n_folds:,}-fold'} cross-validation"
+
+
+def comparison(model: Model) -> str:
+    """Which of the linear and the additive model won, and by how much. Empty if only one was tried."""
+    if (found := model.comparison) is None:
+        return ""
+    kept, other = (found.additive, found.linear) if model.is_additive else (found.linear, found.additive)
+    figures = f"held-out {printable(found.name)} is {number(kept)}, against {number(other)}"
+    if not model.is_additive:
+        return (
+            f"The linear model was kept, as curves and pairs are not clearly better: its {figures} for the "
+            f"additive model (a difference of {with_se(abs(kept - other), found.se)})."
+        )
+    share = f"{percent(1 - kept / other)} lower; " if 0 <= kept < other else ""
+    return (
+        f"The additive model won: its {figures} for the linear model ({share}a difference of "
+        f"{with_se(abs(kept - other), found.se)})."
+    )
 
 
 def refinements(model: Model) -> list[str]:
@@ -197,7 +238,7 @@ def nested(model: Model) -> str:
 
 def measures(model: Model) -> str:
     """What the held-out and training figures are."""
-    error, loss = model.held_out_error, FAMILIES[model.family].error_name
+    error, loss = model.held_out_error, model.error_name
     if error is None or compares_with_training(model.family, error.name):
         return f"The error is the {loss}."
     if error.name == loss:
@@ -212,12 +253,12 @@ def intercept_label(model: Model) -> str:
     """Empty if the model has none."""
     if not has_intercept(model):
         return ""
-    return "Intercept" if len(model.coef) == 1 else f"Intercepts, by {output_kind(model)}"
+    return "Intercept" if len(model.coef) == 1 else f"Intercepts, by {model.output_kind}"
 
 
 def error_name(model: Model) -> str:
     error = model.held_out_error
-    return printable(error.name) if error else FAMILIES[model.family].error_name
+    return printable(error.name) if error else model.error_name
 
 
 def baseline(model: Model) -> str:
@@ -231,18 +272,25 @@ def _gain(error: HeldOutError) -> float:
 
 def is_useless(model: Model) -> bool:
     error = model.nested_error or model.held_out_error
-    return not model.coef.any() or (error is not None and not _gain(error) > 0)
+    return not len(model.breakdown) or (error is not None and not _gain(error) > 0)
 
 
 def verdict(model: Model) -> str:
     """Whether the model is of any use on rows that it has not seen."""
     error = model.nested_error or model.held_out_error
     if error is None:
+        advice = (
+            "shrinkage evaluate"
+            if model.is_additive
+            else "--lam cv"
+            if is_from_command(model)
+            else "lam='cv'"
+        )
         return (
-            "Nothing was cross-validated, and the training error flatters a model. Use lam='cv' to test it."
+            f"Nothing was cross-validated, and the training error flatters a model. Use {advice} to test it."
         )
     if is_useless(model):
-        return f"On held-out rows it predicts no better than the {baseline(model)}."
+        return f"Nothing is predicted: on held-out rows it is no better than the {baseline(model)}."
     if error.higher_is_better or error.mean < 0:
         against = f"{number(error.mean, 3)}, against {number(error.null_mean, 3)} for"
     else:
@@ -257,7 +305,7 @@ def verdict(model: Model) -> str:
 def training_against_held_out(model: Model) -> list[str]:
     """What a model's training and held-out errors show, if it has both on one scale."""
     error, cv = model.held_out_error, model.cv
-    if error is None or not compares_with_training(model.family, error.name):
+    if error is None or not (model.multiplicative or compares_with_training(model.family, error.name)):
         return []
     close = model.training_error >= (1 - _SMALL_GAP) * error.mean
     sentences = [
@@ -288,6 +336,16 @@ def n_kept(coef: Array) -> int:
 def kept(model: Model) -> str:
     noun = "term" if model.terms.is_expanded else "feature"
     return f"{n_kept(model.coef):,} of {counted(len(model.sds), noun)}"
+
+
+def columns_used(model: Model) -> str:
+    pairs = (
+        sum(len(columns) > 1 for columns in model.breakdown.columns)
+        if model.terms.width > model.n_inputs or model.is_additive
+        else 0
+    )
+    used = f"{len(model.used_columns):,} of {counted(len(model.terms.starts) - 1, 'column')}"
+    return used + f", with {counted(pairs, 'interaction')}" * (pairs > 0)
 
 
 def left_out(model: Model) -> dict[str, str]:

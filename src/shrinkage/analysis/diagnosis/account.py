@@ -6,6 +6,8 @@ from shrinkage.text import NAME_LENGTH, number, percent, printable, with_se
 _MEANINGS = {
     "underfit": "Underfit: the model is too simple, and misses a pattern in the data.",
     "good": "Good: the model neither overfits nor underfits. No change that was tried is clearly better.",
+    "no signal": "No signal: nothing is predicted. On held-out rows the model is not clearly better than one "
+    "with no features, and no change that was tried helps.",
     "overfit": "Overfit: the model follows the noise in its training rows, and a simpler one does better.",
 }
 # A smaller gain is not worth a line.
@@ -17,17 +19,20 @@ def meaning(found: Findings) -> str:
     return _MEANINGS[found.verdict]
 
 
-def remedy(tried: Remedy) -> str:
-    """A change and its gain in one sentence."""
+def remedy(tried: Remedy, for_command: bool = False) -> str:
+    """A change and its gain in one sentence, which may name the command's options in place of Python's."""
     gain = f"{percent(tried.gain)} (± {number(100 * tried.se, 2)})"
     if tried.action == "more rows":
         return f"More rows: the last doubling lowered the held-out error by {gain}."
     if tried.lam is not None:
         return f"{tried.action.capitalize()} to {number(tried.lam, 3)}: the held-out error falls by {gain}."
     if tried.action == "higher degree":
-        change = _more_terms(tried)
+        option = "--splines" if tried.splines else f"--degree {tried.degree}"
+        change = _more_terms(tried) + f" ({option}, or --model additive)" * for_command
     else:
         means = f"degree={tried.degree}" if tried.degree else "the lasso (l1_ratio=1)"
+        if for_command:
+            means = f"--degree {tried.degree}" if tried.degree else "--penalty lasso"
         change = f"Use fewer features, with {means}"
     return f"{change}: the least held-out error falls by {gain}."
 
@@ -42,10 +47,12 @@ def _more_terms(tried: Remedy) -> str:
     return f"Add splines for {curved}, whose values are too extreme for a higher degree{products}"
 
 
-def other_remedies(found: Findings) -> list[str]:
+def other_remedies(found: Findings, for_command: bool = False) -> list[str]:
     """A sentence for each change that helped but did not decide the verdict."""
     return [
-        remedy(tried) for tried in found.remedies if tried != found.remedy and tried.gain >= _WORTH_SAYING
+        remedy(tried, for_command)
+        for tried in found.remedies
+        if tried != found.remedy and tried.gain >= _WORTH_SAYING
     ]
 
 
@@ -68,10 +75,15 @@ def evidence(found: Findings) -> list[str]:
     ]
 
 
-def describe(found: Findings) -> str:
+def describe(found: Findings, for_command: bool = False) -> str:
     """The whole printed form."""
-    paragraphs = [[meaning(found), *([f"Remedy: {remedy(found.remedy)}"] if found.remedy else [])]]
-    for heading, lines in {"Evidence:": evidence(found), "Also measured:": other_remedies(found)}.items():
+    paragraphs = [
+        [meaning(found), *([f"Remedy: {remedy(found.remedy, for_command)}"] if found.remedy else [])]
+    ]
+    for heading, lines in {
+        "Evidence:": evidence(found),
+        "Also measured:": other_remedies(found, for_command),
+    }.items():
         if lines:
             paragraphs.append([heading, *(f"  {line}" for line in lines)])
     return "\n\n".join("\n".join(lines) for lines in paragraphs)

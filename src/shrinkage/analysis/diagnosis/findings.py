@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from shrinkage.arrays import Array
 
-Verdict: TypeAlias = Literal["underfit", "good", "overfit"]
+Verdict: TypeAlias = Literal["underfit", "good", "overfit", "no signal"]
 Action: TypeAlias = Literal["raise lam", "lower lam", "higher degree", "fewer features", "more rows"]
 
 
@@ -49,9 +49,9 @@ class Findings:
     """The verdict on a model, and its evidence.
 
     Attributes:
-        verdict: "underfit" or "overfit" if a more flexible or a simpler model is clearly better, else
-            "good".
-        remedy: The change that decided the verdict; None for a good model.
+        verdict: "underfit" or "overfit" if a more flexible or a simpler model is clearly better. Else it
+            is "good", or "no signal" if the model is not clearly better than one with no features.
+        remedy: The change that decided the verdict; None if there is none.
         remedies: Every change that lowered the held-out error, the largest gain first.
         lam: The model's `lam`.
         degree: The model's degree.

@@ -20,6 +20,8 @@ _CLEAR_GAIN_FROM_FEWER = 0.2
 # No gain counts that is under this share of the intercept-only model's error: for a numeric target a
 # miss of 1% of its spread, and for classes a probability wrong by about 1%.
 _NEGLIGIBLE, _NEGLIGIBLE_FOR_CLASSES = 1e-4, 1e-2
+# The best gain along a path, on pure noise, seldom reaches this many standard errors.
+_SIGNAL_ERRORS = 1.5
 _VERDICT_OF: dict[str, Verdict] = {
     "raise lam": "overfit",
     "fewer features": "overfit",
@@ -44,7 +46,7 @@ def examine(case: Case) -> Findings:
     )
     decisive = _first_step([remedy for remedy in remedies if _is_clear(remedy, case, validation)])
     return Findings(
-        verdict=_VERDICT_OF[decisive.action] if decisive else "good",
+        verdict=_VERDICT_OF[decisive.action] if decisive else _without_remedy(case, validation),
         remedy=decisive,
         remedies=tuple(remedies),
         lam=float(curve.x[own] if case.lam is None else case.lam),
@@ -59,6 +61,18 @@ def examine(case: Case) -> Findings:
         learning_curve=learning,
         probed_degree=highest_degree(case.degree),
     )
+
+
+def _without_remedy(case: Case, validation: Validation) -> Verdict:
+    """The model is good only if it predicts something. The path's first model gives the gain's error."""
+    least = validation.reducible(validation.curve.held_out[validation.best])
+    share = case.share_removed(validation.reducible(validation.null_error), least)
+    eta = np.concatenate([eta[[0, validation.best]] for eta in validation.etas], 2)
+    rows = np.concatenate(validation.tested)
+    # The gain is from every row, and its error from the sample of them whose predictions were kept.
+    kept = len(rows) / sum(len(fold.test) for fold in case.folds)
+    se = case.gain(rows, *case.paired_errors(rows, *eta)).se * kept**0.5
+    return "good" if share > max(_SIGNAL_ERRORS * se, _NEGLIGIBLE) else "no signal"
 
 
 def _first_step(clear: list[Remedy]) -> Remedy | None:

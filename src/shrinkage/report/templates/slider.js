@@ -28,3 +28,11 @@ function show(position) {
 for (const event of ["input", "change"]) slider.addEventListener(event, () => show(slider.valueAsNumber));
 reset.addEventListener("click", () => show(start));
 show(start);
+
+const copy = document.getElementById("copy");
+copy.hidden = false;
+copy.addEventListener("click", () => {
+  const command = document.getElementById("command");
+  getSelection().selectAllChildren(command); // It stays selected if the browser refuses the clipboard.
+  navigator.clipboard?.writeText(command.textContent).catch(() => {});
+});
