@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import shrinkage as sh
 from shrinkage.additive import final, shapes
 from shrinkage.additive.search import Search
+from shrinkage.additive.sides import Sides
 from shrinkage.additive.variables import Source, variables_of
 from shrinkage.families import FAMILIES
 from shrinkage.problem.loss import Loss
@@ -103,7 +104,7 @@ def test_the_gap_bounds_the_distance_to_an_independent_solvers_optimum(rng):
         Source(2, "number", X[2], steps=True),
     )
     variables = [variable for source in sources for variable in variables_of(source, rows, weights)]
-    search = Search(Loss(FAMILIES["binomial"], y[None], weights, None), variables)
+    search = Search(Loss(FAMILIES["binomial"], y[None], weights, None), variables, Sides(weights, 9))
     search.fit_curves()
     shapes.choose_bands(search)
     search.prune(keep_surfaces=False)

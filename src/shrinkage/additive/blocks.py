@@ -88,6 +88,11 @@ class Block:
     def width(self) -> int:
         return len(self.calibration)
 
+    @property
+    def between(self) -> float:
+        """Roughly the share of its functions' variance that lies between groups of rows."""
+        return math.prod(side.between for side in self.sides)
+
     @cached_property
     def peaks(self) -> Array:
         """Each function's largest size."""

@@ -27,7 +27,7 @@ SIZES = np.append(0, 0.7 * 4.0 ** np.arange(13))
 # Values of α, and their prior chances. On a curve, 1 is a random walk, 2 is like a cubic spline, and near 0
 # each knot is on its own, which outliers can imitate.
 _CURVE_ORDERS = {0.3: 0.002, 0.7: 0.2, 1.1: 0.5, 1.8: 0.298}
-_SURFACE_ORDERS = {0.75: 0.05, 1.0: 0.3, 1.3: 0.35, 1.8: 0.3}
+_SURFACE_ORDERS = {0.5: 0.25, 0.75: 0.25, 1.0: 0.25, 1.4: 0.25}
 _ORDERS = np.array([[1.0] * 4, [*_CURVE_ORDERS], [1.0] * 4, [*_SURFACE_ORDERS]])
 _ORDER_CHANCES = np.array([[0.25] * 4, [*_CURVE_ORDERS.values()], [0.25] * 4, [*_SURFACE_ORDERS.values()]])
 # Before it is learnt, each kind's τ is 0 with this chance, and each size is this much rarer than the last.

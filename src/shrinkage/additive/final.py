@@ -25,12 +25,12 @@ def converge(state: State, bounded: Array, slopes: Array, goal: float) -> int:
         residual = state.gradient - state.ridge * state.theta - slopes
         at_rest = bounded & (state.theta[0] <= 0) & (residual[0] <= 0)
         scales = np.append(state.ridge[:-1], state.diagonal[-1])
-        if ((residual * ~at_rest) ** 2 / scales).sum() / 2 <= goal:
+        if (left := ((residual * ~at_rest) ** 2 / scales).sum() / 2) <= goal:
             return count
         if bounded.any():
             fall = _bounded_step(state, residual, bounded, at_rest, slopes)
         else:
-            fall = state.newton_step(_STEPS, _STEP_SHARE)
+            fall = state.newton_step(_STEPS, max(_STEP_SHARE, 0.1 * goal / left))
         if fall == -np.inf:
             return count
         if not state.family.quadratic and fall > state.noise:

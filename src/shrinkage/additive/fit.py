@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkage.additive import final, shapes
 from shrinkage.additive.search import Pair, Search
+from shrinkage.additive.sides import Sides
 from shrinkage.additive.tables import Table, tables_of
 from shrinkage.additive.variables import Source, Variable, strongest_sources, variables_of
 from shrinkage.arrays import Array
@@ -16,8 +17,8 @@ from shrinkage.terms.lookup import Part
 
 # The variance of this family grows with its mean, yet it keeps the total of the fitted means.
 MULTIPLICATIVE = FAMILIES["poisson"]
-# A log link must leave less than this share of the squared error.
-_CLEARLY_LESS = 0.97
+# A log link must leave less than this share of the error.
+_CLEARLY_LESS = 0.99
 # The two links hardly differ unless the target's deviation is this share of its mean.
 _LEAST_VARIATION = 0.2
 # Whole weights count cases if no more than this share of the rows have features of their own.
@@ -73,7 +74,7 @@ def fit_additive(job: Job, sample: Sample, tol: float | None = None) -> Fit:
     sample, counts = _without_copies(job, sample)
     search = _with_curves(job, sample)
     shapes.choose_bands(search)
-    own = [variable for variable in search.variables if not variable.source.is_nuisance]
+    own = search.variables
     pairs = _listed_pairs(job.pairs, own) if isinstance(job.pairs, Sequence) else job.pairs
     search.fit_surfaces(pairs, [variable for variable in own if not variable.source.direction])
     search.prune(keep_surfaces=isinstance(pairs, Sequence))
@@ -103,17 +104,14 @@ def _with_curves(job: Job, sample: Sample) -> Search:
     loss = job.data.loss(rows, weights)
     loss = replace(loss, saturated=loss.family.saturated(loss.y, weights))
     sources = strongest_sources(job.sources, rows, loss.at_constant(loss.null_intercepts()).residual[0])
-    if job.groups is not None:
-        # Without an effect for each group, a rough curve in any column that tells groups apart would be one.
-        column = 1 + max(source.column for source in job.sources)
-        sources = [*sources, Source(column, "category", job.groups, is_nuisance=True)]
     variables = [variable for source in sources for variable in variables_of(source, rows, weights)]
-    search = Search(loss, variables, _cases(job, sample))
+    sides = Sides(weights, 3 * len(variables) + 16, None if job.groups is None else job.groups[rows])
+    search = Search(loss, variables, sides, _cases(job, sample))
     search.fit_curves()
     mean = float(loss.y[0] @ weights)
     if not (job.may_multiply and (loss.y[0] - mean) ** 2 @ weights > (_LEAST_VARIATION * mean) ** 2):
         return search
-    other = Search(replace(loss, family=MULTIPLICATIVE), variables, sides=search.sides)
+    other = Search(replace(loss, family=MULTIPLICATIVE), variables, sides)
     other.fit_curves()
     return other if _expected_error(other) < _CLEARLY_LESS * _expected_error(search) else search
 
@@ -121,13 +119,12 @@ def _with_curves(job: Job, sample: Sample) -> Search:
 def _expected_error(search: Search) -> float:
     """The error to expect on new rows, by generalised cross-validation.
 
-    It is the geometric mean of the squared errors of y, which suit the identity link, and of its root.
+    It is that of y's root, which is midway between the scales that suit the two links.
     """
     state, weights = search.state, search.state.loss.weights
     y, means = state.loss.y[0], state.family.mean(state.eta[0])
     roots = np.sqrt(y) - np.sqrt(np.maximum(means, 0))
-    error = np.sqrt((y - means) ** 2 @ weights) * np.sqrt(roots**2 @ weights)
-    return float(error / max(1 - state.freedom.sum() * (weights @ weights), 0.01) ** 2)
+    return float(roots**2 @ weights / max(1 - state.freedom.sum() * (weights @ weights), 0.01) ** 2)
 
 
 def _cases(job: Job, sample: Sample) -> float | None:

@@ -17,7 +17,8 @@ from shrinkage.problem.loss import Loss
 Pair: TypeAlias = tuple[Variable, Variable]
 
 # A curve has the root of the number of rows as knots, within these limits.
-_FEWEST_KNOTS, _MOST_KNOTS = 12, 128
+_FEWEST_KNOTS = 12
+_MOST_KNOTS = 128
 # For each resolution of a surface: the points along a side, and the functions in its basis.
 _RESOLUTIONS = ((10, 30), (20, 100), (36, 280), (56, 600))
 # A surface is refined once it uses this share of its functions, given this many rows for each new one.
@@ -29,8 +30,10 @@ _PAIRS_A_ROUND = 12
 # The least χ² that a new surface must promise, and the least log Bayes factor that it must then have.
 _LEAST_PROMISE = 1.0
 _LEAST_EVIDENCE = -0.5
-# A group of coefficients with less χ² than this is dropped.
-_LEAST_SIZE = 0.1
+# A group of coefficients is dropped if that adds less than this share to the loss. Whatever that comes to,
+# one with less χ² than the first limit goes, and one with more than the second stays.
+_NEGLIGIBLE_LOSS = 4e-4
+_SIZE_LIMITS = 0.1, 3.0
 # Rounds of evidence and Newton's method, after each change of the terms.
 _CURVE_ROUNDS = 3
 _SURFACE_ROUNDS = 2
@@ -43,10 +46,9 @@ class Search:
     """The terms of some variables, as they are chosen. `state` holds the fit."""
 
     def __init__(
-        self, loss: Loss, variables: list[Variable], cases: float | None = None, sides: Sides | None = None
+        self, loss: Loss, variables: list[Variable], sides: Sides, cases: float | None = None
     ) -> None:
-        self.variables, self.rows = variables, len(loss.weights)
-        self.sides = sides or Sides(loss.weights, 3 * len(variables) + 16)
+        self.variables, self.rows, self.sides = variables, len(loss.weights), sides
         self.state = State(loss, self.sides, cases)
 
     def settle(self, rounds: int) -> None:
@@ -111,7 +113,7 @@ class Search:
             return None
         pull, curvature = histograms(places, sides, residual) @ block.basis, gram.mass.sum()
         spread = histograms(places, sides, state.spread[None])[0] @ block.basis**2
-        excess = state.excess(block.calibration * spread, curvature)
+        excess = state.excess(block.calibration * spread, curvature) * state.clustering(block.between)
         squares = (pull**2).sum(0) / (curvature * state.noise)
         kept, evidence = block.groups.weigh(squares / excess, 1 / excess, state.outputs)
         return Part(block, kept * pull / curvature, kept), float(evidence[0])
@@ -165,11 +167,12 @@ class Search:
     def prune(self, keep_surfaces: bool) -> None:
         """Drops the groups of coefficients that are small beside the noise, and any term left empty."""
         state, parts = self.state, []
-        sizes = state.sizes
+        deviance = min(2 * state.found.value[0] / state.noise, self.rows)
+        sizes, least = state.sizes, np.clip(_NEGLIGIBLE_LOSS * deviance, *_SIZE_LIMITS)
         for part, span in zip(state.parts, state.spans, strict=True):
             block = part.block
-            alive = (block.groups.sums(sizes[span]) > _LEAST_SIZE) | (keep_surfaces and len(block.sides) == 2)
-            if alive.any() and not block.sides[0].variable.source.is_nuisance:
+            alive = (block.groups.sums(sizes[span]) > least) | (keep_surfaces and len(block.sides) == 2)
+            if alive.any():
                 own = np.repeat(alive, block.groups.sizes)
                 parts.append(Part(block.select(alive), part.theta[:, own], part.kept[own]))
         state.set_parts(parts)

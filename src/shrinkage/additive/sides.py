@@ -21,12 +21,14 @@ class Side:
     Attributes:
         slot: Its row of `Sides.places`.
         shares: The share of the training weight at each point.
+        between: The share of its rows' spread that lies between the user's groups of rows.
     """
 
     variable: Variable
     axis: Axis
     slot: int
     shares: Array
+    between: float
 
     @cached_property
     def position(self) -> Array:
@@ -83,7 +85,8 @@ class Side:
 class Sides:
     """Makes each side once, and keeps the rows' places on them all in one array for the kernels."""
 
-    def __init__(self, weights: Array, capacity: int) -> None:
+    def __init__(self, weights: Array, capacity: int, groups: Array | None = None) -> None:
+        self.groups = groups
         # Rows that are never written take no memory.
         self.places, self.weights = np.empty((capacity, len(weights)), np.float32), weights
         self._made: dict[Axis, Side] = {}
@@ -102,8 +105,21 @@ class Sides:
             self.places[:slot] = full
         self.places[slot] = axis.places(variable.values)
         shares = histogram(self.places, [slot], (axis.size,), self.weights)
-        self._made[axis] = Side(variable, axis, slot, shares)
+        self._made[axis] = Side(variable, axis, slot, shares, self._between(self.places[slot]))
         return self._made[axis]
+
+    def _between(self, places: Array) -> float:
+        """The correlation of two rows in one group."""
+        if self.groups is None:
+            return 0.0
+        groups = self.groups
+
+        def pairing(values: Array) -> float:
+            return float((np.bincount(groups, values) ** 2).sum() / (values @ values or 1.0) - 1)
+
+        most = pairing(self.weights)
+        own = pairing(self.weights * (places - self.weights @ places))
+        return float(np.clip(own / most, 0, 1)) if most > 1e-6 else 0.0
 
 
 def layout_of(slots: list[int], shape: tuple[int, ...]) -> list[int]:

@@ -8,7 +8,7 @@ import numpy as np
 from shrinkage.additive.blocks import Block
 from shrinkage.additive.core import Core
 from shrinkage.additive.design import LookupDesign
-from shrinkage.additive.evidence import Groups, Kind
+from shrinkage.additive.evidence import Groups
 from shrinkage.additive.sides import Sides
 from shrinkage.arrays import Array
 from shrinkage.problem.loss import Loss
@@ -28,7 +28,8 @@ _LEAST_IN_CORE = 0.05
 _LEAST_FREE = 0.2
 # and this share of the null model's noise, so that an exact fit still has a penalty.
 _LEAST_NOISE = 1e-12
-_EXCESS_POWER = 1.0
+# Noisy rows are half believed, on a log scale: a large residual may also be an effect not yet fitted.
+_EXCESS_POWER = 0.5
 _MOST_HALVINGS = 30
 
 
@@ -74,6 +75,7 @@ class State:
         self.kept = np.concatenate([*(part.kept for part in parts), [1.0]])
         self._calibration = np.concatenate([*(block.calibration for block in blocks), [1.0]])
         self._peaks = np.concatenate([*(block.peaks for block in blocks), [0.0]])
+        self._between = np.concatenate([*(np.full(block.width, block.between) for block in blocks), [0.0]])
         self.groups = Groups.joined([block.groups for block in blocks]) if parts else None
         self.eta = self.design.dot(self.theta)
         self.found = self.loss.evaluate(self.eta[None].copy())
@@ -143,6 +145,16 @@ class State:
         usual = self.spread.sum() / self.curvature.sum()
         return np.maximum(spread / curvature / (usual or 1.0), 1.0) ** _EXCESS_POWER
 
+    def clustering(self, between: Array | float) -> Array | float:
+        """How many times noisier a function's score is because the rows of a group share their residual.
+
+        `between` is the share of the function's variance that lies between groups.
+        """
+        if (groups := self.sides.groups) is None:
+            return 1.0
+        together = sum((np.bincount(groups, own) ** 2).sum() for own in self.residual)
+        return 1 + between * max(together / ((self.residual**2).sum() or 1.0) - 1, 0)
+
     def _scores(self) -> tuple[Array, Array]:
         """Each coefficient's z², and the share of its curvature that the rest of the core cannot take."""
         assert self.core
@@ -166,7 +178,8 @@ class State:
         squares, own = self._scores()
         excess = self.excess(self._along_functions(self.spread), self.diagonal)
         # A level's few rows cannot tell its noise from its effect.
-        excess[:-1][np.repeat(self.groups.kinds == Kind.LEVELS, self.groups.sizes)] = 1
+        excess[~self.design.has_basis] = 1
+        excess *= self.clustering(self._between)
         kept = np.append(
             self.groups.weigh((squares / excess)[:-1], (own / excess)[:-1], self.outputs)[0], 1.0
         )

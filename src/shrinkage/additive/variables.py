@@ -27,7 +27,6 @@ class Source:
         order: An ordered category's levels, lowest first.
         direction: 1 if its effect may only rise, −1 if it may only fall, else 0.
         steps: Whether its effect is constant within bands.
-        is_nuisance: Whether it is fitted only while the other terms are chosen.
     """
 
     column: int
@@ -36,7 +35,6 @@ class Source:
     order: tuple[int, ...] = ()
     direction: int = 0
     steps: bool = False
-    is_nuisance: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,8 +21,6 @@ from shrinkage.terms.encoders import CategoryColumn
 from shrinkage.terms.terms import Terms, number_column
 
 _PART = re.compile(rf"(.*) \(({'|'.join(PERIODS)})\)", re.DOTALL)
-# With fewer groups, or fewer rows in the average one, they get no effects of their own.
-_FEWEST_GROUPS, _FEWEST_IN_GROUP = 10, 1.2
 # An additive fit reads a sparse matrix as dense columns, which take this many bytes at most.
 _MOST_DENSE_BYTES = 2e9
 
@@ -39,7 +37,7 @@ def job_of(engine: InMemoryEngine) -> Job:
         _pairs(engine.terms, sources, spec.pairs),
         may_multiply=spec.may_multiply and is_amount and bool(engine.target.low[0] >= 0),
         copies=_copies(engine, sources),
-        groups=_groups(engine),
+        groups=None if engine.given.groups is None else engine.splitter.group_codes,
     )
 
 
@@ -156,10 +154,3 @@ def _copies(engine: InMemoryEngine, sources: dict[int, Source]) -> Array | None:
     ]:
         same &= (values == values[first]) | np.isnan(values)
     return np.where(same, first, np.arange(len(first)))
-
-
-def _groups(engine: InMemoryEngine) -> Array | None:
-    codes = None if engine.given.groups is None else engine.splitter.group_codes
-    if codes is None or not _FEWEST_GROUPS <= codes.max() + 1 <= len(codes) / _FEWEST_IN_GROUP:
-        return None
-    return codes
