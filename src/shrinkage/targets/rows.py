@@ -116,7 +116,7 @@ class RowReader:
             raise InputError(
                 "This fit requires y to be passed, but the target y is None. Give one value for each row."
             )
-        if given.trials is not None and (not family.has_classes or family.coupled):
+        if given.trials is not None and not family.takes_proportions:
             raise InputError(f"trials is for the binomial family, not {family.name}. Leave it out.")
         if given.strata is not None and family.target is not Target.SURVIVAL:
             raise InputError(f"strata is for the cox family, not {family.name}. Leave it out.")
