@@ -72,6 +72,16 @@ def test_an_estimator_on_text_predicts_as_on_the_dense_matrix(method, l1_ratio, 
     np.testing.assert_allclose(found.predict_proba(X), dense.predict_proba(X), atol=1e-5)
 
 
+def test_a_long_path_in_two_parts_is_certified_and_the_same_on_any_threads():
+    X, y = words(2000, 900)
+    options = {"lams": np.geomspace(0.2, 0.005, 40), "force": ("sparse_newton",)}
+    one, two = (sh.fit_path(sp.csr_array(X), y, n_jobs=n_jobs, **options) for n_jobs in (1, 2))
+    assert one.solvers == ("working_set", "sparse_newton")
+    np.testing.assert_array_equal(one.lams, options["lams"])
+    np.testing.assert_array_equal(one.coefs, two.coefs)
+    assert worst_gap(one, Objective(X, y)) <= 1e-4
+
+
 def test_held_out_rows_do_not_reach_a_folds_model():
     X, y = words()
     train, test = np.arange(250), np.arange(250, 300)

@@ -80,7 +80,8 @@ class SparseMatrix(Matrix):
         """Shifts the columns that are far from zero for their spread. Only one with no zeros can be."""
         offset, full = np.zeros(self.shape[1]), np.flatnonzero(self.counts == self.shape[0])
         if len(full):
-            sample = self.X[:: 1 + self.shape[0] // 200][:, full].toarray()
+            X, rows = self.X, slice(None, None, 1 + self.shape[0] // 200)
+            sample = (X[:, full][rows] if X.format == "csc" else X[rows][:, full]).toarray()
             far = np.abs(sample[0]) > 30 * np.median(np.abs(sample - sample[0]), axis=0)
             far &= np.isfinite(sample[0])
             offset[full[far]] = sample[0, far]

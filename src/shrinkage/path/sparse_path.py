@@ -15,6 +15,7 @@ from shrinkage.path.warm_start import WarmStart
 from shrinkage.problem.certificate import certify
 from shrinkage.problem.objective import Problem
 from shrinkage.solvers.dual_ascent import ascend
+from shrinkage.solvers.policy import sparse_path_split
 from shrinkage.solvers.sparse_newton import SparseNewton
 
 # A solution that should be exact goes on to Newton's loop if its solver gave up, or left more than this gap.
@@ -40,6 +41,24 @@ def by_sparse_newton(
     problem: Problem, warm_start: WarmStart, lams: Array, goal: float, width: int
 ) -> Iterator[Segment]:
     """An elastic net, certified `width` values at a time. A `goal` of 0 asks for exact solutions."""
+    split = sparse_path_split(problem, len(lams))
+    if split == len(lams):
+        yield from _in_turn(problem, warm_start, lams, goal, width)
+        return
+    ahead = replace(warm_start)
+    first, second = threads.each(
+        lambda part: list(_in_turn(problem, *part, goal, width)),
+        [(warm_start, lams[:split]), (ahead, lams[split:])],
+    )
+    yield from first
+    if sum(len(segment.lams) for segment in first) == split and second:
+        warm_start.latest, warm_start.gradients = ahead.latest, ahead.gradients
+        yield from second
+
+
+def _in_turn(
+    problem: Problem, warm_start: WarmStart, lams: Array, goal: float, width: int
+) -> Iterator[Segment]:
     latest = warm_start.latest
     start = latest[latest.lams >= lams[0]][-1:] if latest.lams[0] >= lams[0] else latest[:1]
     theta = start.on(np.arange(problem.design.shape[1]))[0, 0]

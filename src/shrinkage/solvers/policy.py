@@ -116,6 +116,8 @@ _STALLS_BEFORE_GRAM, _STALLS = 3, 20
 # Dual ascent slows as rows outnumber columns, and conjugate gradients speed up. So it has a limit on
 # their ratio, and more epochs for wide data than for tall.
 _DUAL_ROWS_PER_COLUMN, _WIDE_EPOCHS, _TALL_EPOCHS = 3, 1000, 120
+# A long path is cut in two where its parts take about as long, if X has this many entries.
+_FIRST_PART, _THREADED_ENTRIES = 0.66, 20_000
 # A step of sixteen values that needs more sweeps than this is quicker by sparse Newton, one at a time.
 CRAWLING_SWEEPS = 25
 
@@ -349,6 +351,14 @@ def sparse_solver(problem: Problem, lams: Array, policy: Policy) -> Method | Non
 def sparse_solver_pays(method: Method, lams: int, crawling: bool) -> bool:
     """Whether it beats solving sixteen values at once, whose sweeps may have been found `crawling`."""
     return lams == 1 if method is Method.DUAL_ASCENT else lams <= _FEW_LAMS or crawling
+
+
+def sparse_path_split(problem: Problem, lams: int) -> int:
+    """Where a second thread should join the path, or `lams` for nowhere. Folds have threads of their own."""
+    design = problem.design
+    lone = design.shape[0] == design.matrix.shape[0]
+    worth_it = lone and lams > _LOPSIDED * WIDTH and design.matrix.entries > _THREADED_ENTRIES
+    return round(_FIRST_PART * lams) if worth_it else lams
 
 
 def dual_ascent_epochs(problem: Problem) -> int:
