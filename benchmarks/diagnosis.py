@@ -136,7 +136,8 @@ def outcomes(seeds: Iterable[int]) -> Iterator[tuple[Problem, str]]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", sh.DataWarning)  # Fresh rows may have new levels.
             case = problem(seed)
-        yield case, diagnose(case.model, case.X, case.y).verdict
+        # The truth is only about underfitting and overfitting.
+        yield case, diagnose(case.model, case.X, case.y).verdict.replace("no signal", "good")
 
 
 def accuracy(seeds: range) -> None:
