@@ -24,7 +24,7 @@ def fit(
             metavar="KIND",
             help="linear, additive (curves and surfaces), or auto: linear unless additive is clearly better.",
         ),
-    ] = "linear",
+    ] = "auto",
     family: shared.Family = "auto",
     log_target: shared.LogTarget = False,
     exposure: shared.Exposure = None,
