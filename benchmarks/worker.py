@@ -77,6 +77,8 @@ def measure(contestant, folder, task, limit, options, path_limit=None, warm_up=N
 
 def serve(name: str) -> None:
     memory = int(MEMORY_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    if (most := resource.getrlimit(resource.RLIMIT_DATA)[1]) != resource.RLIM_INFINITY:
+        memory = min(memory, most)
     resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     if name != "ours":
         warnings.simplefilter("ignore")  # the gap shows what a peer's convergence warning would
