@@ -96,8 +96,9 @@ def _softmax(
             for k in range(classes):
                 mean = load(scratch, k, 0) * factor
                 store(eta, first + k, i, (load(y, k, i) - mean) * weight)
-                if margin > 0:
+                if len(shares):
                     store(shares, first + k, i, mean)
+                if len(diagonal):
                     store(diagonal, first + k, i, (mean - mean * mean + margin) * weight)
 
 
@@ -108,18 +109,24 @@ def _compiled_softmax(dtype: Any) -> Any:
 
 
 def softmax(
-    eta: Array, y: Array, weights: Array, tile: slice = slice(None), second: tuple[Array, Array] | None = None
+    eta: Array,
+    y: Array,
+    weights: Array,
+    tile: slice = slice(None),
+    shares: Array | None = None,
+    diagonal: Array | None = None,
 ) -> Array:
     """`Multinomial.terms` in place: turns a tile of η into w·residual, and sums each problem's w·loss.
 
-    `weights` may have a row for each problem. `second` is filled with the shares and w·curvature.
+    `weights` may have a row for each problem. `shares` gets the probabilities, and `diagonal` w·curvature.
     """
     lines, scratch = _lines(eta, tile), np.empty((WIDTH, 2 * len(y)), eta.dtype, "F")
     losses = np.empty((len(lines), len(eta)), eta.dtype, "F")
-    shares, diagonal = (_lines(each, tile) for each in second) if second else (lines, lines)
-    margin = curvature_margin(float(np.finfo(eta.dtype).eps)) if second else 0.0
-    given = _lines(y, tile), _lines(weights, tile), margin, shares, diagonal
-    _compiled_softmax(eta.dtype)(lines, *given, losses, scratch)
+    wanted = (lines[:0] if each is None else _lines(each, tile) for each in (shares, diagonal))
+    margin = curvature_margin(float(np.finfo(eta.dtype).eps))
+    _compiled_softmax(eta.dtype)(
+        lines, _lines(y, tile), _lines(weights, tile), margin, *wanted, losses, scratch
+    )
     return losses.sum(0)
 
 

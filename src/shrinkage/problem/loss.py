@@ -86,7 +86,7 @@ class Loss:
             if not family.coupled:
                 return along_rows.evaluate(family, eta, self.y, self.weights, second, tile)
             return along_rows.softmax(
-                eta, self.y, self.weights, tile, None if shares is None else (shares, second)
+                eta, self.y, self.weights, tile, shares, second if keep_curvature else None
             )
 
         def by_numpy(tile: slice) -> Array:
@@ -153,6 +153,13 @@ class Loss:
 
     def at_constant(self, intercepts: Array) -> Evaluation:
         return self.evaluate(np.repeat(intercepts[None, :, None], len(self.weights), 2))
+
+    def of_class_shares(self, intercepts: Array) -> float | None:
+        """The loss at constant η, if it is that of one row with the mean y, as it is for many classes."""
+        if not self.family.coupled or self.offset is not None:
+            return None
+        shares = (self.y @ self.weights)[:, None]
+        return float(self.family.terms(shares, intercepts[None, :, None], self.family.shape)[0].sum())
 
     def null_intercepts(self) -> Array:
         """The best intercepts with no features."""

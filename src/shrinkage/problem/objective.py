@@ -95,4 +95,5 @@ class Problem:
     @cached_property
     def null_loss(self) -> float:
         # A constant y has a null loss of zero, give or take the rounding of terms as large as the unit.
-        return max(float(self.at_null.value[0]), 1e-9 * self.penalty.unit)
+        value = self.loss.of_class_shares(self.null_intercepts) or float(self.at_null.value[0])
+        return max(value, 1e-9 * self.penalty.unit)

@@ -1,4 +1,4 @@
-"""Every fold's ridge path for many classes from one solver, with each solution certified on its own rows."""
+"""Every fold's ridge path for many classes from one solver, each solution with its own gap."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,9 +24,15 @@ class JointFolds:
         """`release` is told the number of each fold whose rows are no longer needed."""
         self.solvers, self.release = shared.solvers, release
         whole, self.columns = self.solvers[0], np.arange(shared.design.shape[1])
-        training = shared.labels != np.arange(-1, len(nulls) - 1)[:, None]
+        self.exact = [shared.keeps_digits(number) for number in range(len(nulls))]
+        row_weights = whole.sample.weights
+
+        def weights(numbers: Array, rows: slice) -> Array:
+            training = shared.labels[rows] != numbers[:, None] - 1
+            return training * (row_weights[rows] / shared.shares[numbers, None])
+
         weightings = Weightings(
-            weights=training * whole.sample.weights / shared.shares[:, None],
+            weights=weights,
             basis=sp.block_diag(shared.bases, "csr"),
             l2=np.array([solver.scaling.penalty.l2 for solver in self.solvers])[:, None],
             usable=np.array([solver.scaling.scale > 0 for solver in self.solvers])[:, None],
@@ -35,19 +41,29 @@ class JointFolds:
         start = np.concatenate([null.on(self.columns) for null in nulls])
         self.joint = JointRidge(replace(whole.problem, design=shared.design), weightings, start)
 
+    def _certified(self, number: int, one: Segment, tol: float) -> Segment:
+        """A solution that the bound did not prove: with its own certificate, or else solved further."""
+        solver = self.solvers[number]
+        proof = certify(solver.problem, one.columns, one.theta, one.lams)
+        one = replace(one, gaps=proof.gaps, losses=proof.losses)
+        one = one if one.gaps[0] <= target_gap(solver.scaling.penalty, tol) else solver.polish(one, tol)
+        if number:
+            self.release(number - 1)
+        return one
+
     def solve(self, lams: Array, tol: float) -> tuple[list[Segment], list[Segment]]:
-        goal = target_gap(self.solvers[0].scaling.penalty, tol)
-        proposed = np.stack([self.joint.solve(float(lam), goal) for lam in lams], 1)
-
-        def certified(number: int) -> Segment:
-            solver, theta = self.solvers[number], proposed[number]
-            proof = certify(solver.problem, self.columns, theta, lams)
-            found = Segment(lams, self.columns, theta, proof.gaps, proof.losses, ("joint_lbfgs",))
-            parts = (found[i : i + 1] for i in range(len(lams)))
-            found = join(one if one.gaps[0] <= goal else solver.polish(one, tol) for one in parts)
-            if number:
-                self.release(number - 1)
-            return found
-
-        whole, *folds = threads.each(certified, range(len(self.solvers)))
+        goal, by_value = target_gap(self.solvers[0].scaling.penalty, tol), []
+        for lam in lams:
+            theta, (gaps, losses) = self.joint.solve(lam, goal), self.joint.prove(lam)
+            found = [
+                Segment(np.array([lam]), self.columns, *parts, solvers=("joint_lbfgs",))
+                for parts in zip(theta[:, None], gaps[:, None], losses[:, None], strict=True)
+            ]
+            doubtful = [(int(i), found[i], tol) for i in np.flatnonzero(~((gaps <= goal) & self.exact))]
+            for (i, *_), one in zip(
+                doubtful, threads.each(lambda job: self._certified(*job), doubtful), strict=True
+            ):
+                found[i] = one
+            by_value.append(found)
+        whole, *folds = map(join, zip(*by_value, strict=True))
         return [whole], folds

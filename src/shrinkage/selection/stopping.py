@@ -19,6 +19,9 @@ _FEW_FOR_EXACT, _FEW_COLUMNS = 500, 30
 _TALL = 50
 # The error must fall by this share for each tenfold step to be worth following.
 _WORTH_FOLLOWING = 0.01
+# For classes it must also fall by this many nats over all rows together. Where they are nearly separable, one
+# or two rows can go on gaining from ever more confidence, which a single new row would pay for many times over.
+_LEAST_NATS = 1.0
 # The error has turned upward once it is above its least by this share, and by a standard error.
 _RISEN = 0.02
 # Nothing is left to gain once the error is this share of the null model's: for numbers because
@@ -107,6 +110,8 @@ def next_stage(solver: PathSolver, grid: Array, curve: Curve) -> Array:
         return grid[:0]
     fall = mean[max(0, done - 1 - decade // 2)] - mean[-1]
     falling = done > 1 and best >= done - 2 and fall > _WORTH_FOLLOWING / 2 * abs(mean[-1])
+    if solver.data.family.has_classes:
+        falling = falling and fall * solver.n_rows > _LEAST_NATS / 2
     at_end = done >= len(grid) or curve.last.losses[0] < _INTERPOLATED
     if at_end and not (falling or _columns_are_waiting(solver, curve) or _is_plateau(solver, curve)):
         return grid[:0]

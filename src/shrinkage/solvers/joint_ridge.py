@@ -2,11 +2,20 @@
 
 The problems share each read of the rows, and one preconditioner: the first problem's Hessian, whole, by
 class, or only its mean diagonal. The loss's curvature pairs do not depend on `lam`, so they are kept down
-the path, and each value's first step needs no pass. Nothing is proved here: the caller certifies.
+the path, and each value's first step needs no pass.
+
+One more pass, in float64, bounds the gap that `problem.certificate` would find, for a third of its work.
+Its dual point is the residual less the effect of s, the intercepts' Newton step for their gradient g₀.
+That costs the loss's part of the gap at most q = g₀·s, and moves each column's gradient by at most √(q/2),
+since a column has a mean square of 1 and a row's curvature is at most 1/2. With e the objective's gradient,
+
+    gap ≤ q + [√Σ e²/(2·lam·l2) + √Σ q/(4·lam·l2)]².
 """
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,9 +37,8 @@ _PATIENCE = 12
 _FEWEST_PASSES = 3
 # The squared error of each entry of a gradient from float32, with a margin.
 _FLOAT32_ERROR = 1e-15
-# The certificate projects the intercepts' gradient out, which moves the others by about this much in squares.
-_PROJECTION = 4.0
-_DAMPING = 1e-5
+# Shares of a Hessian's diagonal that keep it invertible: one from float32, and one from float64.
+_DAMPING, _ROUNDING = 1e-5, 1e-14
 
 
 @dataclass(frozen=True)
@@ -38,13 +46,13 @@ class Weightings:
     """The problems. Each has its own units, and θ is (problems, classes, columns).
 
     Attributes:
-        weights: (problems, rows), each summing to 1.
+        weights: From some problems and a run of rows to their weights. Each problem's sum to 1.
         basis: Sparse and block-diagonal: for each problem, θ·basis are coefficients of the shared design.
         l2: (problems, 1, columns), positive but for the intercept.
         usable: A mask like `l2`, of the coefficients that may be other than zero.
     """
 
-    weights: Array
+    weights: Callable[[Array, slice], Array]
     basis: Any
     l2: Array
     usable: Array
@@ -69,47 +77,95 @@ def _centred(values: Array) -> Array:
     return values - values.mean(1, keepdims=True)
 
 
+def _inverse_intercept_hessians(pairs: Array) -> Array:
+    """From Σ w·p·pᵀ. The diagonal is rebuilt from the rest, which loses no digits, and s sums to zero."""
+    at = np.arange(pairs.shape[1])
+    H = -pairs
+    H[:, at, at] = 0
+    H[:, at, at] = diagonal = -H.sum(2) * (1 + _ROUNDING) + 1e-100
+    return np.linalg.inv(H + diagonal.mean(1)[:, None, None] / len(at))
+
+
 class JointRidge:
     """`problem` has the shared design, and the loss and the penalty of the first weighting."""
 
     def __init__(self, problem: Problem, weightings: Weightings, start: Array) -> None:
         self.problem, self.own, self._transposed = problem, weightings, weightings.basis.T.tocsr()
         self.columns = np.arange(problem.design.shape[1])
-        self._use(np.float32)
+        self.sub = self._subproblem(np.float32)
         self.kind, self.renewal_passes = joint_preconditioner(self.sub.block, *start.shape[:2])
         self.hessians: Array | None = None
         self.passes_wasted = 0.0
         # Steps, and the changes that they made in the loss's gradient.
         self.pairs: deque[tuple[Array, Array]] = deque(maxlen=PAIRS)
-        self.point = self._at(start, np.arange(len(start)))
+        self.point = self._at(start, np.arange(len(start)), proving=True)
         self.solved: dict[float, Array] = {}
 
-    def _use(self, dtype: Any) -> None:
-        block = self.problem.design.take(self.columns, dtype)
-        self.sub = Subproblem.of(self.problem, block, self.columns, np.ones(1))
-        self.weights = self.own.weights.astype(block.dtype, copy=False)
+    def _subproblem(self, dtype: Any) -> Subproblem:
+        return Subproblem.of(
+            self.problem, self.problem.design.take(self.columns, dtype), self.columns, np.ones(1)
+        )
 
-    def _at(self, theta: Array, live: Array) -> _Point:
-        """The losses and gradients of the `live` problems, and zeros for the others."""
-        block, loss = self.sub.block, self.sub.loss
+    @cached_property
+    def _double(self) -> Subproblem:
+        return self.sub if self.sub.block.dtype == np.float64 else self._subproblem(np.float64)
+
+    def _at(self, theta: Array, live: Array, proving: bool = False) -> _Point:
+        """The sums of the `live` problems, and zeros for the others. If `proving`, in float64."""
+        sub = self._double if proving else self.sub
+        block, loss, classes = sub.block, sub.loss, theta.shape[1]
         B = _along_columns(self._transposed, theta)[live].astype(block.dtype)
-        tiles = block.tiles(B.shape[0] * B.shape[1])
+        tiles = block.tiles(len(B) * classes * (2 if proving else 1))
 
-        def part(share: slice) -> tuple[Array, Array]:
-            losses, sums = np.zeros(len(B)), np.zeros(B.shape)
+        def part(share: slice) -> tuple[Array, Array, Array]:
+            losses, sums, pairs = (
+                np.zeros(len(B)),
+                np.zeros(B.shape),
+                np.zeros((len(B), classes, classes * proving)),
+            )
             for tile in tiles[share]:
                 eta = np.ascontiguousarray(block.dot(B, tile))
                 if loss.offset is not None:
                     eta += loss.offset[:, tile]
-                losses += along_rows.softmax(eta, loss.y[:, tile], self.weights[live, tile])
+                weights, shares = (
+                    self.own.weights(live, tile).astype(eta.dtype),
+                    np.empty_like(eta) if proving else None,
+                )
+                losses += along_rows.softmax(eta, loss.y[:, tile], weights, shares=shares)
                 sums += block.tdot(eta, tile)
-            return losses, sums
+                if shares is not None:
+                    shares *= np.sqrt(weights)[:, None]
+                    pairs += shares @ shares.transpose(0, 2, 1)
+            return losses, sums, pairs
 
-        shares = threads.slices(len(tiles), -(-len(tiles) // threads.PIECES))
-        found = threads.each(part, shares, 4 * block.entries * B.shape[0] * B.shape[1])
-        losses, sums = np.zeros(len(theta)), np.zeros(theta.shape)
-        losses[live], sums[live] = map(total, zip(*found, strict=True))
-        return _Point(theta, losses, _centred(_along_columns(self.own.basis, sums)))
+        runs = threads.slices(len(tiles), -(-len(tiles) // threads.PIECES))
+        found = threads.each(part, runs, 4 * block.entries * len(B) * classes)
+        losses, sums, (own_losses, own_sums, pairs) = (
+            np.zeros(len(theta)),
+            np.zeros(theta.shape),
+            map(total, zip(*found, strict=True)),
+        )
+        losses[live], sums[live] = own_losses, own_sums
+        if proving:
+            self.intercept_inverses = _inverse_intercept_hessians(pairs)
+        return _Point(theta, losses, _along_columns(self.own.basis, sums))
+
+    def _gaps(self, point: _Point, lam: float) -> Array:
+        """The bound, over the null loss, with the intercepts' Hessians from the last proof."""
+        own = self.own
+        ridge, descent = lam * own.l2, point.gradient - lam * own.l2 * point.theta
+        weights = own.usable / (2 * np.where(ridge > 0, ridge, np.inf))
+        step = (self.intercept_inverses @ descent[..., -1:])[..., 0]
+        q = np.abs(np.vecdot(step, descent[..., -1]))
+        roots = np.sqrt((descent**2 * weights).sum((1, 2))) + np.sqrt(q / 2 * weights.sum((1, 2)))
+        # A longer step could make a probability negative.
+        return (q + roots**2 + (np.ptp(step, axis=1) > 1) * own.null_losses) / own.null_losses
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def prove(self, lam: float) -> tuple[Array, Array]:
+        """Bounds on the gaps of the last solutions, and their losses, both over the null loss."""
+        self.point = self._at(self.point.theta, np.arange(len(self.point.theta)), proving=True)
+        return self._gaps(self.point, lam), self.point.losses / self.own.null_losses
 
     def _renew_hessians(self) -> None:
         sub, (_, classes, m) = self.sub, self.point.theta.shape
@@ -173,7 +229,7 @@ class JointRidge:
         rounding = theta.shape[1] * _FLOAT32_ERROR * (1 / own.l2[0, 0, :-1]).sum() / lam
         needs_double = self.sub.block.dtype == np.float32 and rounding > goal * own.null_losses[0]
         if needs_double:
-            self._use(np.float64)
+            self.sub = self._double
         if needs_double or theta is not self.point.theta:
             self.point = self._at(theta, np.arange(len(theta)))
         if self.hessians is None:
@@ -184,8 +240,6 @@ class JointRidge:
         """θ for each problem, with a gap of about `goal` times its null loss."""
         self._start(lam, goal)
         own, ridge, inverses = self.own, lam * self.own.l2, self._inverses(lam)
-        gap_weights = 1 / (2 * np.where(ridge > 0, ridge, np.inf))
-        intercept_weights = _PROJECTION * gap_weights[:, 0, :-1].mean(1)
         noise = 10 * np.finfo(self.sub.block.dtype).eps * own.null_losses
 
         def objective(point: _Point) -> Array:
@@ -194,11 +248,10 @@ class JointRidge:
         least, idle, lengths = np.full(len(ridge), np.inf), np.zeros(len(ridge), int), np.ones(len(ridge))
         for passes in range(_MOST_PASSES):
             point = self.point
-            descent = point.gradient - ridge * point.theta
-            parts = (descent**2 * gap_weights).sum((1, 2)), (descent[..., -1] ** 2).sum(1) * intercept_weights
-            gaps = np.sqrt(parts).sum(0) ** 2 / own.null_losses
+            descent = _centred(point.gradient - ridge * point.theta)
+            gaps = self._gaps(point, lam)
             idle, least = (idle + 1) * ~(gaps < least), np.fmin(gaps, least)
-            live = (gaps > 0.9 * goal) & (idle < _PATIENCE)
+            live = (gaps > 0.7 * goal) & (idle < _PATIENCE)
             if not live.any():
                 break
             self.passes_wasted += live.mean() * (passes >= _FEWEST_PASSES)

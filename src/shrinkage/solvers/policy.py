@@ -155,6 +155,8 @@ _ANCHOR_CERTIFICATES, _CERTIFICATE_ROW = 2, 25
 _MOST_WHOLE_HESSIAN, _MOST_CLASS_HESSIAN = 200, 800
 # Its float32 pass, for each problem and class: an entry of X, and a row. A renewal may cost this many passes.
 _JOINT_ENTRY, _JOINT_ROW, _MOST_RENEWAL_PASSES = 0.05, 1.0, 20
+# A narrow Gram product takes this much more for each entry that it weights and copies.
+_GRAM_COPY_ENTRY = 2.0
 
 # Screening. With no more columns than this it costs more than it saves.
 _FEW_COLUMNS = 40
@@ -470,7 +472,7 @@ def joint_fits(data: Data, problems: int) -> bool:
     """Whether joint L-BFGS has the rows for its kernel, and room for this many problems."""
     n, p = len(data.everything.rows), data.matrix.shape[1]
     per_row = data.outputs * (1 if data.matrix.dense else problems)  # Only a dense block is read in tiles.
-    needed = _JOINT_BYTES * problems * data.outputs * p + 12 * n * (problems + per_row)
+    needed = _JOINT_BYTES * problems * data.outputs * p + (4 if data.matrix.dense else 24) * n * per_row
     return n >= WIDTH and problems <= _MOST_SHARED_FOLDS and needed <= data.memory_budget
 
 
@@ -487,7 +489,9 @@ def joint_preconditioner(block: ColumnBlock, problems: int, classes: int) -> tup
     if classes * m <= _MOST_WHOLE_HESSIAN:
         rows = min(n, _HESSIAN_ROWS_PER_COLUMN * classes * m)
         return Preconditioner.WHOLE, 2 * rows * (classes * m) ** 2 * _MULTIPLY_ADD / one_pass
-    by_class = classes * (block.gram_cost(min(n, _HESSIAN_ROWS_PER_COLUMN * m)) + m**3 * _INVERSE) / one_pass
+    rows = min(n, _HESSIAN_ROWS_PER_COLUMN * m)
+    one_class = block.gram_cost(rows) + _GRAM_COPY_ENTRY * block.entries * rows / n + m**3 * _INVERSE
+    by_class = classes * one_class / one_pass
     fits = m <= _MOST_CLASS_HESSIAN and classes * m * m <= _MOST_PRECONDITIONER**2
     return (
         (Preconditioner.BY_CLASS, by_class)
