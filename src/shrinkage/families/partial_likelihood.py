@@ -36,6 +36,13 @@ def cox_loss(survival: Survival, events: Array, weights: Array, eta: Array) -> A
     return sets.hazards(eta.reshape(-1, len(weights))).loss.reshape(eta.shape[:-1])
 
 
+def _count_up_to(known: Array, values: Array) -> Array:
+    """How many of the sorted `known` are at most each value. Searching in order stays in the cache."""
+    order, counts = np.argsort(values), np.empty(len(values), np.intp)
+    counts[order] = np.searchsorted(known, values[order], "right")
+    return counts
+
+
 class RiskSets:
     """The rows at risk at each event. `events` is a mask, and has no row of zero weight."""
 
@@ -45,12 +52,12 @@ class RiskSets:
         span = len(times) + 1
 
         def key(values: Array) -> Array:
-            return survival.strata * span + np.searchsorted(times, values, "right")
+            return survival.strata * span + _count_up_to(times, values)
 
         stops = key(survival.stop)
         self.keys, ties = np.unique(stops[events], return_counts=True)
         self.times, self.strata = times[self.keys % span - 1], self.keys // span
-        first, last = (np.searchsorted(self.keys, keys, "right") for keys in (key(survival.start), stops))
+        first, last = (_count_up_to(self.keys, keys) for keys in (key(survival.start), stops))
         time = np.where(events, last - 1, len(ties))
         self.event_time = np.repeat(np.arange(len(ties)), ties)
         tied_weight = np.bincount(time, weights, len(ties) + 1)[self.event_time]
@@ -78,9 +85,10 @@ class RiskSets:
     def hazards(self, eta: Array) -> Hazards:
         """Evaluates the loss at η, (problems, rows)."""
         shifted = eta - eta.max(1, keepdims=True)
-        risk = np.exp(np.maximum(shifted, _LEAST_EXPONENT, out=shifted)) * self.weights
+        risk = risk_sets.exp(np.maximum(shifted, _LEAST_EXPONENT, out=shifted))
+        risk *= self.weights
         sums = np.maximum(self.gather(risk), 1e-300)
         expected = self.scatter(self.omega / sums)
         expected *= risk
-        loss = np.log(sums) @ self.omega - shifted @ (self.weights * self.events) - self.saturated
+        loss = risk_sets.log(sums) @ self.omega - shifted @ (self.weights * self.events) - self.saturated
         return Hazards(loss, risk, expected, sums)

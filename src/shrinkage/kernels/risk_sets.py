@@ -4,8 +4,42 @@ Row i is at risk at the event times first[i] ≤ k < last[i], and `time`[i] is t
 the spare last slot. `fresh` marks the first time of each stratum, where running sums start again.
 """
 
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from shrinkage import elementwise
 from shrinkage.arrays import Array
+from shrinkage.kernels import transcendental  # noqa: F401  Gives lanes their exp and log.
 from shrinkage.kernels.jit import index, kernel
+from shrinkage.kernels.lanes import WIDTH, load, store
+
+# Below this many entries NumPy is quick enough to spare a compilation.
+_FEW = 1 << 14
+
+
+@cache
+def _mapper(function: Callable[..., Any]) -> Any:
+    def apply(values: Array, out: Array) -> None:
+        for i in range(len(values)):
+            store(out, i, 0, function(load(values, i, 0)))
+
+    return kernel(apply)
+
+
+def _map(function: Callable[..., Any], values: Array) -> Array:
+    """An `elementwise` function of each entry. Without AVX-512, NumPy takes float64 numbers one at a time."""
+    if values.size < _FEW:
+        return function(values)
+    flat, out, whole = values.ravel(), np.empty(values.size), values.size // WIDTH * WIDTH
+    _mapper(function)(flat[:whole].reshape(-1, WIDTH), out[:whole].reshape(-1, WIDTH))
+    out[whole:] = function(flat[whole:])
+    return out.reshape(values.shape)
+
+
+exp, log = partial(_map, elementwise.exp), partial(_map, elementwise.log)
 
 
 @kernel

@@ -25,12 +25,14 @@ def evaluator(terms: Callable[..., Any], dtype: Any) -> Any:
     """Turns η into w·residual and fills `second` with w·curvature; `sums` gets Σ w·loss and their sums."""
     callable_in_kernels(terms)
 
-    def evaluate(eta: Array, y: Array, weights: Array, shape: float, second: Array, sums: Array) -> None:
+    def evaluate(
+        eta: Array, y: Array, weights: Array, offset: Array, shape: float, second: Array, sums: Array
+    ) -> None:
         for start in range(0, len(y), RUN):
             for lane in range(0, len(eta), WIDTH):
                 losses = residuals = curvatures = zero(eta)
                 for i in range(start, min(start + RUN, len(y))):
-                    loss, residual, curvature = terms(y[i], load(eta, i, lane), shape)
+                    loss, residual, curvature = terms(y[i], load(eta, i, lane) + offset[i], shape)
                     residual, curvature = residual * weights[i], (zero(eta) + curvature) * weights[i]
                     store(second, i, lane, curvature)
                     store(eta, i, lane, residual)
@@ -44,7 +46,7 @@ def evaluator(terms: Callable[..., Any], dtype: Any) -> Any:
                 store(sums, 2, lane, load(sums, 2, lane) + curvatures)
 
     lanes, rows = any_array(dtype, 2), any_array(dtype, 1)
-    return kernel(evaluate, types.void(lanes, rows, rows, types.float64, lanes, lanes))
+    return kernel(evaluate, types.void(lanes, rows, rows, rows, types.float64, lanes, lanes))
 
 
 def _combine(values: Array, other: Array, factors: Array) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import ColumnBlock
-from shrinkage.families import Curvature, Family
-from shrinkage.kernels import along_rows, packing, rowwise
+from shrinkage.families import Curvature, Family, along_rows
+from shrinkage.kernels import packing, rowwise
 
 _ALL = slice(None)
 # Entries of η that NumPy takes at once, so that a formula's temporaries stay in the cache.
@@ -68,18 +68,18 @@ class Loss:
     def evaluate(self, eta: Array, keep_curvature: bool = True) -> Evaluation:
         """Overwrites η with the weighted residual."""
         count, outputs, n = eta.shape
-        if self.offset is not None:
-            eta += self.offset
         packed, family, second, shares = self._packed(eta), self.family, eta, None
+        if self.offset is not None and not packed:
+            eta += self.offset
         if keep_curvature:
             second = packing.zeros(count, n, eta.dtype)[:, None] if packed else np.empty_like(eta)
             shares = np.empty_like(eta) if family.coupled else None
 
         def in_lanes(tile: slice) -> Array:
             sums, evaluate = packing.zeros(count, 3, eta.dtype), rowwise.evaluator(family.terms, eta.dtype)
-            evaluate(
-                eta[:, 0, tile], self.y[0, tile], self.weights[tile], family.shape, second[:, 0, tile], sums
-            )
+            y, weights = self.y[0, tile], self.weights[tile]
+            offset = np.zeros(len(y), eta.dtype) if self.offset is None else self.offset[0, tile]
+            evaluate(eta[:, 0, tile], y, weights, offset, family.shape, second[:, 0, tile], sums)
             return sums.T[..., None]
 
         def by_kernel(tile: slice) -> Array:
@@ -134,7 +134,11 @@ class Loss:
             ).sum(1)
 
         values = total(threads.each(part, self._tiles(u), 60 * u.size)) - self.saturated
-        return values if self.offset is None else values - shrink * np.einsum("lkn,kn->l", u, self.offset)
+        if self.offset is None:
+            return values
+        return values - shrink * (
+            u[:, 0] @ self.offset[0] if len(self.y) == 1 else np.einsum("lkn,kn->l", u, self.offset)
+        )
 
     def tiles(self, block: ColumnBlock, problems: int) -> list[slice]:
         return block.tiles(problems)

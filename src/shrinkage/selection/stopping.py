@@ -20,7 +20,7 @@ _TALL = 50
 # The error must fall by this share for each tenfold step to be worth following.
 _WORTH_FOLLOWING = 0.01
 # For classes it must also fall by this many nats over all rows together. Where they are nearly separable, one
-# or two rows can go on gaining from ever more confidence, which a single new row would pay for many times over.
+# or two rows can go on gaining from ever more confidence, for which one new row would pay many times over.
 _LEAST_NATS = 1.0
 # The error has turned upward once it is above its least by this share, and by a standard error.
 _RISEN = 0.02

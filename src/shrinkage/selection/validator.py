@@ -14,12 +14,10 @@ from shrinkage.path.path_solver import PathSolver
 from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.problem.formulation import Formulation
-from shrinkage.results import HeldOut
+from shrinkage.results import KEPT_ROWS, HeldOut
 from shrinkage.selection.stopping import default_stride
 
-# Enough held-out predictions to draw residuals, a ROC curve and calibration.
-KEPT_ROWS = 5000
-# With many outputs, fewer rows are kept: enough for this many predictions (32 MB), or else a few.
+# With many outputs, fewer than `KEPT_ROWS` are kept: enough for this many predictions (32 MB), or else a few.
 _KEPT_PREDICTIONS, _FEWEST_KEPT = 4_000_000, 20
 
 

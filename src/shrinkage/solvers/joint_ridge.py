@@ -23,7 +23,7 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import ColumnBlock
-from shrinkage.kernels import along_rows
+from shrinkage.families import along_rows
 from shrinkage.problem.loss import total
 from shrinkage.problem.objective import Problem, hessian
 from shrinkage.solvers.policy import Preconditioner, joint_preconditioner

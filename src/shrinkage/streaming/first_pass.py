@@ -8,9 +8,9 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.devices import to_host
 from shrinkage.problem.moments import Moments
+from shrinkage.results import KEPT_ROWS
 from shrinkage.selection.copies import CopySample
 from shrinkage.selection.dealing import Census, lottery
-from shrinkage.selection.validator import KEPT_ROWS
 from shrinkage.streaming.block import RowBlock
 from shrinkage.streaming.block_moments import merge_moments, moments_by_fold
 from shrinkage.targets.response import TargetSummary

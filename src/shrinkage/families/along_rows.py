@@ -13,8 +13,7 @@ from numba import types
 
 from shrinkage.arrays import Array
 from shrinkage.elementwise import exp, log, maximum
-from shrinkage.families import Family
-from shrinkage.families.base import LARGEST_EXPONENT
+from shrinkage.families.base import LARGEST_EXPONENT, Family
 from shrinkage.families.classes import curvature_margin
 from shrinkage.kernels.jit import any_array, kernel
 from shrinkage.kernels.lanes import WIDTH, load, store, zero
