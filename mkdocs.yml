@@ -41,6 +41,7 @@ nav:
   - Understand a model:
       - overfitting.md
       - diagnosis.md
+      - inference.md
       - feature-selection.md
       - bayesian.md
       - solvers.md

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from shrinkage.analysis.bayes.result import Posterior
     from shrinkage.analysis.diagnosis.diagnose import Diagnosis, diagnose
     from shrinkage.analysis.diagnosis.findings import Remedy
+    from shrinkage.analysis.inference.infer import infer
     from shrinkage.analysis.robustness import Robustness, robustness
     from shrinkage.analysis.subsets.result import Selection
     from shrinkage.analysis.subsets.select_features import select_features
@@ -45,6 +46,7 @@ _HOMES = {
     "analysis.subsets.result": ("Selection",),
     "analysis.subsets.select_features": ("select_features",),
     "api.cost": ("cost",),
+    "analysis.inference.infer": ("infer",),
     "api.paths": ("cv_path", "fit_path"),
     "errors": ("ConvergenceWarning", "DataWarning", "InputError"),
     "estimators": (
@@ -93,6 +95,7 @@ __all__ = [
     "cv_path",
     "diagnose",
     "fit_path",
+    "infer",
     "lam_for_prior",
     "load",
     "plot",

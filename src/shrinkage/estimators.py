@@ -16,6 +16,7 @@ from shrinkage.api import selectors
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.io.atomic import FileName, write_text
+from shrinkage.model.intervals import predict_interval
 from shrinkage.model.model import HeldOutError, Model
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
 from shrinkage.spec.settings import Unsaved
@@ -101,6 +102,16 @@ class ModelEstimator(BaseEstimator):
         `lam` picks another point of the fitted path, interpolated between its values.
         """
         return self._model.at(lam).predict(X, offset, exposure)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, noise: bool = True, offset: Any = None, exposure: Any = None
+    ) -> tuple[Array, Array]:
+        """The lower and upper ends of an interval for each row's y, or with `noise=False` for its mean.
+
+        For two classes it is of the second one's probability, and for Cox of the relative hazard.
+        """
+        given = Observations(X, None, offset=offset, exposure=exposure)
+        return predict_interval(self._model, given, level, noise)
 
     def score(
         self,

@@ -10,6 +10,7 @@ from shrinkage.additive.tables import Table
 from shrinkage.api.additive_job import job_of
 from shrinkage.api.additive_validation import Trial, Validation
 from shrinkage.api.building import model_of
+from shrinkage.api.calibration import with_additive_intervals
 from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.api.target_leakage import leakage_signs
 from shrinkage.api.training_record import with_rows
@@ -70,7 +71,7 @@ def final_model(engine: InMemoryEngine, job: Job, validated: tuple[Validation, T
     # Without the risk sets, or the engine would make a baseline from the linear model's matrix.
     model = replace(engine, data=replace(data, survival=None)).completed(model)
     model = replace(model, giveaways=leakage_signs(model, engine))
-    return with_rows(model, engine.given, spec.decimal)
+    return with_rows(with_additive_intervals(model, engine), engine.given, spec.decimal)
 
 
 def _in_order(fit: Fit) -> list[Table]:

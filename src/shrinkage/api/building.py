@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage.api.calibration import with_intervals
 from shrinkage.api.choice import Choice
 from shrinkage.api.degrees import DegreeValidation
 from shrinkage.api.engine import Engine
@@ -14,11 +15,12 @@ from shrinkage.families import FAMILIES
 from shrinkage.model.model import Model
 from shrinkage.path.classic import Solved
 from shrinkage.results import Path
+from shrinkage.selection.standard_errors import classical_covariance, standard_errors
 from shrinkage.targets.observations import name_of, target_columns
 
 
-def build_model(choice: Choice, solved: Solved, point: Path) -> Model:
-    """`point` is the solution as a path of one value."""
+def build_model(choice: Choice, solved: Solved, point: Path, with_errors: bool = True) -> Model:
+    """`point` is the solution as a path of one value. `with_errors` adds standard errors and intervals."""
     engine = choice.engine
     spec, data = engine.spec, engine.data
     model = model_of(
@@ -44,11 +46,10 @@ def build_model(choice: Choice, solved: Solved, point: Path) -> Model:
         cost_history=solved.costs,
     )
     # Class weights are no copies of rows, so they say nothing of the precision.
-    if model.lam == 0 and spec.class_weight is None:
-        from shrinkage.selection.standard_errors import classical_covariance, standard_errors
-
-        if covariance := classical_covariance(solved.solver, solved.solution):
-            model = replace(model, standard_errors=standard_errors(solved.solver, covariance))
+    if with_errors and spec.class_weight is None:
+        covariance = classical_covariance(solved.solver, solved.solution) if model.lam == 0 else None
+        model = replace(model, standard_errors=covariance and standard_errors(solved.solver, covariance))
+        model = with_intervals(model, choice, solved, covariance)
     return with_training(replace(engine.completed(model), giveaways=leakage_signs(model, engine)), engine)
 
 

@@ -8,6 +8,7 @@ from typer import Option
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
 from shrinkage.cli.cluster import connected
+from shrinkage.cli.effects import effects_of
 
 
 def fit(
@@ -25,6 +26,10 @@ def fit(
             help="linear, additive (curves and surfaces), or auto: linear unless additive is clearly better.",
         ),
     ] = "auto",
+    infer: Annotated[
+        list[str] | None,
+        shared.columns("Give these columns' effects, with intervals and p-values.", "--infer"),
+    ] = None,
     family: shared.Family = "auto",
     log_target: shared.LogTarget = False,
     exposure: shared.Exposure = None,
@@ -162,8 +167,9 @@ def fit(
         from shrinkage.api.fitting import fit_model
 
         fitted, diagnosis = fit_model(given, spec), None
+        inferred = effects_of(infer, given, spec, fitted) if infer else None
         if diagnose:
             from shrinkage.analysis.diagnosis.diagnose import diagnose_with
 
             diagnosis = diagnose_with(given, replace(spec, progress=None), fitted)
-    outputs.deliver(fitted, out, json, diagnosis)
+    outputs.deliver(fitted, out, json, diagnosis, inferred)

@@ -44,7 +44,9 @@ def check_folder(out: Path | None, *inputs: str) -> None:
         refuse_overwriting(out / name, *inputs)
 
 
-def deliver(model: "Model", out: Path | None, as_json: bool, diagnosis: Any = None) -> None:
+def deliver(
+    model: "Model", out: Path | None, as_json: bool, diagnosis: Any = None, inferred: Any = None
+) -> None:
     """Write the files and then print the summary, so that a closed pipe does not lose them."""
     from shrinkage.analysis.diagnosis import account
     from shrinkage.report.summary import Summary
@@ -53,11 +55,12 @@ def deliver(model: "Model", out: Path | None, as_json: bool, diagnosis: Any = No
     if out is not None:
         _write_folder(model, out, diagnosis)
     if as_json:
-        terminal.show_json(summary.to_dict() | ({"diagnosis": diagnosis.to_dict()} if diagnosis else {}))
+        beside = {"diagnosis": diagnosis, "inference": inferred}
+        terminal.show_json(summary.to_dict() | {key: own.to_dict() for key, own in beside.items() if own})
     else:
         wrote = None if out is None else f"Wrote {out / MODEL} and {out / REPORT}."
         found = diagnosis and account.describe(diagnosis, for_command=True)
-        terminal.show("\n\n".join(str(part) for part in (summary, found, wrote) if part))
+        terminal.show("\n\n".join(str(part) for part in (summary, inferred, found, wrote) if part))
 
 
 def _write_folder(model: "Model", out: Path, diagnosis: Any) -> None:

@@ -35,6 +35,15 @@ def predict(
         str | None,
         Option(metavar="T,T,...", help="For a Cox model: add the chance of no event by each time."),
     ] = None,
+    interval: Annotated[
+        float | None,
+        Option(
+            metavar="LEVEL", help="Add the ends of an interval that holds this share of rows, such as 0.9."
+        ),
+    ] = None,
+    of_mean: Annotated[
+        bool, Option("--of-mean", help="Make --interval that of the expected target, not of a row's own.")
+    ] = False,
     strata: shared.Strata = None,
     stream: shared.Stream = None,
     separator: shared.Separator = None,
@@ -49,6 +58,7 @@ def predict(
     from shrinkage.cli.reading import input_files, listed_columns, rows_for
     from shrinkage.io.atomic import writing
     from shrinkage.model.chunks import each_chunk, warnings_merged
+    from shrinkage.model.intervals import check_interval, interval_ends
     from shrinkage.model.saving import load_model
     from shrinkage.targets.sources import columns_of
 
@@ -57,6 +67,10 @@ def predict(
         outputs.refuse_overwriting(out, model_file, *input_files(file))
     model = load_model(model_file)
     horizons = horizons_of(model, times)
+    if of_mean and interval is None:
+        raise InputError("--of-mean changes an interval. Give its level too, as --interval 0.9.")
+    if interval is not None:
+        check_interval(model, interval, not of_mean)
     model, given = rows_for(model, arguments, with_strata=bool(horizons))
     for_terminal, rows = out is None and sys.stdout.isatty(), 0
     if keep and not model.encoding and given.first_index is None:
@@ -65,6 +79,8 @@ def predict(
 
     def table_of(chunk: "Observations") -> "pl.DataFrame":
         kept, columns = _kept(chunk, keep), _predictions(model, chunk, horizons)
+        if interval is not None:
+            columns["lower"], columns["upper"] = interval_ends(model, interval, not of_mean, chunk)
         if clash := [name for name in kept if name in columns]:
             raise InputError(
                 f"--keep names {clash[0]!r}, which is a column of the output. Rename it in the file."

@@ -7,6 +7,12 @@ from typer import Option
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import terminal
 
+# The options that `select_features` takes as `fit` has read them.
+_FROM_SPEC = (
+    *("family", "power", "dispersion", "ties", "event", "log_target", "fit_intercept", "penalty_factor"),
+    *("categorical", "decimal", "day_first", "missing", "cv", "n_jobs", "random_state"),
+)
+
 
 def select(
     file: shared.File,
@@ -15,6 +21,10 @@ def select(
         str, Option(metavar="NAME", help="forward, backward, best, lasso or stability.")
     ] = "forward",
     criterion: Annotated[str, Option(metavar="NAME", help="What chooses the size: cv, aic or bic.")] = "cv",
+    fdr: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="In place of a method: keep columns at this false discovery rate."),
+    ] = None,
     n_features: Annotated[int | None, Option(metavar="N", help="Keep exactly this many columns.")] = None,
     max_features: Annotated[int | None, Option(metavar="N", help="Keep at most this many.")] = None,
     keep: Annotated[list[str] | None, shared.columns("In every subset.", "--keep", "--force-in")] = None,
@@ -49,24 +59,24 @@ def select(
 ) -> None:
     """Choose a subset of the columns, and refit them without a penalty."""
     arguments = dict(locals())
-    from inspect import signature
-
     from shrinkage.analysis.subsets.select_features import METHODS, select_features
     from shrinkage.checks import one_of
     from shrinkage.cli.training import training_set
 
     one_of("--method", method, METHODS)  # Before a large file is read.
     given, spec = training_set(arguments | {"stream": False, "max_features": None}, None)
-    given, taken = given.by_name(), signature(select_features).parameters
-    options = {name: value for name, value in vars(spec).items() if name in taken and name != "threshold"}
-    options |= {
-        "huber_threshold": spec.threshold,
-        "method": method,
-        "criterion": criterion,
-        "n_features": n_features,
-        "max_features": max_features,
-    }
-    selection = select_features(given.X, **given.roles, **options)
+    given = given.by_name()
+    selection = select_features(
+        given.X,
+        **given.roles,
+        **{name: getattr(spec, name) for name in _FROM_SPEC},
+        method=method,
+        criterion=criterion,
+        fdr=fdr,
+        n_features=n_features,
+        max_features=max_features,
+        huber_threshold=spec.threshold,
+    )
     if json:
         terminal.show_json(selection.to_dict())
     else:

@@ -26,7 +26,7 @@ def library_of(X: object) -> Library | None:
     return next((_LIBRARIES[package] for package in packages if package in _LIBRARIES), None)
 
 
-def frame_like(columns: Mapping[str, Any], X: object, model: "Model") -> Any:
+def frame_like(columns: Mapping[str, Any], X: object, model: "Model | None") -> Any:
     """A frame of X's kind, else of the kind that the model was fitted on, else Polars. NaN is missing."""
     library = _library(X, model)
     if library == "pandas":
@@ -48,7 +48,7 @@ def frame_of_matrix(matrix: Array, names: Sequence[str], X: Any, model: "Model")
     return pd.DataFrame(matrix, X.index if isinstance(X, pd.DataFrame) else None, list(names), copy=False)
 
 
-def _library(X: object, model: "Model") -> Library:
-    library = library_of(X) or model.library or "polars"
+def _library(X: object, model: "Model | None") -> Library:
+    library = library_of(X) or (model and model.library) or "polars"
     # A model file may be opened where the library that it was fitted with is absent.
     return library if find_spec(library) else "polars"

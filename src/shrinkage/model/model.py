@@ -14,6 +14,7 @@ from shrinkage.families import FAMILIES, Family
 from shrinkage.model.baseline import Baseline, survival_curves
 from shrinkage.model.chunks import map_chunks
 from shrinkage.model.frames import Library
+from shrinkage.model.intervals import Intervals
 from shrinkage.model.marks import NOT_SAVED, Labels, WithGaps
 from shrinkage.model.tally import Tally
 from shrinkage.model.training import Training
@@ -121,6 +122,7 @@ class Model:
         multiplicative: Whether a numeric target was given a log link. `family` is then "poisson", and
             the errors are mean squared errors.
         library: The dataframe library of the training table, if it was one.
+        intervals: What `predict_interval` needs; None if the fit could not give it.
         means: Of an array's columns in use, as saved. Read `array_means`.
         tallies: How the training rows spread over the largest terms, as saved. Read `training_tallies`.
         training: The rows that those two are worked out from, until the model is saved or pickled.
@@ -181,6 +183,7 @@ class Model:
     edf: float | None = None
     multiplicative: bool = False
     library: Library | None = None
+    intervals: Intervals | None = None
     means: Array | None = None
     tallies: tuple[Tally, ...] = ()
     training: Training | None = field(default=None, metadata=NOT_SAVED)

@@ -79,6 +79,8 @@ def _contradiction(model: Model) -> str | None:
         "a tally must have a row for each row of 'coef'": all(
             len(tally.actual) in (0, outputs) for tally in model.tallies
         ),
+        "'intervals' must read only the model's features": not model.intervals
+        or model.intervals.suits(model),
         "'blend' must be from 0 to 1": 0 <= model.blend <= 1,
         "'lam' must be finite and not negative": 0 <= model.lam < np.inf,
         "'l1_ratio' must be from 0 to 1": 0 <= model.l1_ratio <= 1,

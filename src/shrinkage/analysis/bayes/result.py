@@ -9,9 +9,8 @@ from shrinkage import threads
 from shrinkage.analysis.bayes.convergence import Convergence
 from shrinkage.analysis.bayes.spread import Spread
 from shrinkage.arrays import Array
-from shrinkage.checks import is_number
-from shrinkage.errors import InputError
 from shrinkage.families import Target
+from shrinkage.model.intervals import tail_of
 from shrinkage.model.model import Model
 from shrinkage.text import NAME_LENGTH, printable
 
@@ -60,12 +59,12 @@ class Posterior:
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper ends of each coefficient's central credible interval."""
-        low, high = shaped(self._model, self._spread.bounds(_tail(level)))[1]
+        low, high = shaped(self._model, self._spread.bounds(tail_of(level)))[1]
         return low, high
 
     def intercept_interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """The lower and upper ends of the intercept's central credible interval."""
-        low, high = shaped(self._model, self._spread.bounds(_tail(level)))[0]
+        low, high = shaped(self._model, self._spread.bounds(tail_of(level)))[0]
         return low, high
 
     def predict_interval(
@@ -83,7 +82,7 @@ class Posterior:
             offset: As for `predict`.
             exposure: As for `predict`.
         """
-        model, tail = self._model, _tail(level)
+        model, tail = self._model, tail_of(level)
         eta, features = model.linear_predictor(X, offset, exposure), model.features(X)
         shift = np.zeros((len(eta), 1))
         if model.has_offset or model.has_exposure:
@@ -117,12 +116,6 @@ def describe(found: Convergence) -> str:
     """The sampler's check in one sentence."""
     verdict = "converged" if found.converged else "has not converged"
     return f"The sampler {verdict}: R-hat {found.r_hat:.3f}, {found.effective_draws:,.0f} effective draws."
-
-
-def _tail(level: float) -> float:
-    if not (is_number(level) and 0 < level < 1):
-        raise InputError(f"level is {level!r}. Give a number between 0 and 1, such as 0.95.")
-    return (1 - level) / 2
 
 
 def shaped(model: Model, table: Array) -> tuple[Any, Array]:

@@ -106,7 +106,7 @@ class Columns:
         inside = np.isin(label, label[inside & ~outside]) & ~outside
         factors[outside[self._owner]], factors[inside[self._owner]] = np.inf, 0
         self.factors, self.forced = factors[kept], np.flatnonzero(inside)
-        self._forced_count = len(np.unique(label[inside]))
+        self.forced_count = len(np.unique(label[inside]))
 
         columns = np.flatnonzero((self.factors > 0) & (self.factors < np.inf))
         columns = columns[np.argsort(label[self._owner[kept[columns]]], kind="stable")]
@@ -141,7 +141,7 @@ class Columns:
         """The number of candidates that a subset of this size has beside the forced ones."""
         if size is None:
             return None
-        low, high = self._forced_count, self._forced_count + len(self.members)
+        low, high = self.forced_count, self.forced_count + len(self.members)
         if not (is_whole(size) and size >= low and (size <= high or option == "max_features")):
             raise InputError(
                 f"{option} is {size!r}. Give a whole number from {low} (forced in) to {high:,} (usable)."
@@ -152,9 +152,9 @@ class Columns:
         """The positions of the forced columns, and then of these candidates' columns."""
         return (*self.forced.tolist(), *(column for group in groups for column in self.members[group]))
 
-    def spread(self, values: Array, forced: float) -> Array:
+    def spread(self, values: Array, forced: float, left_out: float = 0.0) -> Array:
         """A value for each of the user's columns, from one for each candidate."""
-        spread = np.zeros(len(self.names))
+        spread = np.full(len(self.names), left_out)
         spread[list(self.positions(range(len(values))))] = np.append(
             np.full(len(self.forced), forced), np.repeat(values, [len(own) for own in self.members])
         )

@@ -113,8 +113,11 @@ class Likelihood:
 
     def finite(self, fit: Fit) -> Fit:
         """The fit itself; or, if it has no finite optimum, the fit under a unit normal prior."""
-        separated = not self.family.free_scale and fit.loss < _SEPARATED * self.problem.null_loss
-        return self.fit(fit.groups, fit, 1 / len(self.rows)) if separated else fit
+        return self.fit(fit.groups, fit, 1 / len(self.rows)) if self.separates(fit) else fit
+
+    def separates(self, fit: Fit) -> bool:
+        """Whether the fit has split the classes or ordered the events without fault."""
+        return not self.family.free_scale and fit.loss < _SEPARATED * self.problem.null_loss
 
     def _scores(self, fit: Fit) -> Array:
         """Each column's score statistic, summed over the outputs as if they were independent."""

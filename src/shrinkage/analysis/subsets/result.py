@@ -1,13 +1,15 @@
 """What `select_features` returns, and how it is shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Target
 from shrinkage.jsonable import jsonable
+from shrinkage.model.model import Model
 from shrinkage.text import printable
 
 _LINES_SHOWN, _RUNNERS_UP = 15, 5
@@ -27,30 +29,65 @@ class Selection:
         training_error: For each size, the same error on the training rows.
         frequencies: For "stability", the share of halves that picked each column, or a
             correlated one that it stands for; else None.
-        feature_names: The names of the encoded features, one for each coefficient.
-        coef: The refitted coefficients, zero for those left out; (outputs, features) for several
-            targets or more than two classes.
-        intercept: The refitted intercept, or one for each output. 0 for the Cox family.
-        lam: 0; or, where the kept columns separate the classes, the ridge penalty of the refit.
-        classes: The labels in order; a two-class model predicts the second. None for regression.
+        fdr: The false discovery rate, if one chose the columns. No sizes are then tried.
+        q_values: With `fdr`, the least rate at which each column is kept; NaN if it was forced in or out.
+        model: The refit of the kept columns.
     """
 
     method: str
     criterion: str
-    family: str
     support: Array
     names: tuple[str, ...]
-    sizes: Array
-    subsets: tuple[tuple[int, ...], ...]
-    scores: Array
-    score_se: Array | None
-    training_error: Array
-    frequencies: Array | None
-    feature_names: tuple[str, ...]
-    coef: Array
-    intercept: Any
-    lam: float
-    classes: Array | None
+    model: Model
+    sizes: Array = field(default_factory=lambda: np.zeros(0, np.intp))
+    subsets: tuple[tuple[int, ...], ...] = ()
+    scores: Array = field(default_factory=lambda: np.zeros(0))
+    score_se: Array | None = None
+    training_error: Array = field(default_factory=lambda: np.zeros(0))
+    frequencies: Array | None = None
+    fdr: float | None = None
+    q_values: Array | None = None
+
+    @property
+    def family(self) -> str:
+        return self.model.family
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The names of the encoded features, one for each coefficient."""
+        return self.model.feature_names
+
+    @property
+    def coef(self) -> Array:
+        """The refit's coefficients, zero for those left out; (outputs, features) if there are several."""
+        return self.model.coef[0] if len(self.model.coef) == 1 else self.model.coef
+
+    @property
+    def intercept(self) -> Any:
+        """The refit's intercept, or one for each output. 0 for the Cox family."""
+        return self.model.intercept[0] if len(self.model.coef) == 1 else self.model.intercept
+
+    @property
+    def lam(self) -> float:
+        """0; or, where the kept columns separate the classes, the ridge penalty of the refit."""
+        return self.model.lam
+
+    @property
+    def classes(self) -> Array | None:
+        """The labels in order; a two-class model predicts the second. None for regression."""
+        return self.model.classes
+
+    def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
+        """The refit's expected target, likeliest class or relative hazard, for X as it was given."""
+        return self.model.predict(X, offset, exposure)
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """The refit's probability of each of `classes`."""
+        if self.classes is None:
+            raise InputError(
+                f"Probabilities are of classes, and this selection is {self.family}. Use predict."
+            )
+        return self.model.probabilities(X, offset)
 
     @property
     def selected(self) -> tuple[str, ...]:
@@ -71,6 +108,8 @@ class Selection:
             "intercept": self.intercept,
             "coefficients": dict(self._coefficients()),
             "frequencies": None if shares is None else dict(zip(self.names, shares, strict=True)),
+            "fdr": self.fdr,
+            "q_values": None if self.q_values is None else dict(zip(self.names, self.q_values, strict=True)),
             "sizes": [
                 {"size": len(own), "score": score, "columns": self._named(own)} for own, score in sizes
             ],
@@ -86,15 +125,20 @@ class Selection:
     def __repr__(self) -> str:
         score = "held-out error" if self.criterion == "cv" else self.criterion.upper()
         kept = f"{self.support.sum():,} of {len(self.names):,} columns"
-        evidence = self._by_size(score) if self.frequencies is None else self._by_frequency(self.frequencies)
-        lines = [
-            f"{self.method.capitalize()} selection by {score} keeps {kept}.",
-            "",
-            *evidence,
-            "",
-            *self._refit(),
-        ]
-        return "\n".join(map(printable, lines))
+        heading = f"{self.method.capitalize()} selection by {score}"
+        if self.q_values is not None:
+            heading, evidence = f"A false discovery rate of {self.fdr:g}", self._by_q_value(self.q_values)
+        elif self.frequencies is not None:
+            evidence = self._by_frequency(self.frequencies)
+        else:
+            evidence = self._by_size(score)
+        return "\n".join(map(printable, [f"{heading} keeps {kept}.", "", *evidence, "", *self._refit()]))
+
+    def _by_q_value(self, q_values: Array) -> list[str]:
+        order = np.argsort(q_values, kind="stable")[: self.support.sum() + _RUNNERS_UP]
+        tested = order[q_values[order] < 1]
+        rows = (f"{q_values[j]:>8.2g}{'*' if self.support[j] else ' '}  {self.names[j]}" for j in tested)
+        return [" q-value   column", *rows]
 
     def _by_frequency(self, shares: Array) -> list[str]:
         order = np.argsort(-shares, kind="stable")[: self.support.sum() + _RUNNERS_UP]

@@ -70,6 +70,8 @@ class Sizes:
     Attributes:
         se: The held-out error's standard error; None without folds.
         has_signal: Whether some subset beats the smallest by the extended BIC, which noise rarely does.
+        informed: How many sizes the data chose. Once forward selection has separated the classes, every
+            further column fits as well as any other.
     """
 
     fits: list[Fit]
@@ -77,6 +79,7 @@ class Sizes:
     se: Array | None
     training_error: Array
     has_signal: bool
+    informed: int
 
 
 class Search:
@@ -120,12 +123,18 @@ class Search:
         def values(criterion: Criterion) -> Array:
             return np.array([value(criterion, fit, criterion.crowded) for fit in fits])
 
-        best = 0
-        found = self._fits(self._searcher(criterion, whole), whole)
+        best, searcher = 0, self._searcher(criterion, whole)
+        found = self._fits(searcher, whole)
+
+        def is_last(fit: Fit) -> bool:
+            return self.method == "forward" and isinstance(searcher, Likelihood) and searcher.separates(fit)
+
         for k, fit in enumerate(islice(found, None if most is None else most + 1)):
             if may_stop and k and fit.df > criterion.saturated_df / 2:
                 break
             fits.append(fit)
+            if most is None and is_last(fit):
+                break
             if may_stop and k >= best * _OVERSHOOT + _PATIENCE:
                 criterion = dispersions.settle(criterion, fits, values)
                 best = int(values(criterion).argmin())
@@ -134,14 +143,15 @@ class Search:
         criterion = dispersions.settle(criterion, fits, values)
         bic = replace(criterion, name="bic")
         has_signal = bool(np.argmin([value(bic, fit, extended=True) for fit in fits]) > 0)
+        informed = next((k + 1 for k, fit in enumerate(fits) if is_last(fit)), len(fits))
         unit = self.data.family.error_scale * whole.scaling.y_scale**2
         training_error = unit * np.array([fit.loss for fit in fits])
         if name != "cv":
-            return Sizes(fits, values(criterion), None, training_error, has_signal)
+            return Sizes(fits, values(criterion), None, training_error, has_signal, informed)
         score_fold = partial(self._held_out_errors, criterion, len(fits))
         errors = threads.each(score_fold, range(len(self.folds)), self.work)
         weights = np.array([self.data.weights[fold.test].sum() for fold in self.folds])
-        return Sizes(fits, *mean_and_se(np.array(errors), weights), training_error, has_signal)
+        return Sizes(fits, *mean_and_se(np.array(errors), weights), training_error, has_signal, informed)
 
     @property
     def work(self) -> float:

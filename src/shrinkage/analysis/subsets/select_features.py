@@ -8,20 +8,25 @@ from typing import Any
 import numpy as np
 
 from shrinkage import threads
+from shrinkage.analysis.inference.subjects import cluster_codes
 from shrinkage.analysis.subsets.candidates import Candidates, Columns
+from shrinkage.analysis.subsets.discoveries import q_values
 from shrinkage.analysis.subsets.result import Selection
 from shrinkage.analysis.subsets.search import Search, Sizes, is_plain_least_squares
 from shrinkage.analysis.subsets.stability import PAIRS_OF_HALVES, selection_frequencies
+from shrinkage.api.building import build_model
+from shrinkage.api.choice import Choice
 from shrinkage.api.finishing import finished
 from shrinkage.api.memory_engine import InMemoryEngine, prepare
 from shrinkage.arrays import Array
 from shrinkage.checks import is_number, one_of
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import InputError
+from shrinkage.model.model import Model
+from shrinkage.path.classic import Solved
 from shrinkage.path.collect import collect
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import choose_route
-from shrinkage.results import Path
 from shrinkage.selection.folds import Fold
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
 from shrinkage.targets.observations import ColumnNames, Observations, target_columns
@@ -41,6 +46,7 @@ def select_features(
     method: str = "forward",
     criterion: str = "cv",
     *,
+    fdr: float | None = None,
     family: str | None = None,
     n_features: int | None = None,
     max_features: int | None = None,
@@ -80,6 +86,8 @@ def select_features(
         method: "forward", "backward", "best" (exact), "lasso" (the subsets on its path), or
             "stability" (the columns that the lasso picks in most halves of the rows).
         criterion: What chooses the size: "cv", "aic" or "bic".
+        fdr: In place of a method and a criterion: keep the columns that have an effect of their own, so
+            that on average at most this share of those kept have none. `groups` are then clusters.
         family: Any family. None takes "cox" with `strata`, "poisson" with `exposure`, "logistic" with
             `trials` or for text, booleans or two distinct values, and otherwise "gaussian".
         n_features: Keep exactly this many columns, the forced ones included.
@@ -109,6 +117,10 @@ def select_features(
             f"adaptive=True weights the lasso's penalty, and method={method!r} has none. "
             "Use method='lasso' or 'stability', or leave it out."
         )
+    if fdr is not None:
+        sized = {"n_features": n_features, "max_features": max_features, "lower": lower, "upper": upper}
+        others = {"method": method != "forward", "criterion": criterion != "cv"}
+        _check_fdr(fdr, others | {name: value is not None for name, value in sized.items()})
     given = Observations(X, y, sample_weight, offset, groups, trials, strata, exposure, stream=False)
     family = family or ("gaussian" if log_target else _likely_family(given, decimal))
     # lam=0 leaves out each category's reference level, so that its group has full rank.
@@ -117,57 +129,91 @@ def select_features(
         engine = prepare(given, spec)
         columns = Columns(engine, penalty_factor, force_in, force_out)
         engine = replace(engine, data=replace(engine.data, factors=columns.factors))
-        exact = columns.to_choose("n_features", n_features)
-        most = columns.to_choose("max_features", max_features)
-        _check_limits(method, engine, columns.candidates)
-        folds = engine.folds(spec) if criterion == "cv" else None
-        search = Search(engine.data, columns.candidates, "lasso" if method == "stability" else method, folds)
-        found = search.sizes(criterion, most if exact is None else exact)
-        size = _best_size(found) if exact is None else exact
-        if size >= len(found.fits):
-            raise InputError(
-                f"n_features is {n_features}, but the lasso never uses more than "
-                f"{len(found.fits) - 1 + len(columns.forced):,} columns here. "
-                "Ask for fewer, or use method='forward'."
+        if fdr is None:
+            sizes = (
+                columns.to_choose("n_features", n_features),
+                columns.to_choose("max_features", max_features),
             )
-        chosen, frequencies = np.array(found.fits[size].groups, np.intp), None
-        if method == "stability":
-            shares = np.zeros(len(columns.candidates))
-            # All the halves share one sample's luck, so the luckiest column of pure noise can look stable.
-            if found.has_signal or exact:
-                shares = selection_frequencies(search, _halves(engine, spec), size, threshold)
-            order = np.argsort(-shares, kind="stable")
-            chosen = order[shares[order] >= threshold][:most] if exact is None else order[:exact]
-            frequencies = columns.spread(shares, forced=1.0)
-        refit = _refit(engine, columns.candidates.with_forced(chosen))
-    if engine.data.bounds is not None and exact is None:  # A column that a bound keeps at zero is unused.
-        sizes, kept = np.abs(refit.coef(0)).sum(0), engine.data.kept
-        chosen = chosen[columns.candidates.sums(sizes if kept is None else sizes[kept])[chosen] > 0]
-    subsets = tuple(columns.positions(fit.groups) for fit in found.fits)
-    coef = refit.coef(0)
+            chosen, evidence = _by_search(engine, columns, method, criterion, threshold, *sizes)
+        else:
+            chosen, evidence = _by_tests(engine, columns, fdr)
+        model = _refit(engine, columns.candidates.with_forced(chosen))
+    if (
+        engine.data.bounds is not None and n_features is None
+    ):  # A column that a bound keeps at zero is unused.
+        used, kept = np.abs(model.coef).sum(0), engine.data.kept
+        chosen = chosen[columns.candidates.sums(used if kept is None else used[kept])[chosen] > 0]
     return Selection(
-        method=method,
-        criterion=criterion,
-        family=refit.family,
         support=np.isin(np.arange(len(columns.names)), columns.positions(chosen)),
         names=columns.names,
-        sizes=np.array([len(subset) for subset in subsets]),
-        subsets=subsets,
-        scores=found.scores,
-        score_se=found.se,
-        training_error=found.training_error,
-        frequencies=frequencies,
-        feature_names=engine.terms.names or columns.names,
-        coef=coef[0] if len(coef) == 1 else coef,
-        intercept=refit.intercepts[0],
-        lam=float(refit.lams[0]),
-        classes=engine.response.labels,
+        model=model,
+        **evidence,
     )
 
 
+def _check_fdr(fdr: Any, others: dict[str, bool]) -> None:
+    if not (is_number(fdr) and 0 < fdr < 1):
+        raise InputError(f"fdr is {fdr!r}. Give a share between 0 and 1, such as 0.1.")
+    for name in filter(others.get, others):
+        raise InputError(f"fdr chooses the columns and their number by tests, without {name}. Leave one out.")
+
+
+def _by_tests(engine: InMemoryEngine, columns: Columns, fdr: float) -> tuple[Array, dict[str, Any]]:
+    """The chosen candidates, and the fields of `Selection` that give the evidence."""
+    found = q_values(engine.data, columns.candidates, cluster_codes(engine))
+    evidence = {"method": "fdr", "criterion": "q-value", "fdr": float(fdr)}
+    return np.flatnonzero(found <= fdr), evidence | {
+        "q_values": columns.spread(found, np.nan, left_out=np.nan)
+    }
+
+
+def _by_search(
+    engine: InMemoryEngine,
+    columns: Columns,
+    method: str,
+    criterion: str,
+    threshold: float,
+    exact: int | None,
+    most: int | None,
+) -> tuple[Array, dict[str, Any]]:
+    """The same for a search, which keeps `exact` candidates, or at `most` that many."""
+    _check_limits(method, engine, columns.candidates)
+    folds = engine.folds() if criterion == "cv" else None
+    search = Search(engine.data, columns.candidates, "lasso" if method == "stability" else method, folds)
+    found = search.sizes(criterion, most if exact is None else exact)
+    size = _best_size(found) if exact is None else exact
+    if size >= len(found.fits):
+        raise InputError(
+            f"n_features is {size + columns.forced_count}, but the lasso never uses more than "
+            f"{len(found.fits) - 1 + len(columns.forced):,} columns here. "
+            "Ask for fewer, or use method='forward'."
+        )
+    chosen, frequencies = np.array(found.fits[size].groups, np.intp), None
+    if method == "stability":
+        shares = np.zeros(len(columns.candidates))
+        # All the halves share one sample's luck, so the luckiest column of pure noise can look stable.
+        if found.has_signal or exact:
+            shares = selection_frequencies(search, _halves(engine, engine.spec), size, threshold)
+        order = np.argsort(-shares, kind="stable")
+        chosen = order[shares[order] >= threshold][:most] if exact is None else order[:exact]
+        frequencies = columns.spread(shares, forced=1.0)
+    subsets = tuple(columns.positions(fit.groups) for fit in found.fits)
+    return chosen, {
+        "method": method,
+        "criterion": criterion,
+        "sizes": np.array([len(subset) for subset in subsets]),
+        "subsets": subsets,
+        "scores": found.scores,
+        "score_se": found.se,
+        "training_error": found.training_error,
+        "frequencies": frequencies,
+    }
+
+
 def _best_size(found: Sizes) -> int:
-    least = found.scores.min()
-    return int(np.argmax(found.scores <= least + _TIE * abs(least)))
+    scores = found.scores[: found.informed]
+    least = scores.min()
+    return int(np.argmax(scores <= least + _TIE * abs(least)))
 
 
 def _halves(engine: InMemoryEngine, spec: ModelSpec) -> list[Fold]:
@@ -209,7 +255,7 @@ def _check_limits(method: str, engine: InMemoryEngine, candidates: Candidates) -
         )
 
 
-def _refit(engine: InMemoryEngine, columns: Array) -> Path:
+def _refit(engine: InMemoryEngine, columns: Array) -> Model:
     """Refits these columns without a penalty. Separated classes have no such fit, and get a ridge."""
     # A matrix needs a column, so the fit with no features has one that its penalty factor leaves out.
     data, factors = engine.data, np.ones(len(columns)) if len(columns) else np.array([np.inf])
@@ -226,12 +272,15 @@ def _refit(engine: InMemoryEngine, columns: Array) -> Path:
         rules=ColumnRules(),
     )
 
-    def at(lam: float) -> Path:
+    def at(lam: float) -> Solved:
         solver = InMemorySolver(data, lambda: data.everything, choose_route(data, 1))
-        return collect(solver, solver.solve(np.array([lam]), 0.0), 1)
+        return Solved.directly(solver, next(solver.solve(np.array([lam]), 0.0)))
 
+    solved = None
     with suppress(InputError):
-        unpenalised = at(0.0)
-        if data.family.free_scale or unpenalised.gaps[0] <= engine.spec.tol:
-            return finished(unpenalised, engine)
-    return finished(at(1 / len(data.everything.rows)), engine)
+        solved = at(0.0)
+    if solved is None or not (data.family.free_scale or solved.solution.gaps[0] <= engine.spec.tol):
+        solved = at(1 / len(data.everything.rows))
+    point = finished(collect(solved.solver, [solved.solution], 1), engine)
+    # Errors from the refit would ignore the search.
+    return build_model(Choice(engine, float(point.lams[0])), solved, point, with_errors=False)

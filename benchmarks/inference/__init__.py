@@ -1,0 +1,1 @@
+"""Simulations of intervals and false discoveries: `python -m benchmarks.inference --help`."""
