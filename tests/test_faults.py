@@ -429,7 +429,7 @@ def test_spellings_of_a_level_are_one_level(fit):
 
 @through_tables
 def test_an_unseen_level_is_finite_and_warns_once(fit):
-    model = fit(TABLE.assign(town=TOWN))
+    model = fit(TABLE.assign(town=TOWN, y=Y + 2 * (TOWN == "Ayr")))
     with pytest.warns(sh.DataWarning, match="unseen") as caught:
         assert np.isfinite(model.predict(X.assign(town="Cork"))).all()
     assert len(caught) == 1
