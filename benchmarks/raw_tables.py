@@ -1,4 +1,4 @@
-"""`shrinkage fit` on the files in --data against scikit-learn's pipeline, and on two large files"""
+"""the command's linear model on the files in --data against scikit-learn's pipeline, and on two large files"""
 
 # Both sides start from the same CSV of three quarters of the rows, choose their penalty by 10-fold
 # cross-validation, and are scored on the other quarter. Neither time includes a report. Both
@@ -73,7 +73,7 @@ def _command(*words) -> tuple[float, str]:
 
 def _ours(table: Table, train: Path, test: Path, penalty: str | None) -> tuple[float, float]:
     options = [f"--target={table.target}"] * bool(table.target) + [f"--drop={name}" for name in table.drop]
-    options += [f"--penalty={penalty}"] * bool(penalty)
+    options += [f"--penalty={penalty}" if penalty else "--model=linear"]
     _command("fit", train, *options, "--out", train.parent)
     seconds, _ = _command("fit", train, *options)
     scores = json.loads(_command("evaluate", train.parent, test, "--json")[1])
@@ -186,7 +186,7 @@ def million_rows(folder: Path) -> list[dict]:
     file = folder / "large.csv"
     for rows in (20_000, 1_000_000):  # The first round loads the compiled code.
         _write_mixed(file, rows, 38, [2, 3, 4, 5, 6, 8, 10, 12, 20, 50])
-        ours = _best(partial(_command, "fit", file, "--target=y", "--out", folder))
+        ours = _best(partial(_command, "fit", file, "--target=y", "--model=linear", "--out", folder))
         read, table = (
             _best(partial(pl.read_csv, file, try_parse_dates=True)),
             pl.read_csv(file, try_parse_dates=True),
@@ -199,7 +199,7 @@ def million_rows(folder: Path) -> list[dict]:
 
 def many_levels(folder: Path) -> list[dict]:
     _write_mixed(folder / "large.csv", 300_000, 7, [100_000])
-    seconds, _ = _command("fit", folder / "large.csv", "--target=y", "--out", folder)
+    seconds, _ = _command("fit", folder / "large.csv", "--target=y", "--model=linear", "--out", folder)
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
     note = f"the whole process peaks at {peak / 1e6:,.0f} MB"
     return [{"shape": "300,000x10", "results": {"ours": _ok(seconds)}, "cells": {"note": note}}]
