@@ -244,6 +244,7 @@ def _encode(given: Observations, rows: Rows, weights: Array, spec: ModelSpec) ->
         decimal=spec.decimal,
         day_first=spec.day_first,
         missing=missing_values(given, spec),
+        few_passes=not isinstance(spec.lam, str) and spec.lams is None and spec.budget is None,
     )
     warn_of_look_alikes(encoded.encoding)
     return encoded

@@ -23,7 +23,9 @@ def is_arrow_batch(X: object) -> bool:
 
 
 def is_table(X: object) -> bool:
-    if isinstance(X, np.ndarray) or not any(name in sys.modules for name in ("pandas", "polars", "pyarrow")):
+    if isinstance(X, np.ndarray) or is_sparse(X):
+        return False
+    if not any(name in sys.modules for name in ("pandas", "polars", "pyarrow")):
         return False
     import narwhals as nw
 

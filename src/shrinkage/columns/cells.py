@@ -22,6 +22,7 @@ PADDING = " \t\r\n\0\u00a0\u2009\u202f\u3000\u200b\ufeff"
 TWO_LETTER_CODE = r"^[A-Z]{2}$"
 FEW_ROWS = 16  # Up to here, finding the distinct values costs more than reading each row.
 CHARACTERS_SHOWN = 40
+_SAMPLED_TEXTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,10 @@ class Cells:
         if self.codes is not None or len(self.values) <= FEW_ROWS:
             return self
         require_working_polars()
-        values = self.values.drop_nulls().unique()
-        if values.dtype == pl.String:
-            codes = self.values.cast(pl.Enum(values)).to_physical().cast(pl.UInt32)
+        if self.values.dtype == pl.String:
+            values, codes = _coded_texts(self.values)
         else:
+            values = self.values.drop_nulls().unique()
             codes = self.values.replace_strict(values, np.arange(len(values)), return_dtype=pl.UInt32)
         if codes.has_nulls():
             codes, values = codes.fill_null(len(values)), values.extend_constant(None, 1)
@@ -101,6 +102,21 @@ class Cells:
         """Raise an error that names the first chosen value, if there is one."""
         if chosen.any():
             raise InputError(f"Column {self.name!r} has {problem} in {self.place(chosen)}. {remedy}")
+
+
+def _coded_texts(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct texts, and each row's position among them or null. A sample finds the common ones."""
+
+    def positions(some: pl.Series, values: pl.Series) -> pl.Series:
+        return some.cast(pl.Enum(values), strict=False).to_physical().cast(pl.UInt32)
+
+    values = texts.gather_every(len(texts) // _SAMPLED_TEXTS + 1).drop_nulls().unique()
+    codes = positions(texts, values)
+    if codes.null_count() == texts.null_count():
+        return values, codes
+    rows = (codes.is_null() & texts.is_not_null()).arg_true()
+    rare = (others := texts.gather(rows)).unique()
+    return pl.concat([values, rare]), codes.scatter(rows, positions(others, rare) + len(values))
 
 
 def holds(condition: pl.Series) -> Array:

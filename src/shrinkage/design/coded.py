@@ -276,8 +276,11 @@ class CodedBlock(ColumnBlock):
         if (numbers := self.numbers) is None:
             return np.zeros((0, self.codes.slots)), np.zeros((0, 0))
 
+        every = len(rows) == self.shape[0] and _is_run(rows)
+
         def weighted(run: slice) -> Array:
-            return np.multiply(numbers.rows(rows[run]).T[:-1], weights[run], order="C")
+            chosen: Any = run if every else rows[run]
+            return np.multiply(numbers.rows(chosen).T[:-1], weights[run], order="C")
 
         by_slot = _with_values(self.codes, rows, len(self.others) - 1, weighted)
         return by_slot, numbers.gram(weights, rows)[:-1, :-1]

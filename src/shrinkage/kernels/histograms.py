@@ -57,8 +57,14 @@ def _add_histograms(codes: Array, starts: Array, sums: Array, values: Array, lan
                 _add(sums, s1 + k1[i], lane, value)
                 _add(sums, s2 + k2[i], lane, value)
                 _add(sums, s3 + k3[i], lane, value)
-        for c in range(count - count % 4, count):
-            k0, s0 = codes[c], starts[c]
+        for c in range(count - count % 4, count - 1, 2):
+            k0, k1, s0, s1 = codes[c], codes[c + 1], starts[c], starts[c + 1]
+            for i in run:
+                value = load(values, i, lane)
+                _add(sums, s0 + k0[i], lane, value)
+                _add(sums, s1 + k1[i], lane, value)
+        if count % 2:
+            k0, s0 = codes[count - 1], starts[count - 1]
             for i in run:
                 _add(sums, s0 + k0[i], lane, load(values, i, lane))
 

@@ -30,11 +30,14 @@ from shrinkage.terms.encoders import (
     LeftOutColumn,
     NumberColumn,
 )
-from shrinkage.terms.learner import Learner
+from shrinkage.terms.learner import Learner, Learnt
 from shrinkage.terms.matrix import MatrixWriter
 
 BLOCK_CELLS = 1_000_000  # Numeric columns are copied 8 MB at a time, which bounds the extra memory.
 _TILE_CELLS = 100_000  # Under 1 MB, so that a tile stays in the cache between its sum and its ends.
+_WORK_PER_ROW = (
+    200  # Operations to learn a cell. Short columns are mostly Python, which threads cannot share.
+)
 _TILE_ROWS = 100  # At least, so that merging the tiles' results costs little beside finding them.
 
 
@@ -218,7 +221,9 @@ class Encoding:
         sources[self._used] = found
         return sources
 
-    def _assemble(self, frame: Frame, sources: Array, read: dict[int, Array]) -> Any:
+    def _assemble(
+        self, frame: Frame, sources: Array, read: dict[int, Array], few_passes: bool = False
+    ) -> Any:
         """The matrix, from the columns already read and the frame's typed numbers for the rest."""
         if not self.special and not read:
             return self._filled(frame, sources, self._used)
@@ -230,7 +235,7 @@ class Encoding:
             elif stop - first == 2:
                 indicators[first + 1] = np.isnan(values).astype(np.int8) + REFERENCE
 
-        writer = MatrixWriter(frame.n_rows, self.is_indicator, indicators)
+        writer = MatrixWriter(frame.n_rows, self.is_indicator, indicators, few_passes)
         for position, values in read.items():
             if isinstance(column := self.column(position), NumberColumn | DateColumn):
                 filled = np.where(np.isnan(values), column.mean, values)
@@ -313,6 +318,7 @@ def learn_encoding(
     decimal: str | None = None,
     day_first: bool | None = None,
     missing: MissingValues | None = None,
+    few_passes: bool = False,
 ) -> Encoded:
     """Learn how to encode a pandas, Polars or Arrow table, and encode it.
 
@@ -324,6 +330,7 @@ def learn_encoding(
         decimal: The decimal mark, for text columns whose own cells do not settle it.
         day_first: The order of day and month, likewise.
         missing: Values that mean "missing", beside the usual markers and the codes that are found.
+        few_passes: The features will be read too seldom to be worth writing many indicators out.
     """
     check_decimal(decimal)
     frame = open_frame(table, rows)
@@ -348,7 +355,7 @@ def learn_encoding(
         return Encoded(learnt_encoding(frame.names, means, {}, learner), numbers)
     numbers = np.empty(0)  # Frees the copy of an all-numeric table before the matrix is made.
 
-    learnt = {position: learner.learn(frame.cells(position), position in marked) for position in others}
+    learnt = _learn_each(learner, frame, others, marked)
     means[others], special = np.nan, {}
     for position, (column, _) in learnt.items():
         if plain[position] and _is_plain(column):  # It was only suspected of having codes.
@@ -357,7 +364,26 @@ def learn_encoding(
             special[position] = column
     encoding = learnt_encoding(frame.names, means, special, learner)
     read = {position: values for position, (_, values) in learnt.items() if values is not None}
-    return Encoded(encoding, encoding._assemble(frame, everything, read))
+    return Encoded(encoding, encoding._assemble(frame, everything, read, few_passes))
+
+
+def _learn_each(learner: Learner, frame: Frame, positions: list[int], marked: set[int]) -> dict[int, Learnt]:
+    """Learns long columns on several threads. Of several faults, the first column's is raised."""
+
+    def learn(position: int) -> Learnt | InputError:
+        try:
+            return learner.learn(frame.cells(position), position in marked)
+        except InputError as fault:
+            return fault
+
+    learnt = {}
+    for position, found in zip(
+        positions, threads.each(learn, positions, _WORK_PER_ROW * frame.n_rows), strict=True
+    ):
+        if isinstance(found, InputError):
+            raise found
+        learnt[position] = found
+    return learnt
 
 
 def learnt_encoding(

@@ -9,6 +9,8 @@ from shrinkage.design.coded_table import CodedTable, code_type, dense_pays
 
 # Bytes. Where indicators as floats would take more, writing and reading them costs more than BLAS saves.
 CODED_SAVING = 100e6
+# For one `lam` that is so at a size this many times smaller.
+_FEW_PASSES = 50
 
 
 class MatrixWriter:
@@ -17,13 +19,17 @@ class MatrixWriter:
     Args:
         is_indicator: For each feature.
         categories: By its first feature, which of each one's indicators is 1 in each row, or a negative.
+        few_passes: Whether the matrix is for one `lam`, and not for a path.
     """
 
-    def __init__(self, n_rows: int, is_indicator: Array, categories: Mapping[int, Array]) -> None:
+    def __init__(
+        self, n_rows: int, is_indicator: Array, categories: Mapping[int, Array], few_passes: bool
+    ) -> None:
         width, numbers = len(is_indicator), np.flatnonzero(~is_indicator)
         saving = 8 * n_rows * (width - len(numbers) - len(categories))
+        least = CODED_SAVING / (_FEW_PASSES if few_passes else 1)
         self.matrix: Array | CodedTable
-        if not dense_pays(n_rows, width, len(numbers) + len(categories)) or saving > CODED_SAVING:
+        if not dense_pays(n_rows, width, len(numbers) + len(categories)) or saving > least:
             self.matrix = _coded(n_rows, width, numbers, categories)
             self._numbers, self._places = self.matrix.numbers, (~is_indicator).cumsum() - 1
             return
