@@ -135,3 +135,13 @@ def test_products_and_leaks_read_a_coded_table(code_always):
     coded = sh.Lasso(lam=0.01, degree=2).fit(table, Y)
     assert coded.coef_ == pytest.approx(dense.coef_)
     assert "'copy' alone nearly determines" in str(coded.summary())
+
+
+def test_a_diagnosis_finds_the_curve_in_a_coded_table(code_always):
+    table = TABLE.select("city", "kind0", x=pl.Series(np.linspace(-2, 2, N)))
+    y = Y + table["x"].to_numpy() ** 2
+    model = sh.Lasso(cv=3).fit(table, y)
+    dense = str(sh.diagnose(model, table, y))
+    code_always()
+    assert "x^2" in dense
+    assert str(sh.diagnose(model, table, y)) == dense

@@ -307,3 +307,19 @@ def test_titanic_ages_are_numbers_and_tickets_are_not(data_file):
     columns = learn_encoding(pd.read_csv(data_file("titanic.csv"))).encoding.columns
     kinds = {column.name: column.kind for column in columns}
     assert [kinds[name] for name in ("age", "fare", "ticket", "boat")] == ["number"] * 2 + ["category"] * 2
+
+
+@pytest.mark.parametrize("name", ["index", "rownames", "row.names"])
+def test_a_counter_under_the_name_of_a_saved_index_is_left_out(name):
+    x = np.linspace(0, 1, 30)
+    assert learn_encoding(pl.DataFrame({name: np.arange(1, 31), "x": x})).encoding.feature_names == ("x",)
+    measured = pl.DataFrame({name: np.arange(30) * 7 % 30, "x": x})
+    assert learn_encoding(measured).encoding.feature_names == (name, "x")
+
+
+def test_texts_that_a_sample_of_the_rows_misses_are_levels_too():
+    towns = ["Ayr", "Bath"] * 15_000
+    towns[1], towns[2], towns[7] = "Ely", None, "Ely"
+    encoded = learn_encoding(pl.DataFrame({"town": towns}))
+    levels = np.array(encoded.encoding.column(0).levels)
+    assert levels[encoded.matrix.argmax(1)].tolist() == [town or "" for town in towns]

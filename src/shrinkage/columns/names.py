@@ -8,6 +8,8 @@ from shrinkage.errors import InputError, did_you_mean
 
 # What Polars, pandas and Parquet call a column that was saved without a name.
 UNNAMED = re.compile(r"\s*|Unnamed: \d+(?:\.\d+)?|__index_level_\d+__")
+# What R and pandas call the row numbers that they save as a column.
+INDEX_NAMES = frozenset(["rownames", "row.names", "index"])
 NAMES_SHOWN = 8  # As many as fit a line of a message.
 
 
@@ -71,3 +73,8 @@ def make_unique(names: Iterable[str]) -> list[str]:
             unique[position] = f"{name} ({copies[name]})"
             taken.add(unique[position])
     return unique
+
+
+def may_be_index(name: str) -> bool:
+    """Whether a saved row index could have this name."""
+    return name in INDEX_NAMES or (name[:1] in " U_" and UNNAMED.fullmatch(name) is not None)

@@ -84,6 +84,16 @@ class CodedTable:
             self.heights[features],
         )
 
+    def with_numbers(self, extra: Array) -> "CodedTable":
+        """The table with these columns of numbers as its last features."""
+        added = self.shape[1] + np.arange(extra.shape[1])
+        return replace(
+            self,
+            numbers=np.asfortranarray(np.hstack([self.numbers, extra])),
+            number_features=np.append(self.number_features, added),
+            heights=np.append(self.heights, np.ones(len(added))),
+        )
+
     def column(self, feature: int) -> Array:
         if len(at := np.flatnonzero(self.number_features == feature)):
             return self.numbers[:, at[0]]

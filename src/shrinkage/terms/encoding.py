@@ -17,7 +17,14 @@ from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.columns.codes import column_ends, may_hold_codes, without_codes
 from shrinkage.columns.frames import Frame, open_frame
 from shrinkage.columns.missing import MissingValues, as_codes
-from shrinkage.columns.names import NAMES_SHOWN, UNNAMED, find_position, list_names, make_unique, match_names
+from shrinkage.columns.names import (
+    NAMES_SHOWN,
+    find_position,
+    list_names,
+    make_unique,
+    match_names,
+    may_be_index,
+)
 from shrinkage.columns.numbers import check_decimal
 from shrinkage.design.coded_table import CodedTable, whole
 from shrinkage.errors import DataWarning, InputError, did_you_mean
@@ -340,7 +347,7 @@ def learn_encoding(
     marked = {find_position(frame.names, str(name)) for name in categorical}
     plain = frame.numeric.copy()
     plain[list(marked)] = False
-    plain[[j for j, name in enumerate(frame.names) if name[:1] in " U_" and UNNAMED.fullmatch(name)]] = False
+    plain[[j for j, name in enumerate(frame.names) if may_be_index(name)]] = False
 
     learner = Learner(weights, drop_reference, decimal, day_first, missing or MissingValues())
     plain[_named_in(learner.missing, frame.names)] = False

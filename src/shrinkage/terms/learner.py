@@ -13,7 +13,7 @@ from shrinkage.columns.codes import CodeCounts, without_codes
 from shrinkage.columns.dates import clock_of, is_date_type, read_dates, typed_days
 from shrinkage.columns.levels import in_order, level_text, missing_markers, respellings
 from shrinkage.columns.missing import MissingValues
-from shrinkage.columns.names import UNNAMED
+from shrinkage.columns.names import INDEX_NAMES, UNNAMED
 from shrinkage.columns.numbers import are_codes, finite, read_numbers, typed_numbers
 from shrinkage.errors import InputError
 from shrinkage.terms.encoders import CategoryColumn, Column, DateColumn, LeftOutColumn, NumberColumn
@@ -76,7 +76,8 @@ class Learner:
         if n_missing == len(values):
             return LeftOutColumn(name, "it has no values"), None
         if isinstance(column, NumberColumn) and not n_missing and _is_saved_index(name, values):
-            return LeftOutColumn(name, "it is a saved row index, with no name"), None
+            unnamed = "" if name in INDEX_NAMES else ", with no name"
+            return LeftOutColumn(name, f"it is a saved row index{unnamed}"), None
         observed = values[present]
         weights = None if self.weights is None else self.weights[present]
         # About the first value, so that a constant column is filled with exactly that constant.
@@ -109,6 +110,8 @@ class Learner:
 
 
 def _is_saved_index(name: str, values: Array) -> bool:
+    if name in INDEX_NAMES:  # A real feature may be called that too, so it must count from the start.
+        return len(values) > 2 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
     if not UNNAMED.fullmatch(name) or (values != np.round(values)).any():
         return False
     # The indices of tables that were stacked count up and start again.

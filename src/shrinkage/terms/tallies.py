@@ -14,7 +14,7 @@ from shrinkage.columns.cells import CHARACTERS_SHOWN, Cells
 from shrinkage.columns.codes import CodeCounts
 from shrinkage.columns.dates import is_date_type, read_dates, typed_days
 from shrinkage.columns.missing import MissingValues
-from shrinkage.columns.names import UNNAMED
+from shrinkage.columns.names import may_be_index
 from shrinkage.columns.numbers import finite, may_be_numbers, read_numbers, typed_numbers
 from shrinkage.errors import InputError
 from shrinkage.terms.encoders import CategoryColumn, Column, DateColumn, NumberColumn
@@ -64,7 +64,7 @@ class Tally:
             numbers = typed_days(values) if kind == "dates" else np.asarray(typed_numbers(values))
             codes = CodeCounts.of(finite(cells, numbers), dates=kind == "dates")
             missing = cells.counts[values.is_null().to_numpy()].sum() if values.has_nulls() else 0
-            examples = values.drop_nulls().head(_EXAMPLES if UNNAMED.fullmatch(cells.name) else 50)
+            examples = values.drop_nulls().head(_EXAMPLES if may_be_index(cells.name) else 50)
             # A copy, or it would keep its whole chunk alive.
             examples = examples.gather(np.arange(len(examples)))
             return cls({kind: source}, int(missing), {}, examples, codes=codes, time_zone=cells.time_zone)

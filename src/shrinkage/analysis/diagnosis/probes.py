@@ -18,6 +18,7 @@ from shrinkage.analysis.diagnosis.refit import Refit, solver_on
 from shrinkage.analysis.diagnosis.term_search import Basis, Term, highest_degree
 from shrinkage.analysis.diagnosis.validation import Validation
 from shrinkage.arrays import Array
+from shrinkage.design.coded import CodedMatrix
 from shrinkage.design.dense import DenseMatrix
 from shrinkage.design.interfaces import Matrix
 from shrinkage.design.rules import ColumnRules
@@ -249,6 +250,8 @@ def _read(matrix: Matrix, rows: Array, features: Array) -> Array:
     """Copies these rows and features into a dense array, (features, rows)."""
     if isinstance(matrix, DenseMatrix):
         return np.ascontiguousarray(matrix.X[np.ix_(rows, features)].T, np.float64)
+    if isinstance(matrix, CodedMatrix):
+        return matrix.table.on(rows).columns(features).toarray().T
     assert isinstance(matrix, SparseMatrix)
     return matrix.X[:, features][rows].T.toarray(order="C")
 
@@ -263,6 +266,8 @@ def _with_columns(data: Data, matrix: Matrix, rows: Array, extra: Array) -> Data
     p, more, scales = matrix.shape[1], extra.shape[1], data.rules.scales
     if isinstance(matrix, DenseMatrix):
         matrix = DenseMatrix(np.hstack([matrix.X[rows], extra]))
+    elif isinstance(matrix, CodedMatrix):
+        matrix = CodedMatrix(matrix.table.on(rows).with_numbers(extra))
     else:
         assert isinstance(matrix, SparseMatrix)
         joined = sp.hstack([matrix.X[rows], sp.csr_array(extra)], format="csr")
