@@ -52,9 +52,11 @@ def test_an_offset_and_uneven_factors_give_the_dense_solution(method, l1_ratio):
     rng = np.random.default_rng(2)
     factors = rng.uniform(0.5, 2, X.shape[1])
     factors[7], factors[8] = np.inf, 1 - l1_ratio
-    options = {"offset": rng.normal(size=len(y)), "penalty_factor": factors, "lams": [0.05], "tol": 1e-9}
-    found = sh.fit_path(sp.csc_array(X), y > 0, "binomial", l1_ratio, force=(method,), **options)
-    dense = sh.fit_path(X, y > 0, "binomial", l1_ratio, **options)
+    options = {"offset": rng.normal(size=len(y)), "penalty_factor": factors, "tol": 1e-9}
+    options["lams"] = [0.05 if l1_ratio else 1.0]
+    counts = rng.poisson(np.exp(np.tanh(y)))
+    found = sh.fit_path(sp.csc_array(X), counts, "poisson", l1_ratio, force=(method,), **options)
+    dense = sh.fit_path(X, counts, "poisson", l1_ratio, **options)
     assert found.solvers == ("working_set", method)
     np.testing.assert_allclose(
         X @ found.coefs[0] + found.intercepts[0], X @ dense.coefs[0] + dense.intercepts[0], atol=1e-4

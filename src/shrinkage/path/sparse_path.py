@@ -22,6 +22,8 @@ from shrinkage.solvers.sparse_newton import SparseNewton
 EXACT_GAP = 1e-6
 
 
+# A solver that went astray may overflow here. Its solution then fails, and is not kept.
+@np.errstate(over="ignore", invalid="ignore")
 def _proved(problem: Problem, warm_start: WarmStart, found: Segment, goal: float) -> Segment:
     """The first solutions that are within `goal`. The warm start moves on to them, and to the next."""
     proof = certify(problem, found.columns, found.theta, found.lams)

@@ -39,7 +39,7 @@ _FLOAT32_ROUNDING, _FLOAT32_GAP = 6e-8, 1e-8
 
 
 class WorkingSetSolver:
-    """Solves windows of `lam` by an interpolant, the predictor-corrector or the Newton loop."""
+    """Chooses a solver for each window of `lam`, or hands the values to one for sparse matrices."""
 
     def __init__(
         self,
@@ -91,10 +91,8 @@ class WorkingSetSolver:
     def _by_next_solver(self, lams: Array, tol: float) -> Iterator[Segment]:
         """Solutions for the first values from a sparse solver, or else for all of them from windows."""
         problem, warm_start, method = self.problem, self.warm_start, self.sparse
-        if not (
-            method
-            and (self.policy.window or costs.sparse_solver_pays(method, len(lams), warm_start.crawling))
-        ):
+        pays = method and costs.sparse_solver_pays(method, len(lams), warm_start.crawling)
+        if not (method and (pays or self.policy.window)):
             return self._by_windows(lams, tol)
         self.policy.record(method)
         self.sparse = self.block = self.corrector = None

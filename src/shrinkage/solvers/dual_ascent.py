@@ -24,6 +24,7 @@ _REACH = 2.0
 _WATCHED_EPOCHS = 6
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def ascend(problem: Problem, lam: float, goal: float) -> tuple[Array, bool]:
     """θ in all the columns, and whether it reached `goal`: a gap in the loss's units, or 0 for exact."""
     design, loss = problem.design, problem.loss
@@ -35,7 +36,8 @@ def ascend(problem: Problem, lam: float, goal: float) -> tuple[Array, bool]:
     gain, roots = gains.max(), np.ones(1)
     if gains.min(where=design.matrix.counts > 0, initial=gain) < gain * (1 - 1e-14):
         gain, roots = 1.0, np.sqrt(gains)
-        values = roots.take(columns.view(np.int32)) * values
+        scaled = roots[columns]
+        values = np.multiply(scaled, values, out=scaled)
 
     rows = np.zeros(design.shape[0], kernel.ROW)
     rows["start"], rows["stop"] = starts[design.rows], starts[design.rows + 1]
