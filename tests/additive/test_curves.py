@@ -65,7 +65,7 @@ def test_a_date_gives_a_trend_and_its_cycles_and_the_trend_goes_on_and_then_leve
     rng = np.random.default_rng(0)
     when = pd.date_range("2020-01-01", "2023-06-30", freq="7h")
     years = (when - when[0]).days.to_numpy() / 365.25
-    cycles = 2 * np.sin(2 * np.pi * years) + 3 * (when.dayofweek >= 5) + np.cos(2 * np.pi * when.hour / 24)
+    cycles = 2 * np.sin(2 * np.pi * years) + 3 * (when.day_of_week >= 5) + np.cos(2 * np.pi * when.hour / 24)
     truth, past, X = np.asarray(2 * years + cycles), years < 3, pd.DataFrame({"when": when})
     model = fit(X[past], truth[past] + rng.normal(0, 0.5, past.sum()))
     assert {"when", "when (season)", "when (weekday)", "when (hour)"} <= set(model.terms_)

@@ -31,6 +31,11 @@ def test_curved_data_gets_the_additive_model_that_python_fits(run, curved):
     )
 
 
+def test_one_wild_prediction_does_not_save_the_linear_model(run, curved):
+    curved.assign(b=[1e4, *curved.b[1:]]).to_csv("wild.csv", index=False)
+    assert run("fit wild.csv --target y --json").json()["model"] == "additive"
+
+
 def test_straight_data_keeps_exactly_the_linear_model(run, houses):
     auto, linear = (
         run(f"fit houses.csv --target price --json --model {kind}").json() for kind in ("auto", "linear")

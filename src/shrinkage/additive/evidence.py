@@ -48,7 +48,9 @@ def learnt_prior(likelihood: Array, first: Array, first_count: float, rounds: in
     """Steps of EM for the chance of each size, given each group's (groups, sizes) likelihood."""
     prior, share = first, len(likelihood) / (len(likelihood) + first_count)
     for _ in range(rounds if share else 0):
-        prior = share * prior * (likelihood / (likelihood @ prior)[:, None]).mean(0) + (1 - share) * first
+        prior = (
+            share * prior * (1 / (likelihood @ prior) @ likelihood) / len(likelihood) + (1 - share) * first
+        )
     return prior
 
 

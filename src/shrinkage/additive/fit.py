@@ -132,7 +132,7 @@ def _cases(job: Job, sample: Sample) -> float | None:
     weights = job.data.weights[sample.rows]
     if not job.data.family.has_classes or (weights % 1).any() or (weights == 1).all():
         return None
-    key = np.zeros(len(weights))
+    key: Array = np.zeros(len(weights), np.intp)
     for source in job.sources:
         codes = np.unique(source.values[sample.rows], return_inverse=True)[1]
         distinct, key = np.unique(key * len(key) + codes, return_inverse=True)

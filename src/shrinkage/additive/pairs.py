@@ -37,11 +37,13 @@ def ranked_pairs(state: State, sides: list[Side]) -> list[Candidate]:
     first, second = np.triu_indices(len(sides), 1)
 
     def by_pair(values: Array) -> Array:
-        return np.add.reduceat(np.add.reduceat(values, starts, 1), starts, 2)[:, first, second].T
+        return np.add.reduceat(np.add.reduceat(values, starts, 1), starts, 2)[:, first, second].T.astype(
+            float
+        )
 
     spectrum = np.concatenate([side.modes[1][:count] for side, count in zip(sides, counts, strict=True)])
-    ratios = SIZES[:, None, None] * np.outer(spectrum, spectrum) ** _ORDER
-    explained = squares * ratios / (1 + ratios)
+    ratios = (SIZES[:, None, None] * np.outer(spectrum, spectrum) ** _ORDER).astype(np.float32)
+    explained = squares.astype(np.float32) * ratios / (1 + ratios)
     logs = by_pair(explained - state.outputs * np.log1p(ratios)) / 2
     likelihood = np.exp(logs - logs.max(1, keepdims=True))
     joint = likelihood * learnt_prior(likelihood, first_prior(_CHANCE_OF_NONE), _PRIOR_PAIRS, _PRIOR_ROUNDS)

@@ -27,6 +27,10 @@ _ROWS_PER_FUNCTION = 4
 _MOST_IN_PAIRS = 40
 _PAIR_ROUNDS = 4
 _PAIRS_A_ROUND = 12
+# The rounds end with one that takes less than this share off the loss.
+_LEAST_PROGRESS = 0.01
+# But not if that is over this much χ², as it can be on many noisy rows.
+_CLEAR_PROGRESS = 100
 # The least χ² that a new surface must promise, and the least log Bayes factor that it must then have.
 _LEAST_PROMISE = 1.0
 _LEAST_EVIDENCE = -0.5
@@ -52,6 +56,7 @@ class Search:
         self.state = State(loss, self.sides, cases)
 
     def settle(self, rounds: int) -> None:
+        self.state.refresh_core()
         for _ in range(rounds):
             self.state.reweigh()
             self.state.newton_step(_STEPS, _STEP_SHARE)
@@ -90,7 +95,7 @@ class Search:
         most = 0 if isinstance(pairs, Sequence) else _PAIR_ROUNDS * _PAIRS_A_ROUND if pairs is None else pairs
         for _ in range(max(_PAIR_ROUNDS, -(-most // _PAIRS_A_ROUND))):
             state = self.state
-            residual = state.residual.copy()
+            residual, before = state.residual.copy(), state.found.value[0]
             parts = [self._refined(part, residual) for part in state.parts]
             room = min(most - sum(len(part.block.sides) == 2 for part in parts), _PAIRS_A_ROUND)
             found = (self._surface(pair, 0, residual) for pair in listed)
@@ -102,6 +107,9 @@ class Search:
             state.set_parts(parts + new)
             self.settle(_SURFACE_ROUNDS)
             listed = []
+            enough = min(_LEAST_PROGRESS * before, _CLEAR_PROGRESS * state.noise / 2)
+            if before - state.found.value[0] < enough and not isinstance(pairs, int):
+                break
 
     def _surface(self, pair: Pair, resolution: int, residual: Array) -> tuple[Part, float] | None:
         """A surface fitted to the residual alone, and its log Bayes factor."""

@@ -23,13 +23,13 @@ _EVEN_CURVATURE = 0.2
 _DAMPING = 0.4
 # In choosing the core, a group's first coefficients count as keeping this much more, halving at each.
 _LEADING = 0.3
-_LEAST_IN_CORE = 0.05
+_LEAST_IN_CORE = 0.12
 # The residuals count as having at least this share of the rows' degrees of freedom,
 _LEAST_FREE = 0.2
 # and this share of the null model's noise, so that an exact fit still has a penalty.
 _LEAST_NOISE = 1e-12
-# Noisy rows are half believed, on a log scale: a large residual may also be an effect not yet fitted.
-_EXCESS_POWER = 0.5
+# Noisy rows are mostly believed, on a log scale: a large residual may also be an effect not yet fitted.
+_EXCESS_POWER = 0.75
 _MOST_HALVINGS = 30
 
 
@@ -171,9 +171,8 @@ class State:
 
     def reweigh(self) -> None:
         """Estimates the noise, and gives each coefficient the ridge that the evidence asks for."""
-        if not self.groups:
+        if not (self.groups and self.core):
             return
-        self.refresh_core()
         self.noise = self._estimate_noise()
         squares, own = self._scores()
         excess = self.excess(self._along_functions(self.spread), self.diagonal)

@@ -32,8 +32,9 @@ def tables_of(state: State, counts: Array) -> tuple[list[Table], Array]:
             tables.append(Table(Lookup((sides[0].axis, sides[1].axis), _rounded(rows)), values))
             continue
         points = np.array([rows, _standard_errors(state, part, span, variances), *values])
-        axis, (rows, se, *values) = _finished(sides[0], points)
-        tables.append(Table(Lookup((axis,), _rounded(rows), (_rounded(se),) * len(values)), np.array(values)))
+        axis, points = _finished(sides[0], points)
+        rows, se, values = points[0], points[1], points[2:]
+        tables.append(Table(Lookup((axis,), _rounded(rows), (_rounded(se),) * len(values)), values))
     return tables, intercepts
 
 

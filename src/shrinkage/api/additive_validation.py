@@ -57,7 +57,7 @@ class Validation:
         data = self.engine.data
         if data.family.standardizes_y or data.outputs > 1:
             return len(rows)
-        events = np.count_nonzero(data.y[0, rows])
+        events = int(np.count_nonzero(data.y[0, rows]))
         return min(len(rows), 8 * (min(events, len(rows) - events) if data.family.has_classes else events))
 
     @cached_property
@@ -148,4 +148,8 @@ class Validation:
         if engine.rows.offset is not None and data.family.standardizes_y:
             y, means = y + engine.rows.offset[rows], means + engine.rows.offset[rows]
         y, means = (y.argmax(0), means.swapaxes(1, 2)) if data.outputs > 1 else (y[0], means[:, 0])
-        return HeldOut(engine.rows.original(rows), y, data.weights[rows], means)
+        offset, class_weights = (
+            None if data.offset is None else data.offset[0, rows],
+            engine.response.class_weights,
+        )
+        return HeldOut(engine.rows.original(rows), y, data.weights[rows], means, offset, class_weights)

@@ -18,6 +18,8 @@ from shrinkage.problem.data import Sample
 
 # The additive model must win by this many standard errors, and by this share of the error.
 _CLEAR_DEVIATIONS, _CLEAR_SHARE = 1.5, 0.003
+# A piece's gain is wild beyond this many times the median's size.
+_WILD = 3
 # It is not tried on fewer rows, on more columns, or on more columns than rows.
 _FEWEST_ROWS, _MOST_COLUMNS = 40, 1000
 # A sparse matrix with fewer of its cells filled is counts of words, or the like.
@@ -36,8 +38,7 @@ def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engin
     if (
         rows < _FEWEST_ROWS
         or columns > min(rows, _MOST_COLUMNS)
-        or (linear.targets[1:]
-        and not engine.data.survival)
+        or (linear.targets[1:] and not engine.data.survival)
     ):
         return linear, engine
 
@@ -47,13 +48,16 @@ def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engin
         validation.of(lambda rows: _linear_on(engine, linear, rows)),
     )
     error = validation.error(trial)
-    gain, se = validation.mean_and_se(
-        (straight.errors - trial.errors) * (-1 if error.higher_is_better else 1)
-    )
+    gains = (straight.errors - trial.errors) * (-1 if error.higher_is_better else 1)
+    gain, se = validation.mean_and_se(gains)
+    # One wild prediction of the linear model would inflate the standard error as much as the gain.
+    limit = _WILD * np.nanmedian(np.abs(gains))
+    usual_gain, usual_se = validation.mean_and_se(gains.clip(None, limit))
+    is_clear = gain > _CLEAR_DEVIATIONS * se or usual_gain > _CLEAR_DEVIATIONS * usual_se
     linear_error = validation.mean_and_se(straight.errors)[0]
     # Cox's deviance is mostly that of the risk sets' sizes, which no model changes.
     size = abs(linear_error - error.null_mean) if engine.data.survival else abs(linear_error)
-    wins = gain > max(_CLEAR_DEVIATIONS * se, _CLEAR_SHARE * size)
+    wins = is_clear and gain > _CLEAR_SHARE * size
     model = final_model(engine, job, (validation, trial)) if wins else linear
     return replace(
         model, comparison=Comparison(error.name, linear_error, error.mean, se, error.higher_is_better)

@@ -5,8 +5,11 @@ term, with the fields named below. Tables lie end to end, and are followed by pa
 last point reads the one beyond it with a weight of 0.
 """
 
+from typing import Any
+
 import numpy as np
 
+from shrinkage.arrays import Array
 from shrinkage.kernels.jit import index, inlined, kernel
 
 # The rows of `places` for the two axes (−1 for no second), and the second's number of points.
@@ -16,13 +19,13 @@ TABLE, COEFFICIENTS, BASIS, POINTS, WIDTH = 3, 4, 5, 6, 7
 
 
 @inlined
-def _split(place):
+def _split(place: float) -> tuple[Any, Any]:
     point = np.int32(place)
     return index(point), np.float64(place - np.float32(point))
 
 
 @inlined
-def _add_table(places, term, start, tables, eta):
+def _add_table(places: Array, term: Array, start: int, tables: Array, eta: Array) -> None:
     table, first, one = tables[term[TABLE] :], places[term[FIRST], start:], index(1)
     if term[SECOND] < 0:
         for i in range(len(eta)):
@@ -40,21 +43,21 @@ def _add_table(places, term, start, tables, eta):
 
 
 @kernel
-def add_tables(places, layout, start, tables, eta):
+def add_tables(places: Array, layout: Array, start: int, tables: Array, eta: Array) -> None:
     """Adds each table's interpolated value to η, which begins at row `start`."""
     for term in layout:
         _add_table(places, term, start, tables, eta)
 
 
 @kernel
-def each_table(places, layout, tables, out):
+def each_table(places: Array, layout: Array, tables: Array, out: Array) -> None:
     """Adds each table's interpolated values to its own row of `out`."""
     for at in range(len(layout)):
         _add_table(places, layout[at], 0, tables, out[at])
 
 
 @kernel
-def add_histograms(places, layout, start, values, tables):
+def add_histograms(places: Array, layout: Array, start: int, values: Array, tables: Array) -> None:
     """The transpose: shares each row's value among the points around it."""
     one = index(1)
     for term in layout:
@@ -79,7 +82,7 @@ def add_histograms(places, layout, start, values, tables):
 
 
 @kernel
-def to_tables(layout, bases, theta, tables):
+def to_tables(layout: Array, bases: Array, theta: Array, tables: Array) -> None:
     """Adds each term's basis times its coefficients to its table. A basis is stored function by function."""
     for term in layout:
         table = tables[term[TABLE] : term[TABLE] + term[POINTS]]
@@ -94,7 +97,7 @@ def to_tables(layout, bases, theta, tables):
 
 
 @kernel
-def from_tables(layout, bases, tables, squared, theta):
+def from_tables(layout: Array, bases: Array, tables: Array, squared: bool, theta: Array) -> None:
     """The transpose, of the bases or of their squares."""
     for term in layout:
         table = tables[term[TABLE] : term[TABLE] + term[POINTS]]
@@ -109,7 +112,7 @@ def from_tables(layout, bases, tables, squared, theta):
 
 
 @kernel
-def cell_moments(first, second, stride, weights, moments):
+def cell_moments(first: Array, second: Array, stride: int, weights: Array, moments: Array) -> None:
     """For each cell, Σ w·u·vᵀ with u = ((1 − a)², a·(1 − a), a²) of the first share, and v of the second."""
     for i in range(len(weights)):
         row, a = _split(first[i])
@@ -123,7 +126,7 @@ def cell_moments(first, second, stride, weights, moments):
 
 
 @kernel
-def gram_times(moments, stride, functions, out):
+def gram_times(moments: Array, stride: int, functions: Array, out: Array) -> None:
     """Adds G·functions to `out`, for the Gram matrix G of the points' features that `moments` holds."""
     for cell in range(len(moments)):
         for corner in range(4):

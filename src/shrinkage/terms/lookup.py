@@ -107,7 +107,7 @@ class Lookup(Struct, frozen=True, forbid_unknown_fields=True):
         sides = [_neighbours(axis, axis.places(columns[axis.column])) for axis in self.axes]
         for corner in product(*sides):
             points, weights = zip(*corner, strict=True)
-            yield np.ravel_multi_index(points, self.shape), math.prod(weights)
+            yield np.ravel_multi_index(points, self.shape), np.prod(weights, 0)
 
     def effect(self, columns: Mapping[int, Array], table: Array) -> Array:
         """(outputs, rows): what the term adds to η, given its (outputs, width) coefficients."""
