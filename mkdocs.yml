@@ -29,6 +29,7 @@ nav:
   - index.md
   - Use:
       - command-line.md
+      - additive.md
       - files.md
       - tables.md
       - families.md
