@@ -1,4 +1,4 @@
-"""the command's linear model on the files in --data against scikit-learn's pipeline, and on two large files"""
+"""the linear model of the files in --data against scikit-learn's pipeline, and of two large files"""
 
 # Both sides start from the same CSV of three quarters of the rows, choose their penalty by 10-fold
 # cross-validation, and are scored on the other quarter. Neither time includes a report. Both
