@@ -181,6 +181,7 @@ class _Local(NamedTuple):
     ) -> MeanError | None:
         """If the fit is `overshrunk`, its distance from the unpenalised refit counts as error too."""
         solver = solved.solver
+        assert isinstance(solver, InMemorySolver)
         scaling, features, side = solver.scaling, self.columns[:-1], len(self.columns)
         if covariance:
             factor = covariance.factors[0] * scaling.y_scale**2
@@ -190,7 +191,7 @@ class _Local(NamedTuple):
         if overshrunk:
             gradient = solver.gradient(solved.solution)[0, self.columns]
             parts.append(self.root @ (gradient @ self.root) * scaling.y_scale)
-        root = np.linalg.qr(np.vstack(parts), "r")[np.triu_indices(side)]
+        root = np.asarray(np.linalg.qr(np.vstack(parts), "r"))[np.triu_indices(side)]
         if not np.isfinite(unit := float(np.abs(root).max()) / _ROOT_DIGITS):
             return None
         return MeanError(
@@ -279,11 +280,11 @@ def _scale(sizes: Array, inputs: dict[int, Array]) -> tuple[tuple[ScaleTerm, ...
         for _ in range(_SCALE_STEPS):
             slopes = slopes + solve @ excess()
             scale = np.exp(slopes @ bases[chosen] + slopes @ means[chosen])
-    features, count = list(inputs), len(inputs)
-    terms = (
-        ScaleTerm(
-            features[j % count], j >= count, *(float(end[j % count]) for end in (low, centre, high)), slope
+    terms = []
+    for j, slope in zip(chosen, slopes.tolist(), strict=True):
+        folded, at = divmod(j, len(inputs))
+        feature = list(inputs)[at]
+        terms.append(
+            ScaleTerm(feature, bool(folded), float(low[at]), float(centre[at]), float(high[at]), slope)
         )
-        for j, slope in zip(chosen, slopes.tolist(), strict=True)
-    )
     return tuple(terms), scale

@@ -152,7 +152,7 @@ class Controls:
 
     def threshold(self, data: Data, allowance: float) -> float:
         """The τ at which the candidates, if all were noise, would add up to a χ² of `allowance`."""
-        share = allowance / max(np.count_nonzero(self._candidates(data)), allowance)
+        share = allowance / max(float(self._candidates(data).sum()), allowance)
         return max(float(np.sqrt(chdtri(3, share))), _LEAST_THRESHOLD)
 
     def lasso(self, data: Data, limits: Array) -> Regression:

@@ -8,7 +8,14 @@ from scipy import special
 
 from shrinkage.analysis.inference.controls import Controls
 from shrinkage.analysis.inference.regression import Regression
-from shrinkage.analysis.inference.sandwich import JACKKNIFE, UNBIASED, Spread, bias, robust_spreads
+from shrinkage.analysis.inference.sandwich import (
+    JACKKNIFE,
+    UNBIASED,
+    Spread,
+    bias,
+    bias_share,
+    robust_spreads,
+)
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import Target
@@ -16,6 +23,8 @@ from shrinkage.selection.standard_errors import classical_covariance
 
 # With fewer controls than this for each event, the bias is under a tenth of a standard error at t = 20.
 _NEGLIGIBLE_BIAS = 0.005
+# A first-order bias of more than this share is not to be trusted.
+_MOST_BIAS = 0.15
 # A column with under this share of its variance its own is the others' sum, but for rounding in a file.
 _LEAST_OWN_SHARE = 1e-8
 # Where the ridge is this share of the data's curvature along a direction, the fit is running off along it.
@@ -132,8 +141,11 @@ def _corrected(found: Estimates, fit: Regression, contrasts: Array, size: float)
     held = np.square(contrasts @ root[:, running]).sum(1)
     sound = (alone > _LEAST_OWN_SHARE * variance) & (held < variance / 2)
     values = np.where(sound, found.values, np.nan)
-    if (family.has_classes or family.target is Target.SURVIVAL) and len(
-        fit.columns
-    ) > _NEGLIGIBLE_BIAS * size:
-        values[sound] -= bias(fit, contrasts[sound])
-    return replace(found, values=values)
+    is_biased = family.has_classes or family.target is Target.SURVIVAL
+    if not is_biased or len(fit.columns) <= _NEGLIGIBLE_BIAS * size:
+        return replace(found, values=values)
+    values[sound] -= bias(fit, contrasts[sound])
+    # Taking off a share of the estimate takes off that share of its error.
+    return replace(found, values=values).inflated(
+        (1 - min(bias_share(fit), len(fit.columns) / size, _MOST_BIAS)) ** 2
+    )

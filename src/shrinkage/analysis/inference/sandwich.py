@@ -54,7 +54,7 @@ def robust_spreads(
         threads.checkpoint()
         scores, B = derivatives(members.ravel())
         B = B.reshape(len(members), -1, B.shape[2])
-        B = np.linalg.qr(B, "r") if B.shape[1] > B.shape[2] else B
+        B = np.asarray(np.linalg.qr(B, "r")) if B.shape[1] > B.shape[2] else B
         adjusted, flat = (
             _adjusted(scores.reshape(*members.shape, -1).sum(1), B, power),
             B.reshape(-1, B.shape[2]),
@@ -161,3 +161,13 @@ def bias(fit: Regression, contrasts: Array) -> Array:
         moved[fit.chosen] += root @ whitened * (_STEP / length)
         slopes.append((trace(moved) - start) * length / _STEP)
     return -per_row / 2 * np.array(slopes)
+
+
+def bias_share(fit: Regression) -> float:
+    """The share by which the slopes as a whole are inflated: their bias along themselves."""
+    slopes = (fit.theta * (fit.every_column < fit.every_column[-1]))[fit.chosen]
+    inverse_root = np.linalg.pinv(fit.information.free_root)
+    whitened = inverse_root @ slopes
+    if not whitened.any():
+        return 0.0
+    return max(float(bias(fit, (whitened @ inverse_root)[None])[0] / (whitened @ whitened)), 0.0)

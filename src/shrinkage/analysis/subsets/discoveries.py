@@ -72,7 +72,7 @@ def _lasso(controls: Controls) -> Regression:
     data, fit = controls.data, controls.for_y
     threshold = max(controls.threshold(data, _BUDGET * controls.size), _LEAST_THRESHOLD)
     for _ in range(_ROUNDS):
-        rows, used = fit.solver.n_rows, np.count_nonzero(fit.theta.any(0))
+        rows, used = fit.solver.n_rows, int(fit.theta.any(0).sum())
         residuals = fit.residuals * np.sqrt(rows / max(rows - used, rows / 4))
         fit = controls.lasso(data, threshold * controls.score_errors(data, residuals))
     return fit
@@ -116,14 +116,14 @@ class _Tests:
         """v for a candidate's columns, given the sizes of their correlations with every column."""
         closeness = alike.max(0)
         closeness[own] = 0
-        count = min(self.neighbours, np.count_nonzero(closeness))
+        count = min(self.neighbours, int(np.count_nonzero(closeness)))
         columns = np.union1d(np.argpartition(-closeness, count)[:count], own)
         Z, mine = self._dense(columns), np.isin(columns, own)
         gram = Z.T @ (Z * self.weights[:, None])
         mix = np.eye(len(columns))[:, mine]
         others = gram[np.ix_(~mine, ~mine)] + GRAM_RESOLUTION * np.eye(count)
         mix[~mine] = -np.linalg.solve(others, gram[np.ix_(~mine, mine)])
-        return Z @ (mix * (np.vecdot(mix, gram @ mix, axis=0) > _LEAST_OWN_SHARE))
+        return Z @ (mix * ((mix * (gram @ mix)).sum(0) > _LEAST_OWN_SHARE))
 
     def _test(self, x: Array, v: Array, residuals: Array) -> tuple[float, float]:
         scores = self._by_cluster((v[:, None] * residuals.T[:, :, None]).reshape(len(v), -1))
@@ -169,7 +169,7 @@ class _Tests:
         chosen = self.fit.chosen[:, near]
         H = hessian(solver.problem.design.take(near, np.float64), found.curvature, chosen, self.rows)
         columns = near[np.nonzero(chosen)[1]]
-        lacking = np.array([np.isin(columns, self.candidates.of(group)) for group in self.used])
+        lacking = np.array([np.isin(columns, self.candidates.of(group)) for group in self.used.tolist()])
         start, steps = theta[:, near][chosen], np.zeros((len(self.used), *chosen.shape))
         steps[:, chosen] = (
             _quadratic_lassos(H, gradient[:, near][chosen], start, limits[columns], lacking) - start
