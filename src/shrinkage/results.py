@@ -27,7 +27,8 @@ class Path:
         classes: The labels in order; a binomial model predicts the second. None for regression.
         shape: The family's own parameter, given or estimated: a power, dispersion or threshold.
         blend: For a relaxed path, the share of the penalised fit beside its unpenalised refit.
-        solvers: The methods that ran, by the names that `force` takes.
+        solvers: The methods that ran, by the names that `force` takes. Cross-validation
+            also has "anchors" and "joint_lbfgs", which solve all the folds together.
     """
 
     family: str

@@ -18,14 +18,13 @@ ROWS = 12_000
 
 @pytest.fixture
 def solved(monkeypatch):
-    """Each shortcut that runs, with the folds' segments that it gives."""
+    """Each shortcut that runs, with its segments: on all rows, and then for each fold."""
     calls = []
     for kind in (TallFolds, JointFolds):
 
         def solve(self, lams, tol, solve=kind.solve):
-            whole, folds = solve(self, lams, tol)
-            calls.append((self, whole, folds))
-            return whole, folds
+            calls.append((self, solve(self, lams, tol)))
+            return calls[-1][1]
 
         monkeypatch.setattr(kind, "solve", solve)
     return calls
@@ -61,18 +60,19 @@ def tall_table(family):
     ],
 )
 def test_a_tall_fold_is_as_near_its_optimum_as_its_gap_says(solved, family, l1_ratio, options):
-    (X, y), lams = tall_table(family), np.geomspace(0.2, 1e-4, 6)
+    (X, y), lams = tall_table(family), np.append(np.geomspace(0.2, 1e-4, 5), [9e-5, 8e-5, 7e-5])
     cv = sh.cv_path(X, y, family, l1_ratio, lams, cv=5, **options)
-    ((shortcut, _, folds),) = solved
+    ((shortcut, folds),) = solved
     assert np.isfinite([fold.gaps for fold in folds]).mean() > 0.8
     assert cv.fold_gaps.max() <= 1e-4
 
-    for solver, fold in zip(shortcut.shared.solvers[1:], folds, strict=True):
+    for solver, fold in zip(shortcut.shared.solvers, folds, strict=True):
         solver.rewind()
         optima = [one for segment in solver.solve(lams, 1e-9) for one in objectives(solver, segment)]
-        assert (objectives(solver, fold) - optima <= fold.gaps + 1e-12).all()
+        np.testing.assert_array_less(objectives(solver, fold) - optima, fold.gaps + 1e-12)
     alone = sh.cv_path(X, y, family, l1_ratio, lams, cv=5, tol=1e-7, **options, **ALONE)
     np.testing.assert_allclose(cv.mean, alone.mean, rtol=3e-4)
+    np.testing.assert_allclose(cv.path.training_error, alone.path.training_error, rtol=1e-3)
 
 
 def objectives(solver, segment):

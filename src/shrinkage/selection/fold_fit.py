@@ -26,19 +26,18 @@ _TINY_ERROR = 1e-8
 _TILE = 1 << 20
 
 
-def solve_in_runs(solver: InMemorySolver, lams: Array, tol: float) -> Iterator[Segment]:
-    """The solver's path. From moments it comes all at once, so with many targets it is asked for in runs."""
+def path_of(solver: InMemorySolver, lams: Array, tol: float, known: Segment | None) -> Iterator[Segment]:
+    """The `known` solutions for these values where their gaps are finite, and the solver's elsewhere."""
+    if known is not None:
+        proved = np.isfinite(known.gaps)
+        for at in np.split(np.arange(len(lams)), np.flatnonzero(np.diff(proved)) + 1):
+            yield from [known[at]] if proved[at[0]] else solver.solve(lams[at], tol)
+        return
+    # Ridge from moments comes all at once, so with many targets it is asked for in runs.
     many = solver.quadratic is not None and solver.data.outputs > 1 and solver.data.smooth
-    size = max(_TILE // (solver.data.outputs * len(solver.scaling.scale)), 1) if many else len(lams)
+    size = _TILE // (solver.data.outputs * len(solver.scaling.scale)) if many else len(lams)
     for run in threads.slices(len(lams), size):
         yield from solver.solve(lams[run], tol)
-
-
-def _completed(solver: InMemorySolver, known: Segment, tol: float) -> Iterator[Segment]:
-    """The known solutions, with the solver's in place of those that have no finite gap."""
-    proved = np.isfinite(known.gaps)
-    for run in np.split(np.arange(len(proved)), np.flatnonzero(np.diff(proved)) + 1):
-        yield from [known[run]] if proved[run[0]] else solver.solve(known.lams[run], tol)
 
 
 class FoldFit:
@@ -97,9 +96,8 @@ class FoldFit:
         `known` solutions for these values, those with a finite gap are not solved again.
         """
         solver = self.solver()
-        segments = solve_in_runs(solver, lams, tol) if known is None else _completed(solver, known, tol)
         found, gaps, done = np.empty(predictions.shape[1]), np.empty(predictions.shape[1]), 0
-        for segment in batches(segments, _TILE):
+        for segment in batches(path_of(solver, lams, tol, known), _TILE):
             run, eta = slice(done, done := done + len(segment.lams)), self._eta(solver, segment, self.kept)
             predictions[places, run] = self.data.family.mean(eta).transpose(2, 0, 1)
             found[run] = self._errors(solver, segment, eta if len(self.kept) == len(self.fold.test) else None)

@@ -51,7 +51,7 @@ class JointFolds:
             self.release(number - 1)
         return one
 
-    def solve(self, lams: Array, tol: float) -> tuple[list[Segment], list[Segment]]:
+    def solve(self, lams: Array, tol: float) -> list[Segment]:
         goal, by_value = target_gap(self.solvers[0].scaling.penalty, tol), []
         for lam in lams:
             theta, (gaps, losses) = self.joint.solve(lam, goal), self.joint.prove(lam)
@@ -65,5 +65,4 @@ class JointFolds:
             ):
                 found[i] = one
             by_value.append(found)
-        whole, *folds = map(join, zip(*by_value, strict=True))
-        return [whole], folds
+        return [join(own) for own in zip(*by_value, strict=True)]

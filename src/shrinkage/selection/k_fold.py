@@ -14,7 +14,7 @@ from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.problem.moments import Quadratic
 from shrinkage.results import HeldOut
-from shrinkage.selection.fold_fit import FoldFit, solve_in_runs
+from shrinkage.selection.fold_fit import FoldFit, path_of
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
 from shrinkage.selection.joint_folds import JointFolds
@@ -103,7 +103,7 @@ class KFold:
             return JointFolds(
                 shared, list(nulls), np.array(null_losses), lambda number: self._release(self.fits[number])
             )
-        return TallFolds(shared, np.array(null_losses[1:]))
+        return TallFolds(shared, np.array(null_losses))
 
     def stage(self, lams: Array, tol: float) -> Stage:
         solver = self.solver
@@ -111,7 +111,7 @@ class KFold:
         self.fits_planned += len(self.fits) + 1
         # An exact or unpenalised fit is left to each fold's solver, which also looks for separation.
         shortcut = self._shortcut if tol and lams[-1] > 0 else None
-        whole, known = shortcut.solve(lams, tol) if shortcut else (None, [None] * len(self.fits))
+        whole, *known = shortcut.solve(lams, tol) if shortcut else [None] * (1 + len(self.fits))
 
         def score(fit: FoldFit | None) -> Any:
             result: Any
@@ -119,7 +119,7 @@ class KFold:
                 result = fit.fit_and_score(lams, tol, predictions, self.places[fit.number], known[fit.number])
                 self._release(fit)
             else:
-                result = whole or list(solve_in_runs(solver, lams, tol))
+                result = list(path_of(solver, lams, tol, whole))
             self.fits_done += 1
             if self.progress:
                 self.progress(self.fits_done, self.fits_planned)

@@ -21,8 +21,8 @@ _MOST_STRETCH = 100.0
 class Shortcut(Protocol):
     """Solves the path on all rows and every fold's, for less than a path each."""
 
-    def solve(self, lams: Array, tol: float) -> tuple[list[Segment], list[Segment]]:
-        """The certified path on all rows, and each fold's segment, whose gap is infinite where it failed."""
+    def solve(self, lams: Array, tol: float) -> list[Segment]:
+        """For positive values: the solutions on all rows, then each fold's. A failure's gap is infinite."""
 
 
 def fold_labels(data: Data, folds: list[Fold]) -> Array | None:
@@ -60,7 +60,12 @@ class SharedRows:
         data, scaling = solvers[0].data, solvers[0].scaling
         scale, sample = np.where(scaling.scale > 0, scaling.scale, 1.0), data.everything
         to_design = sp.diags_array(1 / scale)
-        bases = [fold_basis(data, own.scaling, own.moves, scaling.centre[:-1]) @ to_design for own in solvers]
+        # On all rows, missing values stay filled as they are.
+        moves, centre = [0 * solvers[0].moves, *(own.moves for own in solvers[1:])], scaling.centre[:-1]
+        bases = [
+            fold_basis(data, own.scaling, move, centre) @ to_design
+            for own, move in zip(solvers, moves, strict=True)
+        ]
         held_out = np.bincount(labels, sample.weights, len(solvers))
         shares = np.append(1.0, (1 - np.eye(len(solvers)))[:-1] @ held_out)
         return cls(solvers, labels, data.matrix.design(sample.rows, scaling.centre, scale), bases, shares)

@@ -1,6 +1,6 @@
-"""Every fold's solution on tall data from one quadratic model of the loss, with a proof of its gap.
+"""The solutions on tall data, for all rows and for each fold, from one quadratic model with a proof.
 
-At an anchor, a solution on all rows, one pass sums each fold's gradient and Hessian. A fold minimises
+At an anchor near the solution on all rows, one pass sums each fold's gradient and Hessian. A fold minimises
 the model of its own training rows, which moves each η by some d. With residual r and curvature v at the
 anchor, u = r − v·d is a dual point whose product with the columns is the model's gradient, so
 
@@ -10,7 +10,7 @@ Where |loss‴| ≤ loss″ and |d| ≤ 1/4, a row's bracket is at most v·d⁴/
 rows that move further, such as those of a rare level. What is not proved is left to the fold's own path.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,8 +20,8 @@ from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.kernels import packing
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.kernels.remainder import fourth_powers
-from shrinkage.path.segment import Segment, join
-from shrinkage.problem.loss import Loss
+from shrinkage.path.segment import Segment
+from shrinkage.problem.loss import Loss, total
 from shrinkage.selection.fold_model import FoldModel, Sums
 from shrinkage.selection.shared_rows import SharedRows
 from shrinkage.solvers.gap_estimate import target_gap
@@ -32,12 +32,18 @@ _REACH, _REMAINDER = 0.25, 0.2
 _NEAR_SHARE, _SHORTER = 0.7, 0.5
 # The far rows are corrected until they take this share of it.
 _FAR_SHARE = 0.2
+# The lasso's path on all rows is reported, and so should be within tol/100: this share of that again.
+_PATH_SHARE = 0.05
 # Past this share of rows taken exactly a fold's own path costs less, and past this many entries less memory.
 _MOST_FAR, _MOST_FAR_ENTRIES = 0.2, 1 << 18
 # Passes that bound the remainder, at one anchor.
 _MOST_BOUNDS = 5
 # Values share an anchor while that should add no more than this share of `tol` to their gaps.
 _SHARED = 2e-3
+# After a failure, each value gets an anchor of its own, and this much nearer.
+_NEARER = 1e-3
+# Newton steps that may be taken to bring an anchor that near to the solution on all rows.
+_MOST_STEPS = 5
 # After this many anchors in a row at which most folds fail, the deeper values are left to the folds' paths.
 _MOST_FAILURES = 2
 _PIECE_ROWS, _PIECE_ENTRIES = 1 << 16, 1 << 22
@@ -55,7 +61,7 @@ class _Piece:
 
 @dataclass(frozen=True)
 class _Anchor:
-    """Each piece's w·curvature at the anchor, and the sums over each fold's training rows."""
+    """Each piece's w·curvature at the anchor, and the sums over each solver's training rows."""
 
     curvatures: list[Array]
     sums: list[Sums]
@@ -71,13 +77,18 @@ class TallFolds:
         entries = design.entries(self.columns)
         size = min(_PIECE_ROWS, _PIECE_ENTRIES * design.shape[0] // entries)
         self.keeps_blocks, self.work = 8 * entries <= data.memory_budget / 2, 50.0 * entries
-        self.labels = np.flatnonzero([shared.keeps_digits(label + 1) for label in range(self.count)])
+        # The solvers that get a model. The first, on all rows, always does.
+        self.numbers = np.flatnonzero([shared.keeps_digits(number) for number in range(self.count + 1)])
         self.solve_work = self.count * len(self.columns) ** 3
         self.reach, self.pieces = _REACH, []
         for label in range(self.count + 1):
             held_out = np.flatnonzero(shared.labels == label)
             for rows in (held_out[run] for run in threads.slices(len(held_out), size) if len(held_out)):
                 self.pieces.append(_Piece(label, rows, data.loss(sample.rows[rows], sample.weights[rows])))
+        whole = shared.solvers[0]
+        whole.null_gradient()  # Raises if the free columns separate the rows.
+        self.solved = {np.inf: whole.intercept_only().on(self.columns)[0, 0]}
+        self.anchor = self._anchor(self.solved[np.inf])
 
     def _block(self, piece: _Piece) -> ColumnBlock:
         block = piece.block or self.shared.design.on(piece.rows).take(self.columns, np.float64)
@@ -106,7 +117,7 @@ class TallFolds:
                 gradients[piece.label] += gradient
                 hessians[piece.label] += hessian.ravel()
         # The other folds are added up, since the total less a fold's own could lose every digit.
-        others = 1 - np.eye(self.count, self.count + 1)
+        others = 1 - np.eye(self.count + 1, k=-1)
         pairs = zip(others @ gradients, (others @ hessians).reshape(-1, m, m), strict=True)
         return _Anchor(curvatures, [Sums(at, *pair) for pair in pairs])
 
@@ -116,12 +127,12 @@ class TallFolds:
 
         def part(number: int) -> tuple[Array, Array, Array]:
             piece, curvature = self.pieces[number], anchor.curvatures[number]
-            block, training = self._block(piece), (self.labels != piece.label)[:, None, None, None]
+            block, training = self._block(piece), (self.numbers != piece.label + 1)[:, None, None, None]
             B = (moves * training).reshape(-1, 1, len(self.columns))
             sums, beyond, whose = packing.zeros(len(B), 1, np.float64), np.zeros(len(piece.rows), bool), []
             for tile in block.tiles(max(len(B), WIDTH)):
                 d = packing.pack(block.dot(B, tile)[:, 0], np.float64)
-                fourth_powers(d, curvature[tile], self.reach, beyond[tile], sums)
+                fourth_powers()(d, curvature[tile], self.reach, beyond[tile], sums)
                 # A margin, so that rounding cannot leave a move out of both parts.
                 whose.append(
                     (np.abs(d.T[beyond[tile]]) > 0.999 * self.reach).reshape(-1, *moves.shape[:2]).any(2)
@@ -130,7 +141,7 @@ class TallFolds:
 
         sums, rows, whose = zip(*threads.each(part, range(len(self.pieces)), self.work), strict=True)
         bounds = (
-            _REMAINDER * np.sum(sums, 0).reshape(len(models), -1) / self.shared.shares[self.labels + 1, None]
+            _REMAINDER * np.sum(sums, 0).reshape(len(models), -1) / self.shared.shares[self.numbers, None]
         )
         far = np.concatenate(rows)
         return bounds, [far[own] for own in np.concatenate(whose).T]
@@ -147,6 +158,8 @@ class TallFolds:
                 continue
             # After the last pass no θ may move, since its bound would no longer hold.
             goals = allowed * (_FAR_SHARE if passes_left else np.inf)
+            if models[0].penalty.l1_ratio == 1:
+                goals[0] *= _PATH_SHARE
             jobs = list(zip(models, far, goals, strict=True))
             found = threads.each(
                 lambda job: FoldModel.far_gaps(*job), jobs, self.solve_work + 1e3 * len(far[0])
@@ -158,51 +171,77 @@ class TallFolds:
         self.reach = _REACH
         return None
 
-    @np.errstate(all="ignore")  # A fold whose solve runs away gets no finite gap.
-    def _solve_folds(self, anchor: _Anchor, whole: Segment, goal: float) -> tuple[Array, Array]:
-        """Each fold's θ and gaps for the values of `whole`."""
-        start, labels, null_losses = whole.on(self.columns), self.labels, self.null_losses[self.labels]
+    def _model(self, number: int, lams: Array, start: Array) -> FoldModel:
+        return FoldModel(self.shared, number, self.anchor.sums[number], lams, start)
 
-        def model_of(label: int) -> FoldModel:
-            return FoldModel(self.shared, label + 1, anchor.sums[label], whole.lams, start)
+    def _approach(self, lams: Array, tol: float, nearness: float) -> Array:
+        """Moves the anchor near the first value's solution. Returns θ for those that can share it."""
+        nearest = min(self.solved, key=lambda known: abs(np.log(known / lams[0])))
+        theta = np.tile(self.solved[nearest], (len(lams), 1, 1))
+        if nearest != next(reversed(self.solved)):
+            self.anchor = self._anchor(theta[0, 0])
+        for _ in range(_MOST_STEPS):
+            model, H = self._model(0, lams, theta), self.anchor.sums[0].hessian
+            theta, steps = model.theta, model.moves[:, 0]
+            remainders = np.vecdot(steps @ H, steps) ** 2 / H[-1, -1]
+            near = np.append(remainders <= nearness * tol * self.null_losses[0], False)
+            if near[0]:
+                return theta[: near.argmin()]
+            if not remainders[0] < self.null_losses[0]:
+                break
+            self.anchor = self._anchor(theta[0, 0])
+        # Newton's method needs a shorter step here, which the path's own solver finds.
+        theta = next(self.shared.solvers[0].solve(lams[:1], tol)).on(self.columns)
+        self.anchor = self._anchor(theta[0, 0])
+        return theta
 
-        models = threads.each(model_of, labels.tolist(), self.solve_work)
-        theta, gaps = np.zeros((self.count, *start.shape)), np.full((self.count, len(start)), np.inf)
-        if (of_rows := self._row_gaps(anchor, models, goal * null_losses)) is not None:
-            own = [model.own_gaps(null_loss) for model, null_loss in zip(models, null_losses, strict=True)]
-            theta[labels], gaps[labels] = (
-                [model.theta for model in models],
-                (of_rows + own) / null_losses[:, None],
-            )
-        return theta, np.where(gaps <= goal, gaps, np.inf)
-
-    def _sharing(self, anchor: _Anchor, whole: Segment, tol: float) -> int:
-        """How many of these solutions, from the first, are near enough to share its anchor."""
-        at, _, H = anchor.sums[0]
-        steps = whole.on(self.columns)[:, 0] @ self.shared.bases[0] - at
-        remainders = np.vecdot(steps @ H, steps) ** 2 / H[-1, -1]
-        near = np.append(remainders[1:] <= _SHARED * tol * self.null_losses[0], False)
-        return 1 + int(near.argmin())
-
-    def solve(self, lams: Array, tol: float) -> tuple[list[Segment], list[Segment]]:
-        solver = self.shared.solvers[0]
-        segments, penalty = list(solver.solve(lams, tol)), solver.scaling.penalty
-        whole, goal = join(segments), target_gap(penalty, tol)
-        theta, gaps = (
-            np.zeros((self.count, len(lams), 1, len(self.columns))),
-            np.full((self.count, len(lams)), np.inf),
+    def _solve_all(self, lams: Array, start: Array, goal: float) -> tuple[Array, Array]:
+        """θ and the gaps at this anchor, for each of `numbers`."""
+        models = threads.each(lambda at: self._model(at, lams, start), self.numbers.tolist(), self.solve_work)
+        null_losses = self.null_losses[self.numbers]
+        of_rows = self._row_gaps(self.anchor, models, goal * null_losses)
+        own = np.array(
+            [model.own_gaps(null_loss) for model, null_loss in zip(models, null_losses, strict=True)]
         )
-        penalised = sum(lam > 0 and np.array_equal(penalty.negligible(lam), penalty.free) for lam in lams)
-        done, failures, most = 0, 0, WIDTH
-        while done < penalised and failures < _MOST_FAILURES and len(self.labels):
-            anchor = self._anchor(whole[done : done + 1].on(self.columns)[0, 0])
-            run = slice(done, done + self._sharing(anchor, whole[done : min(done + most, penalised)], tol))
-            theta[:, run], gaps[:, run] = self._solve_folds(anchor, whole[run], goal)
-            if run.stop > done + 1 and not np.isfinite(gaps[self.labels, run]).all():
-                most = 1  # From here on, each value gets an anchor of its own.
+        gaps = (own + (np.inf if of_rows is None else of_rows)) / null_losses[:, None]
+        return np.array([model.theta for model in models]), np.where(gaps <= goal, gaps, np.inf)
+
+    def _losses(self, theta: Array) -> Array:
+        """The loss on all rows, over the null loss."""
+        B = (theta[:, 0] @ self.shared.bases[0])[:, None]
+
+        def part(piece: _Piece) -> Array:
+            block = self._block(piece)
+            tiles = block.tiles(max(len(B), WIDTH))
+            return total([piece.loss.on(tile).evaluate(block.dot(B, tile), False).value for tile in tiles])
+
+        saturated = self.shared.solvers[0].problem.loss.saturated
+        return (total(threads.each(part, self.pieces, self.work)) - saturated) / self.null_losses[0]
+
+    @np.errstate(all="ignore")  # A model whose solve runs away gets no finite gap.
+    def solve(self, lams: Array, tol: float) -> list[Segment]:
+        penalty, numbers, shape = (
+            self.shared.solvers[0].scaling.penalty,
+            self.numbers,
+            (self.count + 1, len(lams)),
+        )
+        theta, gaps = np.zeros((*shape, 1, len(self.columns))), np.full(shape, np.inf)
+        penalised = sum(np.array_equal(penalty.negligible(lam), penalty.free) for lam in lams)
+        done, failures, most, nearness = 0, 0, WIDTH, _SHARED
+        while done < penalised and failures < _MOST_FAILURES:
+            start = self._approach(lams[done : min(done + most, penalised)], tol, nearness)
+            run = slice(done, done + len(start))
+            theta[numbers, run], gaps[numbers, run] = self._solve_all(
+                lams[run], start, target_gap(penalty, tol)
+            )
+            if most > 1 and not np.isfinite(gaps[numbers, run]).all():
+                most, nearness, gaps[:, run] = 1, _NEARER * _SHARED, np.inf
                 continue
+            self.solved |= dict(zip(lams[run], start[:, 0], strict=True))
             done, failures = run.stop, 0 if np.isfinite(gaps[:, done]).mean() > 0.5 else failures + 1
-        unproved = replace(whole, columns=self.columns)
-        return segments, [
-            replace(unproved, theta=own, gaps=gap) for own, gap in zip(theta, gaps, strict=True)
+        losses = np.full(shape, np.nan)  # No one asks for a fold's training loss.
+        losses[0] = self._losses(theta[0])
+        return [
+            Segment(lams, self.columns, *parts, solvers=("anchors",))
+            for parts in zip(theta, gaps, losses, strict=True)
         ]
