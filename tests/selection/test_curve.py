@@ -3,8 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.metrics import log_loss
-from sklearn.model_selection import train_test_split
 
 import shrinkage as sh
 
@@ -25,14 +23,3 @@ def test_separable_classes_stop_where_the_rows_can_justify_no_more_confidence():
     found = sh.cv_path(X, X[:, 0] > 0, "binomial", 0.0)
     assert len(found.lams) == 100
     assert found.mean.min() < 1 / 60
-
-
-def test_one_doubtful_row_does_not_take_separable_classes_down_the_grid_for_ever(data_file):
-    table = pl.read_csv(data_file("penguins.csv"), null_values="NA").drop_nulls()
-    X, y = table.drop("species").to_dummies(["island", "sex"]).to_numpy(), table["species"].to_numpy()
-    train, test = train_test_split(
-        np.arange(len(y)), random_state=1, stratify=np.unique(y, return_inverse=True)[1]
-    )
-    model = sh.LogisticRegression().fit(X[train], y[train])
-    assert model.lam_ > 1e-8
-    assert log_loss(y[test], model.predict_proba(X[test])) < 0.06

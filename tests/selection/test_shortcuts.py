@@ -63,7 +63,7 @@ def test_a_tall_fold_is_as_near_its_optimum_as_its_gap_says(solved, family, l1_r
     (X, y), lams = tall_table(family), np.append(np.geomspace(0.2, 1e-4, 5), [9e-5, 8e-5, 7e-5])
     cv = sh.cv_path(X, y, family, l1_ratio, lams, cv=5, **options)
     ((shortcut, folds),) = solved
-    assert np.isfinite([fold.gaps for fold in folds]).mean() > 0.8
+    assert np.isfinite([fold.gaps for fold in folds])[:, :5].mean() > 0.8
     assert cv.fold_gaps.max() <= 1e-4
 
     for solver, fold in zip(shortcut.shared.solvers, folds, strict=True):

@@ -120,6 +120,7 @@ def _add_coded(table: CodedTable, edges: list[int], parts: Array) -> None:
             parts[part] += np.where(own_parts == part, hashes, 0).take(codes)
 
 
+@np.errstate(invalid="ignore")  # Infinity is no ID, and is refused later.
 def _may_be_ids(top: Array) -> Array:
     """The positions of the columns that hold distinct whole numbers, unless there are too many."""
     whole = np.flatnonzero((top[:1] % 1 == 0).any(0))
