@@ -36,6 +36,7 @@ nav:
       - penalties.md
       - choosing.md
       - report.md
+      - effects.md
       - polynomials.md
       - large-data.md
       - coming-from.md

@@ -47,7 +47,7 @@ def test_a_prediction_can_be_worked_out_from_the_table(make):
     rows["seen"] = rows.seen.dt.normalize()
     model = make().fit(rows[FEATURES], rows["count"])
     used = model.effects().term.unique()
-    new["seen (weekday)"] = new.seen.dt.weekday
+    new["seen (weekday)"] = new.seen.dt.day_of_week
     new["seen (season)"] = (new.seen - pd.Timestamp(0)) / pd.Timedelta(days=1) % 365.2425
     lines = pd.read_csv(written(write_csv, model), dtype={"value": str}).groupby("term")
     scores = [

@@ -61,8 +61,8 @@ def test_times_with_a_zone_are_instants_whatever_the_session(engine):
 def test_the_season_weekday_and_hour_of_a_date_are_read_alike(engine):
     at = pd.Series(pd.Timestamp("1968-01-01") + pd.to_timedelta(rng.integers(0, 5 * 365 * 24, 1500), "h"))
     y = (
-        np.sin(at.dt.dayofyear / 58)
-        + (at.dt.weekday > 4) * (1 + np.cos(at.dt.hour / 4))
+        np.sin(at.dt.day_of_year / 58)
+        + (at.dt.day_of_week > 4) * (1 + np.cos(at.dt.hour / 4))
         + np.sin(at.dt.hour / 4)
     )
     model = sh.AdditiveRegressor().fit(at.to_frame("at"), y + 0.1 * rng.normal(size=1500))

@@ -53,7 +53,7 @@ def deliver(
 
     summary = Summary(model)
     if out is not None:
-        _write_folder(model, out, diagnosis)
+        _write_folder(model, out, diagnosis, inferred)
     if as_json:
         beside = {"diagnosis": diagnosis, "inference": inferred}
         terminal.show_json(summary.to_dict() | {key: own.to_dict() for key, own in beside.items() if own})
@@ -63,11 +63,11 @@ def deliver(
         terminal.show("\n\n".join(str(part) for part in (summary, inferred, found, wrote) if part))
 
 
-def _write_folder(model: "Model", out: Path, diagnosis: Any) -> None:
+def _write_folder(model: "Model", out: Path, diagnosis: Any, inferred: Any) -> None:
     from shrinkage.model.saving import model_text
     from shrinkage.report.page import render
 
-    texts = {out / REPORT: render(model, diagnosis, invocation()), out / MODEL: model_text(model)}
+    texts = {out / REPORT: render(model, diagnosis, invocation(), inferred), out / MODEL: model_text(model)}
     new_folders = [path for path in (out, *out.parents) if not path.exists()]
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 # The columns of `explain` that are no terms. No part takes their names.
 BASELINE, OFFSET = "baseline", "offset"
+# A lookup has no sd, so its labels are rounded as if its knots spanned this many.
+_SDS_IN_RANGE = 5
 # For each set of columns, the coefficient of each product of their factors.
 _Products: TypeAlias = dict[tuple[int, ...], dict[tuple[Factor, ...], Array]]
 
@@ -321,7 +323,9 @@ class AdditiveBreakdown(Breakdown):
         counted = np.cumsum(rows[:-1])
         is_binary = axis.kind == "curve" and axis.knots == (0, 1)
         point = 0 if axis.part or is_binary else int(np.searchsorted(counted, counted[-1] / 2))
-        return Variable(axis.column, column, float(points_of(axis)[point]), calendar=axis.part)
+        base = 0.0 if axis.part and axis.kind == "steps" else float(points_of(axis)[point])
+        rough_sd = float(np.ptp(axis.knots)) / _SDS_IN_RANGE if axis.knots else 0.0
+        return Variable(axis.column, column, base, rough_sd, calendar=axis.part)
 
     def part(self, number: int) -> Part:
         (_, lookup, values), name = self._used[number], self.names[number]

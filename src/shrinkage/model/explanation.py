@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.columns import arrays
 from shrinkage.errors import InputError
@@ -15,6 +16,8 @@ from shrinkage.model.model import Model, check_finite, some_columns
 from shrinkage.resources import free_memory
 from shrinkage.targets.observations import Observations
 from shrinkage.targets.sources import is_source
+
+_TILE_CELLS, _TILE_ROWS = 30_000, 256
 
 
 def explain(model: Model, X: Any, offset: Any = None, exposure: Any = None) -> Any:
@@ -79,8 +82,8 @@ def _columns(X: Any, positions: Array) -> Any:
 def _write_lines(block: Any, bases: Array, slopes: Array, out: Array, numbers: Array) -> None:
     """Writes (x − base)·slope for each of the block's columns to those rows of `out`."""
     block = (block if isinstance(block, np.ndarray) else block.toarray()).T
-    # Each run of neighbouring parts is written in place, with no copy of the block.
+    # Each run of neighbouring parts is written a tile at a time, which stays in the cache.
     for run in np.split(np.arange(len(numbers)), np.flatnonzero(np.diff(numbers) > 1) + 1):
-        own, rows = slice(run[0], run[-1] + 1), out[numbers[run[0]] : numbers[run[-1]] + 1]
-        np.subtract(block[own], bases[own, None], out=rows)
-        rows *= slopes[own, None]
+        own, parts = slice(run[0], run[-1] + 1), slice(numbers[run[0]], numbers[run[-1]] + 1)
+        for rows in threads.slices(block.shape[1], max(_TILE_CELLS // len(run), _TILE_ROWS)):
+            out[parts, rows] = (block[own, rows] - bases[own, None]) * slopes[own, None]

@@ -25,20 +25,21 @@ def most_steps(part: Part) -> int:
     return _STEPS[min(len(part.variables), len(_STEPS)) - 1]
 
 
-def grid_of_rows(variable: Variable, values: Array, steps: int) -> Axis:
-    """Every level; or round numbers over the bulk of the values, with both ends and the base."""
+def grid_of_rows(part: Part, variable: Variable, values: Array) -> Axis:
+    """Every level; or round numbers over the bulk of the values, with both ends."""
     if variable.levels:
         return _every_level(variable)
-    present = values[~np.isnan(values)]
+    present, steps = values[~np.isnan(values)], most_steps(part)
     if not len(present):
-        return _through(variable, [])
+        return _through(variable, [variable.base])
     ends, some = [present.min(), present.max()], present[:: -(-len(present) // _SAMPLED)]
-    if len(distinct := np.unique(some)) <= min(_FEW_VALUES, steps + 1):
-        return _through(variable, [*distinct, *ends])
-    low, high = np.quantile(some, [_TAIL, 1 - _TAIL])
-    low, high = (low, high) if high > low else ends
-    points = _round_steps(low, high, steps, whole=not (distinct % 1).any())
-    return _through(variable, [*points[(points > ends[0]) & (points < ends[1])], *ends])
+    if len(points := np.unique(some)) > min(_FEW_VALUES, steps + 1):
+        low, high = np.quantile(some, [_TAIL, 1 - _TAIL])
+        low, high = (low, high) if high > low else ends
+        points = _round_steps(low, high, steps, whole=not (points % 1).any())
+    # An additive model's effects are listed at its own knots, which have the base among them.
+    base = [] if part.table else [variable.base]
+    return _through(variable, [*points[(points > ends[0]) & (points < ends[1])], *ends, *base])
 
 
 def grid_without_rows(part: Part, variable: Variable) -> Axis:
@@ -53,7 +54,7 @@ def grid_without_rows(part: Part, variable: Variable) -> Axis:
         low, high = part.breaks[[0, -1]]
     elif isinstance(part, Curve) and part.is_line:
         steps = 2 * _SDS
-    return _through(variable, _round_steps(low, high, steps).tolist() if high > low else [])
+    return _through(variable, [*(_round_steps(low, high, steps) if high > low else ()), variable.base])
 
 
 def _every_level(variable: Variable) -> Axis:
@@ -61,7 +62,7 @@ def _every_level(variable: Variable) -> Axis:
 
 
 def _through(variable: Variable, points: list[float]) -> Axis:
-    return Axis(variable.position, "curve", tuple(np.unique([*points, variable.base]).tolist()))
+    return Axis(variable.position, "curve", tuple(np.unique(points).tolist()))
 
 
 def _round_steps(low: float, high: float, steps: int, whole: bool = False) -> Array:

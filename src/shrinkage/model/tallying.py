@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.columns import arrays
-from shrinkage.model.grids import grid_of_rows, most_steps
+from shrinkage.model.grids import grid_of_rows
 from shrinkage.model.model import Model
 from shrinkage.model.parts import Part, Surface
 from shrinkage.model.predicted import Predicted
@@ -17,15 +17,15 @@ from shrinkage.terms.encoders import CategoryColumn
 from shrinkage.terms.summary import dense_column
 
 MOST_TERMS = 100
-# Past this many rows times terms, which take about half a second, a sample of the rows is tallied.
-_MOST_CELLS = 10_000_000
+# Past this many rows times terms, which take about half a second, a smaller sample is tallied.
+_MOST_CELLS, _SAMPLED_CELLS = 10_000_000, 2_000_000
 _MOST_POINTS = 100_000
 _MOST_OUTPUTS = 8
 # The target of fewer rows is not kept, since a model file would then give away single rows'.
 FEWEST_ROWS = 5
 _DIGITS = 7
-# A number with more than a few values has about this many pools, of at least this many rows.
-_FEW_POINTS, _POOLS, _ROWS_IN_POOL = 10, 20, 20
+# A number with more than a few values has at most this many pools, of at least this many rows.
+_FEW_POINTS, _POOLS, _ROWS_IN_POOL = 10, 30, 20
 
 
 def tally_terms(model: Model, training: Training) -> tuple[Tally, ...]:
@@ -35,37 +35,48 @@ def tally_terms(model: Model, training: Training) -> tuple[Tally, ...]:
         return ()
     if not len(breakdown) or (training.given and arrays.is_sparse(training.given.X)):
         return ()
-    largest = np.argsort(-breakdown.sizes()[0], kind="stable")[:MOST_TERMS].tolist()
-    parts = [part for part in map(breakdown.part, largest) if not isinstance(part, Surface)]
+    sizes, exact = breakdown.sizes()
+    largest = np.argsort(-sizes, kind="stable")[:MOST_TERMS].tolist()
+    # Each part, with its size if the model alone tells that.
+    parts = {breakdown.part(at): float(sizes[at]) if exact[at] else None for at in largest}
+    parts = {part: size for part, size in parts.items() if not isinstance(part, Surface)}
     positions = {variable.position for part in parts for variable in part.variables}
     totals: tuple[Array, ...] = ()
     if training.sample is not None:
         columns = {j: _from_inputs(model, training.sample, j) for j in positions}
         share, weights = training.sample.shape[0] / model.rows, None
     else:
-        X, known, share = training.rows(model, _MOST_CELLS // max(len(parts), 1))
+        most = _SAMPLED_CELLS // len(parts) if model.rows * len(parts) > _MOST_CELLS else None
+        X, known, share = training.rows(model, most)
         with quietly():
             columns, weights = breakdown.read(X, positions), known.weights
         if len(model.coef) <= _MOST_OUTPUTS:
             totals = Predicted.of_known(model, known).totals(model)
     with np.errstate(all="ignore"):
-        tallies = (_tally(part, columns, weights, totals, share) for part in parts)
+        tallies = (_tally(part, size, columns, weights, totals, share) for part, size in parts.items())
         return tuple(filter(None, tallies))
 
 
 def _tally(
-    part: Part, columns: dict[int, Array], weights: Array | None, totals: tuple[Array, ...], share: float
+    part: Part,
+    size: float | None,
+    columns: dict[int, Array],
+    weights: Array | None,
+    totals: tuple[Array, ...],
+    share: float,
 ) -> Tally | None:
     values = [variable.values(columns) for variable in part.variables]
-    axes = tuple(grid_of_rows(*own, most_steps(part)) for own in zip(part.variables, values, strict=True))
+    axes = tuple(grid_of_rows(part, *own) for own in zip(part.variables, values, strict=True))
     shape = tuple(axis.size for axis in axes)
     if (points := math.prod(shape)) > _MOST_POINTS:
         return None
-    nearest = [np.rint(axis.places(own)).astype(np.intp) for axis, own in zip(axes, values, strict=True)]
+    nearest = [(axis.places(own) + 0.5).astype(np.intp) for axis, own in zip(axes, values, strict=True)]
     cells = np.ravel_multi_index(nearest, shape)
-    rows, effects = np.bincount(cells, minlength=points), part(*values)
-    deviations = effects - np.average(effects, 1, weights)[:, None]
-    size = math.sqrt(np.average(deviations**2, 1, weights).mean())
+    rows = np.bincount(cells, minlength=points)
+    if size is None:
+        effects = part(*values)
+        deviations = effects - np.average(effects, 1, weights)[:, None]
+        size = math.sqrt(np.average(deviations**2, 1, weights).mean())
 
     # Neighbouring numbers are pooled, so that each mean has enough rows to say something.
     pools = np.arange(points) if len(axes) > 1 or axes[0].kind == "levels" else _pools(rows)
@@ -85,9 +96,8 @@ def _tally(
 def _pools(rows: Array) -> Array:
     """For each point of a number, the one in the middle of its pool. The last, for gaps, is alone."""
     pools, counts = np.arange(len(rows)), rows[:-1]
-    least = (
-        max(counts.sum() / _POOLS, _ROWS_IN_POOL) if np.count_nonzero(counts) > _FEW_POINTS else FEWEST_ROWS
-    )
+    is_few = np.count_nonzero(counts) <= _FEW_POINTS
+    least = FEWEST_ROWS if is_few else max(_ROWS_IN_POOL, counts.sum() / _POOLS)
     first = 0
     for last in range(len(counts)):
         own, rest = counts[first : last + 1], counts[last + 1 :].sum()

@@ -78,7 +78,7 @@ class Training:
             return None
         means, used = np.zeros(X.shape[1]), model.used_columns
         if self.given.sample_weight is None:
-            means[used] = X.mean(0, np.float64)[used]
+            means[used] = (np.ones(len(X)) @ X / len(X) if X.dtype == float else X.mean(0, np.float64))[used]
         else:
             known = self.targets(model)
             weights = np.bincount(known.positions, known.weights / known.weights.sum(), len(X))

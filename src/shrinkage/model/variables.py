@@ -25,7 +25,7 @@ class Variable:
     Attributes:
         position: Among the model's input columns.
         base: The value at which its effect is 0.
-        sd: Of a number on the training rows, where that is known.
+        sd: Of a number on the training rows; only rough in an additive model.
         shares: Of each level in the training rows.
         calendar: The part of a date that it measures; None for the value itself.
     """
@@ -83,7 +83,10 @@ class Variable:
             return f"day {value:.0f}"
         if self.is_date:
             return self.label(math.floor(value) if self.sd > 3 or not self.sd else value)
-        return self.label(value if self.levels or self.calendar == "weekday" else float(f"{value:.6g}"))
+        if self.levels or self.calendar == "weekday":
+            return self.label(value)
+        decimals = max(1 - math.floor(math.log10(self.sd)), 0) if self.sd > 0 else 6
+        return self.label(round(float(value), decimals))
 
 
 def _is_binary(means: Array, sds: Array) -> Array:

@@ -41,6 +41,7 @@ _SPREAD_HEIGHT = 0.16
 _TAIL, _FAR = 0.005, 0.25
 _LARGEST_LOG = 200.0
 _SHADES = 6
+_FEW_VALUES = 5
 _CALENDAR = {"season": "day of the year", "hour": "hour of the day", "weekday": "day of the week"}
 
 
@@ -155,9 +156,8 @@ def _curve(model: Model, part: Curve) -> Chart:
         marks.insert(0, bars)
         ends = tally.axes[0].knots[0], tally.axes[0].knots[-1]
         if ends[0] < points[0] or ends[1] > points[-1]:
-            caption += (
-                f" A few rows lie beyond the picture: all run from {' to '.join(map(variable.label, ends))}."
-            )
+            least, greatest = map(variable.short_label, ends)
+            caption += f" A few rows lie beyond the picture: all run from {least} to {greatest}."
     if getattr(variable.column, "n_missing", 0) and len(logs) == 1:
         caption += f" A missing value gives {number(units.of(part.missing[:, None])[0, 0], 3)}."
     return Chart(_title(part), caption, _across(variable, points), y, tuple(marks))
@@ -166,12 +166,17 @@ def _curve(model: Model, part: Curve) -> Chart:
 def base_label(part: Part) -> str:
     """The level, value or band at which a part of one column is 0."""
     variable, axis = part.variables[0], part.table and part.table.lookup.axes[0]
-    return point_label(variable, axis, variable.base) if axis else variable.label(variable.base)
+    is_band = axis and axis.kind == "steps"
+    return (
+        point_label(variable, axis, variable.base)
+        if axis and is_band
+        else variable.short_label(variable.base)
+    )
 
 
 def base_text(part: Part) -> str:
     variable, label = part.variables[0], printable(base_label(part), LABEL_LENGTH)
-    return f"'{label}'" if variable.levels else f"{printable(variable.name, LABEL_LENGTH)} {label}"
+    return f"'{label}'" if variable.levels else f"{printable(variable.name, LABEL_LENGTH)} = {label}"
 
 
 def _with_spread(y: Axis, tally: Tally, shown: Array) -> tuple[Axis, Band]:
@@ -233,27 +238,41 @@ def _side(model: Model, part: Part, at: int) -> tuple[Axis, Array, Array]:
     return axis, edges, (edges[1:] + edges[:-1]) / 2
 
 
+def _named(variable: Variable, value: float) -> str:
+    return " = ".join(printable(text, LABEL_LENGTH) for text in (variable.name, variable.short_label(value)))
+
+
+def _few_values(model: Model, part: Part, at: int) -> Array:
+    """The values of a number that has only a few whole ones, such as 0 and 1; else none."""
+    axis = list_effects(model, part).axes[at]
+    is_whole = axis.kind == "curve" and not any(knot % 1 for knot in axis.knots)
+    return np.array(axis.knots if is_whole and np.ptp(axis.knots) < _FEW_VALUES else ())
+
+
 def _pair(model: Model, part: Part, output: int) -> Chart:
     """A line for each level where a number meets a few levels, and else a map."""
     units, order = Units(model), [0, 1]
-    if part.variables[0].levels and len(part.variables[0].levels) >= len(part.variables[1].levels):
+    counts = [len(own.levels) or len(_few_values(model, part, at)) for at, own in enumerate(part.variables)]
+    has_levels = [bool(own.levels) for own in part.variables]
+    if counts[0] and (not counts[1] or (has_levels[0], counts[0]) > (has_levels[1], counts[1])):
         order.reverse()  # Long labels fit better down the side.
     (x, x_edges, across), (y, y_edges, down) = (_side(model, part, at) for at in order)
     first, second = (part.variables[at] for at in order)
-    as_lines = not first.levels and 0 < len(second.levels) <= len(PALETTE)
+    as_lines = not first.levels and 0 < counts[order[1]] <= len(PALETTE)
+    if as_lines and not second.levels:
+        down = _few_values(model, part, order[1])
     if as_lines:
         across = _along(part, order[0], bulk_points(model, part, order[0]))
     grid = np.meshgrid(across, down)
     logs = log_ratios(model, part(*(grid[at].ravel() for at in order)))[output].reshape(grid[0].shape)
     which = f", for {printable(model.output_names[output], LABEL_LENGTH)}" if len(model.coef) > 1 else ""
     title = _title(part) + which
-    caption = f"The {units.label} that the pair brings beyond each column's own effect."
+    bases = " and ".join(_named(own, own.base) for own in part.variables)
+    caption = f"The {units.label} that the pair brings beyond each column's own effect, against {bases}."
     if as_lines:
-        assert y.labels
-        lines = map(Line, [across] * len(down), units.of_logs(logs), PALETTE, y.labels.values())
-        return Chart(
-            title, caption, x, units.axis(units.of_logs(logs)), (Rule("y", units.none, GREY), *lines)
-        )
+        values, names = units.of_logs(logs), (_named(second, value) for value in down)
+        lines = map(Line, [across] * len(down), values, PALETTE, names)
+        return Chart(title, caption, x, units.axis(values), (Rule("y", units.none, GREY), *lines))
     return Chart(title, caption, x, y, shaded(x_edges, y_edges, logs, units))
 
 

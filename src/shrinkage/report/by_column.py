@@ -97,7 +97,7 @@ def _levels(model: Model, part: Part, most: int) -> Detail:
     if not np.isnan(listing.rows).any():
         columns[0, "rows"] = [f"{count:,.0f}" for count in listing.rows.tolist()]
     if tally and len(tally.actual) == 1:
-        points = np.rint(tally.axes[0].places(levels)).astype(np.intp)
+        points = (tally.axes[0].places(levels) + 0.5).astype(np.intp)
         weights = np.array(tally.weights)[points]
         for name, totals in (("actual", tally.actual), ("expected", tally.expected)):
             means = term_pictures.outcome_means(model, np.array(totals[0])[points], weights).tolist()

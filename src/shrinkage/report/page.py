@@ -26,6 +26,7 @@ from shrinkage.text import NAME_LENGTH, counted, number, printable
 SECTIONS = (
     "result",
     "diagnosis",
+    "inference",
     "effects",
     "held_out",
     "overfitting",
@@ -36,8 +37,16 @@ SECTIONS = (
 MOST_COLUMNS = 300
 
 
-def render(model: Model, diagnosis: Findings | None = None, invocation: Invocation | None = None) -> str:
-    """The page, with the sections that the model can fill. `invocation` is the command that fitted it."""
+def render(
+    model: Model,
+    diagnosis: Findings | None = None,
+    invocation: Invocation | None = None,
+    inferred: object = None,
+) -> str:
+    """The page, with the sections that the model can fill.
+
+    `invocation` is the command that fitted it, and `inferred` prints as the table of its --infer.
+    """
     charts = (
         [] if diagnosis is None else [curves.validation_curve(diagnosis), curves.learning_curve(diagnosis)]
     )
@@ -49,6 +58,7 @@ def render(model: Model, diagnosis: Findings | None = None, invocation: Invocati
         SECTIONS,
         model=model,
         invocation=invocation,
+        inferred=inferred,
         account=account,
         diagnosis=diagnosis,
         diagnosis_charts=charts,

@@ -81,6 +81,9 @@ def describe(model: Model, part: Part) -> str:
         if part.variables[0].calendar == "weekday":
             points = np.arange(7.0)
         effects = part(points)
+    elif isinstance(part, Levels):
+        points = np.arange(len(part.variables[0].levels))
+        effects = part(points)
     else:
         listing = list_effects(model, part)
         seen = listing.rows != 0 if listing.rows.any() else slice(None)

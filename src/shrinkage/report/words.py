@@ -356,10 +356,15 @@ def left_out(model: Model) -> dict[str, str]:
 
 def omissions(model: Model, limit: int) -> list[str]:
     """The columns, up to `limit` of them, and the rows that the fit did not use."""
-    columns = list(left_out(model).items())
-    sentences = [f"Left out column {quoted(name)}: {printable(why, 200)}." for name, why in columns[:limit]]
-    if len(columns) > limit:
-        sentences.append(f"Left out {counted(len(columns) - limit, 'more column')}.")
+    columns_of: dict[str, list[str]] = {}
+    for name, reason in left_out(model).items():
+        columns_of.setdefault(reason, []).append(name)
+    sentences = []
+    for reason, names in list(columns_of.items())[:limit]:
+        which = f"column {quoted(names[0])}" if len(names) == 1 else f"each of {_listed(names, limit)}"
+        sentences.append(f"Left out {which}: {printable(reason, 200)}.")
+    if more := sum(map(len, list(columns_of.values())[limit:])):
+        sentences.append(f"Left out {counted(more, 'more column')}.")
     coded = list(model.encoding.missing_codes.items()) if model.encoding else []
     sentences += [f"Read {codes} as missing in column {quoted(name)}." for name, codes in coded[:limit]]
     if len(coded) > limit:
