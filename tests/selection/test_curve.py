@@ -3,6 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.datasets import load_wine
+from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
 
 import shrinkage as sh
 
@@ -23,3 +26,12 @@ def test_separable_classes_stop_where_the_rows_can_justify_no_more_confidence():
     found = sh.cv_path(X, X[:, 0] > 0, "binomial", 0.0)
     assert len(found.lams) == 100
     assert found.mean.min() < 1 / 60
+
+
+def test_nearly_separable_classes_do_not_follow_a_row_or_two_down_the_grid():
+    X, y = load_wine(return_X_y=True)
+    X, X_new, y, y_new = train_test_split(X, y, random_state=7, stratify=y)
+    model = sh.LogisticRegression().fit(X, y)
+    # Following them ends at lam = 3e-7, where new rows have a log-loss of 0.17.
+    assert model.lam_ > 1e-5
+    assert log_loss(y_new, model.predict_proba(X_new)) < 0.12

@@ -158,4 +158,5 @@ def _is_plateau(solver: PathSolver, curve: Curve) -> bool:
     gradient = solver.gradient(last)[movable]
     gain = gradient @ solve_semidefinite(solver.hessian(last.columns, last.theta[0], movable), gradient) / 2
     needed = _RISEN + _BEYOND_NOISE * count / solver.n_rows
-    return bool(gain > needed * last.losses[0] * solver.null_loss)
+    least = _LEAST_NATS / solver.n_rows if solver.data.family.has_classes else 0.0
+    return bool(gain > max(needed * last.losses[0] * solver.null_loss, least))
