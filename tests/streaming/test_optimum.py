@@ -102,7 +102,8 @@ def test_an_outlier_in_one_fold_costs_the_others_nothing():
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.0])
 def test_logistic_cross_validation_at_100_features_takes_at_most_30_passes(passes, monkeypatch, l1_ratio):
     monkeypatch.setattr(pieces, "CHUNK_CELLS", 10**6)
-    model = streamed.fit_model(Observations(*make("binomial", 3000, 100)), ModelSpec("binomial", l1_ratio))
+    spec = ModelSpec("binomial", l1_ratio, lams=np.geomspace(0.3, 3e-4, 100))
+    model = streamed.fit_model(Observations(*make("binomial", 3000, 100)), spec)
     assert len(passes) <= 30 and len(model.cv.lams) > 50
     assert max(model.cv.fold_gaps.max(), model.path.gaps.max()) <= 1e-4
 
