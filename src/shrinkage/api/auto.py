@@ -24,6 +24,8 @@ _WILD = 3
 _FEWEST_ROWS, _MOST_COLUMNS = 40, 1000
 # A sparse matrix with fewer of its cells filled is counts of words, or the like.
 _TEXT_DENSITY = 0.1
+# Its columns share one unit, so they stay unscaled where the two errors are within this share.
+_TIED = 0.01
 
 
 def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engine]]) -> tuple[Model, Engine]:
@@ -34,7 +36,8 @@ def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engin
     if arrays.is_sparse(X) and X.nnz < _TEXT_DENSITY * X.shape[0] * columns:
         # Scaling makes a rare word as cheap as a common one, which undoes TF-IDF.
         unscaled = fit_linear(prepare(engine.given, replace(engine.spec, standardize=False)))
-        return unscaled if _loss(unscaled[0]) < _loss(linear) else (linear, engine)
+        is_no_worse = _loss(unscaled[0]) < _loss(linear) + _TIED * abs(_loss(linear))
+        return unscaled if is_no_worse else (linear, engine)
     if (
         rows < _FEWEST_ROWS
         or columns > min(rows, _MOST_COLUMNS)
