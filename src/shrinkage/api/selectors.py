@@ -25,14 +25,14 @@ def column_norms(model: Model) -> Array:
     A table's values count in proportion to the training rows at each.
     """
     terms, squares = model.terms, np.square(model.coef).sum(0)
+    totals = np.zeros(len(terms.starts) - 1)
     if terms.lookups:
-        totals = np.zeros(len(terms.starts) - 1)
         for term, lookup in zip(terms, terms.lookups, strict=True):
             totals[[axis.column for axis in lookup.axes]] += np.average(
                 squares[term.features], weights=lookup.rows
             )
         return np.sqrt(totals)
-    totals = np.bincount(terms.origins, squares[: terms.inputs], len(terms.starts) - 1)
+    totals += np.bincount(terms.origins, squares[: terms.inputs], len(totals))
     for square, sources in zip(squares[terms.inputs :], terms.sources, strict=True):
         totals[np.unique(terms.origins[list(sources)])] += square
     return np.sqrt(totals)

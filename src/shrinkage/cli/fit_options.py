@@ -33,7 +33,9 @@ _ONLY_FOR: dict[str, dict[str, Any]] = {
         **dict.fromkeys(["learning_rate", "max_iter"]),
         **dict.fromkeys(["grouped", "relax", "adaptive", "nested", "diagnose"], False),
         **dict.fromkeys(["standardize", "fit_intercept"], True),
-        "within_groups": 0.0, "solver": "auto", "device": "cpu",
+        "within_groups": 0.0,
+        "solver": "auto",
+        "device": "cpu",
     },
 }
 

@@ -19,7 +19,7 @@ _FEWEST_CODED_ROWS = 16_384
 
 @dataclass(frozen=True)
 class RowBlock:
-    """Rows of positive weight. `X` is (rows, columns) on the device, or a `CodedTable`; `y` is (outputs, rows).
+    """Rows of positive weight. `X` is an array on the device, or a `CodedTable`; `y` is (outputs, rows).
 
     `units` are what decides the rows' `folds`, and `positions` are where they stand in the source.
     """
