@@ -90,7 +90,8 @@ def test_progress_shows_on_a_terminal_only(run, houses, monkeypatch):
     assert run(FIT).err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
-    outcome = run(f"{FIT} --json")
+    assert "Fitting" in run(f"{FIT} --model additive").err
+    outcome = run(f"{FIT} --model linear --json")
     assert "Fitting" in outcome.err and "100%" in outcome.err
     assert outcome.json()["rows"] == 90
 

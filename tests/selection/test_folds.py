@@ -119,7 +119,7 @@ def dated(order):
         (dated(ROWS), "time"),
         (dated(ROWS[::-1]), "time"),
         (dated(ROWS[::-1]).assign(day=lambda t: t.day.dt.strftime("%Y-%m-%d")), "time"),
-        (dated(ROWS[::-1]).assign(day=lambda t: t.day.dt.dayofyear), "time"),
+        (dated(ROWS[::-1]).assign(day=lambda t: t.day.dt.day_of_year), "time"),
         (dated(np.random.default_rng(0).permutation(ROWS)), "time:day"),
     ],
 )

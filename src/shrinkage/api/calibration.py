@@ -85,11 +85,9 @@ def with_additive_intervals(model: Model, engine: Engine) -> Model:
         return model
     if held_out is None or family.has_classes or not family.rowwise:
         return replace(model, intervals=Intervals())
-    from shrinkage.columns.frames import take_rows
-
     some, X = _some_rows(len(held_out.rows)), engine.given.X
     rows = held_out.rows[some]
-    columns = model.terms.read(take_rows(X, rows) if arrays.is_table(X) else X[rows])
+    columns = model.terms.read(arrays.rows_of(X, rows))
     numbers = [axis.column for lookup in model.terms.lookups for axis in lookup.axes if axis.kind != "levels"]
     inputs = {j: columns[j] for j in list(dict.fromkeys(numbers))[:_SCALE_FEATURES]}
     return replace(

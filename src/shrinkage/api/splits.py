@@ -74,7 +74,7 @@ class Splitter:
         X = self.expander.given
         if isinstance(X, CodedTable):
             return whole(X.on(rows))
-        return X.tocsr()[rows] if arrays.is_sparse(X) else X[rows]
+        return arrays.rows_of(X, rows)
 
     def _has_copies(self, y: Array) -> bool:
         hasher, counted = self._hasher, self.data.everything.rows

@@ -130,3 +130,12 @@ def distinct(labels: Array) -> tuple[Array, Array]:
     # Sorting only the distinct objects is ten times faster than NumPy's sort of them all.
     positions = {label: position for position, label in enumerate(sorted(set(labels)))}
     return np.fromiter(positions, object), np.fromiter(map(positions.__getitem__, labels), np.intp)
+
+
+def rows_of(X: Any, rows: Array) -> Any:
+    """Some rows of a table, an array or a sparse matrix of any format."""
+    if is_table(X):
+        from shrinkage.columns.frames import take_rows
+
+        return take_rows(X, rows)
+    return X.tocsr()[rows] if is_sparse(X) else X[rows]

@@ -67,7 +67,7 @@ class Training:
         if most is not None and total > most:
             known = known.take(np.sort(np.random.default_rng(0).choice(total, most, replace=False)))
         if len(known.positions) < self.given.n_rows:
-            X = _take(X, known.positions)
+            X = arrays.rows_of(X, known.positions)
         with quietly():
             eta = model.base_predictor(X).T + known.offset
         return X, replace(known, eta=eta), len(known.weights) / total
@@ -92,14 +92,6 @@ def quietly() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)
         yield
-
-
-def _take(X: Any, rows: Array) -> Any:
-    if arrays.is_table(X):
-        from shrinkage.columns.frames import take_rows
-
-        return take_rows(X, rows)
-    return X[rows] if isinstance(X, np.ndarray) else X.tocsr()[rows]
 
 
 def _detached(values: Any) -> Any:
