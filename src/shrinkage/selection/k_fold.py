@@ -119,7 +119,9 @@ class KFold:
                 result = fit.fit_and_score(lams, tol, predictions, self.places[fit.number], known[fit.number])
                 self._release(fit)
             else:
-                result = list(path_of(solver, lams, tol, whole))
+                # A dense lasso's own path is cheap, and its gaps can be checked from the residuals alone.
+                own_path = solver.data.matrix.dense and not solver.data.smooth
+                result = list(path_of(solver, lams, tol, None if own_path else whole))
             self.fits_done += 1
             if self.progress:
                 self.progress(self.fits_done, self.fits_planned)
