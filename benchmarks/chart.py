@@ -5,7 +5,8 @@ from pathlib import Path
 from benchmarks.tables import leader, speed_up
 
 WIN, LOSS, INK = "#2a6fb0", "#c8553d", "#333333"
-TITLES = {"path": "Whole path", "cv": "Cross-validation"}
+TITLES = {"jobs": "Real jobs, against LIBLINEAR, glum and scikit-learn", "real": "Paths and cross-validation"}
+TITLES |= {"path": "Whole path", "cv": "Cross-validation"}
 
 
 def draw(reports: list[dict], file: Path) -> None:
@@ -22,7 +23,7 @@ def draw(reports: list[dict], file: Path) -> None:
         colours = [WIN if ratio >= 1 else LOSS for ratio in ratios]
         ax.barh([row["name"] for row in rows], [ratio - 1 for ratio in ratios], 0.7, left=1, color=colours)
         for place, (ratio, peer) in enumerate(zip(ratios, map(leader, rows), strict=True)):
-            label = f" {peer.bound}{ratio:.1f}× {peer.name}"
+            label = f" {peer.bound}{ratio:.1f}× {peer.name.removeprefix('peer')}"
             ax.text(max(ratio, 1), place, label, va="center", fontsize=8, color=INK)
         ax.axvline(1, color=INK, linewidth=0.8)
         ax.set_xscale("log")
