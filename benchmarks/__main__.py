@@ -43,7 +43,7 @@ def parse() -> argparse.Namespace:
     add(
         "--data",
         type=Path,
-        default=machine.ROOT.parent / "shared" / "data",
+        default=machine.DATA,
         metavar="DIR",
         help="the data sets",
     )

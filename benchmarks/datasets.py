@@ -23,15 +23,18 @@ class Dataset:
     all_categories: bool = False
 
     def load(self, folder: Path, model: str) -> Problem:
+        X, y = self.read(folder)
+        return pose(standardise(X), y, *MODELS[model], np.random.default_rng(0))
+
+    def read(self, folder: Path):
+        """X as numbers in their own units, and y."""
         file = folder / self.file
         if not file.exists():
             raise Unavailable(f"{file} is absent; give its folder with --data")
         if file.suffix == ".npz":
             with np.load(file) as arrays:
-                X, y = arrays["X"].astype(float), arrays[self.target]
-        else:
-            X, y = self._table(file) if self.target else word_counts(file)
-        return pose(standardise(X), y, *MODELS[model], np.random.default_rng(0))
+                return arrays["X"].astype(float), arrays[self.target]
+        return self._table(file) if self.target else word_counts(file)
 
     def _table(self, file: Path):
         """Text becomes indicators, and a missing number its column's median."""

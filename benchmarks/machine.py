@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+DATA = ROOT.parent / "shared" / "data"
 CORES = 2
 # These pin OpenBLAS to an older, slower kernel than the one that it would choose.
 PINS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")

@@ -8,7 +8,6 @@
 import gzip
 import io
 import json
-import re
 import sys
 import timeit
 import warnings
@@ -21,6 +20,7 @@ from time import perf_counter
 import numpy as np
 
 from benchmarks.isolation import isolated_rows
+from benchmarks.worker import resident
 
 COLUMNS = ["workload", "shape", "ours", "sklearn", "speed-up", "error", "theirs", "ratio", "note"]
 
@@ -200,8 +200,7 @@ def million_rows(folder: Path) -> list[dict]:
 def many_levels(folder: Path) -> list[dict]:
     _write_mixed(folder / "large.csv", 300_000, 7, [100_000])
     seconds, _ = _command("fit", folder / "large.csv", "--target=y", "--model=linear", "--out", folder)
-    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-    note = f"the whole process peaks at {peak / 1e6:,.0f} MB"
+    note = f"the whole process peaks at {resident('VmHWM') / 1e6:,.0f} MB"
     return [{"shape": "300,000x10", "results": {"ours": _ok(seconds)}, "cells": {"note": note}}]
 
 

@@ -24,7 +24,7 @@ def parse() -> argparse.Namespace:
     add("--splits", type=int, default=3, help="75/25 splits of each table (3)")
     add("--json", type=Path, metavar="FILE", help="results; those already in it are not measured again")
     add("--chart", type=Path, metavar="FILE", help="draw error against time, as .png or .svg")
-    add("--data", type=Path, default=machine.ROOT.parent / "shared" / "data", metavar="DIR")
+    add("--data", type=Path, default=machine.DATA, metavar="DIR")
     return parser.parse_args()
 
 

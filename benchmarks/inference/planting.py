@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 import shrinkage as sh
+from benchmarks.datasets import DATASETS
 
 # The parameters are given, since estimating them would take most of the simulation's time.
 MODELS = {
@@ -24,15 +25,8 @@ WITHIN = 0.3
 
 def real_columns(name: str, folder: Path) -> np.ndarray:
     """Standardised columns: mouse genotypes at every 10th marker, or Ames houses' numbers and indicators."""
-    if name == "mice":
-        X = np.load(folder / "mice.npz")["X"][:, :10_000:10].astype(float)
-    else:
-        import pandas as pd
-
-        table = pd.read_csv(folder / "ames.csv.gz").drop(columns=["Order", "PID", "SalePrice"])
-        table = pd.get_dummies(table, drop_first=True).astype(float)
-        X = table.fillna(table.median()).to_numpy()
-        X = X[:, (np.median(X, 0) != X).mean(0) > 0.02]
+    X, _ = DATASETS[name].read(folder)
+    X = X[:, :10_000:10] if name == "mice" else X[:, (np.median(X, 0) != X).mean(0) > 0.02]
     return ((X - X.mean(0)) / X.std(0)).clip(-4, 4)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -42,10 +43,10 @@ def warm(call: Callable[[], Any]) -> Timed:
 def at_equal_objective(fit: Callable, tolerances: Iterable[float], excess: Callable) -> tuple[Timed, str]:
     """A peer at the first of its tolerances that reaches our objective, or else at the last; and a note."""
     for tolerance in tolerances:
-        first = timed(lambda: fit(tolerance), 0)  # noqa: B023 - called at once
+        first = timed(partial(fit, tolerance), 0)
         if (above := excess(first.output)) <= EQUAL_WITHIN:
             break
-    best = first if first.seconds > REPEAT_FOR else timed(lambda: fit(tolerance))
+    best = first if first.seconds > REPEAT_FOR else timed(partial(fit, tolerance))
     return best, f"tolerance {tolerance:g}, objective {above:+.0e}"
 
 
