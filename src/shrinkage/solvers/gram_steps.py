@@ -80,14 +80,14 @@ class GramSteps(Stepper):
     def observe(self, lanes: Array, step: Array, gradient_change: Array) -> None:
         if not self.steps:
             return
-        step = self._inside(step)
-        ridge = (step * step).sum(1) @ self.penalty.l2 if self.ridge else 0.0
-        met = (step * self._inside(gradient_change)).sum((1, 2)) + self.sub.lams[lanes] * ridge
-        modelled = (self._times(step) * step).sum((1, 2)) + self.ridge * ridge
+        step, change = self._inside(step), self._inside(gradient_change)
+        expected = self._times(step)
         if self.renewable:
-            error = np.linalg.norm(self._inside(gradient_change) - (expected := self._times(step)))
-            self.outdated = bool(error > _OUTDATED * np.linalg.norm(expected))
+            self.outdated = bool(np.linalg.norm(change - expected) > _OUTDATED * np.linalg.norm(expected))
             return
+        ridge = (step * step).sum(1) @ self.penalty.l2 if self.ridge else 0.0
+        met = (step * change).sum((1, 2)) + self.sub.lams[lanes] * ridge
+        modelled = (expected * step).sum((1, 2)) + self.ridge * ridge
         usable = (met > 0) & (modelled > 1e-24 * self.penalty.unit)
         # A sample of rows that missed a direction shows as a step far too long.
         self.misled |= bool((met > 10 * modelled)[usable].any())
