@@ -21,7 +21,7 @@ from shrinkage.penalties import Structure
 from shrinkage.problem.data import Data
 from shrinkage.problem.formulation import Formulation
 from shrinkage.problem.objective import Problem
-from shrinkage.solvers.steps import Subproblem
+from shrinkage.solvers.steps import HESSIAN_ROWS_PER_COLUMN, Subproblem
 
 
 class Method(StrEnum):
@@ -133,7 +133,6 @@ _DECOMPOSITION_PASSES, _PRECONDITIONER_ITERATIONS = 3, 40
 _CONJUGATE_ENTRY = 0.3
 # A lone value's Hessian is worth this many passes, whenever it has gone out of date.
 _HESSIAN_PASSES = 8
-_HESSIAN_ROWS_PER_COLUMN = 100
 # ADMM makes the rows dense, which pays from this share of entries on.
 _ADMM_DENSITY = 0.1
 # Block sweeps between Newton steps: the fewest, and a limit on their multiply-adds.
@@ -391,7 +390,7 @@ def cheapest_step(sub: Subproblem, careful: bool) -> Method:
     if isinstance(block, CodedBlock) and _level_steps_pay(sub, block):
         return Method.LEVELS
     if sub.penalty.smooth and sub.penalised:
-        decomposing = m**3 * _EIGEN + block.gram_cost(min(n, _HESSIAN_ROWS_PER_COLUMN * m))
+        decomposing = m**3 * _EIGEN + block.gram_cost(min(n, HESSIAN_ROWS_PER_COLUMN * m))
         cheap = decomposing < _DECOMPOSITION_PASSES * block.entries + _WINDOW_OVERHEAD
         return Method.GRAM if cheap and not family.coupled else Method.CONJUGATE
     if not sub.penalty.separable:
@@ -428,7 +427,7 @@ def preconditioner_pays(sub: Subproblem, careful: bool) -> bool:
     if len(sub.working_set) * m * m > _MOST_PRECONDITIONER**2:
         return False
     iteration = sub.block.entries * (_CONJUGATE_ENTRY + count / WIDTH) + 2 * count * (n + m)
-    inverting = sub.block.gram_cost(min(n, _HESSIAN_ROWS_PER_COLUMN * m)) + m**3 * _INVERSE
+    inverting = sub.block.gram_cost(min(n, HESSIAN_ROWS_PER_COLUMN * m)) + m**3 * _INVERSE
     return careful or inverting < _PRECONDITIONER_ITERATIONS * iteration
 
 
@@ -487,9 +486,9 @@ def joint_preconditioner(block: ColumnBlock, problems: int, classes: int) -> tup
     n, m = block.shape
     one_pass = problems * classes * (block.entries * _JOINT_ENTRY + n * _JOINT_ROW) + _WINDOW_OVERHEAD / 4
     if classes * m <= _MOST_WHOLE_HESSIAN:
-        rows = min(n, _HESSIAN_ROWS_PER_COLUMN * classes * m)
+        rows = min(n, HESSIAN_ROWS_PER_COLUMN * classes * m)
         return Preconditioner.WHOLE, 2 * rows * (classes * m) ** 2 * _MULTIPLY_ADD / one_pass
-    rows = min(n, _HESSIAN_ROWS_PER_COLUMN * m)
+    rows = min(n, HESSIAN_ROWS_PER_COLUMN * m)
     one_class = block.gram_cost(rows) + _GRAM_COPY_ENTRY * block.entries * rows / n + m**3 * _INVERSE
     by_class = classes * one_class / one_pass
     fits = m <= _MOST_CLASS_HESSIAN and classes * m * m <= _MOST_PRECONDITIONER**2

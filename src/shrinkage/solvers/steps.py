@@ -15,7 +15,7 @@ from shrinkage.problem.loss import Loss, total
 from shrinkage.problem.objective import Problem
 
 # Rows for each column in a subsampled Hessian: its error is then about 2/√100 in the worst direction.
-_ROWS_PER_COLUMN = 100
+HESSIAN_ROWS_PER_COLUMN = 100
 # Away from least squares the quadratic model is itself off by about this share, so no step aims lower.
 _MODEL_ERROR = 0.05
 
@@ -112,7 +112,7 @@ class Subproblem:
 
     def hessian_rows(self, curvature: Curvature, size: int) -> tuple[Array, Array | float]:
         """Rows that represent the Hessian of `size` coefficients, and how many rows each stands for."""
-        n, wanted = self.block.shape[0], max(_ROWS_PER_COLUMN * size, 4000)
+        n, wanted = self.block.shape[0], max(HESSIAN_ROWS_PER_COLUMN * size, 4000)
         sizes = self.block.row_sizes if n >= 2 * wanted else None
         if sizes is None or (not curvature.separable and sizes.max() > 5 * sizes.mean()):
             return np.arange(n), 1.0
