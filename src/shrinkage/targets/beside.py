@@ -26,7 +26,11 @@ def read_numbers(given: Observations, role: str, needed: Array, decimal: str | N
 
 def read_exposure(given: Observations, needed: Array, decimal: str | None = None) -> Array:
     """Each needed row's exposure, and 1 for the others."""
-    exposure = read_numbers(given, "exposure", needed, decimal)
+    return checked_exposure(given, read_numbers(given, "exposure", needed, decimal), needed)
+
+
+def checked_exposure(given: Observations, exposure: Array, needed: Array) -> Array:
+    """An exposure that has been read, after a check that it is positive where needed; 1 elsewhere."""
     remedy = "Give the time or size itself, not its logarithm, and drop rows that have none."
     refuse(given, "exposure", "is not positive", needed & (exposure <= 0), remedy)
     return np.where(needed, exposure, 1.0)

@@ -10,7 +10,7 @@ from shrinkage.columns import arrays
 from shrinkage.columns.codes import CodeCounts, without_codes
 from shrinkage.errors import InputError
 from shrinkage.families import Family, Target
-from shrinkage.targets.beside import read_exposure, read_numbers, refuse
+from shrinkage.targets.beside import checked_exposure, read_numbers, refuse
 from shrinkage.targets.classes import Classes, read_classes
 from shrinkage.targets.coding import TargetCoding
 from shrinkage.targets.events import read_events
@@ -88,25 +88,31 @@ class RowReader:
         if self.seeks_codes and y.dtype.kind in "if":
             codes, suspect = _likely_codes(np.atleast_2d(y), missing, labelled)
             missing = missing | suspect
-        weights = self._weights(given, "sample_weight", ~missing, ~missing * 1.0)
-        weights = self._weights(given, "trials", weights > 0, weights)
-        if given.exposure is not None and not labelled:  # Nothing in no time says nothing.
-            weights = weights * ((read_numbers(given, "exposure", weights > 0, self.decimal) != 0) | y.any(0))
-        counted, classes, counts, exposure = weights > 0, None, None, None
+        weights, trials, exposure = ~missing * 1.0, None, None
+        if given.sample_weight is not None:
+            weights = self._copies(given, "sample_weight", ~missing)
+        if given.trials is not None:
+            trials = self._copies(given, "trials", weights > 0)
+            weights = weights * trials
+        if given.exposure is not None:
+            exposure = read_numbers(given, "exposure", weights > 0, self.decimal)
+            if not labelled:  # Nothing in no time says nothing.
+                weights = weights * ((exposure != 0) | y.any(0))
+        counted, classes, counts, divisor = weights > 0, None, None, None
         if labelled:
             classes, y = read_classes(given, y, weights)
-        elif given.trials is not None:
-            y, counts = self._shares(given, y, counted)
+        elif trials is not None:
+            y, counts = self._shares(given, y, trials, counted)
         else:
             y = self._checked(given, y, counted)
         offset = None if given.offset is None else read_numbers(given, "offset", counted, self.decimal)
-        if given.exposure is not None and self.family.exposure_is_weight:
-            exposure = read_exposure(given, counted, self.decimal)
-            y, weights = y / exposure, weights * exposure
-        elif given.exposure is not None:
-            logs = np.log(read_exposure(given, counted, self.decimal))
+        if exposure is not None and self.family.exposure_is_weight:
+            divisor = checked_exposure(given, exposure, counted)
+            y, weights = y / divisor, weights * divisor
+        elif exposure is not None:
+            logs = np.log(checked_exposure(given, exposure, counted))
             offset = logs if offset is None else offset + logs
-        rows = Rows(y, weights, offset, exposure, classes, None, int(missing.sum()), counts, codes)
+        rows = Rows(y, weights, offset, divisor, classes, None, int(missing.sum()), counts, codes)
         # A table's rows that do not count must shape no level and no mean.
         return rows.with_weight() if arrays.is_table(given.X) else rows
 
@@ -167,18 +173,18 @@ class RowReader:
         y = read[0][None] if len(read) == 1 else np.array(read)
         return y, np.isnan(y.sum(0)) if table else np.zeros(n, bool)
 
-    def _weights(self, given: Observations, role: str, needed: Array, weights: Array) -> Array:
-        """`weights` times this role's values, if it is given."""
-        if getattr(given, role) is None:
-            return weights
+    def _copies(self, given: Observations, role: str, needed: Array) -> Array:
+        """Each needed row's weight or trials, and 0 for the others."""
         values = read_numbers(given, role, needed, self.decimal)
         remedy = "It counts copies of its row; use 0 to leave a row out."
         refuse(given, role, "is negative", needed & (values < 0), remedy, values)
-        return np.where(needed, weights * values, 0.0)
+        return np.where(needed, values, 0.0)
 
-    def _shares(self, given: Observations, y: Array, counted: Array) -> tuple[Array, bool | None]:
+    def _shares(
+        self, given: Observations, y: Array, trials: Array, counted: Array
+    ) -> tuple[Array, bool | None]:
         """Each row's share of successes, and whether y shows that it counts them."""
-        values, trials = np.where(counted, y[0], 0.0), read_numbers(given, "trials", counted, self.decimal)
+        values = np.where(counted, y[0], 0.0)
         shown = False if (values % 1).any() else True if (values > 1).any() else None
         if self.coding.counts if shown is None else shown:
             remedy = "Check that the trials count all of them."
