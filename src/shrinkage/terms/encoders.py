@@ -27,6 +27,7 @@ from shrinkage.columns.levels import (
     unpunctuated,
 )
 from shrinkage.columns.numbers import finite, read_as_learnt, read_numbers, typed_numbers, without_multiplier
+from shrinkage.text import counted
 
 UNSEEN = -2
 REFERENCE = -1
@@ -69,7 +70,7 @@ class _Measured(_Column, frozen=True):
             return ""
         coded = f", counting {self.show_codes()}, far outside the other values" if self.codes else ""
         filled = f"filled with the mean, {self.show(self.mean)}, and marked by an indicator"
-        return f" Missing in {_rows(self.n_missing)}{coded}: {filled}."
+        return f" Missing in {counted(self.n_missing, 'row')}{coded}: {filled}."
 
 
 class NumberColumn(_Measured, frozen=True, tag="number"):
@@ -230,7 +231,3 @@ class LeftOutColumn(_Column, frozen=True, tag="left out"):
 
 
 Column: TypeAlias = NumberColumn | DateColumn | CategoryColumn | LeftOutColumn
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
