@@ -16,7 +16,7 @@ from shrinkage.terms.summary import FeatureSummary, Observed
 from shrinkage.terms.terms import Terms
 
 if TYPE_CHECKING:
-    from shrinkage.design.base import Matrix
+    from shrinkage.design.interfaces import Matrix
 
 # 4 GB of float64. Cross-validation needs as much again.
 MOST_CELLS = 500_000_000
