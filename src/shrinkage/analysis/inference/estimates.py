@@ -8,14 +8,7 @@ from scipy import special
 
 from shrinkage.analysis.inference.controls import Controls
 from shrinkage.analysis.inference.regression import Regression
-from shrinkage.analysis.inference.sandwich import (
-    JACKKNIFE,
-    UNBIASED,
-    Spread,
-    bias,
-    bias_share,
-    robust_spreads,
-)
+from shrinkage.analysis.inference.sandwich import JACKKNIFE, UNBIASED, Bias, Spread, robust_spreads
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import Target
@@ -121,31 +114,34 @@ def after_selection(controls: Controls, wanted: list[Array]) -> list[Estimates]:
     sharing = defaultdict(list)
     for at, columns in enumerate(wanted):
         sharing[tuple(controls.of(columns).tolist())].append(at)
-    found = {}
+    found, family = {}, controls.data.family
+    is_biased = family.has_classes or family.target is Target.SURVIVAL
     for kept, places in sharing.items():
         fit = Regression.of(controls.data, np.array(kept))
         # A choice of controls adds variance of its own, which the jackknife's slight excess covers.
         power = UNBIASED if controls.keeps_all(wanted[places[0]]) else JACKKNIFE
         in_fit = estimates_in(fit, [wanted[at] for at in places], "robust", controls.clusters, power)
+        bias = Bias(fit) if is_biased and len(fit.columns) > _NEGLIGIBLE_BIAS * controls.size else None
         for at, own in zip(places, in_fit, strict=True):
-            found[at] = _corrected(own, fit, _contrasts(fit, wanted[at]), controls.size)
+            found[at] = _corrected(own, fit, _contrasts(fit, wanted[at]), bias, controls.size)
     return [found[at] for at in range(len(wanted))]
 
 
-def _corrected(found: Estimates, fit: Regression, contrasts: Array, size: float) -> Estimates:
+def _corrected(
+    found: Estimates, fit: Regression, contrasts: Array, bias: Bias | None, size: float
+) -> Estimates:
     """Less the bias that many controls give, and NaN where only rounding or the ridge sets an effect."""
-    root, family = fit.information.free_root, fit.solver.data.family
+    root = fit.information.free_root
     variance = fit.information.free_variance(contrasts)
     alone = np.square(contrasts).sum(1) / fit.at_optimum.curvature.diagonal.sum()
     running = fit.solution.lams[0] * np.square(root).sum(0) > _MOST_HELD
     held = np.square(contrasts @ root[:, running]).sum(1)
     sound = (alone > _LEAST_OWN_SHARE * variance) & (held < variance / 2)
     values = np.where(sound, found.values, np.nan)
-    is_biased = family.has_classes or family.target is Target.SURVIVAL
-    if not is_biased or len(fit.columns) <= _NEGLIGIBLE_BIAS * size:
+    if bias is None:
         return replace(found, values=values)
-    values[sound] -= bias(fit, contrasts[sound])
+    values[sound] -= bias.of(contrasts[sound])
     # Taking off a share of the estimate takes off that share of its error.
     return replace(found, values=values).inflated(
-        (1 - min(bias_share(fit), len(fit.columns) / size, _MOST_BIAS)) ** 2
+        (1 - min(bias.share, len(fit.columns) / size, _MOST_BIAS)) ** 2
     )

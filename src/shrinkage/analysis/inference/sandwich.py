@@ -9,6 +9,7 @@ q(q + 1)/Σ (tr(A_g²) + tr(A_g)²) degrees of freedom: those of a Wishart matri
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -141,33 +142,39 @@ def _cox_derivatives(curvature: CoxCurvature, residual: Array, Z: Array) -> tupl
     return scores.T, ((Z * expected - while_at_risk) / np.sqrt(np.maximum(expected, 1e-300))).T
 
 
-def bias(fit: Regression, contrasts: Array) -> Array:
-    """How far each contrast is inflated by the number of coefficients: −aᵀ·∇log det H/2N for a = H⁻¹c.
+class Bias:
+    """How far a fit's contrasts are inflated by the number of coefficients: −aᵀ·∇log det H/2N for a = H⁻¹c.
 
     That is Firth's first-order term, for a canonical link or the partial likelihood.
     """
-    found, root, rows = fit.at_optimum, fit.information.free_root, np.arange(fit.solver.n_rows)
-    # This is 1/N for equal weights, and holds for trials and sampling weights too.
-    per_row = np.square(found.residual).sum() / found.curvature.diagonal.sum()
-    inverse, slopes = root @ root.T, []
 
-    def trace(theta: Array) -> float:
+    def __init__(self, fit: Regression) -> None:
+        self.fit, self.root, found = fit, fit.information.free_root, fit.at_optimum
+        # This is 1/N for equal weights, and holds for trials and sampling weights too.
+        self.per_row = np.square(found.residual).sum() / found.curvature.diagonal.sum()
+        self.inverse = self.root @ self.root.T
+        self.start = self._trace(fit.theta)
+
+    def _trace(self, theta: Array) -> float:
+        fit, rows = self.fit, np.arange(self.fit.solver.n_rows)
         curvature = fit.solver.problem.loss.evaluate(fit.block.dot(theta[None])).curvature
-        return float(np.vdot(hessian(fit.block, curvature, fit.chosen, rows), inverse))
+        return float(np.vdot(hessian(fit.block, curvature, fit.chosen, rows), self.inverse))
 
-    start = trace(fit.theta)
-    for whitened in contrasts @ root:
-        length, moved = np.linalg.norm(whitened), fit.theta.copy()
-        moved[fit.chosen] += root @ whitened * (_STEP / length)
-        slopes.append((trace(moved) - start) * length / _STEP)
-    return -per_row / 2 * np.array(slopes)
+    def of(self, contrasts: Array) -> Array:
+        """The bias of each contrast, at the cost of one Hessian each."""
+        slopes = []
+        for whitened in contrasts @ self.root:
+            length, moved = np.linalg.norm(whitened), self.fit.theta.copy()
+            moved[self.fit.chosen] += self.root @ whitened * (_STEP / length)
+            slopes.append((self._trace(moved) - self.start) * length / _STEP)
+        return -self.per_row / 2 * np.array(slopes)
 
-
-def bias_share(fit: Regression) -> float:
-    """The share by which the slopes as a whole are inflated: their bias along themselves."""
-    slopes = (fit.theta * (fit.every_column < fit.every_column[-1]))[fit.chosen]
-    inverse_root = np.linalg.pinv(fit.information.free_root)
-    whitened = inverse_root @ slopes
-    if not whitened.any():
-        return 0.0
-    return max(float(bias(fit, (whitened @ inverse_root)[None])[0] / (whitened @ whitened)), 0.0)
+    @cached_property
+    def share(self) -> float:
+        """The share by which the slopes as a whole are inflated: their bias along themselves."""
+        fit, inverse_root = self.fit, np.linalg.pinv(self.root)
+        slopes = (fit.theta * (fit.every_column < fit.every_column[-1]))[fit.chosen]
+        whitened = inverse_root @ slopes
+        if not whitened.any():
+            return 0.0
+        return max(float(self.of((whitened @ inverse_root)[None])[0] / (whitened @ whitened)), 0.0)
