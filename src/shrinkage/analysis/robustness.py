@@ -23,6 +23,7 @@ from shrinkage.design.dense import DenseMatrix
 from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import ConvergenceWarning, InputError
 from shrinkage.families import Target
+from shrinkage.jsonable import jsonable
 from shrinkage.path.grid import DEEP, LENGTH, SHALLOW, automatic_grid
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.segment import Segment, join
@@ -80,12 +81,7 @@ class Robustness:
 
     def to_dict(self) -> dict[str, Any]:
         """The result in types that JSON can hold, with None for what is not finite."""
-        return {"lam": self.lam} | {
-            name: np.where(np.isfinite(value), value.astype(object), np.array(None)).tolist()
-            if isinstance(value, np.ndarray)
-            else value
-            for name, value in vars(self).items()
-        }
+        return jsonable({"lam": self.lam} | vars(self))
 
     def __repr__(self) -> str:
         how = "resampled rows" if self.perturb == "rows" else "noisy features"
