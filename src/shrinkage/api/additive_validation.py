@@ -142,14 +142,8 @@ class Validation:
 
     def predictions(self, trial: Trial) -> HeldOut:
         """The held-out rows as the user has them, with their predictions."""
-        engine, data = self.engine, self.engine.data
+        data = self.engine.data
         rows, first = np.unique(np.concatenate([fold.test for fold in self.folds]), return_index=True)
         y, means = data.y[:, rows], data.family.mean(np.concatenate(trial.etas, 2)[..., first])
-        if engine.rows.offset is not None and data.family.standardizes_y:
-            y, means = y + engine.rows.offset[rows], means + engine.rows.offset[rows]
         y, means = (y.argmax(0), means.swapaxes(1, 2)) if data.outputs > 1 else (y[0], means[:, 0])
-        offset, class_weights = (
-            None if data.offset is None else data.offset[0, rows],
-            engine.response.class_weights,
-        )
-        return HeldOut(engine.rows.original(rows), y, data.weights[rows], means, offset, class_weights)
+        return self.engine.held_out_as_given(HeldOut(rows, y, data.weights[rows], means))

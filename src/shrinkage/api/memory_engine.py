@@ -24,6 +24,7 @@ from shrinkage.path.classic import Solved
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import choose_route
 from shrinkage.problem.data import Data
+from shrinkage.results import HeldOut
 from shrinkage.selection import shape
 from shrinkage.selection.adaptive import adaptive_factors
 from shrinkage.selection.cross_validation import Validated, cross_validate
@@ -160,18 +161,20 @@ class InMemoryEngine:
         return self._as_given(cross_validate(validator_for(self.data, self.folds(), plan), plan))
 
     def _as_given(self, validated: Validated) -> Validated:
+        held_out = self.held_out_as_given(validated.result.held_out)
+        return replace(validated, result=replace(validated.result, held_out=held_out))
+
+    def held_out_as_given(self, held_out: HeldOut) -> HeldOut:
         """With the held-out rows where the user has them, and with an offset that was taken off y."""
-        held_out = validated.result.held_out
         if self.rows.offset is not None and self.data.family.standardizes_y:
             offset = self.rows.offset[held_out.rows].reshape(-1, *[1] * (held_out.y.ndim - 1))
             held_out = replace(held_out, y=held_out.y + offset, predictions=held_out.predictions + offset)
-        held_out = replace(
+        return replace(
             held_out,
             rows=self.rows.original(held_out.rows),
             offset=None if self.data.offset is None else self.data.offset[0, held_out.rows],
             class_weights=self.response.class_weights,
         )
-        return replace(validated, result=replace(validated.result, held_out=held_out))
 
     def sample(self) -> "tuple[Encoded, Array] | None":
         return (self.encoded, self.data.y) if self.encoded else None
