@@ -68,8 +68,7 @@ def final_model(engine: InMemoryEngine, job: Job, validated: tuple[Validation, T
         every_eta = np.bincount(sample.rows, etas[0, 0], len(data.weights))
         reference = float(eta[0] @ sample.weights)
         model = replace(model, baseline=baselines(data, every_eta, engine.strata), reference=reference)
-    # Without the risk sets, or the engine would make a baseline from the linear model's matrix.
-    model = replace(engine, data=replace(data, survival=None)).completed(model)
+    model = engine.with_ranges(model)
     model = replace(model, giveaways=leakage_signs(model, engine))
     return with_rows(with_additive_intervals(model, engine), engine.given, spec.decimal)
 

@@ -179,12 +179,14 @@ class InMemoryEngine:
     def sample(self) -> "tuple[Encoded, Array] | None":
         return (self.encoded, self.data.y) if self.encoded else None
 
+    def with_ranges(self, model: Model) -> Model:
+        """Any model of these rows, with its `ranges` and the name of its exposure."""
+        ranges = value_ranges(self.given, self.rows, self.spec.decimal)
+        exposure_column = model.exposure_column or name_of(self.given.exposure)
+        return replace(model, ranges=ranges, exposure_column=exposure_column)
+
     def completed(self, model: Model) -> Model:
-        ranges, exposure_name = (
-            value_ranges(self.given, self.rows, self.spec.decimal),
-            name_of(self.given.exposure),
-        )
-        model = replace(model, ranges=ranges, exposure_column=model.exposure_column or exposure_name)
+        model = self.with_ranges(model)
         if not self.data.survival:
             return model
         X, sample = self.expander.matrix(model.terms), self.data.everything
