@@ -130,7 +130,9 @@ def _implied_family(arguments: Mapping[str, Any]) -> str:
     """The family that is named, or that alone has one of the options given; else AUTO."""
     family = arguments["family"].lower().replace("-", "_")
     owners = {option: names[0] for option, names in family_options().items() if len(names) == 1}
-    for option, owner in (owners | {"start": "cox", "strata": "cox", "trials": "binomial"}).items():
+    owners |= dict.fromkeys(["start", "strata"], owners["event"])
+    owners["trials"] = next(name for name, each in FAMILIES.items() if each.takes_proportions)
+    for option, owner in owners.items():
         if arguments.get(option) is not None:
             if family not in (AUTO, owner):
                 raise InputError(
