@@ -27,8 +27,9 @@ def times_of(table: Any, rows: Array | None, column: str, day_first: bool | None
     frame = open_frame(table, rows)
     if column == "rows" and match_names([column], frame.names) == [None]:
         return None
-    if column == _INDEX and match_names([column], frame.names) == [None] and _index_times(table, rows):
-        return _index_times(table, rows)[_INDEX]
+    names_index = column == _INDEX and match_names([column], frame.names) == [None]
+    if names_index and (index := _index_times(table, rows)):
+        return index[_INDEX]
     if column:
         return _named_times(frame.cells(find_position(frame.names, column)), day_first)
     dates, counters = dict[str, Array](), list[Array]()
