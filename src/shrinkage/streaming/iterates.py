@@ -78,7 +78,7 @@ class Iterate:
         return float(self.fold.scaling.penalty.value(theta[None], np.array([self.lam]))[0])
 
     def propose(self, trial: Array) -> None:
-        """A class that these rows lack is held at the null model's tiny fold.
+        """A class that these rows lack is held at the null model's tiny share.
 
         Its optimum is at −∞, where the loss is so flat that steps would wander, and the held-out error too.
         """
