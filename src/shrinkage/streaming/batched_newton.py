@@ -92,7 +92,8 @@ class BatchedNewton:
         stepping = [iterate for iterate in live if iterate.need is Need.STEP]
         anchored, slots = self._choose_anchors(stepping, slow)
         if anchored:
-            B, held_out = _trials(anchored), _held_out(anchored) if slots == 1 else np.full(len(anchored), -1)
+            B = _trials(anchored)
+            held_out = _held_out(anchored) if slots == 1 else np.full(len(anchored), ALL_ROWS)
             stride = self.stride if tol and not slow and len(live) <= _FEW_ITERATES else 1
             requests.append(Request(B, held_out, np.arange(B.shape[2]), slots, "hessians", stride))
 

@@ -15,7 +15,7 @@ from shrinkage.problem.separation import check_curvature
 from shrinkage.solvers.policy import Method
 from shrinkage.streaming.batched_newton import ANCHORS, BatchedNewton, nearest
 from shrinkage.streaming.first_pass import KeptRows
-from shrinkage.streaming.fold_statistics import FoldStatistics
+from shrinkage.streaming.fold_statistics import ALL_ROWS, FoldStatistics
 from shrinkage.streaming.from_moments import HUGE_LAM
 from shrinkage.streaming.iterates import Iterate
 from shrinkage.streaming.passes import Passes
@@ -78,7 +78,8 @@ class FromPasses:
 
     def _summed(self, theta: Array, expected: bool) -> Sums:
         B = self.folds[0].to_predictor(theta)[None]
-        return self.passes.sums([Request(B, np.array([-1]), np.arange(theta.shape[1]), expected=expected)])[0]
+        request = Request(B, np.array([ALL_ROWS]), np.arange(theta.shape[1]), expected=expected)
+        return self.passes.sums([request])[0]
 
     def pearson(self, theta: Array) -> Array:
         whole = self.folds[0]
