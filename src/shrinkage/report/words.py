@@ -59,10 +59,6 @@ def where_all_terms_are(model: Model) -> str:
     return f"{source} lists every effect."
 
 
-def has_several_targets(model: Model) -> bool:
-    return model.classes is None and len(model.coef) > 1
-
-
 def _listed(names: Array | Sequence[str], limit: int) -> str:
     more = len(names) - limit
     return ", ".join(map(quoted, names[:limit])) + (f" and {more:,} more" if more > 0 else "")
@@ -70,7 +66,7 @@ def _listed(names: Array | Sequence[str], limit: int) -> str:
 
 def target_name(model: Model) -> str:
     name = "the target" if model.target is None else quoted(model.target)
-    if has_several_targets(model):
+    if model.output_kind == "target":
         name = _listed(model.output_names, _TARGETS_NAMED)
     elif len(model.targets) > 1:  # Cox's time comes just before its event.
         name = quoted(model.targets[-2])
@@ -102,7 +98,7 @@ def setting(model: Model) -> list[str]:
         sentences.append(f"It predicts the probability of {second} rather than {first}.")
     elif model.classes is not None:
         sentences.append(f"The classes are {_listed(model.classes, CLASSES_NAMED)}.")
-    elif has_several_targets(model):
+    elif model.output_kind == "target":
         sentences.append("The error is the sum over the targets, each in its own units.")
     elif model.baseline:
         sentences.append(_survival(model))
