@@ -52,14 +52,12 @@ class ByColumn:
 
 def by_column(model: Model) -> ByColumn:
     lines, details, room = ranking(model, MOST_LISTED), list[Detail](), MOST_LEVELS
-    for at, line in enumerate(lines):
+    for line in lines[:MOST_DRAWN]:
         if _is_listed(model, line.part):
             details.append(_levels(model, line.part, max(room, MOST_DRAWN)))
             room -= len(details[-1].levels)
         else:
             details.append(Detail(_charts(model, line)))
-        if at + 1 == MOST_DRAWN:
-            break
     estimated = any(tally.estimated for tally in model.training_tallies)
     return ByColumn(lines, details, len(model.breakdown) - len(lines), estimated)
 
