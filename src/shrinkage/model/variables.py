@@ -57,8 +57,8 @@ class Variable:
             bool(_is_binary(np.array(getattr(self.column, "mean", 0.0)), np.array(self.sd))) and self.sd > 0
         )
 
-    def at_base(self, rows: int = 1) -> Array:
-        return np.full(rows, self.base, np.intp if self.levels else np.float64)
+    def at_base(self) -> Array:
+        return np.full(1, self.base, np.intp if self.levels else np.float64)
 
     def values(self, columns: dict[int, Array]) -> Array:
         """Its values, from those of the input columns."""
