@@ -73,6 +73,8 @@ class _Query:
 
     def __init__(self, model: Model, sql: Dialect) -> None:
         self.model, self.sql = model, sql
+        # A linear model of an array has nothing to fill a gap with.
+        self._fills_gaps = bool(model.encoding) or model.is_additive
         self.inputs: dict[str, str] = {}
         self.places: dict[str, str] = {}
         self._levels: dict[int, dict[str, int]] = {}
@@ -142,8 +144,7 @@ class _Query:
         return case([(read.is_missing, self._if_missing(part.missing[k]))], line)
 
     def _if_missing(self, value: float) -> str:
-        """A linear model of an array has nothing to fill a gap with."""
-        return number(value) if self.model.encoding or self.model.is_additive else "NULL"
+        return number(value) if self._fills_gaps else "NULL"
 
     def _number(self, variable: Variable) -> tuple[str, str]:
         """Its value, with a missing one filled, and the condition that it is missing."""
@@ -160,7 +161,7 @@ class _Query:
             "weekday": f"({days} + 3 - 7 * FLOOR(({days} + 3) / 7e0))",
             "hour": f"(24 * ({name} - {days}))",
         }[variable.calendar]
-        lacks = f"{name}_missing = 1" if self.model.encoding or self.model.is_additive else "FALSE"
+        lacks = f"{name}_missing = 1" if self._fills_gaps else "FALSE"
         return value, lacks
 
     def _by_level(self, variable: Variable, value_of: Callable[[int], str]) -> str:
