@@ -13,11 +13,12 @@ from shrinkage.additive.fit import Job, fit_additive
 from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.arrays import Array
 from shrinkage.checks import is_whole
-from shrinkage.metrics.held_out import added_error, mean_and_se, total_error
+from shrinkage.metrics.held_out import mean_and_se, mean_error
 from shrinkage.model.model import HeldOutError
 from shrinkage.problem.data import Sample
 from shrinkage.results import HeldOut
 from shrinkage.selection.folds import Fold
+from shrinkage.selection.validator import held_out_rows
 
 # From rows to their (outputs, rows) η, without any offset.
 Predictor: TypeAlias = Callable[[Array], Array]
@@ -96,9 +97,7 @@ class Validation:
             def error(rows: Array) -> float:
                 if scoring:
                     return scoring.measure(data, rows, eta_of(rows))[0]
-                if data.family.rowwise:
-                    return total_error(data, rows, eta_of(rows))[0] / data.weights[rows].sum()
-                return added_error(data, sample.rows, rows, eta_of)[0] / data.weights[rows].sum()
+                return mean_error(data, sample.rows, rows, eta_of)
 
             return list(map(error, pieces[at])), eta_of(self.folds[at].test)
 
@@ -144,6 +143,5 @@ class Validation:
         """The held-out rows as the user has them, with their predictions."""
         data = self.engine.data
         rows, first = np.unique(np.concatenate([fold.test for fold in self.folds]), return_index=True)
-        y, means = data.y[:, rows], data.family.mean(np.concatenate(trial.etas, 2)[..., first])
-        y, means = (y.argmax(0), means.swapaxes(1, 2)) if data.outputs > 1 else (y[0], means[:, 0])
-        return self.engine.held_out_as_given(HeldOut(rows, y, data.weights[rows], means))
+        means = data.family.mean(np.concatenate(trial.etas, 2)[..., first])
+        return self.engine.held_out_as_given(held_out_rows(data, rows, means))

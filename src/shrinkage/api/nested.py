@@ -10,7 +10,7 @@ import numpy as np
 from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.arrays import Array
 from shrinkage.errors import DataWarning, InputError
-from shrinkage.metrics.held_out import added_error, mean_and_se, total_error
+from shrinkage.metrics.held_out import mean_and_se, mean_error
 from shrinkage.model.model import HeldOutError, Model
 from shrinkage.problem.data import Data
 from shrinkage.spec.model_spec import ModelSpec
@@ -66,12 +66,4 @@ def _inner_folds(cv: Any, given: Observations, train: Array) -> Any:
 
 
 def _error(data: Data, eta: Array, train: Array, test: Array) -> float:
-    def eta_of(rows: Array) -> Array:
-        return eta.take(rows, 1)[None]
-
-    total = (
-        total_error(data, test, eta_of(test))
-        if data.family.rowwise
-        else added_error(data, train, test, eta_of)
-    )
-    return total[0] / data.weights[test].sum()
+    return mean_error(data, train, test, lambda rows: eta.take(rows, 1)[None])

@@ -40,6 +40,15 @@ def added_error(data: "Data", train: Array, test: Array, *etas_of: Callable[[Arr
     return np.concatenate([-on_train(eta.take(at, 2)) + on_both(eta) for eta in etas])
 
 
+def mean_error(data: "Data", train: Array, test: Array, eta_of: Callable[[Array], Array]) -> float:
+    """One model's weighted mean error on the test rows, in any family. `eta_of` gives η for some rows."""
+    if data.family.rowwise:
+        total = total_error(data, test, eta_of(test))
+    else:
+        total = added_error(data, train, test, eta_of)
+    return total[0] / data.weights[test].sum()
+
+
 def mean_and_se(errors: Array, weights: Array) -> tuple[Array, Array]:
     """The weighted mean over the first axis and its standard error, leaving out NaN."""
     known = ~np.isnan(errors)
