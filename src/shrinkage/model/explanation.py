@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage import threads
-from shrinkage.arrays import Array
+from shrinkage.arrays import Array, to_dense
 from shrinkage.columns import arrays
 from shrinkage.errors import InputError
 from shrinkage.model.breakdown import BASELINE, OFFSET
@@ -81,7 +81,7 @@ def _columns(X: Any, positions: Array) -> Any:
 
 def _write_lines(block: Any, bases: Array, slopes: Array, out: Array, numbers: Array) -> None:
     """Writes (x − base)·slope for each of the block's columns to those rows of `out`."""
-    block = (block if isinstance(block, np.ndarray) else block.toarray()).T
+    block = to_dense(block).T
     # Each run of neighbouring parts is written a tile at a time, which stays in the cache.
     for run in np.split(np.arange(len(numbers)), np.flatnonzero(np.diff(numbers) > 1) + 1):
         own, parts = slice(run[0], run[-1] + 1), slice(numbers[run[0]], numbers[run[-1]] + 1)

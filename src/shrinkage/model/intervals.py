@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from shrinkage import threads
-from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.arrays import Array, DenseOrSparse, to_dense
 from shrinkage.checks import is_number
 from shrinkage.errors import InputError
 from shrinkage.families import Target
@@ -99,7 +99,7 @@ class MeanError(Struct, frozen=True, forbid_unknown_fields=True):
         root = np.zeros((side, side))
         root[np.triu_indices(side)] = np.array(self.root, np.float64) * self.unit
         for run in threads.slices(used.shape[0], _ROWS_AT_ONCE):
-            Z = (_dense(used[run]) - self.centres) * self.scales
+            Z = (to_dense(used[run]) - self.centres) * self.scales
             parts.append(np.linalg.norm(Z @ root[:, :-1].T + root[:, -1], axis=1))
         return np.concatenate(parts)
 
@@ -128,10 +128,6 @@ def _some_features(model: "Model", X: Any, features: list[int]) -> Any:
         return np.zeros((Observations(X, None).n_rows, 0))
     matrix: Any = model.features(X)
     return matrix[:, features] if isinstance(matrix, np.ndarray) else matrix.tocsc()[:, features].tocsr()
-
-
-def _dense(X: Any) -> Array:
-    return X if isinstance(X, np.ndarray) else X.toarray()
 
 
 def tail_of(level: float) -> float:
@@ -222,4 +218,4 @@ def _scale_inputs(model: "Model", X: Any, features: list[int]) -> dict[int, Arra
         return {}
     if model.is_additive:
         return model.terms.read(X)
-    return dict(zip(features, _dense(_some_features(model, X, features)).T, strict=True))
+    return dict(zip(features, to_dense(_some_features(model, X, features)).T, strict=True))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage import threads
-from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.arrays import Array, DenseOrSparse, to_dense
 from shrinkage.design.coded_table import CodedTable
 from shrinkage.families import Family
 from shrinkage.selection.dealing import scramble
@@ -59,7 +59,7 @@ class RowHasher:
         complete = is_number.copy()
         complete[list(fills)] = False
         numbers = np.flatnonzero(complete)
-        ids = numbers[_may_be_ids(_dense(top[:, numbers]))]
+        ids = numbers[_may_be_ids(to_dense(top[:, numbers]))]
         numbers = np.setdiff1d(numbers, ids, assume_unique=True)
         spread = numbers[:: max(len(numbers) // _KEY_COLUMNS, 1)][:_KEY_COLUMNS]
         return cls(len(is_number), tuple(fills), spread if len(spread) > 1 else None, tuple(ids.tolist()))
@@ -72,7 +72,7 @@ class RowHasher:
         """The hash that draws the sample, from the `key_columns` of some rows."""
         if self.key_columns is None:
             return self.parts(key_values).sum(0)
-        return hash_rows(_dense(key_values))
+        return hash_rows(to_dense(key_values))
 
     def parts(self, X: DenseOrSparse | CodedTable) -> Array:
         """(parts, rows): a hash of each run of columns."""
@@ -98,15 +98,11 @@ class RowHasher:
     def is_binary(self, X: DenseOrSparse) -> Array:
         """For each row, whether its features other than IDs are all 0 or 1."""
         others = np.ravel((X != 0).sum(1)) - np.ravel((X == 1).sum(1))
-        return others == np.sum(~np.isin(_dense(X[:, list(self.ids)]), (0, 1)), 1)
-
-
-def _dense(X: DenseOrSparse | CodedTable) -> Array:
-    return X if isinstance(X, np.ndarray) else X.toarray()
+        return others == np.sum(~np.isin(to_dense(X[:, list(self.ids)]), (0, 1)), 1)
 
 
 def _column(X: DenseOrSparse | CodedTable, column: int) -> Array:
-    return X.column(column) if isinstance(X, CodedTable) else _dense(X[:, [column]])[:, 0]
+    return X.column(column) if isinstance(X, CodedTable) else to_dense(X[:, [column]])[:, 0]
 
 
 def _add_coded(table: CodedTable, edges: list[int], parts: Array) -> None:

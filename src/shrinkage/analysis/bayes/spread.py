@@ -14,7 +14,7 @@ from scipy.special import ndtri, stdtrit
 from shrinkage import threads
 from shrinkage.analysis.bayes.mode import Mode
 from shrinkage.analysis.bayes.normal import Normal
-from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.arrays import Array, DenseOrSparse, to_dense
 from shrinkage.errors import InputError
 
 # Entries of the new rows, or of their draws, that are dense at once.
@@ -107,7 +107,7 @@ class ClosedForm(Spread):
         X = sp.csr_array(X) if sp.issparse(X) else X
         for run in threads.slices(X.shape[0], _TILE // max(len(columns), 1)):
             rows = X[run][:, self.kept]
-            rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
+            rows = to_dense(rows)
             Z = (np.column_stack([rows, np.zeros(len(rows))]) - self.scaling.centre) * self.scaling.scale
             for k in range(len(self.chosen)):
                 variance[run, k] = self.normal.variance(
