@@ -139,6 +139,8 @@ class Stepper(ABC):
     slack = 1e-11
     # Whether its last step ran out of iterations, so that exact steps should take over.
     gave_up = False
+    # If not None, where each pass leaves a lone problem's w·curvature, for the next Hessian.
+    curvature: Array | None = None
 
     @abstractmethod
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
