@@ -131,3 +131,18 @@ def test_ctrl_c_stops_a_fit_that_would_take_hours():
             assert child.communicate(timeout=60)[0].strip() == b"stopped"
         finally:
             child.kill()
+
+
+def test_two_instances_compute_a_lazy_value_at_the_same_time():
+    both_inside = threading.Barrier(2, timeout=10)
+
+    class Fold:
+        @threads.lazy
+        def place(self):
+            return both_inside.wait()
+
+    folds = [Fold(), Fold()]
+    with threads.budget(2):
+        places = threads.each(lambda fold: fold.place, folds)
+    assert sorted(places) == [0, 1]
+    assert [fold.place for fold in folds] == places

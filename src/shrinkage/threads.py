@@ -8,8 +8,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, nullcontext
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +28,17 @@ PIECES = 16
 _WORTH_INTERRUPTING = 1e10
 # Workers beyond one for each core, so that a small machine can still honour a larger `n_jobs`.
 _SPARE_WORKERS = 8
+
+
+class lazy(cached_property[Result]):
+    """A `cached_property` that several folds can compute at once.
+
+    Python 3.11's holds one lock for all the instances of a class, so their threads would take turns.
+    """
+
+    def __init__(self, function: Callable[[Any], Result]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
 
 
 class _Budget(threading.local):

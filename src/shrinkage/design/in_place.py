@@ -1,7 +1,5 @@
 """A block that copies nothing, for columns whose copy would take too much memory."""
 
-from functools import cached_property
-
 import numpy as np
 
 from shrinkage import threads
@@ -53,6 +51,6 @@ class InPlaceBlock(ColumnBlock):
     def stored_columns(self) -> tuple[Columns, Array]:
         return Columns.of_dense(self.rows(_ALL)), np.zeros(self.shape[1])
 
-    @cached_property
+    @threads.lazy
     def row_sizes(self) -> Array:
         return np.concatenate([np.square(self.rows(tile)).sum(1) for tile in self.tiles(1)]) + 1e-6

@@ -3,8 +3,6 @@
 (d, V) is the eigensystem of D^(−1/2)·G·D^(−1/2), D = diag(l2), once the free columns are projected out.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from shrinkage import threads
@@ -40,7 +38,7 @@ class RidgeSolver:
         base = solve_semidefinite(self.free_gram, free) if len(self.free) else free
         return (C[:, self.penalised] - free @ self.regression.T) * self.root, base
 
-    @cached_property
+    @threads.lazy
     def spectrum(self) -> tuple[Array, Array]:
         values, vectors = threads.interruptible(lambda: np.linalg.eigh(self.A), 10 * len(self.A) ** 3)
         return np.maximum(values, 0), vectors
