@@ -6,7 +6,7 @@ from reference import Objective, make
 
 import shrinkage as sh
 from shrinkage.families.cox import Survival, events_up_to
-from shrinkage.families.partial_likelihood import cox_loss
+from shrinkage.families.partial_likelihood import RiskSets, cox_loss
 
 
 @pytest.mark.parametrize("kind", ["cox", "start_stop"])
@@ -42,3 +42,21 @@ def test_the_loss_of_given_rows_is_the_partial_likelihood():
     objective = Objective(X, y, "cox", sample_weight=weights, strata=strata)
     found = cox_loss(Survival(y[:, 0], y[:, 1], strata), y[:, 2], weights / weights.sum(), X.T[:2])
     np.testing.assert_allclose(found, [objective.loss(X[:, [j]]) for j in range(2)])
+
+
+@pytest.mark.parametrize("efron", [True, False])
+def test_sums_over_risk_sets_are_those_of_the_table_of_who_is_at_risk(efron):
+    rng, n = np.random.default_rng(0), 700
+    start, strata, events = rng.integers(0, 60, n), rng.integers(0, 3, n), rng.random(n) < 0.6
+    stop, weights, eta = start + rng.integers(1, 90, n), rng.uniform(0.5, 2, n), rng.normal(size=(2, n))
+    sets = RiskSets(Survival(start * 1.0, stop * 1.0, strata, efron), events, weights)
+
+    rows = np.flatnonzero(events)[np.lexsort([stop[events], strata[events]])]
+    same, time = strata == strata[rows, None], stop[rows, None]
+    tied = same & (stop == time) & events
+    earlier = np.tril(tied[:, rows], -1).sum(1)
+    at_risk = (same & (start < time) & (time <= stop)) - efron * tied * (earlier / tied.sum(1))[:, None]
+    np.testing.assert_allclose(sets.gather(eta), eta @ at_risk.T, atol=1e-11)
+    np.testing.assert_allclose(sets.scatter(eta[:, rows]), eta[:, rows] @ at_risk, atol=1e-11)
+    risk, omega = weights * np.exp(eta), tied @ weights / tied.sum(1)
+    np.testing.assert_allclose(sets.hazards(eta).expected, risk * (omega / (risk @ at_risk.T) @ at_risk))

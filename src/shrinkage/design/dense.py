@@ -1,7 +1,6 @@
 """A dense matrix of any real type and either order. It is read in tiles and never copied whole."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,19 @@ _ALL = slice(None)
 TILE = 1 << 18
 # Centring after the product, not before, loses this factor of precision at the most.
 _LARGEST_LAZY_OFFSET = 1e3
+# With no more problems than this, times columns, writing sixteen lanes for each row costs more than BLAS.
+_FEW_PRODUCTS = 128
+# With no more columns than this, so does packing residuals that have come unpacked.
+_NARROW = 48
+
+
+def _dot_by_blas(B: Array) -> bool:
+    """Whether BLAS should multiply these coefficients. Several outputs are never wanted packed."""
+    return has_outputs(B) or (2 * len(B) <= WIDTH and B.size <= _FEW_PRODUCTS)
+
+
+def _tdot_by_blas(R: Array, columns: int) -> bool:
+    return has_outputs(R) or (columns <= _NARROW and R.flags.c_contiguous)
 
 
 class DenseMatrix(Matrix):
@@ -151,10 +163,7 @@ class DenseDesign(Design):
         return out
 
     def _product(self, left: Array, columns: Array | None, transposed: bool, by_blas: bool) -> Array:
-        """left·Xᵀ or left·X: of the raw matrix, or of standardised copies of the given columns.
-
-        `by_blas` is for several outputs, which give enough rows for BLAS and are not wanted packed.
-        """
+        """left·Xᵀ or left·X: of the raw matrix, or of standardised copies of the given columns."""
         n, p = (self.spanned, self.shape[1] - 1) if columns is None else (len(self.rows), len(columns))
         left = left.astype(np.float64, copy=False) if by_blas else dense_products.prepare(left, np.float64)
         by_rows = n >= p
@@ -209,28 +218,26 @@ class DenseDesign(Design):
             if len(columns) < self.shape[1]:
                 raw, some = np.zeros((len(flat), self.shape[1])), raw
                 raw[:, columns] = some
-            eta = self._product(raw[:, :-1], None, True, has_outputs(B))
+            eta = self._product(raw[:, :-1], None, True, _dot_by_blas(B))
             eta = eta if self.all_rows else packing.take_rows(eta, self.rows - self.span.start)
         else:
             constant = flat[:, -1] * self.scale[-1]
-            eta = self._product(flat.take(used, 1), columns[used], True, has_outputs(B))
+            eta = self._product(flat.take(used, 1), columns[used], True, _dot_by_blas(B))
         rowwise.add(eta, constant)
         return by_output(eta, B)
 
     def tdot(self, R: Array) -> Array:
-        flat = R.reshape(-1, self.shape[0])
+        flat, by_blas = R.reshape(-1, self.shape[0]), _tdot_by_blas(R, self.shape[1])
         out, totals = np.empty((len(flat), self.shape[1])), rowwise.totals(flat)
         out[:, -1] = totals * self.scale[-1]
         if self.in_place and (self.all_rows or self.shape[1] > len(flat)):
             if not self.all_rows:
                 flat = packing.spread_rows(flat, self.rows - self.span.start, self.spanned)
             packing.standardise(
-                self._product(flat, None, False, has_outputs(R)), totals, self.centre, self.scale, out
+                self._product(flat, None, False, by_blas), totals, self.centre, self.scale, out
             )
         else:
-            out[:, :-1] = packing.unpack(
-                self._product(flat, np.arange(self.shape[1] - 1), False, has_outputs(R))
-            )
+            out[:, :-1] = packing.unpack(self._product(flat, np.arange(self.shape[1] - 1), False, by_blas))
         return out.reshape(*R.shape[:-1], -1)
 
     def take(self, columns: Array, dtype: Any) -> ColumnBlock:
@@ -299,13 +306,13 @@ class DenseBlock(ColumnBlock):
 
     def dot(self, B: Array, tile: slice = _ALL) -> Array:
         flat = B.reshape(-1, self.shape[1])
-        if has_outputs(B):  # Enough rows for BLAS, and they are not wanted packed.
+        if _dot_by_blas(B):
             return by_output(flat.astype(self.dtype, copy=False) @ self.Z[tile].T, B)
         return by_output(dense_products.product(flat, self.Z[tile]), B)
 
     def tdot(self, R: Array, tile: slice = _ALL) -> Array:
         flat = R.reshape(-1, R.shape[-1])
-        if has_outputs(R):
+        if _tdot_by_blas(R, self.shape[1]):
             return (flat.astype(self.dtype, copy=False) @ self.Z[tile]).reshape(*R.shape[:-1], -1)
         out = dense_products.product(flat, self.Z[tile].T)
         return packing.unpack(out).reshape(*R.shape[:-1], -1)
@@ -336,6 +343,6 @@ class DenseBlock(ColumnBlock):
     def stored_columns(self) -> tuple[Columns, Array]:
         return Columns.of_dense(self.Z), np.zeros(self.shape[1])
 
-    @cached_property
+    @threads.lazy
     def row_sizes(self) -> Array:
         return np.einsum("ij,ij->i", self.Z, self.Z) + 1e-6

@@ -2,7 +2,8 @@
 
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,15 @@ def events_up_to(event_times: Array, times: Array) -> Array:
     if not len(event_times):
         return np.zeros(len(times), np.intp)
     return np.searchsorted(event_times, times + _rounding(times, event_times), "right")
+
+
+class Ranks(NamedTuple):
+    """The distinct pairs of a stratum and a time, in order, and each row's start and stop among them."""
+
+    strata: Array
+    times: Array
+    start: Array
+    stop: Array
 
 
 @dataclass
@@ -60,9 +70,22 @@ class Survival:
             )
         self.start, self.stop = start, stop
 
+    @cached_property
+    def ranks(self) -> Ranks:
+        """Sorted once, for all the samples of these rows."""
+        times, ranks = np.unique(np.concatenate([self.start, self.stop]), return_inverse=True)
+        keys = np.arange(len(times))
+        if self.strata.any():
+            keys, ranks = np.unique(
+                np.tile(self.strata, 2) * np.int64(len(times)) + ranks, return_inverse=True
+            )
+        strata, at = np.divmod(keys, max(len(times), 1))
+        return Ranks(strata, times[at], *np.split(ranks, 2))
+
     def take(self, rows: Array) -> "Survival":
         """Some of the rows, with the ties that all of them gave."""
-        some = copy(self)
+        some, ranks = copy(self), self.ranks
+        some.ranks = ranks._replace(start=ranks.start[rows], stop=ranks.stop[rows])
         some.start, some.stop, some.strata = self.start[rows], self.stop[rows], self.strata[rows]
         return some
 

@@ -6,16 +6,14 @@ tied events leaves out l/d of their own sum. ω_t is the mean weight of the tied
 It is apart from `cox` because it needs the kernels, which prediction must not load.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.families.cox import Survival
 from shrinkage.kernels import risk_sets
-
-# A row's hazard is at least e to this power of the largest, so that no sum underflows.
-_LEAST_EXPONENT = -650.0
+from shrinkage.kernels.lanes import RUN, WIDTH
 
 
 class Hazards(NamedTuple):
@@ -33,62 +31,76 @@ class Hazards(NamedTuple):
 def cox_loss(survival: Survival, events: Array, weights: Array, eta: Array) -> Array:
     """The loss of these rows, for η of shape (..., rows). It is a sum under the weights, not a mean."""
     sets = RiskSets(survival, (events > 0) & (weights > 0), weights)
-    return sets.hazards(eta.reshape(-1, len(weights))).loss.reshape(eta.shape[:-1])
+    return sets.loss(eta.reshape(-1, len(weights))).reshape(eta.shape[:-1])
 
 
-def _count_up_to(known: Array, values: Array) -> Array:
-    """How many of the sorted `known` are at most each value. Searching in order stays in the cache."""
-    order, counts = np.argsort(values), np.empty(len(values), np.intp)
-    counts[order] = np.searchsorted(known, values[order], "right")
-    return counts
+def _plain(values: Array) -> Array:
+    """The values in the one type that the kernels are compiled for."""
+    return np.require(values, np.float64, ["C", "W"])
 
 
 class RiskSets:
-    """The rows at risk at each event. `events` is a mask, and has no row of zero weight."""
+    """The rows at risk at each event. `events` is a mask, and has no row of zero weight.
+
+    `times` and `strata` are those of each distinct time of an event, and `event_time` is each term's.
+    """
 
     def __init__(self, survival: Survival, events: Array, weights: Array) -> None:
         self.survival, self.events, self.weights = survival, events, weights
-        times = np.unique(survival.stop[events])
-        span = len(times) + 1
-
-        def key(values: Array) -> Array:
-            return survival.strata * span + _count_up_to(times, values)
-
-        stops = key(survival.stop)
-        self.keys, ties = np.unique(stops[events], return_counts=True)
-        self.times, self.strata = times[self.keys % span - 1], self.keys // span
-        first, last = (_count_up_to(self.keys, keys) for keys in (key(survival.start), stops))
-        time = np.where(events, last - 1, len(ties))
+        ranks, rows = survival.ranks, np.flatnonzero(events)
+        of_events = ranks.stop[rows]
+        by_rank = np.bincount(of_events, minlength=len(ranks.times))
+        distinct = np.flatnonzero(by_rank > 0)
+        self.times, self.strata, ties = ranks.times[distinct], ranks.strata[distinct], by_rank[distinct]
+        edges, spare = np.append(0, np.cumsum(ties)), len(rows)
         self.event_time = np.repeat(np.arange(len(ties)), ties)
-        tied_weight = np.bincount(time, weights, len(ties) + 1)[self.event_time]
-        rank = np.arange(len(self.event_time)) - (np.cumsum(ties) - ties)[self.event_time]
-        removed = rank / ties[self.event_time] * survival.efron
-        self.omega = tied_weight / ties[self.event_time]
-        self.saturated = self.omega @ np.log(tied_weight * (1 - removed))
-        by_row = (at.astype(np.uint32) for at in (first, last, time))
-        fresh = np.diff(self.strata, prepend=-1) != 0
-        self._sets = *by_row, fresh, self.event_time.astype(np.uint32), removed
 
-    def _apply(self, kernel: Any, values: Array, length: int) -> Array:
-        out = np.empty((len(values), length))
-        kernel(np.ascontiguousarray(values, np.float64), self._sets, np.empty((2, len(self.keys) + 1)), out)
-        return out
+        tied_weight = np.bincount(of_events, weights[rows], len(by_rank))[distinct].repeat(ties)
+        removed = (np.arange(spare) - edges[self.event_time]) / ties.repeat(ties) * survival.efron
+        self.omega = tied_weight / ties.repeat(ties)
+        self.saturated = self.omega @ np.log(tied_weight * (1 - removed))
+        self.event_weights = _plain(weights * events)
+        self._weights = risk_sets.Weights(_plain(weights), self.event_weights, self.omega)
+
+        # The last term up to each rank, if it is of the same stratum.
+        last = np.cumsum(by_rank) - 1
+        in_stratum = np.append(self.strata.repeat(ties), -1)[last] == ranks.strata
+        slot = np.where(in_stratum, last, spare).astype(np.uint32)
+        stop, start = slot[ranks.stop], slot[ranks.start]
+        never = np.flatnonzero(stop == start)  # Adding and subtracting their risk could cost digits.
+        stop[never] = start[never] = spare
+        stop[rows] = last[of_events] + 1 - by_rank[of_events]
+        fresh = np.diff(self.strata, prepend=-1) != 0
+        self._slots = risk_sets.Slots(stop, start, edges.astype(np.uint32), fresh, removed)
 
     def gather(self, x: Array) -> Array:
         """Sums (problems, rows) over the risk set of each term."""
-        return self._apply(risk_sets.gather, x, len(self.omega))
+        out = np.empty((len(x), len(self.omega) + 1))
+        risk_sets.gather(_plain(x), self._slots, out)
+        return out[:, :-1]
 
     def scatter(self, c: Array) -> Array:
         """The transpose of `gather`: sums (problems, terms) over those at which each row is at risk."""
-        return self._apply(risk_sets.scatter, c, len(self.weights))
+        slots, out = np.empty((len(c), len(self.omega) + 1)), np.empty((len(c), len(self.weights)))
+        slots[:, :-1] = c
+        risk_sets.scatter(slots, self._slots, out)
+        return out
+
+    def _hazards(self, eta: Array, kept: int, expected: int) -> Hazards:
+        """With `risk` and `sums` for `kept` problems, and the expected events for `expected`."""
+        n, slots, run = len(self.weights), len(self.omega) + 1, np.ones(RUN)
+        out = np.empty(len(eta)), np.empty((kept, n)), np.empty((expected, n)), np.empty((kept, slots))
+        scratch = risk_sets.Scratch(np.empty(slots), run, run.reshape(-1, WIDTH))
+        risk_sets.hazards(_plain(eta), self._slots, self._weights, scratch, out)
+        return Hazards(out[0] - self.saturated, out[1], out[2], out[3][:, :-1])
 
     def hazards(self, eta: Array) -> Hazards:
         """Evaluates the loss at η, (problems, rows)."""
-        shifted = eta - eta.max(1, keepdims=True)
-        risk = risk_sets.exp(np.maximum(shifted, _LEAST_EXPONENT, out=shifted))
-        risk *= self.weights
-        sums = np.maximum(self.gather(risk), 1e-300)
-        expected = self.scatter(self.omega / sums)
-        expected *= risk
-        loss = risk_sets.log(sums) @ self.omega - shifted @ (self.weights * self.events) - self.saturated
-        return Hazards(loss, risk, expected, sums)
+        return self._hazards(eta, len(eta), len(eta))
+
+    def loss(self, eta: Array) -> Array:
+        return self._hazards(eta, 1, 0).loss
+
+    def loss_and_expected(self, eta: Array) -> tuple[Array, Array]:
+        found = self._hazards(eta, 1, len(eta))
+        return found.loss, found.expected

@@ -15,9 +15,12 @@ from shrinkage.arrays import Array
 from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.families import Curvature, Family
 from shrinkage.families.cox import Survival
-from shrinkage.families.partial_likelihood import RiskSets
+from shrinkage.families.partial_likelihood import Hazards, RiskSets
 from shrinkage.kernels import packing
 from shrinkage.problem.loss import Evaluation, Loss
+
+# Entries of η evaluated at once.
+_CACHED = 1 << 17
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +31,23 @@ class CoxCurvature(Curvature):
 
     sets: RiskSets
     eta: Array
-    risk: Array
-    sums: Array
+
+    @classmethod
+    def at(cls, sets: RiskSets, eta: Array) -> "CoxCurvature":
+        return cls(sets.loss_and_expected(eta)[1][:, None], sets.weights, sets=sets, eta=eta)
+
+    @threads.lazy
+    def _hazards(self) -> Hazards:
+        """Made again on demand, since a certificate seldom needs them."""
+        return self.sets.hazards(self.eta)
+
+    @property
+    def risk(self) -> Array:
+        return self._hazards.risk
+
+    @property
+    def sums(self) -> Array:
+        return self._hazards.sums
 
     def times(self, step: Array) -> Array:
         flat = packing.unpack(step[:, 0])
@@ -43,17 +61,14 @@ class CoxCurvature(Curvature):
         return self
 
     def of(self, lane: int) -> "CoxCurvature":
-        return replace(
-            self,
-            **{name: getattr(self, name)[lane : lane + 1] for name in ("diagonal", "eta", "risk", "sums")},
-        )
+        return replace(self, diagonal=self.diagonal[lane : lane + 1], eta=self.eta[lane : lane + 1])
 
     def hessian(self, block: ColumnBlock, rows: Array) -> Array:
         """The Hessian in the block's columns. A sample of rows is treated as if it were all of them."""
         if len(rows) < len(self.weights):
             sets, weights = self.sets, self.sets.weights[rows] * len(self.weights) / len(rows)
             sample = RiskSets(sets.survival.take(rows), sets.events[rows], weights)
-            curvature, block = _evaluate(sample, self.eta[:, rows])[2], block.of_rows(rows)
+            curvature, block = CoxCurvature.at(sample, self.eta[:, rows]), block.of_rows(rows)
             return curvature.hessian(block, np.arange(len(rows)))
         m, roots = block.shape[1], np.sqrt(self.sets.omega) / self.sums
         if 8 * m * len(self.sets.omega) > 2e8:  # The risk sets' means would not fit, so go column by column.
@@ -74,13 +89,6 @@ class CoxCurvature(Curvature):
         return H.astype(np.float64, copy=False)
 
 
-def _evaluate(sets: RiskSets, eta: Array) -> tuple[Array, Array, CoxCurvature]:
-    """The loss, the weighted residual and the curvature."""
-    loss, risk, expected, sums = sets.hazards(eta)
-    curvature = CoxCurvature(expected[:, None], sets.weights, sets=sets, eta=eta, risk=risk, sums=sums)
-    return loss, sets.weights * sets.events - expected, curvature
-
-
 @dataclass(frozen=True, kw_only=True)
 class CoxLoss(Loss):
     sets: RiskSets
@@ -98,20 +106,22 @@ class CoxLoss(Loss):
         return [slice(None)]
 
     def evaluate(self, eta: Array, keep_curvature: bool = True) -> Evaluation:
-        flat = packing.unpack(eta[:, 0]).astype(np.float64, copy=False)
+        flat, sets = packing.unpack(eta[:, 0]), self.sets
         flat = flat if self.offset is None else flat + self.offset
-        if keep_curvature:
-            value, residual, curvature = _evaluate(self.sets, flat)
-        else:
-            runs = threads.slices(len(flat), max(1, (1 << 17) // flat.shape[1]))
-            values, residuals, (curvature, *_) = zip(
-                *threads.each(lambda run: _evaluate(self.sets, flat[run]), runs, 300 * flat.size), strict=True
-            )
-            value, residual = np.concatenate(values), np.concatenate(residuals)
-        nothing = np.zeros((len(flat), 1))
-        return Evaluation(
-            value, residual.astype(eta.dtype, copy=False)[:, None], curvature, nothing, nothing + 1
-        )
+        residual = np.empty(flat.shape, eta.dtype)
+        expected = np.empty(flat.shape) if keep_curvature else residual
+
+        def part(run: slice) -> Array:
+            value, own = sets.loss_and_expected(flat[run])
+            np.subtract(sets.event_weights, own, out=residual[run], casting="same_kind")
+            if keep_curvature:
+                expected[run] = own
+            return value
+
+        runs = threads.slices(len(flat), _CACHED // flat.shape[1])
+        value, nothing = np.concatenate(threads.each(part, runs, 100 * flat.size)), np.zeros((len(flat), 1))
+        curvature = CoxCurvature(expected[:, None], sets.weights, sets=sets, eta=flat)
+        return Evaluation(value, residual[:, None], curvature, nothing, nothing + 1)
 
     def remove(self, found: Evaluation, step: Array) -> Array:
         change = found.curvature.times(step)

@@ -14,6 +14,7 @@ from shrinkage.metrics.scoring import Scoring
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment, batches
+from shrinkage.problem.cox_loss import CoxLoss
 from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.moments import Moments
 from shrinkage.selection.fold_moments import FoldMoments
@@ -46,15 +47,15 @@ class FoldFit:
     def __init__(
         self,
         data: Data,
+        whole: InMemorySolver,
         folds: list[Fold],
         number: int,
-        route: Route,
         moments: FoldMoments | None,
         keep: Array,
         scoring: Scoring | None = None,
     ) -> None:
-        self.scoring = scoring
-        self.data, self.number, self.route, self.moments = data, number, route, moments
+        self.whole, self.route, self.scoring = whole, whole.route, scoring
+        self.data, self.number, self.moments = data, number, moments
         self.fold = folds[number]
         self.kept = self.fold.test[keep[self.fold.test]]
         self.null_error = np.nan
@@ -158,12 +159,24 @@ class FoldFit:
             return self.scoring.measure(data, test, self._eta(solver, segment, test) if eta is None else eta)
 
         if not data.family.rowwise:
-            runs = threads.slices(len(segment.lams), _TILE // len(data.weights))
-            etas = [partial(self._eta, solver, segment[run]) for run in runs]
-            total = added_error(data, solver.sample.rows, test, *etas)
+            total = self._added_errors(solver, segment)
         elif eta is not None:
             total = total_error(data, test, eta)
         else:
             tiles = (test[run] for run in threads.slices(len(test), _TILE // segment.theta[..., 0].size))
             total = np.sum([total_error(data, rows, self._eta(solver, segment, rows)) for rows in tiles], 0)
         return total / data.weights[test].sum()
+
+    def _added_errors(self, solver: InMemorySolver, segment: Segment) -> Array:
+        """What the held-out rows add to the training rows' partial likelihood."""
+        data, train = self.data, solver.sample.rows
+        runs = threads.slices(len(segment.lams), _TILE // len(data.weights))
+        etas = [partial(self._eta, solver, segment[run]) for run in runs]
+        if self.fold.train is not None:
+            return added_error(data, train, self.fold.test, *etas)
+        # The fit on all rows has their risk sets, and the segment has the training rows' loss.
+        loss = self.whole.problem.loss
+        assert isinstance(loss, CoxLoss)
+        on_all = np.concatenate([loss.sets.loss(eta_of(data.everything.rows)[:, 0]) for eta_of in etas])
+        on_train = segment.losses * solver.null_loss
+        return data.family.error_scale * (on_all * data.weights.sum() - on_train * data.weights[train].sum())

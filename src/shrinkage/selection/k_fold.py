@@ -53,7 +53,8 @@ class KFold:
         quadratic = Quadratic.of(data, moments.total, lambda: data.everything) if moments else None
         self.solver = InMemorySolver(data, lambda: data.everything, route, quadratic)
         self.fits = [
-            FoldFit(data, folds, number, route, moments, keep, plan.scoring) for number in range(len(folds))
+            FoldFit(data, self.solver, folds, number, moments, keep, plan.scoring)
+            for number in range(len(folds))
         ]
         kept = np.concatenate([fit.kept for fit in self.fits])
         order, places = np.argsort(kept, kind="stable"), np.empty(len(kept), np.intp)
