@@ -16,6 +16,6 @@ def test_the_hardest_seeds_of_the_campaign(seed, verdict):
     assert judge(seed) == verdict
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_slice_of_the_campaign_on_tables_finds_no_fault(seed):
     assert table_campaign.judge(seed) == []
