@@ -66,7 +66,7 @@ def _project(problem: Problem, free: Array, found: Evaluation) -> Array | float:
     return problem.loss.remove(found, block.dot(step))
 
 
-def _intercept_sums(found: Evaluation) -> tuple[Array, Array, Array]:
+def intercept_sums(found: Evaluation) -> tuple[Array, Array, Array]:
     """The loss, and minus its gradient and its Hessian in the intercepts; of separate ones, the diagonal."""
     shares, H = found.curvature.shares, found.curvature_sum
     if shares is not None:
@@ -132,7 +132,7 @@ def _runs(
 
 def _intercept_step(runs: list[_Rows], wanted: bool) -> tuple[Array, Array | None]:
     """The loss, and if it is `wanted` the Newton step in the intercepts alone."""
-    sums = threads.each(lambda run: _intercept_sums(run.found()), runs)
+    sums = threads.each(lambda run: intercept_sums(run.found()), runs)
     loss, g, H = map(total, zip(*sums, strict=True))
     if not wanted:
         return loss, None
