@@ -20,6 +20,7 @@ import numpy as np
 from numba.core import config
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from shrinkage.kernels.fingerprint import describe, digest, source_digest
@@ -40,7 +41,7 @@ class DiskCache(NullCache):
         self._function = digest(source_digest(function), describe(function))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # Loading needs none of the rest that Numba sets up to compile.
         name = self._file_name(sig, target_context.codegen())
         for folder in _folders():
             # Unpickling may raise anything, and compiling again is always right.

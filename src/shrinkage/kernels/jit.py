@@ -7,6 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from shrinkage.kernels.compiler import InnerCompiler, KernelCompiler
 from shrinkage.kernels.disk_cache import DiskCache
 from shrinkage.kernels.fingerprint import UnknownSource, describe, digest
 
@@ -26,7 +27,7 @@ index = np.uint64
 
 def kernel(function: Callable[..., Any], signature: Any = None, *, allocates: bool = False) -> Any:
     """Compile a function that Python calls. With a signature it is compiled at once, and for that alone."""
-    compiled = _compile(function, _nrt=allocates)
+    compiled = _compile(function, pipeline_class=KernelCompiler, _nrt=allocates)
     if compiled is function:  # NUMBA_DISABLE_JIT is set.
         return function
     with suppress(UnknownSource):
@@ -39,7 +40,7 @@ def kernel(function: Callable[..., Any], signature: Any = None, *, allocates: bo
 
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, which is quicker for having no Python entry."""
-    return _compile(function, no_cpython_wrapper=True)
+    return _compile(function, pipeline_class=InnerCompiler, no_cpython_wrapper=True)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
