@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -71,18 +70,18 @@ class InMemorySolver:
             mean, variance = self.matrix.column_moments(rows, weights)
         self.scaling = Scaling.learn(data, mean, variance, y_mean, y_variance)
 
-    @cached_property
+    @threads.lazy
     def sample(self) -> Sample:
         return self._sample()
 
-    @cached_property
+    @threads.lazy
     def matrix(self) -> Matrix:
         """The matrix, with missing values filled from these rows alone."""
         data = self.data
         whole = len(self.moves) == 0 or np.array_equal(self.sample.weights, data.everything.weights)
         return data.matrix if whole else data.matrix.refilled(data.fills, self.moves)
 
-    @cached_property
+    @threads.lazy
     def problem(self) -> Problem:
         return Problem.on(self.data, self.matrix, self.sample, self.scaling)
 
@@ -170,7 +169,7 @@ class InMemorySolver:
             relaxer.blend(canonical(self.data, self.scaling, each), self.blends, tol) for each in segments
         )
 
-    @cached_property
+    @threads.lazy
     def _explainable_share(self) -> float:
         loss = self.problem.loss
         return loss.family.explainable_share(loss.y, loss.weights)
@@ -236,7 +235,7 @@ class InMemorySolver:
         """The problem that `ridge` solves."""
         return self.problem if self.quadratic else self._row_space.reduced
 
-    @cached_property
+    @threads.lazy
     def ridge(self) -> tuple[RidgeSolver, Array]:
         """The solver, and the one row of C to give it."""
         if self.quadratic:
@@ -262,11 +261,11 @@ class InMemorySolver:
         penalised = lam > 0 and not self.scaling.penalty.negligible(lam)[:-1].any()
         return penalised and not self.policy.forced and level_path_pays(self.data)
 
-    @cached_property
+    @threads.lazy
     def _level_path(self) -> LevelPath:
         return LevelPath(self.problem, self.scaling)
 
-    @cached_property
+    @threads.lazy
     def _row_space(self) -> RowSpace:
         return RowSpace(self.problem)
 

@@ -1,7 +1,6 @@
 """The objective Σ w·loss(y, Zθ + offset) + penalty(θ) on one sample, in the units of `Scaling`."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -74,7 +73,7 @@ class Problem:
             ]
         return self._runs[length]
 
-    @cached_property
+    @threads.lazy
     def _runs(self) -> dict[int, list[tuple[slice, "Problem"]]]:
         return {}
 
@@ -83,16 +82,16 @@ class Problem:
         penalty = self.penalty.take(columns).bounds_only()
         return Problem(self.design.restricted(columns), self.loss, penalty, self.intercept)
 
-    @cached_property
+    @threads.lazy
     def null_intercepts(self) -> Array:
         """The best intercepts with no features."""
         return self.loss.null_intercepts() if self.intercept else np.zeros(len(self.loss.y))
 
-    @cached_property
+    @threads.lazy
     def at_null(self) -> Evaluation:
         return self.loss.at_constant(self.null_intercepts)
 
-    @cached_property
+    @threads.lazy
     def null_loss(self) -> float:
         # A constant y has a null loss of zero, give or take the rounding of terms as large as the unit.
         value = self.loss.of_class_shares(self.null_intercepts) or float(self.at_null.value[0])
