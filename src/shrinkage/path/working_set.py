@@ -195,7 +195,9 @@ class WorkingSetSolver:
         if self.policy.window not in (None, Method.INTERPOLANT):
             return
         lams = first_piece(lams[lams > 0])
-        pays = self.policy.window or costs.interpolant_pays(len(lams), len(self._sharing_hessian(lams)))
+        pays = self.policy.window or costs.interpolant_pays(
+            self.problem, len(lams), len(self._sharing_hessian(lams))
+        )
         if pays and lams[0] > lams[-1] and len(self.penalty.runs(lams)) == 1:
             self.policy.record(Method.INTERPOLANT)
             self.columns, working_set = np.arange(self.problem.design.shape[1]), self._choose(0.0)

@@ -378,9 +378,11 @@ def values_per_certificate(problem: Problem) -> int:
     return _CACHED_ENTRIES // sum(problem.design.shape) // WIDTH * WIDTH
 
 
-def interpolant_pays(values: int, window: int) -> bool:
+def interpolant_pays(problem: Problem, values: int, window: int) -> bool:
     """Whether solving one window of nodes beats solving these values in windows of this width."""
-    return values > _LOPSIDED * window
+    # Only a sum over rows with one output is evaluated for sixteen values as quickly as for one.
+    in_lanes = problem.loss.family.rowwise and len(problem.loss.y) == 1
+    return values > (_LOPSIDED * window if in_lanes else WIDTH)
 
 
 def cheapest_step(sub: Subproblem, careful: bool) -> Method:
