@@ -9,6 +9,7 @@ from shrinkage.design import codes as codes_module
 from shrinkage.design.coded import CodedMatrix
 from shrinkage.design.coded_table import CodedTable
 from shrinkage.design.codes import Codes
+from shrinkage.design.indicators import Indicators
 from shrinkage.terms import matrix
 from shrinkage.terms.encoding import learn_encoding
 
@@ -66,10 +67,27 @@ def test_histograms_equal_products_with_indicators_for_any_number_of_columns(col
     codes = Codes(values, np.append(0, sizes.cumsum()))
     C = np.hstack([np.eye(size)[own] for size, own in zip(sizes, values, strict=True)])
     weights, table, eta = rng.random(300), rng.normal(size=(1, codes.slots)), np.ones((1, 300))
-    codes.add_lookups(table, eta)
+    codes.lookups(table, np.float64)(slice(None), eta)
     assert eta == pytest.approx(1 + table @ C.T)
     assert codes.histograms(weights[None])[0] == pytest.approx(weights @ C)
-    assert codes.pair_histograms(weights) == pytest.approx(C.T * weights @ C)
+    below, own, _ = codes.pair_histograms(weights, np.arange(300), np.ones(codes.slots, bool))
+    assert below + below.T + np.diag(own) == pytest.approx(C.T * weights @ C)
+
+
+def test_small_categories_share_joint_codes_and_keep_their_products():
+    sizes, n = np.array([3, 40, 2, 4, 5]), 3000
+    values = rng.integers(1, sizes[:, None] + 1, (len(sizes), n)).astype(np.uint16)
+    codes = Codes(values, np.append(0, (sizes + 1).cumsum()))
+    places, heights = rng.permutation(codes.slots) - 20, rng.uniform(1, 2, codes.slots - 20)
+    C = np.hstack([np.eye(size + 1)[own] for size, own in zip(sizes, values, strict=True)])
+    Z = C[:, np.argsort(places)[20:]] * heights
+    indicators, weights = Indicators.of(codes, places.clip(-1), heights), rng.random(n)
+    assert len(indicators.codes.codes) == 3
+    half, sums = indicators.half_gram(weights, np.arange(n))
+    assert half + half.T == pytest.approx(Z.T * weights @ Z)
+    assert sums == pytest.approx(weights @ Z)
+    products, totals = indicators.products(indicators.codes.histograms(weights[None]))
+    assert (products[0], totals[0]) == (pytest.approx(sums), pytest.approx(weights.sum()))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 1), (20, 1), (2, 3)])

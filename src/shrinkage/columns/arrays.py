@@ -125,6 +125,11 @@ def finite_numbers(values: Any, name: str, n: int) -> Array:
 
 def distinct(labels: Array) -> tuple[Array, Array]:
     """The sorted distinct labels, and each row's position among them."""
+    if labels.dtype.kind in "biuf" and len(labels):  # Two labels are found ten times faster than by sorting.
+        ends = np.array([labels.min(), labels.max()])
+        is_last = labels == ends[1]
+        if ends[0] < ends[1] and (is_last | (labels == ends[0])).all():
+            return ends, is_last.astype(np.intp)
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True)
     # Sorting only the distinct objects is ten times faster than NumPy's sort of them all.

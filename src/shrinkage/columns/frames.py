@@ -76,15 +76,17 @@ class _PandasFrame(Frame):
     def __init__(self, native: Any, rows: Array | None) -> None:
         dtypes = native.dtypes.tolist()
         self._all_numpy = all(isinstance(dtype, np.dtype) for dtype in set(dtypes))
-        names = [str(name) for name in native.columns.tolist()]
-        super().__init__(native, [dtype.kind in "iuf" for dtype in dtypes], names, rows)
+        self._labels = native.columns.tolist()
+        super().__init__(
+            native, [dtype.kind in "iuf" for dtype in dtypes], list(map(str, self._labels)), rows
+        )
 
     def _to_numpy(self, positions: Array | None) -> Array:
         chosen = self.native if positions is None else self.native.iloc[:, positions]
         return chosen.to_numpy() if self._all_numpy else chosen.to_numpy(np.float64, na_value=np.nan)
 
     def cells(self, position: int) -> Cells:
-        return _pandas_cells(self.native[self.native.columns[position]], self.names[position], self.rows)
+        return _pandas_cells(self.native[self._labels[position]], self.names[position], self.rows)
 
 
 def _polars_cells(series: pl.Series, name: str, rows: Array | None) -> Cells:
@@ -109,20 +111,21 @@ def _polars_category(series: pl.Series, name: str, rows: Array | None) -> Cells:
     physical = series.to_physical()
     if physical.has_nulls():
         physical = physical.cast(pl.Int64).fill_null(-1)
-    codes, examples = _renumbered(physical.to_numpy())
+    codes, occurring = _renumbered(physical.to_numpy())
+    examples = np.empty(len(occurring), np.intp)
+    examples[codes] = np.arange(len(codes))
     values = series.gather(examples).cast(pl.String)
     return Cells(name, values, codes, rows, declared_category=True, first_level=first)
 
 
 def _renumbered(codes: Array) -> tuple[Array, Array]:
-    """Codes from −1 up as positions among those that occur, with −1 last; and a row that has each."""
-    codes = codes.astype(np.intp)
-    examples = np.full(codes.max(initial=0) + 2, -1)
-    examples[codes] = np.arange(len(codes))
-    occurs = examples >= 0
-    return codes if occurs[:-1].all() and not occurs[-1] else (occurs.cumsum() - 1).take(codes), examples[
-        occurs
-    ]
+    """Codes from −1 up as positions among those that occur; and those, in order but with −1 last."""
+    occurs, codes = np.zeros(int(codes.max(initial=0)) + 2, bool), codes.astype(np.intp)
+    occurs[codes] = True
+    occurring = np.append(np.arange(len(occurs) - 1), -1)[occurs]
+    if occurs[-1] or not occurs[:-1].all():
+        codes = (occurs.cumsum() - 1).take(codes)
+    return codes, occurring
 
 
 def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
@@ -138,33 +141,29 @@ def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
     if dtype.kind in "Mm":
         zone = str(dtype.tz) if hasattr(dtype, "tz") else None
         return Cells(name, pl.Series(series.to_numpy(f"{dtype.kind}8[us]")), rows=rows, time_zone=zone)
-    declared = dtype.name == "category"
-    codes, values = _pandas_category(series) if declared else _factorized(series, name)
-    has_missing, count = codes.max(initial=-1) == len(values), len(values)
+    declared, first = dtype.name == "category", None
+    if declared:
+        levels, (codes, occurring) = dtype.categories.tolist(), _renumbered(series.array.codes)
+        values = [levels[code] for code in occurring.tolist() if code >= 0]
+        has_missing, first = len(values) < len(occurring), level_text(levels[0]) if levels else None
+    else:
+        codes, values = _factorized(series, name)
+        if has_missing := codes.min(initial=0) < 0:
+            codes[codes < 0] = len(values)
     from_numbers = not any(isinstance(value, str) for value in values)
     if set(map(type, values)) not in ({str}, {bool}, {int}, {float}):
         values = [str(value) for value in values]
-    distinct = pl.Series([*values, None] if has_missing else values, dtype=None if count else pl.String)
-    first = level_text(dtype.categories[0]) if declared and len(dtype.categories) else None
+    distinct = pl.Series([*values, None] if has_missing else values, dtype=None if values else pl.String)
     return Cells(name, distinct, codes, rows, declared, from_numbers=from_numbers, first_level=first)
 
 
 def _factorized(series: Any, name: str) -> tuple[Array, list[Any]]:
-    """Each row's position among the distinct values, or their count if it is missing; and those values."""
+    """Each row's position among the distinct values, or −1 if it is missing; and those values."""
     try:
-        codes, found = series.factorize()
+        codes, found = series.array.factorize()
     except (TypeError, NotImplementedError) as error:
         raise InputError(f"Column {name!r} holds lists or other containers. {_ONE_VALUE_A_CELL}") from error
-    codes[codes < 0] = len(found)
     return codes, found.tolist()
-
-
-def _pandas_category(series: Any) -> tuple[Array, list[Any]]:
-    """The same from a categorical column's own codes."""
-    own = series.array.codes
-    codes, examples = _renumbered(own)
-    present = own[examples]
-    return codes, series.dtype.categories.take(present[present >= 0]).tolist()
 
 
 def is_table(data: Any) -> bool:

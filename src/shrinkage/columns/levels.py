@@ -49,6 +49,8 @@ def loose_key(text: str) -> str | Decimal:
     if text in MISSING:
         return ""
     text = _TRUTH.get(text, text)
+    if text.isascii() and text.isalnum():  # Most levels, which need none of the slower steps.
+        return Decimal(text) if text.isdigit() else text.lower()
     if _DECIMAL_NUMBER.fullmatch(text):
         return Decimal(text)
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -66,7 +68,7 @@ def unpunctuated(text: str) -> str:
 
 def spelling_key(text: str) -> str | Decimal:
     """What spellings share that differ in case, spacing or idle punctuation."""
-    return loose_key(unpunctuated(text))
+    return loose_key(text if text.isalnum() else unpunctuated(text))
 
 
 def truth_key(text: str) -> str | Decimal:

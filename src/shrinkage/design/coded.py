@@ -18,6 +18,7 @@ from shrinkage.design.coded_table import CodedTable
 from shrinkage.design.codes import Codes
 from shrinkage.design.dense import DenseMatrix
 from shrinkage.design.in_place import InPlaceBlock
+from shrinkage.design.indicators import Indicators
 from shrinkage.design.interfaces import ColumnBlock, Design, Matrix, by_output, has_repeats
 from shrinkage.design.sparse import SparseMatrix
 from shrinkage.kernels import packing
@@ -90,12 +91,14 @@ class CodedMatrix(Matrix):
         def weighted(run: slice) -> Array:
             return np.vstack([self.table.numbers.T.take(rows[run], 1) - shift, extra[:, run]]) * weights[run]
 
-        out = self.codes.pair_histograms(weights, rows, self.table.slot_features, p + len(extra))
-        cross = _with_values(self.codes, rows, len(others), weighted)[:, self.slots]
-        out[np.ix_(others, self.indicators)], out[np.ix_(self.indicators, others)] = cross, cross.T
+        heights, at = np.append(self.table.heights, np.ones(len(extra))), self.indicators
+        indicators = Indicators.of(_codes_on(self.codes, rows), self.table.slot_features, heights)
+        every = np.arange(len(rows))
+        half, _ = indicators.half_gram(weights, every)
+        cross = indicators.products(_with_values(indicators.codes, every, len(others), weighted))[0][:, at]
+        out = half + half.T
+        out[np.ix_(others, at)], out[np.ix_(at, others)] = cross, cross.T
         out[np.ix_(others, others)] = self.numbers.cross_products(rows, weights, origin[numbers], extra)
-        out[:p] *= self.table.heights[:, None]
-        out[:, :p] *= self.table.heights
         return out
 
     def cross_products_cost(self) -> float:
@@ -203,11 +206,17 @@ class CodedBlock(ColumnBlock):
         self.indicators, self.others = self.places[self.slots], np.append(numbers[numbers >= 0], -1)
         self._numbers = np.append(np.flatnonzero(numbers >= 0), len(numbers))
         self.has_intercept = bool(position[-2] >= 0)
-        features = columns[self.indicators]
-        self.scale = design.scale[features] * matrix.table.heights[features]
-        self.shift = design.scale[features] * design.centre[features]
+        # An indicator's column is (0 or 1)·scale − shift, and so is the intercept's. Both are 0 for a number.
+        features, (self.scale, self.shift) = columns[self.indicators], np.zeros((2, len(columns)))
+        self.scale[self.indicators] = design.scale[features] * matrix.table.heights[features]
+        self.shift[self.indicators] = design.scale[features] * design.centre[features]
         self.one = design.scale[-1] * self.has_intercept
+        self.shift[-1] -= self.one
         self.entries = self.shape[0] * (len(codes.codes) + len(self.others) - 1)
+
+    @cached_property
+    def _joint(self) -> Indicators:
+        return Indicators.of(self.codes, self.places, self.scale)
 
     @cached_property
     def numbers(self) -> ColumnBlock | None:
@@ -218,63 +227,57 @@ class CodedBlock(ColumnBlock):
         return design.take(self._numbers, self.dtype) if self.copies else InPlaceBlock(design, self._numbers)
 
     def tiles(self, problems: int) -> list[slice]:
-        return self.codes.tiles(problems)
+        return self._joint.codes.tiles(problems)
 
     def dot(self, B: Array, tile: slice = _ALL) -> Array:
-        flat, codes = B.reshape(-1, self.shape[1]), self.codes.on(tile)
-        count, n, of_indicators = len(flat), codes.codes.shape[1], flat.take(self.indicators, 1)
-        tables = np.zeros((count, codes.slots))
-        tables[:, self.slots] = of_indicators * self.scale
-        tables[:, : codes.starts[1]] += (flat[:, -1] * self.one - of_indicators @ self.shift)[:, None]
-        if self.numbers is None:
-            eta = np.zeros((1, n), self.dtype) if count == 1 else packing.zeros(count, n, self.dtype)
-        else:
-            of_numbers = flat.take(self.others, 1)
-            of_numbers[:, -1] = 0
-            eta = self.numbers.dot(of_numbers, tile)
-            eta = np.ascontiguousarray(eta) if count == 1 else packing.pack(eta, self.dtype)
-        codes.add_lookups(tables, eta)
-        return by_output(eta, B)
+        return self.product_with(B)(tile)
 
-    def _standardised(self, sums: Array) -> tuple[Array, Array]:
-        """From some values' histograms, their products with the indicators, and their totals."""
-        totals = sums[:, : self.codes.starts[1]].sum(1)
-        return sums.take(self.slots, 1) * self.scale - totals[:, None] * self.shift, totals
+    def product_with(self, B: Array) -> Callable[[slice], Array]:
+        flat = B.reshape(-1, self.shape[1]).astype(np.float64, copy=False)
+        add_lookups = self._joint.codes.lookups(self._joint.tables(flat, -flat @ self.shift), self.dtype)
+        count, of_numbers = len(flat), flat.take(self.others, 1)
+        of_numbers[:, -1] = 0
+
+        def product(tile: slice) -> Array:
+            if self.numbers is None:
+                n = len(range(self.shape[0])[tile])
+                eta = np.zeros((1, n), self.dtype) if count == 1 else packing.zeros(count, n, self.dtype)
+            else:
+                eta = self.numbers.dot(of_numbers, tile)
+                eta = np.ascontiguousarray(eta) if count == 1 else packing.pack(eta, self.dtype)
+            add_lookups(tile, eta)
+            return by_output(eta, B)
+
+        return product
+
+    def _centred(self, histograms: Array) -> Array:
+        """From some values' histograms, their products with the columns, but 0 for the numbers."""
+        products, totals = self._joint.products(histograms)
+        return np.subtract(products, totals[:, None] * self.shift, order="C")
 
     def tdot(self, R: Array, tile: slice = _ALL) -> Array:
         flat = R.reshape(-1, R.shape[-1])
-        out = np.empty((len(flat), self.shape[1]), self.dtype)
-        products, totals = self._standardised(self.codes.on(tile).histograms(flat))
-        out[:, -1] = totals * self.one
+        out = self._centred(self._joint.codes.on(tile).histograms(flat)).astype(self.dtype, copy=False)
         if self.numbers is not None:
             out[:, self.others[:-1]] = self.numbers.tdot(flat, tile)[:, :-1]
-        out[:, self.indicators] = products
         return out.reshape(*R.shape[:-1], -1)
 
     def gram(self, weights: Array, rows: Array) -> Array:
-        m, weights, at = self.shape[1], weights.astype(np.float64, copy=False), self.others[:-1]
-        out = self.codes.pair_histograms(weights, rows, self.places, m)
-        scale, shift = np.zeros((2, m))
-        shift[-1] = -self.one
-        scale[self.indicators], shift[self.indicators] = self.scale, self.shift
-        cross = np.outer(out.diagonal() * scale - weights.sum() / 2 * shift, shift)
-        out *= scale
-        out *= scale[:, None]
-        out -= cross
-        out -= cross.T
+        weights, at = weights.astype(np.float64, copy=False), self.others[:-1]
+        half, sums = self._joint.half_gram(weights, rows)
+        half -= np.outer(sums - weights.sum() / 2 * self.shift, self.shift)
+        out = half + half.T
         if len(at) and len(rows):
-            by_slot, among_numbers = self.with_numbers(weights, rows)
-            mixed, totals = self._standardised(by_slot)
-            if self.has_intercept:
-                out[at, -1] = out[-1, at] = totals * self.one
-            out[np.ix_(at, self.indicators)], out[np.ix_(self.indicators, at)] = mixed, mixed.T
-            out[np.ix_(at, at)] = among_numbers
+            by_slot, among_numbers = self.with_numbers(self._joint.codes, weights, rows)
+            mixed = self._centred(by_slot)
+            mixed[:, at] = among_numbers
+            out[at], out[:, at] = mixed, mixed.T
         return out
 
-    def with_numbers(self, weights: Array, rows: Array) -> tuple[Array, Array]:
-        """Σ w·z over some rows in each slot, and Σ w·zzᵀ, for the numbers z."""
+    def with_numbers(self, codes: Codes, weights: Array, rows: Array) -> tuple[Array, Array]:
+        """Σ w·z over some rows in each slot of the block's `codes`, and Σ w·zzᵀ, for the numbers z."""
         if (numbers := self.numbers) is None:
-            return np.zeros((0, self.codes.slots)), np.zeros((0, 0))
+            return np.zeros((0, codes.slots)), np.zeros((0, 0))
 
         every = len(rows) == self.shape[0] and _is_run(rows)
 
@@ -282,7 +285,7 @@ class CodedBlock(ColumnBlock):
             chosen: Any = run if every else rows[run]
             return np.multiply(numbers.rows(chosen).T[:-1], weights[run], order="C")
 
-        by_slot = _with_values(self.codes, rows, len(self.others) - 1, weighted)
+        by_slot = _with_values(codes, rows, len(self.others) - 1, weighted)
         return by_slot, numbers.gram(weights, rows)[:-1, :-1]
 
     def gram_cost(self, rows: int) -> float:

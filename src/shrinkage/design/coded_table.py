@@ -97,9 +97,14 @@ class CodedTable:
     def column(self, feature: int) -> Array:
         if len(at := np.flatnonzero(self.number_features == feature)):
             return self.numbers[:, at[0]]
+        codes, code = self.codes_with(feature)
+        return (codes == code) * self.heights[feature]
+
+    def codes_with(self, feature: int) -> tuple[Array, int]:
+        """The codes of the category that has this indicator, and the indicator's own code."""
         slot = int((self.slot_features == feature).argmax())
         category = np.searchsorted(self.starts, slot, "right") - 1
-        return (self.codes[category] == int(slot - self.starts[category])) * self.heights[feature]
+        return self.codes[category], int(slot - self.starts[category])
 
     def toarray(self) -> Array:
         """The features as floats, in Fortran order."""

@@ -4,9 +4,11 @@ Each product costs the same for any number of levels: C·b and Cᵀr one step fo
 CᵀWC one for each row and pair of columns.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import iadd
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +27,9 @@ _FEW_PROBLEMS = 6
 # Nanoseconds for one step of a histogram, and for each entry of the square that the pairs are summed in.
 _STEP, _SQUARE_ENTRY = 0.8, 4.0
 # The pairs are summed in at most this many parts, each of this many nanoseconds or more, and in these bytes.
-_MOST_PARTS, _LEAST_PART, _MOST_BYTES = 16, 2e6, 1e8
+_MOST_PARTS, _LEAST_PART, _MOST_BYTES = 16, 1e6, 1e8
+# A part also takes at least this many times as long as its square does.
+_PART_SQUARES = 1.5
 # Floating-point operations that take as long as a nanosecond.
 _OPERATIONS = 20
 
@@ -64,15 +68,19 @@ class Codes:
             for slots, rows in zip(by_slot, by_row, strict=True):
                 run(self.codes[:, tile], self.starts, slots, rows[tile], 0)
 
-    def add_lookups(self, tables: Array, out: Array) -> None:
-        """out += tables·Cᵀ. `tables` is (problems, slots), and `out` is packed or in C order."""
-        if len(out) > 1 and packing.is_packed(out):
-            tables = packing.pack(tables, out.dtype)
-        else:
-            tables = np.require(tables, np.float64, ["C", "W"])
-        threads.each(
-            lambda tile: self._run(False, tables, out, tile), self.tiles(len(out)), self._work(len(out))
-        )
+    def lookups(self, tables: Array, dtype: Any) -> Callable[[slice, Array], None]:
+        """A function that adds tables·Cᵀ, in a tile of rows, to an array.
+
+        `tables` is (problems, slots). With more than one problem the array must be packed.
+        """
+        count = len(tables)
+        tables = packing.pack(tables, dtype) if count > 1 else np.require(tables, np.float64, ["C", "W"])
+
+        def add(tile: slice, out: Array) -> None:
+            own = self.on(tile)
+            threads.each(lambda run: own._run(False, tables, out, run), own.tiles(count), own._work(count))
+
+        return add
 
     def histograms(self, values: Array) -> Array:
         """values·C in float64, (problems, slots): the sum of each problem's values in each slot."""
@@ -92,44 +100,39 @@ class Codes:
         columns = len(self.codes)
         return _STEP * rows * columns * (columns + 1) / 2 + _SQUARE_ENTRY * size**2
 
-    def pair_histograms(
-        self, weights: Array, rows: Array | None = None, places: Array | None = None, size: int = 0
-    ) -> Array:
-        """CᵀWC in float64, over all the rows or some, with a weight for each of those.
+    def pair_histograms(self, weights: Array, rows: Array, wanted: Array) -> tuple[Array, Array, Array]:
+        """CᵀWC below its diagonal, that diagonal, and the slot that each of their positions stands for.
 
-        `places` gives each slot its position in a result of side `size`, or −1 to leave it out.
+        It is over some rows, with a weight for each. Slots that are not `wanted` are pooled, one pool in each
+        column: additions to one position wait for each other.
         """
-        rows = np.arange(len(weights)) if rows is None else np.ascontiguousarray(rows, np.intp)
-        weights, columns = np.ascontiguousarray(weights, np.float64), len(self.codes)
-        if places is None:
-            places, size = np.arange(self.slots), self.slots
-        # Each column has a spare position of its own, since additions to one position wait for each other.
-        spare = size + np.repeat(np.arange(columns), np.diff(self.starts))
-        places, add = (
-            np.where(places < 0, spare, places).astype(np.uint32),
-            kernels.pair_adder(self.codes.dtype),
-        )
+        rows, weights = np.ascontiguousarray(rows, np.intp), np.ascontiguousarray(weights, np.float64)
+        columns, slots = len(self.codes), np.arange(self.slots)
+        pools = np.maximum.reduceat(np.where(wanted, -1, slots), self.starts[:-1])
+        standing_for = np.where(wanted, slots, np.repeat(pools, np.diff(self.starts)))
+        is_kept = standing_for == slots
+        places, kept = (is_kept.cumsum() - 1).astype(np.uint32).take(standing_for), slots[is_kept]
+        size, add = len(kept), kernels.pair_adder(self.codes.dtype)
 
         def part(share: slice) -> Array:
-            out, found = np.zeros((size + columns,) * 2), np.empty((columns, kernels.PAIR_RUN), np.uint32)
+            out, found = np.zeros((size, size)), np.empty((columns, kernels.PAIR_RUN), np.uint32)
             own_rows, own_weights = rows[share], weights[share]
             for run in threads.slices(len(own_rows), max(int(2e8 / columns**2), kernels.PAIR_RUN)):
                 threads.checkpoint()
                 add(self.codes, self.starts, places, own_rows[run], own_weights[run], found, out)
             return out
 
-        summing, squares = self.pairs_cost(len(rows), 0), self.pairs_cost(0, size + columns)
+        if columns == 1:
+            own = np.bincount(places.take(self.codes[0].take(rows)), weights, size)
+            return np.zeros((size, size)), own, kept
+        summing, squares = self.pairs_cost(len(rows), 0), self.pairs_cost(0, size)
         most = min(
-            _MOST_PARTS, summing / max(_LEAST_PART, 4 * squares), _MOST_BYTES / 8 / (size + columns) ** 2
+            _MOST_PARTS, summing / max(_LEAST_PART, _PART_SQUARES * squares), _MOST_BYTES / 8 / size**2
         )
         shares = threads.slices(len(rows), len(rows) // max(int(most) // 2 * 2, 1) + 1)
-        half = reduce(iadd, threads.each(part, shares, _OPERATIONS * summing))
-        full = half[:size, :size] + half[:size, :size].T
-        if columns == 1:
-            diagonal = np.bincount(places.take(self.codes[0].take(rows)), weights, size)
-        else:  # A slot's own weight is the sum of its pairs with any one other column.
-            first, second = (np.unique(places[self.starts[c] : self.starts[c + 1]]) for c in (0, 1))
-            diagonal = half[:, first].sum(1)
-            diagonal[first] = half[np.ix_(second, first)].sum(0)
-        np.fill_diagonal(full, diagonal[:size])
-        return full
+        below = reduce(iadd, threads.each(part, shares, _OPERATIONS * summing))
+        # A slot's own weight is the sum of its pairs with any one other column.
+        second, third = np.searchsorted(kept, self.starts[1:3])
+        own = below[:, :second].sum(1)
+        own[:second] = below[second:third, :second].sum(0)
+        return below, own, kept

@@ -6,6 +6,8 @@ many times. Coefficients are (..., columns) and residuals (..., rows).
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,10 @@ class ColumnBlock(ABC):
 
     @abstractmethod
     def dot(self, B: Array, tile: slice = ...) -> Array: ...
+
+    def product_with(self, B: Array) -> Callable[[slice], Array]:
+        """`dot` as a function of the tile, with the work that the tiles share done once."""
+        return partial(self.dot, B)
 
     @abstractmethod
     def tdot(self, R: Array, tile: slice = ...) -> Array: ...

@@ -73,8 +73,8 @@ class LevelHessian:
 
     @classmethod
     def of(cls, block: CodedBlock, weights: Array) -> "LevelHessian":
-        weights, varies = weights.astype(np.float64), block.scale != 0
-        slots = block.slots[varies]
+        weights, varies = weights.astype(np.float64), block.scale[block.indicators] != 0
+        slots, levels = block.slots[varies], block.indicators[varies]
         border = _border(block, weights, slots)
         H = _among_levels(block.codes, slots, weights, len(border))
         # The levels' own weights are their products with the column of ones.
@@ -87,9 +87,9 @@ class LevelHessian:
             H,
             diagonal,
             _parents(H, diagonal),
-            np.append(block.indicators[varies], block.others),
-            np.append(block.scale[varies], np.ones(len(border))),
-            np.append(block.shift[varies], np.zeros(len(border))),
+            np.append(levels, block.others),
+            np.append(block.scale[levels], np.ones(len(border))),
+            np.append(block.shift[levels], np.zeros(len(border))),
             block.shape[1],
             bool(block.one),
         )
@@ -97,7 +97,7 @@ class LevelHessian:
 
 def _border(block: CodedBlock, weights: Array, slots: Array) -> Array:
     """The Hessian's last rows, those of the numbers and the ones."""
-    by_slot, among_numbers = block.with_numbers(weights, np.arange(len(weights)))
+    by_slot, among_numbers = block.with_numbers(block.codes, weights, np.arange(len(weights)))
     by_slot = np.vstack([by_slot, block.codes.histograms(weights[None])])
     corner = np.pad(among_numbers, (0, 1))
     corner[-1] = corner[:, -1] = by_slot[:, : block.codes.starts[1]].sum(1)

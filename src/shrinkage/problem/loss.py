@@ -143,13 +143,22 @@ class Loss:
     def tiles(self, block: ColumnBlock, problems: int) -> list[slice]:
         return block.tiles(problems)
 
-    def with_gradient(self, block: ColumnBlock, theta: Array) -> tuple[Array, Array]:
-        """The loss, and minus its gradient in θ, from one read of the block."""
+    def with_gradient(
+        self, block: ColumnBlock, theta: Array, curvature: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The loss, and minus its gradient in θ, from one read of the block.
+
+        A lone problem with one output may have its w·curvature written into `curvature`.
+        """
         problems = theta.shape[0] * theta.shape[1]
-        tiles = self.tiles(block, problems)
+        tiles, product = self.tiles(block, problems), block.product_with(theta)
 
         def part(tile: slice) -> tuple[Array, Array]:
-            found = (self if len(tiles) == 1 else self.on(tile)).evaluate(block.dot(theta, tile), False)
+            found = (self if len(tiles) == 1 else self.on(tile)).evaluate(
+                product(tile), curvature is not None
+            )
+            if curvature is not None:
+                curvature[tile] = found.curvature.diagonal[0, 0]
             return found.value, block.tdot(found.residual, tile)
 
         values, gradients = zip(*threads.each(part, tiles, block.entries * (8 + problems)), strict=True)

@@ -21,7 +21,7 @@ def hessian(
     block: ColumnBlock, curvature: Curvature, active: Array, rows: Array, counts: Array | float = 1.0
 ) -> Array:
     """One problem's Hessian in the coefficients marked by `active`, (outputs, columns), from some rows."""
-    diagonal = curvature.diagonal[0][:, rows] * counts
+    diagonal = curvature.diagonal[0].take(rows, 1) * counts
     if curvature.shares is None:
         gram = (
             curvature.hessian(block, rows)

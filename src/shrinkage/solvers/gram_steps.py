@@ -6,6 +6,7 @@ Each value scales the shared Hessian by the curvature that its last step really 
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.families import Curvature
 from shrinkage.kernels.quadratic_model import DAMPING
 from shrinkage.problem.objective import hessian
 from shrinkage.solvers.policy import hessian_is_cheap
@@ -35,6 +36,8 @@ class GramSteps(Stepper):
         self.misled = self.outdated = False
         self.renewable = hessian_is_cheap(sub)
         self.rescale = np.ones(len(sub.lams))
+        if self.renewable and not sub.loss.family.quadratic:
+            self.curvature = np.empty(sub.block.shape[0], sub.block.dtype)
         self.solver: QuadraticSolver
 
     def _inside(self, values: Array) -> Array:
@@ -45,7 +48,10 @@ class GramSteps(Stepper):
 
     def _refresh(self, theta: Array, lam: float) -> None:
         sub, penalty = self.sub, self.penalty
-        curvature = sub.curvature(theta[None])
+        if self.curvature is None:
+            curvature = sub.curvature(theta[None])
+        else:
+            curvature = Curvature(self.curvature[None, None], sub.loss.weights)
         every_row = self.exact or self.misled or self.steps >= (1 if self.careful else 3) * _STALE_AFTER
         rows, counts = sub.hessian_rows(curvature, sub.block.shape[0] if every_row else len(self.at))
         self.H = hessian(sub.block, curvature, sub.working_set, rows, counts)

@@ -66,7 +66,7 @@ def minimise(
     for _ in range(min(max_rounds or 10 * QUICK_ROUNDS, QUICK_ROUNDS * (10 if careful else 1))):
         lanes = np.flatnonzero(live)
         point = trial[lanes]
-        losses, gradient = loss.with_gradient(sub.block, point)
+        losses, gradient = loss.with_gradient(sub.block, point, stepper.curvature)
         values = losses + sub.penalty.value(point, sub.lams[lanes])
         if (
             known

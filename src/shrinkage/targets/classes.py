@@ -38,7 +38,8 @@ class Classes:
 
 def read_classes(given: Observations, labels: Array, weights: Array) -> tuple[Classes, Array]:
     """The classes of the rows with weight, and each row's position among them as (1, rows)."""
-    name, table, counted = target_name(given), arrays.is_table(given.X), weights > 0
+    name, table = target_name(given), arrays.is_table(given.X)
+    counted: Any = slice(None) if weights.all() else weights > 0
     if labels.dtype.kind in "fc" and not table:
         arrays.finite_numbers(labels, name, len(labels))
     elif labels.dtype == object and not table and any(map(_is_missing, set(labels))):
@@ -54,7 +55,7 @@ def read_classes(given: Observations, labels: Array, weights: Array) -> tuple[Cl
         from shrinkage.columns.frames import take_rows
 
         examples = np.zeros(len(distinct), np.intp)
-        examples[codes[counted]] = np.flatnonzero(counted)
+        examples[codes[counted]] = np.arange(len(codes))[counted]
         as_given = np.asarray(take_rows(given.y, examples)).ravel()
     totals = np.bincount(codes[counted], weights[counted], len(distinct))
     return Classes(distinct, as_given, totals), codes[None]

@@ -8,12 +8,12 @@ have nearly the same target:
 The difference is 0 or 1 for classes, and the squared difference of ranks for numbers.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.design.coded_table import CodedTable, whole
+from shrinkage.design.coded_table import CodedTable
 from shrinkage.terms.encoders import CategoryColumn
 from shrinkage.terms.encoding import Encoded
 
@@ -41,11 +41,7 @@ def find_leaks(encoded: Encoded, y: Array, *, classes: bool, among: Array | None
     if not len(positions) or share_that_differ * len(rows) < FEWEST_DIFFERENCES:
         return []
     target = codes if classes else (np.cumsum(counts) - counts / 2)[codes]
-    if isinstance(encoded.stored, CodedTable):
-        encoded, rows = replace(encoded, stored=whole(encoded.stored.on(rows))), np.arange(len(rows))
-    orders = [
-        np.argsort(_sort_key(encoded, position, rows), kind="stable") for position in positions.tolist()
-    ]
+    orders = [np.argsort(_sort_key(encoded, at, rows), kind="stable") for at in positions.tolist()]
     steps = np.diff(target[np.column_stack(orders)], axis=0)
     if classes:
         changes = np.count_nonzero(steps, axis=0)
@@ -62,5 +58,8 @@ def find_leaks(encoded: Encoded, y: Array, *, classes: bool, among: Array | None
 def _sort_key(encoded: Encoded, position: int, rows: Array) -> Array:
     """A column's number or level in the sampled rows."""
     first, stop = encoded.encoding.starts[position : position + 2].tolist()
-    width = stop - first if isinstance(encoded.encoding.special.get(position), CategoryColumn) else 1
-    return encoded.matrix[:, first : first + width][rows] @ np.arange(1.0, width + 1)
+    is_category, X = isinstance(encoded.encoding.special.get(position), CategoryColumn), encoded.stored
+    if isinstance(X, CodedTable):
+        return X.codes_with(first)[0].take(rows) if is_category else X.column(first).take(rows)
+    width = stop - first if is_category else 1
+    return X[:, first : first + width][rows] @ np.arange(1.0, width + 1)

@@ -1,0 +1,99 @@
+"""Scaled indicators as a product C·E, where C stands for columns of codes and E is a small sparse matrix.
+
+E says which indicators each slot has. So categories with few levels can share one column of joint codes,
+such as 12 months by 7 weekdays, and every pass then has fewer columns to read.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod, sqrt
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from shrinkage.arrays import Array
+from shrinkage.design.codes import Codes
+
+# A joint column has at most this many slots for each square root of the rows, so that the table of a pair
+# of them costs less to clear and read than to fill; and at most this many, so that it stays in the cache.
+_SLOTS_PER_ROOT, _MOST_SLOTS = 0.5, 256
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators:
+    """`expansion` is E, (slots, columns). Each row of data is in exactly one of the `first_slots`."""
+
+    codes: Codes
+    expansion: Any
+
+    @classmethod
+    def of(cls, codes: Codes, places: Array, heights: Array) -> "Indicators":
+        """Slot s has the indicator places[s], or none for −1. It holds heights[places[s]] in place of 1."""
+        joint, members = _joined(codes)
+        columns = np.append(places, -1).take(members)
+        is_used = columns >= 0
+        columns, starts = columns[is_used], np.append(0, is_used.sum(1).cumsum())
+        return cls(joint, sp.csr_array((heights[columns], columns, starts), (joint.slots, len(heights))))
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.expansion.T
+
+    @property
+    def first_slots(self) -> slice:
+        return slice(self.codes.starts[1])
+
+    def tables(self, B: Array, constants: Array) -> Array:
+        """What each slot adds to η, (problems, slots), for these coefficients and a constant each."""
+        tables = self.expansion @ B.T
+        tables[self.first_slots] += constants
+        return tables.T
+
+    def products(self, histograms: Array) -> tuple[Array, Array]:
+        """From some values' histograms, their products with the indicators, and their totals."""
+        return (self._transposed @ histograms.T).T, histograms[:, self.first_slots].sum(1)
+
+    def half_gram(self, weights: Array, rows: Array) -> tuple[Array, Array]:
+        """A matrix that with its transpose adds up to Σ w·zzᵀ over some rows; and Σ w·z."""
+        expansion = self.expansion
+        half, own, slots = self.codes.pair_histograms(weights, rows, np.diff(expansion.indptr) > 0)
+        np.fill_diagonal(half, own / 2)
+        # The slots that were left out have no entries.
+        starts = np.append(expansion.indptr[slots], expansion.nnz).astype(expansion.indices.dtype)
+        transposed = sp.csc_array((expansion.data, expansion.indices, starts), (expansion.shape[1], len(own)))
+        half = transposed @ half
+        return transposed @ half.T, transposed @ own
+
+
+def _joined(codes: Codes) -> tuple[Codes, Array]:
+    """Joint codes, and for each of their slots the given slots that it stands for, padded with −1."""
+    given, rows = codes.codes, codes.codes.shape[1]
+    most = min(_SLOTS_PER_ROOT * sqrt(rows), _MOST_SLOTS)
+    if len(given) < 2 or most < 4:
+        return codes, np.arange(codes.slots)[:, None]
+    lowest = given.min(1)
+    sizes = (given.max(1) - lowest.astype(np.intp) + 1).tolist()
+    groups: list[list[int]] = []
+    for column in sorted(range(len(sizes)), key=lambda own: -sizes[own]):
+        with_room = (group for group in groups if prod(sizes[own] for own in (*group, column)) <= most)
+        if group := next(with_room, None):
+            group.append(column)
+        else:
+            groups.append([column])
+    if len(groups) == len(given):
+        return codes, np.arange(codes.slots)[:, None]
+
+    starts = np.cumsum([0, *(prod(sizes[column] for column in group) for group in groups)])
+    joint, members = (
+        np.zeros((len(groups), rows), given.dtype),
+        np.full((starts[-1], max(map(len, groups))), -1),
+    )
+    for own, group, slots in zip(joint, groups, np.split(members, starts[1:-1]), strict=True):
+        levels = np.unravel_index(np.arange(len(slots)), [sizes[column] for column in group])
+        for digit, column in enumerate(group):
+            if digit:
+                own *= sizes[column]
+            own += given[column] - lowest[column]
+            slots[:, digit] = codes.starts[column] + lowest[column] + levels[digit]
+    return Codes(joint, starts), members
