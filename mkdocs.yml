@@ -1,5 +1,5 @@
 site_name: shrinkage
-site_description: Fast, certified ridge, lasso and elastic net
+site_description: Readable, certified linear and additive models
 use_directory_urls: false  # So that site/index.html can be read without a server.
 theme:
   name: readthedocs
@@ -26,32 +26,33 @@ plugins:
             filters: ["!^_"]
 
 nav:
-  - index.md
-  - Use:
+  - Start:
+      - index.md
       - command-line.md
-      - additive.md
+      - coming-from.md
+  - Bring the data:
       - files.md
       - tables.md
+      - large-data.md
+  - Fit a model:
       - families.md
-      - penalties.md
+      - additive.md
+      - linear.md
       - choosing.md
+      - feature-selection.md
+  - Read and deliver it:
       - report.md
       - effects.md
-      - polynomials.md
-      - large-data.md
-      - coming-from.md
-  - Understand a model:
-      - overfitting.md
-      - diagnosis.md
       - inference.md
-      - feature-selection.md
+      - diagnosis.md
+  - Learn:
+      - overfitting.md
+      - textbook.md
       - bayesian.md
-      - solvers.md
   - Reference:
       - maths.md
-      - design.md
       - performance.md
       - limits.md
-      - combinations.md
       - model-file.md
+      - design.md
       - reference.md

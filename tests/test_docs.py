@@ -35,10 +35,8 @@ def test_a_pages_examples_run_in_order_in_an_empty_folder(page, tmp_path, monkey
 
 
 def test_the_readme_lists_every_page():
-    listed = set(
-        re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
-    )
-    assert listed == {page.name for page in ROOT.glob("docs/*.md")} - {"index.md"}
+    listed = set(re.findall(r"\(docs/([\w-]+\.md)\)", (ROOT / "README.md").read_text("utf-8")))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
 
 
 def test_the_reference_has_every_public_name():
