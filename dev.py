@@ -64,6 +64,8 @@ def test(*arguments: str) -> None:
     environment, pins = (OLDEST, oldest_versions()) if "--oldest" in arguments else (MAIN, [])
     install(environment, "--editable", ".[dask]", "--group", "test", *pins)
     for_pytest = [argument for argument in arguments if argument != "--oldest"]
+    # Many tests start a process, which would otherwise compile all of SciPy's and pandas' source again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # Each worker compiles its own kernels. Given neighbouring tests, it needs fewer of them.
     workers = "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"
     run(program(environment, "pytest"), *workers, *for_pytest)
