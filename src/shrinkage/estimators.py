@@ -134,6 +134,27 @@ class ModelEstimator(BaseEstimator):
 
         return score(self._model, Observations(X, y, sample_weight, offset, None, trials, strata, exposure))
 
+    def evaluate(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        strata: Any = None,
+        times: Any = None,
+    ) -> dict[str, Any]:
+        """The scores of `shrinkage evaluate` on rows whose target is known, calibration included.
+
+        `times` adds a Cox model's Brier score at each.
+        """
+        from shrinkage.model.evaluation import evaluate
+
+        given = Observations(X, y, sample_weight, offset, None, trials, strata, exposure)
+        return evaluate(self._model, given, times)
+
     def summary(self) -> "Summary":
         """`lam`, the held-out error and the features kept, in words. `.to_dict()` has the values."""
         from shrinkage.report.summary import Summary
@@ -159,7 +180,7 @@ class ModelEstimator(BaseEstimator):
         *,
         keep: Sequence[str] = (),
         offset: str | None = None,
-        exposure: str | None = None,
+        exposure: str | float | None = None,
     ) -> str:
         """One SELECT on the raw columns of `table`, whose column `prediction` equals `predict`.
 
@@ -167,7 +188,7 @@ class ModelEstimator(BaseEstimator):
             table: Its name, as "policies" or "sales.policies", or the parts of that.
             dialect: "duckdb", "sqlite" or "postgres".
             keep: Columns to copy to the result, such as a key.
-            offset: Its column, if the model does not know it by name. Likewise `exposure`.
+            offset: Its column, if the model does not know it by name. Likewise `exposure`, or 1 for the rate.
         """
         from shrinkage.export.sql import to_sql
 

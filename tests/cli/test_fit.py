@@ -39,11 +39,12 @@ def test_classes_get_ridge_unless_features_are_to_be_chosen(run, houses, options
     )
 
 
-def test_the_demo_is_scikit_learns_lasso_on_the_diabetes_data(run):
+def test_the_demo_compares_both_models_on_the_diabetes_data(run):
     summary = run("demo --json").json()
     X, y = load_diabetes(return_X_y=True, scaled=False)
-    peer = linear_model.Lasso(summary["lam"], tol=1e-12, max_iter=10**5).fit(X / X.std(0), y)
-    assert list(summary["coefficients"].values()) == pytest.approx(peer.coef_ / X.std(0), rel=1e-5)
+    held_out = linear_model.RidgeCV(store_cv_results=True).fit(X / X.std(0), y).cv_results_.mean(0).min()
+    assert summary["comparison"]["linear"] == pytest.approx(held_out, rel=0.03)
+    assert summary["held_out_error"]["mean"] < 1.03 * held_out and summary["certified"]
 
 
 @pytest.mark.parametrize(

@@ -111,3 +111,11 @@ def test_an_exposure_with_no_name_must_be_given_one(engine):
     with pytest.raises(sh.InputError, match="exposure="):
         model.to_sql("rows")
     assert_predicts(engine(model, rows, exposure="days"), model, rows, exposure=rows.days)
+
+
+def test_new_codes_and_no_exposure_are_read_as_predict_reads_them(engine):
+    rows = pd.DataFrame({"age": rng.uniform(18, 80, 60), "years": 1.0})
+    model = sh.PoissonRegression(0.01).fit(rows, rng.poisson(rows.age / 10), exposure="years")
+    rows = pd.DataFrame({"age": [30, -999, 999.9, 200, 30], "years": [1, 2, 1, 1, 0.0]})
+    assert_predicts(engine(model, rows), model, rows, exposure="years")
+    assert_predicts(engine(model, rows[["age"]], exposure=1), model, rows, exposure=1)

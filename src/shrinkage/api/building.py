@@ -67,6 +67,7 @@ def model_of(engine: Engine, **fitted: Any) -> Model:
         fit_intercept=data.fit_intercept,
         rows=engine.target.rows,
         rows_without_target=engine.target.without_target,
+        rows_without_weight=engine.target.without_weight,
         classes=engine.response.labels,
         target=targets[0] if len(targets) == 1 else None,
         targets=targets if len(targets) > 1 else (),

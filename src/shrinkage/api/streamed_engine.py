@@ -36,7 +36,7 @@ from shrinkage.terms import expansion
 from shrinkage.terms.encoding import Encoded
 from shrinkage.terms.penalties import with_penalty
 from shrinkage.terms.summary import FeatureSummary
-from shrinkage.terms.tallies import with_means
+from shrinkage.terms.tallies import widened, with_means
 from shrinkage.terms.terms import Terms
 
 
@@ -69,7 +69,8 @@ class StreamedEngine:
             data = _formulation(columns, columns, stream.reader.response, ModelSpec(lam=0))
             centre = common_centre(inputs.moments, columns.width)
             (whole,) = statistics_of(data, inputs.moments, centre, [ALL_ROWS])
-            columns = Terms.of(with_means(columns.encoding, whole.means))
+            encoding = with_means(columns.encoding, whole.means)
+            columns = Terms.of(widened(encoding, whole.scaling.sd) if stream.reader.trusting else encoding)
         degree = 1 if isinstance(spec.degree, str) else int(spec.degree)
         engine = cls(spec, given, stream, inputs, columns, degree, float(spec.l1_ratios[0]))
         check_memory(engine.terms.width, engine.response.outputs, len(inputs.moments))

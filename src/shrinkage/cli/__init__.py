@@ -29,7 +29,7 @@ def overview(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Ridge, lasso and elastic net on a table, with the penalty chosen by cross-validation."""
+    """Readable models of a table, linear or additive, with their freedom chosen on held-out rows."""
     if version or context.invoked_subcommand is None:
         print(f"shrinkage {__version__}" if version else context.get_help())
         raise typer.Exit

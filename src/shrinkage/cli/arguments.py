@@ -30,6 +30,10 @@ Weight = Annotated[
 ]
 Offset = Annotated[str | None, Option(metavar="COL", help="A known part of each row's linear predictor.")]
 Exposure = Annotated[str | None, column("The time or size over which a count or amount built up.")]
+NewExposure = Annotated[
+    str | None,
+    Option(metavar="COL|N", help="The time or size to predict for: a column, or 1 for the rate."),
+]
 Trials = Annotated[
     str | None, column("The number of trials. The target counts successes, or is their share.")
 ]

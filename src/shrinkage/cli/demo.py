@@ -23,7 +23,7 @@ COLUMNS = [
 
 
 def demo(out: shared.OutFolder = None, json: shared.Json = False) -> None:
-    """Fit the lasso to a real data set, to show what you get."""
+    """Fit a real data set as fit does, to show what you get."""
     import polars as pl
     from sklearn.datasets import load_diabetes
 
@@ -37,7 +37,6 @@ def demo(out: shared.OutFolder = None, json: shared.Json = False) -> None:
     X, y = load_diabetes(return_X_y=True, scaled=False)
     table = pl.DataFrame(X, COLUMNS, orient="row").with_columns(progression=y)
     with terminal.progress() as progress:
-        model = fit_model(
-            Observations(table, "progression"), ModelSpec(progress=progress.fits if progress else None)
-        )
+        spec = ModelSpec(model="auto", may_multiply=True, progress=progress and progress.fits)
+        model = fit_model(Observations(table, "progression"), spec)
     outputs.deliver(model, out, json)

@@ -8,6 +8,7 @@ from typer import Option
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
 from shrinkage.cli.predict import horizons_of
+from shrinkage.io.results_folder import EVALUATION, model_path
 from shrinkage.text import printable, score_text
 
 
@@ -48,9 +49,9 @@ def evaluate(
     from shrinkage.model.known import known_rows, row_reader
     from shrinkage.model.saving import load_model
 
-    model_file = outputs.model_path(model_file)
+    model_file = model_path(model_file)
     if out is not None:
-        out = out / outputs.EVALUATION if out.is_dir() else out
+        out = out / EVALUATION if out.is_dir() else out
         outputs.refuse_overwriting(out, model_file, *input_files(file))
     model = load_model(model_file)
     horizons = horizons_of(model, times)

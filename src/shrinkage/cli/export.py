@@ -10,6 +10,7 @@ from shrinkage.checks import one_of
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs
 from shrinkage.errors import InputError
+from shrinkage.io.results_folder import model_path
 
 FORMS = ("sql", "xlsx", "csv")
 
@@ -31,7 +32,7 @@ def export(
     ] = None,
     keep: Annotated[list[str] | None, shared.columns("Copied to the query's result, such as a key.")] = None,
     offset: shared.Offset = None,
-    exposure: shared.Exposure = None,
+    exposure: shared.NewExposure = None,
 ) -> None:
     """Write a model as a SQL query, or as a rating table to work from by hand."""
     from shrinkage.io.atomic import writing
@@ -44,7 +45,7 @@ def export(
     for_sql = {"table": table, "dialect": dialect, "keep": keep, "offset": offset, "exposure": exposure}
     if form != "sql" and (given := [name for name, value in for_sql.items() if value]):
         raise InputError(f"--{given[0]} is for --to sql. Leave it out.")
-    model_file = outputs.model_path(model_file)
+    model_file = model_path(model_file)
     if out is not None:
         outputs.refuse_overwriting(out, model_file)
     elif form == "xlsx" and sys.stdout.isatty():

@@ -8,7 +8,6 @@ from typer import Option
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
 from shrinkage.cli.cluster import connected
-from shrinkage.cli.effects import effects_of
 
 
 def fit(
@@ -51,17 +50,15 @@ def fit(
     missing: shared.Missing = None,
     pairs: Annotated[
         list[str] | None,
-        Option(
-            "--pairs", "--pair", metavar="N|A*B", help="Additive: the most surfaces, or each pair of columns."
-        ),
+        Option("--pairs", "--pair", metavar="N|A*B", help="The most surfaces, or each pair of columns."),
     ] = None,
     monotone: Annotated[
         list[str] | None,
-        Option(metavar="COL=1|-1", help="Additive: an effect that may only rise, or only fall. Repeatable."),
+        Option(metavar="COL=1|-1", help="An effect that may only rise, or only fall. Repeatable."),
     ] = None,
     shape: Annotated[
         list[str] | None,
-        Option(metavar="[COL=]SHAPE", help="Additive: smooth, or steps for a few bands. Repeatable."),
+        Option(metavar="[COL=]SHAPE", help="smooth, or steps for a few bands. Repeatable."),
     ] = None,
     penalty: Annotated[
         str | None,
@@ -111,7 +108,8 @@ def fit(
         str | None,
         Option(
             metavar="VALUE",
-            help="The penalty's strength: a number, cv (the default), 1se, aic, bic or evidence.",
+            help="The penalty's strength: a number, cv (the default), 1se, aic, bic or evidence. It is for "
+            "the mean loss, so a textbook's ridge with lambda 1 on 118 rows is --lam 1/118 --no-standardize.",
         ),
     ] = None,
     budget: Annotated[
@@ -166,8 +164,13 @@ def fit(
         given, spec = training_set(arguments, progress)
         from shrinkage.api.fitting import fit_model
 
-        fitted, diagnosis = fit_model(given, spec), None
-        inferred = effects_of(infer, given, spec, fitted) if infer else None
+        fitted, diagnosis, inferred = fit_model(given, spec), None, None
+        if infer:
+            from shrinkage.analysis.inference.infer import effect_table
+            from shrinkage.cli.reading import listed_columns
+
+            columns = listed_columns(list(fitted.terms.column_names), infer)
+            inferred = effect_table(given, spec, fitted, columns)
         if diagnose:
             from shrinkage.analysis.diagnosis.diagnose import diagnose_with
 

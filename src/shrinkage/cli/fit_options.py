@@ -199,7 +199,9 @@ def _l1_ratio(penalty: str | None, text: str | None) -> float | list[float]:
 
 
 def _number_or_word(text: str) -> float | str:
+    """A number may be a fraction, as a textbook's λ/m is."""
+    above, is_fraction, below = text.partition("/")
     try:
-        return float(text)
-    except ValueError:
+        return float(above) / float(below) if is_fraction else float(text)
+    except (ValueError, ZeroDivisionError):
         return text

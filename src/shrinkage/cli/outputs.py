@@ -10,16 +10,10 @@ from shrinkage.cli import terminal
 from shrinkage.cli.invocation import invocation
 from shrinkage.errors import InputError
 from shrinkage.io.atomic import write_together
+from shrinkage.io.results_folder import MODEL, REPORT
 
 if TYPE_CHECKING:
     from shrinkage.model.model import Model
-
-MODEL, REPORT, EVALUATION = "model.json", "report.html", "evaluation.html"
-
-
-def model_path(path: Path) -> Path:
-    """The model's file, given either that or the folder that holds it."""
-    return path / MODEL if path.is_dir() else path
 
 
 def refuse_overwriting(out: Path, *inputs: str | Path) -> None:

@@ -10,11 +10,13 @@ from typer import Option
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
 from shrinkage.errors import InputError
+from shrinkage.io.results_folder import model_path
 from shrinkage.text import printable
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from shrinkage.arrays import Array
     from shrinkage.model.model import Model
     from shrinkage.targets.observations import Observations
 
@@ -30,7 +32,7 @@ def predict(
         bool, Option("--explain", help="Add a baseline and each term's part of the linear predictor.")
     ] = False,
     offset: shared.Offset = None,
-    exposure: shared.Exposure = None,
+    exposure: shared.NewExposure = None,
     times: Annotated[
         str | None,
         Option(metavar="T,T,...", help="For a Cox model: add the chance of no event by each time."),
@@ -57,12 +59,14 @@ def predict(
     arguments = dict(locals())
     from shrinkage.cli.reading import input_files, listed_columns, rows_for
     from shrinkage.io.atomic import writing
+    from shrinkage.model.baseline import survival_curves
     from shrinkage.model.chunks import each_chunk, warnings_merged
     from shrinkage.model.intervals import check_interval, interval_ends
     from shrinkage.model.saving import load_model
+    from shrinkage.model.training import quietly
     from shrinkage.targets.sources import columns_of
 
-    model_file = outputs.model_path(model_file)
+    model_file = model_path(model_file)
     if out is not None:
         outputs.refuse_overwriting(out, model_file, *input_files(file))
     model = load_model(model_file)
@@ -78,9 +82,14 @@ def predict(
         given = replace(given, drop=listed_columns(columns_of(given) or [], keep))
 
     def table_of(chunk: "Observations") -> "pl.DataFrame":
-        kept, columns = _kept(chunk, keep), _predictions(model, chunk, horizons)
+        kept, eta = _kept(chunk, keep), model.eta(chunk)
+        columns = _predictions(model, eta)
         if interval is not None:
-            columns["lower"], columns["upper"] = interval_ends(model, interval, not of_mean, chunk)
+            with quietly():
+                columns["lower"], columns["upper"] = interval_ends(model, interval, not of_mean, chunk)
+        if horizons:
+            curves = survival_curves(model.baseline, eta[:, 0], list(horizons.values()), chunk)
+            columns |= zip((f"survival_{time}" for time in horizons), curves.T, strict=True)
         if clash := [name for name in kept if name in columns]:
             raise InputError(
                 f"--keep names {clash[0]!r}, which is a column of the output. Rename it in the file."
@@ -111,27 +120,18 @@ def horizons_of(model: "Model", times: str | None) -> dict[str, float]:
     return horizons
 
 
-def _predictions(model: "Model", given: "Observations", horizons: dict[str, float]) -> dict[str, Any]:
+def _predictions(model: "Model", eta: "Array") -> dict[str, Any]:
     import polars as pl
 
-    from shrinkage.model.baseline import survival_curves
     from shrinkage.model.model import likeliest
 
-    eta, names = model.eta(given), model.output_names
-    columns: dict[str, Any]
-    if model.classes is None and len(model.coef) > 1:
-        columns = dict(
-            zip((f"prediction_{name}" for name in names), model.to_predictions(eta).T, strict=True)
-        )
-    elif model.classes is None:
-        columns = {"prediction": model.to_predictions(eta)}
-    else:
-        columns = {"prediction": pl.Series(names).gather(likeliest(eta))}
-        columns |= zip((f"probability_{name}" for name in names), model.to_probabilities(eta).T, strict=True)
-    if horizons:
-        curves = survival_curves(model.baseline, eta[:, 0], list(horizons.values()), given)
-        columns |= zip((f"survival_{time}" for time in horizons), curves.T, strict=True)
-    return columns
+    names = model.output_names
+    if model.classes is not None:
+        chances = zip((f"probability_{name}" for name in names), model.to_probabilities(eta).T, strict=True)
+        return {"prediction": pl.Series(names).gather(likeliest(eta)), **dict(chances)}
+    if len(model.coef) == 1:
+        return {"prediction": model.to_predictions(eta)}
+    return dict(zip((f"prediction_{name}" for name in names), model.to_predictions(eta).T, strict=True))
 
 
 def _kept(given: "Observations", keep: list[str] | None) -> dict[str, Any]:
@@ -154,7 +154,7 @@ def _contributions(model: "Model", given: "Observations", taken: dict[str, Any])
     names = contribution_names(model, given.offset is not None or given.exposure is not None)
     names = make_unique([*taken, *(f"{name} (effect)" if name in taken else name for name in names)])
     with quietly():
-        return dict(zip(names[len(taken) :], contributions(model, given).T, strict=True))
+        return dict(zip(names[len(taken) :], contributions(model, given).T + 0.0, strict=True))  # No -0.0.
 
 
 def _as_csv_table(columns: dict[str, Any], for_terminal: bool) -> "pl.DataFrame":

@@ -1,6 +1,5 @@
 """From a command's arguments to its input: a table in memory, or files that are read a block at a time."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from shrinkage.errors import InputError
 from shrinkage.io.options import ReadOptions
 from shrinkage.io.sources import Files, can_stream
 from shrinkage.model.model import Model
-from shrinkage.model.saved_names import check_saved_name
+from shrinkage.model.saved_names import check_saved_name, offset_and_exposure
 from shrinkage.targets.observations import ColumnNames, Observations
 from shrinkage.targets.sources import columns_of, read_into_memory, should_stream
 
@@ -115,7 +114,7 @@ def rows_for(
             else replace(model, coding=replace(model.coding, event=event, censored=None))
         )
     targets = listed_columns(columns, targets)
-    offset, exposure = _offset_and_exposure(model, arguments, columns)
+    offset, exposure = offset_and_exposure(model, arguments["offset"], arguments["exposure"], columns)
     given = replace(
         given,
         y=ColumnNames(targets) if len(targets) > 1 else targets[0] if targets else None,
@@ -129,27 +128,6 @@ def rows_for(
         if getattr(given, role) is not None and not arguments[option]:
             check_saved_name(model, given, role, option, arguments["decimal"])
     return model, given
-
-
-def _offset_and_exposure(
-    model: Model, arguments: Mapping[str, Any], columns: list[str]
-) -> tuple[str | None, str | None]:
-    """The columns that are named, or else those that the model was fitted with."""
-    offset, exposure = arguments["offset"], arguments["exposure"]
-    if (offset or exposure) and not (model.has_offset and model.has_exposure):
-        return offset, exposure
-    offset, exposure = offset or model.offset_column, exposure or model.exposure_column
-    if model.has_exposure and not exposure:
-        raise InputError("This model was fitted with an exposure. Name its column with --exposure.")
-    if model.has_offset and not offset:
-        raise InputError(
-            "This model was fitted with an offset. Name its column with --offset, or with --exposure if "
-            "the offset is that column's logarithm."
-        )
-    logarithm = re.fullmatch(r"log\((.*)\)", offset or "", re.DOTALL)
-    if logarithm and not exposure and match_names([logarithm[0]], columns) == [None]:
-        return None, logarithm[1]
-    return offset, exposure
 
 
 def _target_names(model: Model, arguments: Mapping[str, Any]) -> list[str]:

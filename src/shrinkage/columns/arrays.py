@@ -23,7 +23,7 @@ def is_arrow_batch(X: object) -> bool:
 
 
 def is_table(X: object) -> bool:
-    if isinstance(X, np.ndarray) or is_sparse(X):
+    if X is None or isinstance(X, np.ndarray) or is_sparse(X):
         return False
     if not any(name in sys.modules for name in ("pandas", "polars", "pyarrow")):
         return False

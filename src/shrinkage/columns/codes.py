@@ -53,6 +53,8 @@ def _with_float32(codes: Iterable[float]) -> Array:
 
 
 _NUMBERS = _with_float32([*_SIZES, *-_SIZES, -1, -9])
+# The codes that are plain enough to be taken for one in a single row, with no repeats to go by.
+_STRAYS = _with_float32([-99, -999, -9999, -99999, -999.9, 999, 9999, 99999, 999999, 999.9, 9999.9])
 
 
 def _is_usual_code(values: Array, dates: bool = False) -> Array:
@@ -120,12 +122,28 @@ class CodeCounts:
         if low == high or max(self.rows[code] for code in end) < 2:
             return False
         nearest = end[-1]
-        if self.dates:
-            return max(low - nearest, nearest - high) > _FAR * (high - low)
-        if nearest < low:
-            return bool(_is_far_below(nearest, low, high))
-        far = _FAR_FOR_ROUND if nearest in _ROUND else _FAR
-        return nearest > 0 and nearest - high > far * (high - low)
+        return bool(_is_far(nearest, low, high, self.dates, _FAR_FOR_ROUND if nearest in _ROUND else _FAR))
+
+    def real_ends(self, codes: Sequence[float]) -> tuple[float, float]:
+        """The least and greatest value, without these codes."""
+        real = [value for value in self.rows if _as_written(value) not in codes]
+        return min([self.low, *real]), max([self.high, *real])
+
+
+def stray_codes(low: float, high: float, dates: bool = False) -> Array:
+    """The values that stand for "missing" in any row, given that the real ones run from `low` to `high`."""
+    known = _DAYS if dates else _STRAYS
+    return known[_is_far(known, low, high, dates)] if low < high else known[:0]
+
+
+def may_be_stray(lowest: Any, highest: Any) -> Any:
+    """Whether numbers with these ends reach far enough to hold any of `stray_codes`."""
+    return (lowest <= _STRAYS[_STRAYS < 0].max()) | (highest >= _STRAYS[_STRAYS > 0].min())
+
+
+def ends_without_strays(values: Array) -> tuple[float, float]:
+    """The least and greatest of the values that `stray_codes` can never give."""
+    return _ends(values[~np.isin(values, _STRAYS)])
 
 
 def may_hold_codes(lowest: Array, highest: Array, X: Array) -> Array:
@@ -157,6 +175,12 @@ def without_codes(values: Array, codes: Sequence[float]) -> Array:
         return values
     is_code = np.isin(values, _with_float32(codes))
     return np.where(is_code, np.nan, values) if is_code.any() else values
+
+
+def _is_far(code: Any, low: Any, high: Any, dates: bool, far_above: int = _FAR) -> Any:
+    if dates:
+        return np.maximum(low - code, code - high) > _FAR * (high - low)
+    return _is_far_below(code, low, high) | ((code > 0) & (code - high > far_above * (high - low)))
 
 
 def _is_far_below(code: Any, low: Any, high: Any) -> Any:

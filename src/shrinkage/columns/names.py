@@ -10,6 +10,8 @@ from shrinkage.errors import InputError, did_you_mean
 UNNAMED = re.compile(r"\s*|Unnamed: \d+(?:\.\d+)?|__index_level_\d+__")
 # What R and pandas call the row numbers that they save as a column.
 INDEX_NAMES = frozenset(["rownames", "row.names", "index"])
+# What people call a key: id, patient_id, ID number, customerID, IDpol.
+KEY_NAME = re.compile(r"(?i:(?:^|[\W_])id$|^id[\W_])|[a-z]I[Dd]$|^ID[a-z]")
 NAMES_SHOWN = 8  # As many as fit a line of a message.
 
 
@@ -76,5 +78,7 @@ def make_unique(names: Iterable[str]) -> list[str]:
 
 
 def may_be_index(name: str) -> bool:
-    """Whether a saved row index could have this name."""
-    return name in INDEX_NAMES or (name[:1] in " U_" and UNNAMED.fullmatch(name) is not None)
+    """Whether a saved row index or a key could have this name."""
+    if name in INDEX_NAMES or ("id" in name.lower() and KEY_NAME.search(name)):
+        return True
+    return name[:1] in " U_" and UNNAMED.fullmatch(name) is not None

@@ -88,7 +88,11 @@ class Dialect:
 
     def among(self, value: str, texts: Iterable[str]) -> str:
         """The condition that a value is one of these texts."""
-        listed = ", ".join(map(self.text, texts))
+        return self.is_in(value, map(self.text, texts))
+
+    def is_in(self, value: str, literals: Iterable[str]) -> str:
+        """The same for literals that are already SQL."""
+        listed = ", ".join(literals)
         # DuckDB plans a join for each long IN, which for a thousand columns takes many seconds.
         return f"LIST_CONTAINS([{listed}], {value})" if self.engine == "duckdb" else f"{value} IN ({listed})"
 

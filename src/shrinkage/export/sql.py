@@ -3,7 +3,6 @@
 The query has layers: the columns as the model reads them, a surface's places on its grid, η, the prediction.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
@@ -15,6 +14,7 @@ from shrinkage.export.dialects import Dialect, case, number, total
 from shrinkage.export.sql_columns import Category, Number, read_category, read_number
 from shrinkage.model.model import Model
 from shrinkage.model.parts import Curve, Factor, Interaction, Levels, Part, Surface
+from shrinkage.model.saved_names import offset_and_exposure
 from shrinkage.model.variables import UNSEEN_LEVEL, Variable
 from shrinkage.terms.encoders import CategoryColumn, NumberColumn
 from shrinkage.terms.lookup import DAYS_IN_YEAR, Axis
@@ -23,6 +23,7 @@ from shrinkage.terms.lookup import DAYS_IN_YEAR, Axis
 MOST_NUMBERS = 1_000_000
 # PostgreSQL raises an error where e^x overflows or underflows.
 _LARGEST_EXPONENT = 700
+_LOG_OF_ZERO = -1e30
 # A choice among more values than this is made by halving, so that a row meets few conditions.
 _MOST_IN_TURN = 8
 _LINE = "\n      "
@@ -34,7 +35,7 @@ def to_sql(
     dialect: str = "duckdb",
     keep: Sequence[str] = (),
     offset: str | None = None,
-    exposure: str | None = None,
+    exposure: str | float | None = None,
 ) -> str:
     """The query of `Estimator.to_sql`."""
     sql, keep = Dialect.named(dialect), [keep] if isinstance(keep, str) else list(map(str, keep))
@@ -88,23 +89,15 @@ class _Query:
             addends.append(f"lines_{k}")
         return total(addends + [self._part(part, k) for part in parts if not _is_line(part)], _LINE)
 
-    def known_part(self, offset: str | None, exposure: str | None) -> list[str]:
-        model = self.model
-        if not (offset or exposure) or (model.has_offset and model.has_exposure):
-            offset, exposure = offset or model.offset_column, exposure or model.exposure_column
-        if offset and not exposure and (logarithm := re.fullmatch(r"log\((.*)\)", offset, re.DOTALL)):
-            # Version 1 saved an exposure so.
-            offset, exposure = (None, logarithm[1]) if offset == model.offset_column else (offset, None)
-        if bool(offset) + bool(exposure) < model.has_offset + model.has_exposure:
-            role = "exposure" if model.has_exposure and not exposure else "offset"
-            raise InputError(
-                f"This model was fitted with an {role}. Name its column with --{role} ({role}= in Python)."
-            )
-        for role, name, form in (("offset", offset, "{}"), ("exposure", exposure, "LN({})")):
-            if name:
-                self.inputs[f"{role}_term"] = form.format(
-                    self.sql.apply("number", f"raw.{self.sql.name(name)}")
-                )
+    def known_part(self, offset: str | None, exposure: str | float | None) -> list[str]:
+        offset, exposure = offset_and_exposure(self.model, offset, exposure)
+        if offset:
+            self.inputs["offset_term"] = self.sql.apply("number", f"raw.{self.sql.name(offset)}")
+        if isinstance(exposure, str):
+            size = self.sql.apply("number", f"raw.{self.sql.name(exposure)}")
+            self.inputs["exposure_term"] = case([(f"{size} = 0", number(_LOG_OF_ZERO))], f"LN({size})")
+        elif exposure:
+            self.inputs["exposure_term"] = number(np.log(exposure))
         return [name for name in ("offset_term", "exposure_term") if name in self.inputs]
 
     def _part(self, part: Part, k: int) -> str:
@@ -135,7 +128,8 @@ class _Query:
         strict = encoding is None or encoding.strict
         if isinstance(column, CategoryColumn):
             return read_category(self.sql, raw, column, markers, strict)
-        return read_number(self.sql, raw, column, markers, strict)
+        strays = encoding.stray_codes(variable.position).tolist() if encoding else []
+        return read_number(self.sql, raw, column, markers, strict, strays)
 
     def _line(self, part: Part, k: int) -> str:
         read = self._read(part.variables[0])
@@ -267,11 +261,8 @@ def _by_band(x: str, breaks: list[float], pieces: list[str]) -> str:
 
 
 def _exp(x: str) -> str:
-    limits = (
-        (f"{x} > {_LARGEST_EXPONENT}", _LARGEST_EXPONENT),
-        (f"{x} < -{_LARGEST_EXPONENT}", -_LARGEST_EXPONENT),
-    )
-    return f"EXP({case(((test, number(limit)) for test, limit in limits), x)})"
+    capped = case([(f"{x} > {_LARGEST_EXPONENT}", number(_LARGEST_EXPONENT))], x)
+    return case([(f"{x} < -{_LARGEST_EXPONENT}", "0e0")], f"EXP({capped})")
 
 
 def _results(model: Model, sql: Dialect, etas: list[str]) -> dict[str, str]:

@@ -39,9 +39,14 @@ class Category:
 
 
 def read_number(
-    sql: Dialect, raw: str, column: NumberColumn | DateColumn, markers: Sequence[str], strict: bool
+    sql: Dialect,
+    raw: str,
+    column: NumberColumn | DateColumn,
+    markers: Sequence[str],
+    strict: bool,
+    strays: Sequence[float],
 ) -> Number:
-    """A date is in days since 1970. `markers` are the values that the user said mean "missing"."""
+    """A date is in days since 1970. `markers` are the user's values for "missing", and `strays` new codes."""
     text = sql.apply("text", raw)
     value = (
         _days(sql, text, column)
@@ -53,11 +58,11 @@ def read_number(
         midnights = [f"{marker} 00:00:00" for marker in markers if _ISO_DATE.fullmatch(marker)]
         tests.append(sql.among(text, [*markers, *midnights]))
     is_missing = " OR ".join(tests)
-    codes = np.array([*column.codes, *(as_codes(markers) if column.kind == "number" else ())])
+    codes = np.array([*column.codes, *strays, *(as_codes(markers) if column.kind == "number" else ())])
     if len(codes := codes[np.isfinite(codes)]):
-        listed = ", ".join(map(number, np.union1d(codes, codes.astype(np.float32)).tolist()))
+        listed = map(number, np.union1d(codes, codes.astype(np.float32)).tolist())
         # Only CASE promises not to cast a word that is a marker.
-        is_missing = case([(is_missing, "TRUE")], f"{value} IN ({listed})")
+        is_missing = case([(is_missing, "TRUE")], sql.is_in(value, listed))
     return Number(is_missing, value)
 
 

@@ -27,7 +27,11 @@ def gain_points(actual: Array, predicted: Array, weights: Array) -> tuple[Array,
 
 def gini(actual: Array, predicted: Array, weights: Array) -> float:
     """Twice the area between the gains curve and the diagonal. For rates, the weights are the exposure."""
-    rows, total = gain_points(actual, predicted, weights)
+    return gini_of_curve(*gain_points(actual, predicted, weights))
+
+
+def gini_of_curve(rows: Array, total: Array) -> float:
+    """The same from `gain_points`."""
     return float(2 * np.trapezoid(total, rows) - 1) if total[-1] else np.nan
 
 

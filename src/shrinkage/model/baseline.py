@@ -65,11 +65,17 @@ def cumulative_hazard(baseline: tuple[Baseline, ...], times: Array, strata: Arra
     return hazards
 
 
-def survival_curves(baseline: tuple[Baseline, ...], eta: Array, times: Any, given: Observations) -> Array:
-    """(rows, times): the chance of no event up to and including each time."""
+def checked_times(times: Any) -> Array:
+    """The times at which a user asks for survival."""
     times = np.atleast_1d(arrays.as_numbers(times, "times"))
     if times.ndim != 1 or not (times >= 0).all():
         raise InputError("times must be a list of numbers that are not negative or missing.")
+    return times
+
+
+def survival_curves(baseline: tuple[Baseline, ...], eta: Array, times: Any, given: Observations) -> Array:
+    """(rows, times): the chance of no event up to and including each time."""
+    times = checked_times(times)
     known = {each.stratum: each for each in baseline}
     strata = given.strata
     if (strata is None) != (None in known):

@@ -11,7 +11,6 @@ from shrinkage import threads
 from shrinkage.columns import arrays
 from shrinkage.devices import to_host
 from shrinkage.errors import InputError
-from shrinkage.io.options import ReadOptions
 from shrinkage.targets.chunk_roles import ChunkRoles
 from shrinkage.targets.observations import Observations
 from shrinkage.targets.sources import is_file, open_chunks, read_into_memory, should_stream
@@ -82,8 +81,8 @@ def _expecting(model: "Model", given: Observations) -> Observations:
 
 
 def _text_columns(model: "Model", given: Observations) -> tuple[str, ...]:
-    options = getattr(given.X, "options", None)  # Files have them.
-    return model.text_columns(options.decimal if isinstance(options, ReadOptions) else None)
+    options = getattr(given.X, "options", None) if is_file(given.X) else None
+    return model.text_columns(options and options.decimal)
 
 
 def in_memory(model: "Model", given: Observations) -> Observations:

@@ -11,6 +11,7 @@ from shrinkage.errors import InputError
 from shrinkage.metrics import evaluation as metrics
 from shrinkage.metrics.calibration import brier_score, survival_brier_score
 from shrinkage.metrics.ranking import gini
+from shrinkage.model.baseline import checked_times
 from shrinkage.model.known import Known, known_rows, row_reader
 from shrinkage.model.model import Model, likeliest
 from shrinkage.model.predicted import Predicted
@@ -18,9 +19,12 @@ from shrinkage.targets.observations import Observations
 from shrinkage.targets.rows import RowReader
 
 
-def evaluate(model: Model, given: Observations, decimal: str | None = None) -> dict[str, Any]:
+def evaluate(model: Model, given: Observations, times: Any = None) -> dict[str, Any]:
     """Weighted scores by name; None for one that these rows cannot give."""
-    return all_scores(model, *known_rows(model, given, row_reader(model, decimal)))
+    if times is not None and not model.baseline:
+        raise InputError(f"times is for a Cox model, and this one is {model.family}. Leave it out.")
+    horizons = {} if times is None else {f"{time:.12g}": time for time in checked_times(times).tolist()}
+    return all_scores(model, *known_rows(model, given, row_reader(model, None)), horizons)
 
 
 def all_scores(

@@ -27,6 +27,7 @@ class _Encoding(Struct, forbid_unknown_fields=True):
     strict: bool
     decimal: Literal[".", ","] | None = None
     missing: MissingValues = msgspec.field(default_factory=MissingValues)
+    ends: list[tuple[Finite, Finite]] | None = None
 
 
 class _Spline(Struct, forbid_unknown_fields=True):
@@ -105,12 +106,19 @@ def _suits_its_column(axis: Axis, terms: Terms) -> bool:
 
 def _write_encoding(encoding: Encoding) -> _Encoding:
     decimal: Any = encoding.decimal
-    return _Encoding(encoding.columns, encoding.strict, decimal, encoding.missing)
+    ends = None if encoding.ends is None else encoding.ends.T.tolist()
+    return _Encoding(encoding.columns, encoding.strict, decimal, encoding.missing, ends)
 
 
 def _read_encoding(saved: _Encoding) -> Encoding:
+    if saved.ends is not None and len(saved.ends) != len(saved.columns):
+        raise InputError("'ends' lacks a pair for some column")
     encoding = replace(
-        Encoding.of(saved.columns), strict=saved.strict, decimal=saved.decimal, missing=saved.missing
+        Encoding.of(saved.columns),
+        strict=saved.strict,
+        decimal=saved.decimal,
+        missing=saved.missing,
+        ends=None if saved.ends is None else np.array(saved.ends).T,
     )
     if len(set(encoding.names)) < len(encoding.names):
         raise InputError("two columns have the same name")

@@ -47,7 +47,8 @@ class Known:
 
 
 def row_reader(model: Model, decimal: str | None) -> RowReader:
-    return RowReader(model.fitted_family, model.log_target, decimal, model.coding)
+    missing = model.encoding.missing if model.encoding else None
+    return RowReader(model.fitted_family, model.log_target, decimal, model.coding, missing=missing)
 
 
 def known_rows(

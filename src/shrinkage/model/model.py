@@ -89,6 +89,7 @@ class Model:
         sds: Each feature's standard deviation on the training rows.
         chosen_by: The rule that chose `lam`; None if it was given.
         rows: The rows that were fitted: those with a target and a positive weight.
+        rows_without_weight: Those left out for a weight, trials or an exposure of zero.
         target: The target column's name, if it had one.
         log_target: Whether the model is of the target's logarithm. Errors and coefficients are then on
             that scale, and `predict` gives e^η: the typical (geometric mean) target, not the mean.
@@ -151,6 +152,7 @@ class Model:
     null_error: float
     classes: Labels | None
     terms: Terms
+    rows_without_weight: int = 0
     target: str | None = None
     log_target: bool = False
     offset_column: str | None = None
@@ -431,7 +433,8 @@ class Model:
         check_exposure(given, self.fitted_family, self.log_target)
         every = np.ones(given.n_rows, bool)
         offset = 0.0 if given.offset is None else read_numbers(given, "offset", every)
-        return offset + np.log(1.0 * every if given.exposure is None else read_exposure(given, every))
+        with np.errstate(divide="ignore"):  # No exposure gives −∞, and so a prediction of 0.
+            return offset + np.log(1.0 * every if given.exposure is None else read_exposure(given, every))
 
     @property
     def _needs_beside(self) -> int:
@@ -478,7 +481,8 @@ def some_columns(encoding: "Encoding", positions: Array) -> "Encoding":
     listed = positions.tolist()
     special = {at: encoding.special[j] for at, j in enumerate(listed) if j in encoding.special}
     names = tuple(encoding.names[j] for j in listed)
-    return replace(encoding, names=names, means=encoding.means[positions], special=special)
+    ends = None if encoding.ends is None else encoding.ends[:, positions]
+    return replace(encoding, names=names, means=encoding.means[positions], special=special, ends=ends)
 
 
 def _widened(X: Any, features: Array, width: int) -> DenseOrSparse:

@@ -17,6 +17,8 @@ from shrinkage.model.model import Model
 from shrinkage.results import HeldOut
 from shrinkage.targets.classes import indicators
 
+_RATE_BITS = 40  # About twelve digits.
+
 
 @dataclass(frozen=True, eq=False)
 class Predicted:
@@ -71,7 +73,9 @@ class Predicted:
         if not (self.family.non_negative and offset.any()):
             return self
         exposure = np.exp(offset)
-        rates = self.y / exposure, self.mean / exposure
+        # The division's rounding must not rank rows that have the same rate.
+        digits, powers = np.frexp(self.mean / exposure)
+        rates = self.y / exposure, np.ldexp(np.rint(np.ldexp(digits, _RATE_BITS)), powers - _RATE_BITS)
         return Predicted(self.family, *rates, self.weights * exposure, is_rate=True)
 
     def expected_events(self, model: Model, until: Array | float, since: Array | float = -np.inf) -> Array:

@@ -1,13 +1,17 @@
-"""Whether a column of a file is the one that a model saved the name of.
+"""The columns that a model saved the names of, and whether those of a file are the same ones.
 
 A series keeps its name through arithmetic: `np.log(df.price)` is still called price. So a model fitted on
 a named series also saves its range, and a command uses that name unasked only if the values agree.
 """
 
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from shrinkage.columns.names import match_names
 from shrinkage.errors import InputError
 from shrinkage.targets.beside import read_numbers
 from shrinkage.targets.observations import Observations, name_of
@@ -18,6 +22,39 @@ if TYPE_CHECKING:
 
 # An end of a range may have been rounded when the file was written.
 _ROUNDING = 1e-6
+
+
+def offset_and_exposure(
+    model: "Model", offset: str | None, exposure: str | float | None, columns: Sequence[str] = ()
+) -> tuple[str | None, str | float | None]:
+    """The columns that are named, or else the model's own. An exposure may be one number for every row."""
+
+    def is_column(name: str) -> bool:
+        return match_names([name], columns) != [None]
+
+    if isinstance(exposure, str) and not is_column(exposure):
+        with suppress(ValueError):
+            exposure = float(exposure)
+    if isinstance(exposure, int | float) and not 0 < exposure < np.inf:
+        raise InputError(f"The exposure is {exposure:g}. Name a column, or give a positive number.")
+    if (offset or exposure) and not (model.has_offset and model.has_exposure):
+        return offset, exposure  # Either may stand for the other.
+    offset, exposure = offset or model.offset_column, exposure or model.exposure_column
+    if model.has_exposure and not exposure:
+        raise InputError(
+            "This model was fitted with an exposure. Name its column with --exposure (exposure= in Python), "
+            "or give 1 for the rate."
+        )
+    if model.has_offset and not offset:
+        raise InputError(
+            "This model was fitted with an offset. Name its column with --offset (offset= in Python), or "
+            "with --exposure if the offset is that column's logarithm."
+        )
+    # A version 1 file saved an exposure as the offset log(name).
+    logarithm = re.fullmatch(r"log\((.*)\)", offset or "", re.DOTALL)
+    if logarithm and not exposure and not is_column(logarithm[0]):
+        return None, logarithm[1]
+    return offset, exposure
 
 
 def value_ranges(given: Observations, rows: Rows, decimal: str | None) -> dict[str, tuple[float, float]]:

@@ -1,11 +1,13 @@
 """Saving a `Model` to its file, and loading and checking one."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from shrinkage.families import FAMILIES
 from shrinkage.io.atomic import FileName, write_text
+from shrinkage.io.results_folder import model_path
 from shrinkage.model import model_file
 from shrinkage.model.model import Model
 from shrinkage.spec.model_spec import SAVED
@@ -20,7 +22,8 @@ def model_text(model: Model) -> str:
 
 
 def load_model(path: FileName) -> Model:
-    return model_file.read(path, Model, _contradiction)
+    """From its file, or from the folder that `shrinkage fit --out` wrote."""
+    return model_file.read(model_path(Path(path)), Model, _contradiction)
 
 
 def settings_of(model: Model) -> dict[str, Any]:

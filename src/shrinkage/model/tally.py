@@ -1,12 +1,14 @@
 """The record of how the training rows spread over one term, which the model file holds."""
 
 import math
+import sys
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from shrinkage.terms.encoders import Finite
 from shrinkage.terms.lookup import Axis
+
+_Total = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 
 class Tally(Struct, frozen=True, forbid_unknown_fields=True):
@@ -25,9 +27,9 @@ class Tally(Struct, frozen=True, forbid_unknown_fields=True):
     axes: Annotated[tuple[Axis, ...], Meta(min_length=1)]
     size: Annotated[float, Meta(ge=0, le=1e300)]
     rows: tuple[Annotated[int, Meta(ge=0, lt=2**62)], ...]
-    weights: tuple[Finite, ...] = ()
-    actual: tuple[tuple[Finite, ...], ...] = ()
-    expected: tuple[tuple[Finite, ...], ...] = ()
+    weights: tuple[_Total, ...] = ()
+    actual: tuple[tuple[_Total, ...], ...] = ()
+    expected: tuple[tuple[_Total, ...], ...] = ()
     estimated: bool = False
 
     def __post_init__(self) -> None:

@@ -60,10 +60,8 @@ def gains(shown: Predictions) -> Chart:
     x, y = Axis(f"share of {across} first", _UNIT), Axis(f"share of {shown.target}", _UNIT)
     if note := _too_few(shown, rows.y[0]):
         return Chart(shown.title("gains"), note, x, y, ())
-    actual, predicted, weights = rows.y[0], rows.mean[0], rows.weights
-    curve = ranking.gain_points(actual, predicted, weights)
-    best = _thinned(*ranking.gain_points(actual, actual, weights))
-    label = f"this model (Gini {np.nan_to_num(ranking.gini(actual, predicted, weights)):.3f})"
+    curve, best = shown.gains, _thinned(*ranking.gain_points(rows.y[0], rows.y[0], rows.weights))
+    label = f"this model (Gini {np.nan_to_num(ranking.gini_of_curve(*curve)):.3f})"
     marks = diagonal((0, 1)), Line(*best, FAINT, "perfect ranking"), Line(*_thinned(*curve), label=label)
     caption = (
         f"The fifth of the {'exposure' if rows.is_rate else 'rows'} that the model rates highest holds "

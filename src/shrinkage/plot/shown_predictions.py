@@ -3,12 +3,15 @@
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES
+from shrinkage.metrics.ranking import gain_points
 from shrinkage.model.known import Known
 from shrinkage.model.model import Model
 from shrinkage.model.predicted import Predicted
@@ -99,6 +102,11 @@ class Predictions:
     def is_of_numbers(self) -> bool:
         """Whether the target is a measurement, which is shown row by row."""
         return self.rows.family.standardizes_y or bool(self.model and self.model.multiplicative)
+
+    @cached_property
+    def gains(self) -> tuple[Array, Array]:
+        """The gains curve of counts or amounts."""
+        return gain_points(self.rows.y[0], self.rows.mean[0], self.rows.weights)
 
     def title(self, what: str) -> str:
         return f"{self.kind} {what}"

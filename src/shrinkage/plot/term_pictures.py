@@ -188,7 +188,7 @@ def _with_spread(y: Axis, tally: Tally, shown: Array) -> tuple[Axis, Band]:
     y = replace(y, limits=(float(y.at_share(-_SPREAD_HEIGHT / (1 - _SPREAD_HEIGHT))), y.limits[1]))
     heights = y.at_share(_SPREAD_HEIGHT * np.outer(rows / rows.max(initial=1), [0, 1, 1, 0]).ravel())
     edges = (points[:, None] + half * np.array([-1, -1, 1, 1])).ravel()
-    return y, Band(edges, np.full(len(edges), y.limits[0]), heights, GREY, "training rows", opacity=0.4)
+    return y, Band(edges, np.full(len(edges), y.limits[0]), heights, GREY, "rows", opacity=0.4)
 
 
 def _levels(model: Model, part: Levels) -> Chart:

@@ -30,7 +30,7 @@ def accuracy(shown: Predictions, horizons: tuple[float, ...] = ()) -> Accuracy:
         return _of_survival(shown, horizons)
     y, mean, weights = rows.y[0], rows.mean[0], rows.weights
     if rows.family.non_negative:
-        gini = math.nan if shown.is_sample else ranking.gini(y, mean, weights)
+        gini = math.nan if shown.is_sample else ranking.gini_of_curve(*shown.gains)
         ranks = _sentence(f"Gini{', weighted by exposure,' * rows.is_rate}", gini, "0 is guessing")
         return Accuracy(shown, [held_out.calibration(shown), held_out.gains(shown)], ranks)
     auc = math.nan if shown.is_sample or len(rows.y) > 1 else ranking.area_under_roc(y, mean, weights)

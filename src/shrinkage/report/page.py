@@ -45,7 +45,7 @@ def render(
 ) -> str:
     """The page, with the sections that the model can fill.
 
-    `invocation` is the command that fitted it, and `inferred` prints as the table of its --infer.
+    `invocation` is the command that fitted it, and `inferred` is the table of its --infer.
     """
     charts = (
         [] if diagnosis is None else [curves.validation_curve(diagnosis), curves.learning_curve(diagnosis)]

@@ -48,13 +48,9 @@ class Summary(str):
         """Plain JSON values. Every feature has a coefficient; with several outputs, one for each."""
         model, error = self._model, self._model.held_out_error
         classes = None if model.classes is None else jsonable(model.classes)
-        labels = (
-            None
-            if len(model.coef) == 1
-            else model.output_names
-            if model.classes is None
-            else list(map(str, classes or ()))
-        )
+        labels = None
+        if len(model.coef) > 1:
+            labels = list(map(str, classes)) if classes else model.output_names
         intercept, coefficients = _by_name(model, labels, np.column_stack([model.intercept, model.coef]))
         errors = None
         if model.standard_errors is not None:
@@ -80,6 +76,7 @@ class Summary(str):
             "solver": model.solver,
             "rows": model.rows,
             "rows_without_target": model.rows_without_target,
+            "rows_without_weight": model.rows_without_weight,
             "features": len(model.sds),
             "features_kept": words.n_kept(model.coef),
             "error_name": model.error_name,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.model.effects import list_effects, log_ratios, ranked, ratio_name
+from shrinkage.model.effects import list_effects, log_ratios, point_label, ranked, ratio_name
 from shrinkage.model.model import Model
 from shrinkage.model.parts import Curve, Levels, Part
 from shrinkage.model.variables import Variable
@@ -124,7 +124,10 @@ def _line(model: Model, part: Curve, points: Array, logs: Array) -> str:
 
 def _curve(model: Model, part: Curve, points: Array, logs: Array) -> str:
     def at(point: int) -> str:
-        return f"{change(model, logs[point])} at {part.variables[0].short_label(points[point])}"
+        variable, effect = part.variables[0], change(model, logs[point])
+        if part.is_steps and part.table:
+            return f"{effect} ({point_label(variable, part.table.lookup.axes[0], points[point])})"
+        return f"{effect} at {variable.short_label(points[point])}"
 
     if not np.ptp(logs):
         return "flat"
@@ -146,6 +149,8 @@ def _levels(model: Model, part: Levels, levels: Array, logs: Array) -> str:
     others = np.flatnonzero(levels != variable.base)
     if len(others) <= 1:
         return f"{at(others[0] if len(others) else 0)} against {base}"
+    if not np.ptp(logs[others]):
+        return f"{change(model, logs[others[0]])} for every other level against {base}"
     low, high = others[logs[others].argmin()], others[logs[others].argmax()]
     return f"against {base}, from {at(low)} to {at(high)}"
 

@@ -13,8 +13,8 @@ CLASSES_NAMED = 8
 _TARGETS_NAMED = 4
 # Errors that differ by under this share are about the same, as folds usually differ by more.
 _SMALL_GAP = 0.1
-# The best of a path's gains on pure noise is seldom this many of its own standard errors.
-_CLEAR_ERRORS = 3.5
+# A gain on pure noise is seldom this many of its own standard errors; nor is the best of a path's.
+_CLEAR_ERRORS, _CLEAR_ERRORS_ON_PATH = 2.0, 3.5
 _RULES = {"cv": "for", "1se": "as the largest within one standard error of"}
 # The families whose own name does not read well in a title.
 _KINDS = {
@@ -42,7 +42,7 @@ def quoted(name: object) -> str:
 
 
 def title(model: Model) -> str:
-    penalty = {0.0: "Ridge", 1.0: "Lasso"}.get(model.l1_ratio, "Elastic net")
+    penalty = {0.0: "Ridge", 1.0: "Lasso"}.get(model.l1_ratio, "Elastic net") if model.lam else "Unpenalised"
     named = model.target is not None or model.log_target or model.targets
     target = f" of {target_name(model)}" if named else ""
     kind = "" if model.multiplicative else _KINDS.get(model.family, f"{model.family.replace('_', ' ')} ")
@@ -189,22 +189,24 @@ def comparison(model: Model) -> str:
         return ""
     kept, other = (found.additive, found.linear) if model.is_additive else (found.linear, found.additive)
     figures = f"held-out {printable(found.name)} is {number(kept)}, against {number(other)}"
+    difference = f"a difference of {with_se(abs(kept - other), found.se)}"
     if not model.is_additive:
         return (
-            f"The linear model was kept, as curves and pairs are not clearly better: its {figures} for the "
-            f"additive model (a difference of {with_se(abs(kept - other), found.se)})."
+            "The linear model was kept, as curves and pairs are not clearly better. In a trial of both on "
+            f"folds of its own, its {figures} for the additive model ({difference})."
         )
     share = f"{percent(1 - kept / other)} lower; " if 0 <= kept < other else ""
-    return (
-        f"The additive model won: its {figures} for the linear model ({share}a difference of "
-        f"{with_se(abs(kept - other), found.se)})."
-    )
+    return f"The additive model won: its {figures} for the linear model ({share}{difference})."
 
 
 def refinements(model: Model) -> list[str]:
     """What was done beyond the plain penalty."""
     sentences = []
-    if model.bounded:
+    if isinstance(monotone := model.settings.get("monotone"), dict) and monotone:
+        for way, direction in (("rise", 1), ("fall", -1)):
+            if names := [name for name, own in monotone.items() if own == direction]:
+                sentences.append(f"The effect of {_listed(names, CLASSES_NAMED)} may only {way}.")
+    elif model.bounded:
         sentences.append("The coefficients are held within the given bounds.")
     if model.grouped:
         sentences.append("Coefficients are kept or dropped in groups.")
@@ -275,13 +277,10 @@ def verdict(model: Model) -> str:
     """Whether the model is of any use on rows that it has not seen."""
     error = model.nested_error or model.held_out_error
     if error is None:
-        advice = (
-            "shrinkage evaluate"
-            if model.is_additive
-            else "--lam cv"
-            if is_from_command(model)
-            else "lam='cv'"
-        )
+        if model.is_additive:
+            advice = "shrinkage evaluate" if is_from_command(model) else "cv=5"
+        else:
+            advice = "--lam cv" if is_from_command(model) else "lam='cv'"
         return (
             f"Nothing was cross-validated, and the training error flatters a model. Use {advice} to test it."
         )
@@ -292,7 +291,8 @@ def verdict(model: Model) -> str:
     else:
         against = f"{percent(1 - error.mean / error.null_mean)} below that of"
     sentence = f"On held-out rows its {printable(error.name)} is {against} the {baseline(model)}"
-    paired = error.gain_se is not None and _gain(error) > _CLEAR_ERRORS * error.gain_se
+    clear = _CLEAR_ERRORS if model.is_additive else _CLEAR_ERRORS_ON_PATH
+    paired = error.gain_se is not None and _gain(error) > clear * error.gain_se
     if _gain(error) <= error.se and not paired:
         return f"{sentence}. That is within one standard error, so it may be chance."
     return f"{sentence}."
@@ -367,6 +367,9 @@ def omissions(model: Model, limit: int) -> list[str]:
         sentences.append(f"Read such codes as missing in {counted(len(coded) - limit, 'more column')}.")
     if model.rows_without_target:
         sentences.append(f"Left out {counted(model.rows_without_target, 'row')} with no target.")
+    if model.rows_without_weight:
+        what = "weight or exposure" if model.has_exposure else "weight"
+        sentences.append(f"Left out {counted(model.rows_without_weight, 'row')} with no {what}.")
     return sentences
 
 

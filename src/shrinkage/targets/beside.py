@@ -1,16 +1,20 @@
 """The columns that go with the target: weights, offset, exposure, trials and labels of groups."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.columns import arrays
+from shrinkage.columns.codes import ends_without_strays, may_be_stray, stray_codes
 from shrinkage.errors import InputError
 from shrinkage.targets.observations import Observations, name_of
 
 
-def read_numbers(given: Observations, role: str, needed: Array, decimal: str | None = None) -> Array:
+def read_numbers(
+    given: Observations, role: str, needed: Array, decimal: str | None = None, missing: Sequence[str] = ()
+) -> Array:
     """One number for each row. Beside a table it may be text, and have gaps in rows that are not needed."""
     values, n = getattr(given, role), len(needed)
     if np.isscalar(values) or not arrays.is_table(given.X):
@@ -18,15 +22,18 @@ def read_numbers(given: Observations, role: str, needed: Array, decimal: str | N
     from shrinkage.columns.target import check_same_index, read_target
 
     check_same_index(given.X, values, role)
-    column = read_target(values, name_of(values) or role, "numbers", decimal)
+    column = read_target(values, name_of(values) or role, "numbers", decimal, missing)
     numbers = arrays.one_per_row(column.values, role, n)
     refuse(given, role, "is missing (NaN)", needed & column.missing, "Fill those cells, or drop the rows.")
     return numbers
 
 
-def read_exposure(given: Observations, needed: Array, decimal: str | None = None) -> Array:
-    """Each needed row's exposure, and 1 for the others."""
-    return checked_exposure(given, read_numbers(given, "exposure", needed, decimal), needed)
+def read_exposure(given: Observations, needed: Array) -> Array:
+    """The exposure of rows to predict. It may be 0, where nothing is expected."""
+    exposure = read_numbers(given, "exposure", needed)
+    remedy = "Give the time or size itself, not its logarithm or a code for missing."
+    refuse(given, "exposure", "is negative", needed & (exposure < 0), remedy, exposure)
+    return exposure
 
 
 def checked_exposure(given: Observations, exposure: Array, needed: Array) -> Array:
@@ -34,6 +41,18 @@ def checked_exposure(given: Observations, exposure: Array, needed: Array) -> Arr
     remedy = "Give the time or size itself, not its logarithm, and drop rows that have none."
     refuse(given, "exposure", "is not positive", needed & (exposure <= 0), remedy)
     return np.where(needed, exposure, 1.0)
+
+
+def refuse_codes(given: Observations, role: str, values: Array, needed: Array) -> None:
+    """Refuses a weight or an exposure such as 9999 that lies far outside the others."""
+    own = values[needed]
+    if len(own) and may_be_stray(own.min(), own.max()):
+        codes = stray_codes(*ends_without_strays(own))
+        remedy = "Fill those cells, or drop the rows."
+        if name := name_of(getattr(given, role)):
+            remedy += f" If it is real, give missing={{{name!r}: []}}, or --missing '{name}='."
+        problem = "has a code for missing, far from its other values,"
+        refuse(given, role, problem, needed & np.isin(values, codes), remedy, values)
 
 
 def read_labels(given: Observations, role: str, present: Array) -> tuple[Array, Array]:

@@ -26,9 +26,8 @@ def first_reader(
     family, coding, seeks_codes = spec.reading_family, TargetCoding(counts=from_file), False
     if missing is not None:
         coding = replace(coding, missing=tuple(map(missing.markers, names)))
-        # A far, repeated time is the end of a study, not a code.
-        seeks_codes = family.target is not Target.SURVIVAL and all(map(missing.detects_codes, names))
-    return RowReader(family, bool(spec.log_target), spec.decimal, coding, seeks_codes)
+        seeks_codes = all(map(missing.detects_codes, names))
+    return RowReader(family, bool(spec.log_target), spec.decimal, coding, seeks_codes, missing)
 
 
 def revised(reader: RowReader, summary: TargetSummary, names: Sequence[str]) -> RowReader:

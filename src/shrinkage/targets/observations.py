@@ -119,6 +119,8 @@ def _take_columns(table: Any, positions: int | list[int]) -> Any:
 
 def name_of(values: Any) -> str | None:
     """The name of a series, or of a table's only column."""
+    if values is None or type(values) is np.ndarray:
+        return None
     if arrays.is_table(values):
         from shrinkage.columns.frames import open_frame
 

@@ -42,6 +42,7 @@ class TargetSummary:
     codes: tuple[CodeCounts, ...]
     has_suspects: bool
     copies: float = 0.0
+    without_weight: int = 0
 
     @classmethod
     def of(cls, rows: Rows) -> "TargetSummary":
@@ -60,6 +61,7 @@ class TargetSummary:
             rows.missing_codes,
             has_suspects,
             0.0 if rows.exposure is None else float((rows.weights / rows.exposure).sum()),
+            rows.without_weight,
         )
 
     def __add__(self, other: "TargetSummary") -> "TargetSummary":
@@ -74,6 +76,7 @@ class TargetSummary:
             tuple(map(add, self.codes, other.codes)) or self.codes or other.codes,
             self.has_suspects or other.has_suspects,
             self.copies + other.copies,
+            self.without_weight + other.without_weight,
         )
 
 

@@ -1,7 +1,7 @@
 """The one reader of the target, weights and offset, for all the rows or for a block of them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,11 +10,14 @@ from shrinkage.columns import arrays
 from shrinkage.columns.codes import CodeCounts, without_codes
 from shrinkage.errors import InputError
 from shrinkage.families import Family, Target
-from shrinkage.targets.beside import checked_exposure, read_numbers, refuse
+from shrinkage.targets.beside import checked_exposure, read_numbers, refuse, refuse_codes
 from shrinkage.targets.classes import Classes, read_classes
 from shrinkage.targets.coding import TargetCoding
 from shrinkage.targets.events import read_events
 from shrinkage.targets.observations import Observations, name_of, target_columns
+
+if TYPE_CHECKING:
+    from shrinkage.columns.missing import MissingValues
 
 # Beyond this a value is a file format's filler, not an amount.
 _LARGEST_AMOUNT = 1e13
@@ -32,6 +35,7 @@ class Rows:
         present: Which of the user's rows these are, if some were taken out.
         is_count: With trials, whether the target showed itself to count successes or to be shares.
         missing_codes: For each of y's columns, the numbers that may stand for "missing", if sought.
+        without_weight: The rows that have a target, but no weight, trials or exposure.
     """
 
     y: Array
@@ -43,6 +47,7 @@ class Rows:
     without_target: int = 0
     is_count: bool | None = None
     missing_codes: tuple[CodeCounts, ...] = ()
+    without_weight: int = 0
 
     @property
     def mask(self) -> Array:
@@ -71,6 +76,7 @@ class RowReader:
         decimal: The decimal mark, for text whose own cells do not settle it.
         seeks_codes: Whether codes for missing, such as -999, are still to be learnt. Until they are, a row
             with a likely one is left out.
+        missing: What the user says means "missing". With it, a code in a weight or an exposure is refused.
     """
 
     family: Family
@@ -78,6 +84,7 @@ class RowReader:
     decimal: str | None = None
     coding: TargetCoding = field(default_factory=TargetCoding)
     seeks_codes: bool = False
+    missing: "MissingValues | None" = None
 
     def read(self, given: Observations) -> Rows:
         """`given` has values, not names, and an X that is a table or has rows and columns."""
@@ -86,7 +93,7 @@ class RowReader:
         y, missing = self._labels(given) if labelled else self._numbers(given)
         codes: tuple[CodeCounts, ...] = ()
         if self.seeks_codes and y.dtype.kind in "if":
-            codes, suspect = _likely_codes(np.atleast_2d(y), missing, labelled)
+            codes, suspect = _likely_codes(self._suspects(np.atleast_2d(y)), missing, labelled)
             missing = missing | suspect
         weights, trials, exposure = ~missing * 1.0, None, None
         if given.sample_weight is not None:
@@ -95,7 +102,7 @@ class RowReader:
             trials = self._copies(given, "trials", weights > 0)
             weights = weights * trials
         if given.exposure is not None:
-            exposure = read_numbers(given, "exposure", weights > 0, self.decimal)
+            exposure = self._beside(given, "exposure", weights > 0)
             if not labelled:  # Nothing in no time says nothing.
                 weights = weights * ((exposure != 0) | y.any(0))
         counted, classes, counts, divisor = weights > 0, None, None, None
@@ -105,14 +112,16 @@ class RowReader:
             y, counts = self._shares(given, y, trials, counted)
         else:
             y = self._checked(given, y, counted)
-        offset = None if given.offset is None else read_numbers(given, "offset", counted, self.decimal)
+        offset = None if given.offset is None else self._beside(given, "offset", counted)
         if exposure is not None and self.family.exposure_is_weight:
             divisor = checked_exposure(given, exposure, counted)
             y, weights = y / divisor, weights * divisor
         elif exposure is not None:
             logs = np.log(checked_exposure(given, exposure, counted))
             offset = logs if offset is None else offset + logs
-        rows = Rows(y, weights, offset, divisor, classes, None, int(missing.sum()), counts, codes)
+        without_target = int(missing.sum())
+        without_weight = len(counted) - int(np.count_nonzero(counted)) - without_target
+        rows = Rows(y, weights, offset, divisor, classes, None, without_target, counts, codes, without_weight)
         # A table's rows that do not count must shape no level and no mean.
         return rows.with_weight() if arrays.is_table(given.X) else rows
 
@@ -173,9 +182,26 @@ class RowReader:
         y = read[0][None] if len(read) == 1 else np.array(read)
         return y, np.isnan(y.sum(0)) if table else np.zeros(n, bool)
 
+    def _suspects(self, y: Array) -> Array:
+        """The values that may be codes. A far time at which every row is censored is the end of a study."""
+        if self.family.target is not Target.SURVIVAL:
+            return y
+        times, events = y[:-1], y[-1] > 0
+        return np.vstack([np.where((times < 0) | np.isin(times, times[:, events]), times, np.nan), events])
+
+    def _beside(self, given: Observations, role: str, needed: Array) -> Array:
+        """Each row's weight, trials, offset or exposure."""
+        if self.missing is None:
+            return read_numbers(given, role, needed, self.decimal)
+        name = name_of(getattr(given, role)) or role
+        values = read_numbers(given, role, needed, self.decimal, self.missing.by_column.get(name, ()))
+        if self.missing.detects_codes(name):
+            refuse_codes(given, role, values, needed)
+        return values
+
     def _copies(self, given: Observations, role: str, needed: Array) -> Array:
         """Each needed row's weight or trials, and 0 for the others."""
-        values = read_numbers(given, role, needed, self.decimal)
+        values = self._beside(given, role, needed)
         remedy = "It counts copies of its row; use 0 to leave a row out."
         refuse(given, role, "is negative", needed & (values < 0), remedy, values)
         return np.where(needed, values, 0.0)

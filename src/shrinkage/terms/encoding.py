@@ -14,7 +14,7 @@ from scipy import sparse
 
 from shrinkage import threads
 from shrinkage.arrays import Array, DenseOrSparse
-from shrinkage.columns.codes import column_ends, may_hold_codes, without_codes
+from shrinkage.columns.codes import column_ends, may_be_stray, may_hold_codes, stray_codes, without_codes
 from shrinkage.columns.frames import Frame, open_frame
 from shrinkage.columns.missing import MissingValues, as_codes
 from shrinkage.columns.names import (
@@ -61,6 +61,8 @@ class Encoding:
         strict: Whether cells must be in the training rows' notation. False for a version 1 model file.
         decimal: The training table's decimal mark, if it was given or some column showed it.
         missing: The values that the user said mean "missing".
+        ends: (2, columns): the least and greatest training value of each number or date in which codes for
+            "missing" are sought, and 0 for other columns.
     """
 
     names: tuple[str, ...]
@@ -69,6 +71,7 @@ class Encoding:
     strict: bool = True
     decimal: str | None = None
     missing: MissingValues = field(default_factory=MissingValues)
+    ends: Array | None = None
 
     @classmethod
     def of(cls, columns: Sequence[Column]) -> "Encoding":
@@ -131,6 +134,11 @@ class Encoding:
         measured = (c for c in self.special.values() if isinstance(c, NumberColumn | DateColumn))
         return {column.name: column.show_codes() for column in measured if column.codes}
 
+    def stray_codes(self, position: int) -> Array:
+        """The codes such as -999 that training lacked, and that are far enough to be read as missing."""
+        low, high = (0.0, 0.0) if self.ends is None else self.ends[:, position]
+        return stray_codes(low, high, isinstance(self.special.get(position), DateColumn))
+
     @cached_property
     def _used(self) -> Array:
         return np.flatnonzero(np.diff(self.starts))
@@ -176,7 +184,7 @@ class Encoding:
 
     def _read(self, frame: Frame, sources: Array, positions: Array) -> tuple[dict[int, Array], bool]:
         """What each of these columns gives for each row, and whether it warned of unseen levels."""
-        read, unseen = {}, []
+        read, unseen, strays = {}, [], list[str]()
         for position in positions.tolist():
             column = self.column(position)
             cells = self.missing.blank(replace(frame.cells(int(sources[position])), name=column.name))
@@ -187,15 +195,30 @@ class Encoding:
                     unseen.append(f"{column.name!r} in {cells.place(features == UNSEEN)}")
                 read[position] = cells.spread(features)
             elif isinstance(column, NumberColumn):
-                read[position] = column.read(cells, self.strict, self.decimal)
+                numbers = column.read(cells, self.strict, self.decimal)
+                read[position] = self._without_strays(position, numbers, strays)
             elif isinstance(column, DateColumn):
-                read[position] = column.read(cells, self.strict)
+                read[position] = self._without_strays(position, column.read(cells, self.strict), strays)
+        _warn_of_strays(strays)
         if unseen:
-            more = f"; and {len(unseen) - NAMES_SHOWN} more columns" if len(unseen) > NAMES_SHOWN else ""
-            places = "; ".join(unseen[:NAMES_SHOWN]) + more
             effect = "get their column's average effect" if self.strict else "contribute nothing"
-            warnings.warn(f"Levels unseen in training {effect}: {places}.", DataWarning, stacklevel=3)
+            warnings.warn(
+                f"Levels unseen in training {effect}: {_places(unseen)}.", DataWarning, stacklevel=3
+            )
         return read, bool(unseen)
+
+    def _without_strays(self, position: int, values: Array, found: list[str]) -> Array:
+        """The values with NaN for each of `stray_codes`. Where they were is added to `found`."""
+        codes = self.stray_codes(position)
+        low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+        if not (rows := np.flatnonzero(np.isin(values, codes[(low <= codes) & (codes <= high)]))).size:
+            return values
+        column: Any = self.column(position)
+        first = f"row {rows[0] + 1:,}: {column.show(float(values[rows[0]]))}"
+        found.append(f"{column.name!r} in {len(rows):,} of {len(values):,} rows ({first})")
+        values = values.copy()
+        values[rows] = np.nan
+        return values
 
     def _unseen_at_means(self, matrix: Any, read: dict[int, Array]) -> DenseOrSparse:
         """Give each unseen level its indicators' training means, and so the average effect."""
@@ -255,7 +278,20 @@ class Encoding:
 
     def _filled(self, frame: Frame, sources: Array, positions: Array) -> Array:
         block = without_codes(frame.numbers(sources[positions]), as_codes(self.missing.everywhere))
-        if np.isfinite(block).all():
+        if not block.size:
+            return block
+        lowest, highest = column_ends(block)
+        if self.ends is not None:
+            low, high = self.ends[:, positions]
+            is_within = (lowest >= low) & (highest <= high)
+            has_gaps, strays = np.isnan(lowest), list[str]()
+            for at in np.flatnonzero(~is_within & (has_gaps | may_be_stray(lowest, highest))).tolist():
+                own = block[:, at]
+                if (values := self._without_strays(int(positions[at]), own, strays)) is not own:
+                    block = block.copy("K") if len(strays) == 1 else block  # It may be the user's memory.
+                    block[:, at], lowest[at] = values, np.nan
+            _warn_of_strays(strays)
+        if np.isfinite(lowest).all() and np.isfinite(highest).all():
             return block
         for position in positions[np.isinf(block).any(axis=0)].tolist():
             # Reading the column names the row.
@@ -352,24 +388,27 @@ def learn_encoding(
     learner = Learner(weights, drop_reference, decimal, day_first, missing or MissingValues())
     plain[_named_in(learner.missing, frame.names)] = False
 
-    means = np.full(len(frame.names), np.nan)
+    means, ends = np.full(len(frame.names), np.nan), np.zeros((2, len(frame.names)))
     everything = np.arange(len(frame.names))
     for block in [everything] if plain.all() else _blocks(everything[plain], frame.n_rows):
         numbers = frame.numbers(block)
-        means[block] = _means_if_plain(without_codes(numbers, as_codes(learner.missing.everywhere)), weights)
+        known = without_codes(numbers, as_codes(learner.missing.everywhere))
+        means[block], ends[:, block] = _means_if_plain(known, weights)
     others = np.flatnonzero(~np.isfinite(means)).tolist()
     if not others:
-        return Encoded(learnt_encoding(frame.names, means, {}, learner), numbers)
-    numbers = np.empty(0)  # Frees the copy of an all-numeric table before the matrix is made.
+        return Encoded(learnt_encoding(frame.names, means, {}, learner, ends), numbers)
+    numbers = known = np.empty(0)  # Frees the copy of an all-numeric table before the matrix is made.
 
     learnt = _learn_each(learner, frame, others, marked)
     means[others], special = np.nan, {}
-    for position, (column, _) in learnt.items():
+    for position, (column, values) in learnt.items():
+        is_measured = values is not None and not isinstance(column, CategoryColumn)
+        ends[:, position] = (np.nanmin(values), np.nanmax(values)) if is_measured else 0
         if plain[position] and _is_plain(column):  # It was only suspected of having codes.
             means[position] = column.mean
         else:
             special[position] = column
-    encoding = learnt_encoding(frame.names, means, special, learner)
+    encoding = learnt_encoding(frame.names, means, special, learner, ends)
     read = {position: values for position, (_, values) in learnt.items() if values is not None}
     return Encoded(encoding, encoding._assemble(frame, everything, read, few_passes))
 
@@ -394,12 +433,13 @@ def _learn_each(learner: Learner, frame: Frame, positions: list[int], marked: se
 
 
 def learnt_encoding(
-    names: tuple[str, ...], means: Array, special: dict[int, Column], learner: Learner
+    names: tuple[str, ...], means: Array, special: dict[int, Column], learner: Learner, ends: Array
 ) -> Encoding:
     """The encoding of columns that have just been learnt, with a warning of any codes for "missing"."""
     marks = {column.decimal for column in special.values() if isinstance(column, NumberColumn)} - {None}
     decimal = learner.decimal or (marks.pop() if len(marks) == 1 else None)
-    encoding = Encoding(names, means, special, decimal=decimal, missing=learner.missing)
+    ends[:, [j for j in _named_in(learner.missing, names) if not learner.missing.detects_codes(names[j])]] = 0
+    encoding = Encoding(names, means, special, decimal=decimal, missing=learner.missing, ends=ends)
     if not np.diff(encoding.starts).any():
         first = encoding.column(0)
         raise InputError(
@@ -418,6 +458,20 @@ def learnt_encoding(
     return encoding
 
 
+def _places(found: list[str]) -> str:
+    more = f"; and {len(found) - NAMES_SHOWN} more columns" if len(found) > NAMES_SHOWN else ""
+    return "; ".join(found[:NAMES_SHOWN]) + more
+
+
+def _warn_of_strays(found: list[str]) -> None:
+    if found:
+        warnings.warn(
+            f"Codes far outside the training values are read as missing: {_places(found)}.",
+            DataWarning,
+            stacklevel=4,
+        )
+
+
 def _is_plain(column: Column) -> TypeGuard[NumberColumn]:
     return isinstance(column, NumberColumn) and column == NumberColumn(column.name, column.mean)
 
@@ -432,8 +486,8 @@ def _blocks(positions: Array, n_rows: int) -> Iterator[Array]:
     return (positions[start : start + step] for start in range(0, len(positions), step))
 
 
-def _means_if_plain(block: Array, weights: Array | None) -> Array:
-    """Each column's mean; not finite if the column has a missing value or may have a code for one."""
+def _means_if_plain(block: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Each column's mean and its ends. The mean is not finite if it has a gap or may have a code for one."""
     n, width = block.shape
     shares = None if weights is None else weights / weights.sum()
     height = min(n, _TILE_CELLS) if block.flags.f_contiguous else max(_TILE_CELLS // width, _TILE_ROWS)
@@ -455,7 +509,7 @@ def _means_if_plain(block: Array, weights: Array | None) -> Array:
             means[columns] += part
             lowest[columns], highest[columns] = np.fmin(lowest[columns], low), np.fmax(highest[columns], high)
     means[may_hold_codes(lowest, highest, block)] = np.nan
-    return means
+    return means, np.array([lowest, highest])
 
 
 def warn_of_look_alikes(encoding: Encoding) -> None:

@@ -13,7 +13,7 @@ from shrinkage.columns.codes import CodeCounts, without_codes
 from shrinkage.columns.dates import clock_of, is_date_type, read_dates, typed_days
 from shrinkage.columns.levels import in_order, level_text, missing_markers, respellings
 from shrinkage.columns.missing import MissingValues
-from shrinkage.columns.names import INDEX_NAMES, UNNAMED
+from shrinkage.columns.names import INDEX_NAMES, KEY_NAME, UNNAMED
 from shrinkage.columns.numbers import are_codes, finite, read_numbers, typed_numbers
 from shrinkage.errors import InputError
 from shrinkage.terms.encoders import CategoryColumn, Column, DateColumn, LeftOutColumn, NumberColumn
@@ -78,6 +78,8 @@ class Learner:
         if isinstance(column, NumberColumn) and not n_missing and _is_saved_index(name, values):
             unnamed = "" if name in INDEX_NAMES else ", with no name"
             return LeftOutColumn(name, f"it is a saved row index{unnamed}"), None
+        if isinstance(column, NumberColumn) and not n_missing and _is_key(name, values):
+            return LeftOutColumn(name, "each row has its own number, so it only names rows"), None
         observed = values[present]
         weights = None if self.weights is None else self.weights[present]
         # About the first value, so that a constant column is filled with exactly that constant.
@@ -116,6 +118,13 @@ def _is_saved_index(name: str, values: Array) -> bool:
         return False
     # The indices of tables that were stacked count up and start again.
     return len(np.unique(values)) == len(values) or bool(np.mean(np.diff(values) == 1) > 0.75)
+
+
+def _is_key(name: str, values: Array) -> bool:
+    """Whether it is named as a key, and holds whole numbers that never repeat."""
+    if not KEY_NAME.search(name) or (values != np.round(values)).any():
+        return False
+    return len(np.unique(values)) == len(values) > 2
 
 
 def _names_rows(cells: Cells) -> bool:

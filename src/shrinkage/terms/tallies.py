@@ -25,6 +25,7 @@ from shrinkage.terms.learner import Learner
 MOST_VALUES = 20_000
 # Of a column of numbers, which give it a first guess at its mean, and show whether it is a saved index.
 _EXAMPLES = 1000
+_SDS_IN_REACH = 3  # Of a column's mean, within which nearly all of its values lie.
 
 
 @dataclass(frozen=True)
@@ -155,14 +156,16 @@ def encoding_from(tallies: Mapping[str, Tally], marked: set[str], learner: Learn
     tally is `full` lacks levels.
     """
     columns = [_learn(name, tally, name in marked, learner) for name, tally in tallies.items()]
-    means, special = np.full(len(columns), np.nan), {}
+    means, special, ends = np.full(len(columns), np.nan), {}, np.zeros((2, len(columns)))
     for position, (column, tally) in enumerate(zip(columns, tallies.values(), strict=True)):
+        if isinstance(column, NumberColumn | DateColumn):
+            ends[:, position] = np.nan_to_num(tally.codes.real_ends(column.codes), posinf=0, neginf=0)
         typed = tally.examples is not None and tally.examples.dtype.is_numeric()
         if isinstance(column, NumberColumn) and typed and not column.n_missing:
             means[position] = column.mean
         else:
             special[position] = column
-    return learnt_encoding(tuple(tallies), means, special, learner)
+    return learnt_encoding(tuple(tallies), means, special, learner, ends)
 
 
 def _learn(name: str, tally: Tally, as_category: bool, learner: Learner) -> Column:
@@ -175,6 +178,16 @@ def _learn(name: str, tally: Tally, as_category: bool, learner: Learner) -> Colu
     guess = (tally.codes.low + tally.codes.high) / 2
     return structs.replace(
         column, mean=guess, n_missing=tally.missing + tally.codes.coded_rows(), codes=codes
+    )
+
+
+def widened(encoding: Encoding, sds: Array) -> Encoding:
+    """An encoding of plain numbers whose ends are only the first chunk's, with room for all the rows."""
+    assert encoding.ends is not None
+    reach = _SDS_IN_REACH * sds
+    low, high = encoding.ends
+    return replace(
+        encoding, ends=np.array([np.fmin(low, encoding.means - reach), np.fmax(high, encoding.means + reach)])
     )
 
 
