@@ -129,15 +129,63 @@ def test_copied_rows_get_the_same_folds_as_codes_and_as_floats(request):
         assert_same(model, as_floats)
 
 
-@pytest.mark.parametrize(("levels", "cause"), [(21_000, "over 20,000 levels"), (3000, "take less memory")])
-def test_a_category_too_wide_to_stream_is_read_into_memory(levels, cause, caplog, monkeypatch):
+@pytest.fixture
+def many_levels(monkeypatch):
+    """A table whose towns are 330 shops in 11 chains. Many are rare, so that folds lack some."""
+    monkeypatch.setattr("shrinkage.streaming.opening._MODEST_BYTES", 0)
+    monkeypatch.setattr("shrinkage.io.pieces.CHUNK_CELLS", 6000)
+    rng, n = np.random.default_rng(0), 1500
+    shop = np.append(np.arange(330), rng.integers(0, 60, n - 330))
+    return table(n).with_columns(
+        town=pl.Series([f"shop {k}" for k in shop]),
+        c=pl.Series([f"chain {k % 11}" for k in shop]),
+        a=pl.col("a") + 1e6,
+        number=pl.col("number") + np.sin(shop),
+    )
+
+
+LAMS = {"lams": [0.03, 0.01], "cv": 3}
+SPARSE_CASES = {
+    "lasso": (NUMBER | {"sample_weight": "years"}, LAMS),
+    "ridge with no intercept": (NUMBER, LAMS | {"l1_ratio": 0.0, "fit_intercept": False}),
+    "free and bounded": (NUMBER, LAMS | {"l1_ratio": 0.5, "lower": 0.0, "penalty_factor": {"b": 0}}),
+    "aic": (NUMBER, {"lams": [1.0, 0.3], "lam": "aic", "l1_ratio": 0.0}),
+    "classes": (LABEL, LAMS | {"family": "logistic", "l1_ratio": 0.5, "penalty_factor": {"b": 0}}),
+    "counts": ({"y": "count", "exposure": "years"}, LAMS | {"family": "poisson", "scoring": "mae"}),
+}
+
+
+@pytest.mark.parametrize("case", SPARSE_CASES)
+def test_so_do_many_levels_with_no_dense_gram_matrix(case, many_levels, monkeypatch):
+    monkeypatch.setattr("shrinkage.streaming.opening.free_memory", lambda: 8e6)
+    ours, theirs = both(many_levels, *SPARSE_CASES[case])
+    assert_same(ours, theirs)
+    if theirs.cv:
+        np.testing.assert_allclose(ours.cv.held_out.predictions, theirs.cv.held_out.predictions, atol=2e-3)
+
+
+def test_levels_in_too_many_pairs_for_memory_are_refused(many_levels, monkeypatch):
+    for module in ("streaming.opening", "api.engine_choice"):
+        monkeypatch.setattr(f"shrinkage.{module}.free_memory", lambda: 5e4)
+    with pytest.raises(sh.InputError, match="levels occur in too many pairs"):
+        sh.Lasso(0.01).fit(many_levels.select(*FEATURES, "number").lazy(), "number")
+
+
+def test_a_category_streams_with_more_levels_than_settle_what_a_column_is(monkeypatch):
     monkeypatch.setattr("shrinkage.io.pieces.CHUNK_CELLS", 40_000)
-    effects = np.random.default_rng(0).normal(size=levels)
-    rows = pl.DataFrame({"shop": [f"shop {k}" for k in range(levels)] * 2, "y": np.tile(effects, 2)})
+    effects = np.random.default_rng(0).normal(size=21_000)
+    rows = pl.DataFrame({"shop": [f"shop {k // 2}" for k in range(42_000)], "y": effects.repeat(2)})
+    model = streamed.fit_model(Observations(rows, "y"), ModelSpec(lam=1.0, l1_ratio=0.0, standardize=False))
+    shrunk = (effects - effects.mean()) * 2 / (2 + len(rows))  # Each level's total over its rows + n·lam.
+    assert model.predict(rows[::2]) - effects.mean() == pytest.approx(shrunk, abs=1e-12)
+
+
+def test_many_levels_that_need_a_dense_gram_matrix_are_read_into_memory(many_levels, caplog):
+    rows = many_levels.select(*FEATURES, "number")
     with caplog.at_level("INFO", "shrinkage"):
-        model = sh.Ridge(1e-9).fit(rows.lazy(), "y")
-    assert cause in caplog.text
-    assert model.predict(rows) == pytest.approx(rows["y"].to_numpy(), abs=1e-3)
+        model = sh.Lasso(0.01, feature_groups="columns").fit(rows.lazy(), "number")
+    assert "take less memory" in caplog.text
+    assert model.coef_ == pytest.approx(sh.Lasso(0.01, feature_groups="columns").fit(rows, "number").coef_)
 
 
 @pytest.mark.parametrize("few", [20, 5000])

@@ -15,16 +15,16 @@ from shrinkage.errors import InputError
 from shrinkage.metrics.scoring import Scoring
 from shrinkage.model.model import Model
 from shrinkage.path.classic import Solved
+from shrinkage.problem.scaling import spread
 from shrinkage.resources import free_memory
 from shrinkage.selection.cross_validation import Validated, cross_validate
 from shrinkage.selection.validator import Plan
 from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.streaming.block_moments import merge_moments
 from shrinkage.streaming.fold_statistics import (
     ALL_ROWS,
     StreamedFormulation,
-    common_centre,
     needed_folds,
-    statistics_of,
 )
 from shrinkage.streaming.opening import Stream, check_memory
 from shrinkage.streaming.solver import Blocks, StreamedSolver, bytes_needed
@@ -67,13 +67,15 @@ class StreamedEngine:
         )
         if columns.encoding:  # Its means were guesses from a few values.
             data = _formulation(columns, columns, stream.reader.response, ModelSpec(lam=0))
-            centre = common_centre(inputs.moments, columns.width)
-            (whole,) = statistics_of(data, inputs.moments, centre, [ALL_ROWS])
-            encoding = with_means(columns.encoding, whole.means)
-            columns = Terms.of(widened(encoding, whole.scaling.sd) if stream.reader.trusting else encoding)
+            whole = merge_moments(inputs.moments.values())
+            _, means, variances = whole.filled(data, *whole.mean_and_variance())
+            encoding = with_means(columns.encoding, means[: columns.width])
+            sds = spread(means, variances)[: columns.width]
+            columns = Terms.of(widened(encoding, sds) if stream.reader.trusting else encoding)
         degree = 1 if isinstance(spec.degree, str) else int(spec.degree)
         engine = cls(spec, given, stream, inputs, columns, degree, float(spec.l1_ratios[0]))
-        check_memory(engine.terms.width, engine.response.outputs, len(inputs.moments))
+        if not stream.reader.sparse:
+            check_memory(engine.terms.width, engine.response.outputs, len(inputs.moments))
         return engine
 
     @property

@@ -71,6 +71,42 @@ class LevelHessian:
         out[:, -1] *= self.has_intercept
         return out
 
+    def __getitem__(self, at: Any) -> Array:
+        """Some of its rows, or the part that `np.ix_` chooses, in the block's columns and written out."""
+        rows, columns = map(np.ravel, at) if isinstance(at, tuple) else (at, np.arange(self.width))
+        place, (scale, shift) = np.zeros(self.width, np.intp), np.zeros((2, self.width))
+        place[self.positions], scale[self.positions] = np.arange(len(self.positions)), self.scale
+        scale[-1], shift[self.positions] = self.has_intercept, self.shift
+        own = self._off_diagonal + sp.diags_array(self.diagonal)
+        sums = own[[len(self.positions) - 1]].toarray()[0]
+        cross = sums[place] * scale - sums[-1] / 2 * shift
+        part = own[place[rows]][:, place[columns]].toarray() * scale[rows, None] * scale[columns]
+        return part - np.outer(cross[rows], shift[columns]) - np.outer(shift[rows], cross[columns])
+
+    @classmethod
+    def of_sums(cls, sums: Any, categories: Array, basis: Any, centre: Array, scale: Array) -> "LevelHessian":
+        """From sparse products of some shared columns, of which the indicators are plain and the last is 1.
+
+        Args:
+            categories: The number of each feature's category, rising, or −1 for a number.
+            basis: Sparse; each column of the result as a sum of the shared ones.
+            centre, scale: Of those columns, ending with the intercept's.
+        """
+        levels, numbers = np.flatnonzero((categories >= 0) & (scale[:-1] > 0)), np.flatnonzero(categories < 0)
+        plain = sp.eye_array(len(scale), format="csr")
+        to_own = sp.vstack([plain[levels], basis[numbers], plain[[len(scale) - 1]]], format="csr")
+        own = to_own @ sums @ to_own.T.tocsr()
+        diagonal, size = own.diagonal(), own.shape[0]
+        own = (own - sp.diags_array(diagonal)).tocsc()  # Sorts the entries, and equals its transpose.
+        starts = np.append(np.searchsorted(categories[levels], np.arange(categories.max() + 2)), size)
+        firsts = np.arange(size) * size
+        entries = np.repeat(firsts, np.diff(own.indptr)) + own.indices
+        offsets = np.searchsorted(entries, firsts[:, None] + starts)
+        H = SparseHessian(starts, offsets, own.indices.astype(np.uint32), own.data)
+        return cls._of_parts(
+            H, diagonal, levels, np.append(numbers, -1), scale, scale * centre, bool(scale[-1])
+        )
+
     @classmethod
     def of(cls, block: CodedBlock, weights: Array) -> "LevelHessian":
         weights, varies = weights.astype(np.float64), block.scale[block.indicators] != 0
@@ -81,17 +117,31 @@ class LevelHessian:
         diagonal = np.append(border[-1, : len(slots)], border[:, len(slots) :].diagonal())
         np.fill_diagonal(border[:, len(slots) :], 0)
         _add_border(H, border)
+        return cls._of_parts(H, diagonal, levels, block.others, block.scale, block.shift, bool(block.one))
+
+    @classmethod
+    def _of_parts(
+        cls,
+        H: SparseHessian,
+        diagonal: Array,
+        levels: Array,
+        others: Array,
+        scale: Array,
+        shift: Array,
+        has_intercept: bool,
+    ) -> "LevelHessian":
+        """`levels` and `others` are positions in the block, and `scale` and `shift` span all its columns."""
         # A level whose rows have no curvature would otherwise leap without limit.
         diagonal = np.maximum(diagonal, 1e-15 * diagonal.max())
         return cls(
             H,
             diagonal,
             _parents(H, diagonal),
-            np.append(levels, block.others),
-            np.append(block.scale[levels], np.ones(len(border))),
-            np.append(block.shift[levels], np.zeros(len(border))),
-            block.shape[1],
-            bool(block.one),
+            np.append(levels, others),
+            np.append(scale[levels], np.ones(len(others))),
+            np.append(shift[levels], np.zeros(len(others))),
+            len(scale),
+            has_intercept,
         )
 
 

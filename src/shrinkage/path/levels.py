@@ -1,7 +1,6 @@
 """Least squares on categories with thousands of levels, from a sparse Gram matrix and no further pass."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -23,24 +22,17 @@ _MARGIN = 0.5
 _WORST_OVER_TYPICAL = 2
 
 
-class LevelPath:
-    """Solves values in turn, each from the line through the last two solutions."""
+class SparseGramPath:
+    """Solves values in turn, each from the line through the last two solutions. G is a `LevelHessian`."""
 
-    def __init__(self, problem: Problem, scaling: Scaling) -> None:
-        self.penalty, self.columns = problem.penalty, np.arange(problem.design.shape[1])
-        block, weights = problem.design.take(self.columns, np.float64), problem.loss.weights
-        assert isinstance(block, CodedBlock)
-        hessian: Any = LevelHessian.of(block, weights)
-        c, self.nbytes = (
-            block.tdot(problem.loss.y * weights),
-            hessian.H.values.nbytes + hessian.H.columns.nbytes,
-        )
-        self.quadratic = Quadratic(hessian, c[0], scaling, np.zeros(0))
-        self.sweeps = LevelSweeps(hessian, self.penalty, np.ones(len(self.columns), bool))
+    def __init__(self, quadratic: Quadratic) -> None:
+        self.quadratic, self.penalty, c = quadratic, quadratic.scaling.penalty, quadratic.c[None]
+        self.columns = np.arange(len(quadratic.G))
+        self.sweeps = LevelSweeps(quadratic.G, self.penalty, np.ones(len(self.columns), bool))
         self.solved = [(np.inf, self.sweeps.points(np.zeros_like(c), c)[0])]
 
     def solve(self, lams: Array, goal: float) -> Iterator[Segment]:
-        """Solutions for positive `lams` at which no feature is free, aiming for gaps within `goal`."""
+        """Solutions for positive `lams`, aiming for gaps within `goal`."""
         for run in threads.slices(len(lams), _CERTIFIED // len(self.columns)):
             theta = self.sweeps.theta(np.array([self._solve(lam, goal) for lam in lams[run]]))[:, None]
             theta[..., -1] = 0  # Centring has solved for the intercept.
@@ -67,3 +59,15 @@ class LevelPath:
         # The dual point shrinks by error/lam, which costs that share of the penalty, and its square.
         penalty = lam * self.sweeps.l1_norm(point)
         return _MARGIN * lam * goal / (penalty + np.sqrt(penalty**2 + goal)) if goal else 0.0
+
+
+class LevelPath(SparseGramPath):
+    """The same for rows in memory."""
+
+    def __init__(self, problem: Problem, scaling: Scaling) -> None:
+        block = problem.design.take(np.arange(problem.design.shape[1]), np.float64)
+        assert isinstance(block, CodedBlock)
+        weights = problem.loss.weights
+        hessian, c = LevelHessian.of(block, weights), block.tdot(problem.loss.y * weights)[0]
+        super().__init__(Quadratic(hessian, c, scaling, np.zeros(0)))
+        self.nbytes = hessian.H.values.nbytes + hessian.H.columns.nbytes

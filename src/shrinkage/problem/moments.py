@@ -6,10 +6,11 @@ nothing else. A fold's training moments are the total less its own.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage.arrays import Array, to_dense
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.formulation import Formulation
@@ -59,10 +60,46 @@ class Moments:
     def of_sample(cls, data: Data, sample: Sample) -> "Moments":
         return cls.of(data, sample.rows, sample.weights, cls.origin_of(data, sample))
 
+    @property
+    def sums(self) -> Array:
+        """Σ w·a."""
+        return self.products[self.one]
+
+    @property
+    def weight(self) -> float:
+        return float(self.products[self.one, self.one])
+
+    @property
+    def indicators(self) -> Array:
+        """The columns whose origin must stay at 0, so that their products stay sparse."""
+        return np.zeros(0, np.intp)
+
     def mean_and_variance(self) -> tuple[Array, Array]:
-        weight = self.products[self.one, self.one]
-        shifted = self.products[self.one] / weight
+        weight = self.weight
+        shifted = self.sums / weight
         return self.origin + shifted, self.products.diagonal() / weight - shifted * shifted
+
+    def filled(self, data: Formulation, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+        """These rows' `fill_moves`, and their means and variances once those are made."""
+        if not len(data.fills):
+            return np.zeros(0), mean, variance
+        (filled, indicators), moves = data.fills.T, data.fill_moves(mean)
+        weight, mean, variance = self.weight, mean.copy(), variance.copy()
+        shifted = self.sums / weight
+
+        def covariance(first: Array, second: Array) -> Array:
+            return self.products[first, second] / weight - shifted[first] * shifted[second]
+
+        refilled = covariance(filled, filled) + moves * (
+            2 * covariance(filled, indicators) + moves * covariance(indicators, indicators)
+        )
+        mean[filled] += moves * mean[indicators]
+        variance[filled] = np.where(refilled > 1e-14 * variance[filled], refilled, 0)
+        return moves, mean, variance
+
+    def scaling(self, data: Formulation, mean: Array, variance: Array) -> Scaling:
+        p = self.one
+        return Scaling.learn(data, mean[:p], variance[:p], mean[p + 1 :], variance[p + 1 :])
 
     def squared_error(self, coefs: Array, centre: Array, level: Array) -> Array:
         """The mean of ‖y − level − coefs·(x − centre)‖², for (problems, outputs, columns) coefs."""
@@ -71,19 +108,19 @@ class Moments:
         constants = level - self.origin[one + 1 :] + coefs @ (self.origin[:one] - centre)
         v, of_x, of_y = np.concatenate([coefs, constants[..., None]], 2), slice(one + 1), slice(one + 1, None)
         weighted = (v.reshape(-1, one + 1) @ self.products[of_x, of_x]).reshape(v.shape)
-        weighted -= 2 * self.products[of_y, of_x]
+        weighted -= 2 * to_dense(self.products[of_y, of_x])
         squares = np.vecdot(weighted.reshape(len(v), -1), v.reshape(len(v), -1))
-        return (squares + self.products.diagonal()[of_y].sum()) / self.products[one, one]
+        return (squares + self.products.diagonal()[of_y].sum()) / self.weight
 
 
 @dataclass(frozen=True)
 class Quadratic:
     """G and c, with an empty last row where a design has its intercept: centring has solved for it.
 
-    With several targets, c has a row for each.
+    With several targets, c has a row for each. G is an array, or a `LevelHessian` that stands for one.
     """
 
-    G: Array
+    G: Any
     c: Array
     scaling: Scaling
     # What this sample adds to the filled-in values, as `Matrix.refilled` takes it.
@@ -98,8 +135,7 @@ class Quadratic:
         `subtracted_from` is then the diagonal of the larger moments.
         """
         mean, variance = moments.mean_and_variance()
-        p = moments.one
-        weight = moments.products[p, p]
+        p, weight = moments.one, moments.weight
         squares = (moments.products.diagonal() if subtracted_from is None else subtracted_from) / weight
         doubtful = (variance < _CANCELLED * squares) & (np.arange(len(mean)) != p)
         if doubtful.any():
@@ -116,23 +152,18 @@ class Quadratic:
     @classmethod
     def from_moments(cls, data: Formulation, moments: Moments, mean: Array, variance: Array) -> "Quadratic":
         """Builds the problem. `mean` and `variance` are those of the moments, or more exact ones."""
-        p, mean, variance = moments.one, mean.copy(), variance.copy()
-        weight = moments.products[p, p]
-        shifted = moments.products[p] / weight
-        covariance = moments.products / weight
+        p, weight = moments.one, moments.weight
+        moves, mean, variance = moments.filled(data, mean, variance)
+        shifted, covariance = moments.sums / weight, moments.products / weight
         covariance -= shifted[:, None] * shifted
-        moves = np.zeros(0)
-        if len(data.fills):
-            (filled, indicators), moves = data.fills.T, data.fill_moves(mean)
+        if len(moves):
+            filled, indicators = data.fills.T
             covariance[filled] += moves[:, None] * covariance[indicators]
             covariance[:, filled] += moves * covariance[:, indicators]
-            mean[filled] += moves * mean[indicators]
-            refilled = covariance.diagonal()[filled]
-            variance[filled] = np.where(refilled > 1e-14 * variance[filled], refilled, 0)
         if not data.fit_intercept:
             covariance += mean[:, None] * mean
 
-        scaling = Scaling.learn(data, mean[:p], variance[:p], mean[p + 1 :], variance[p + 1 :])
+        scaling = moments.scaling(data, mean, variance)
         scale = np.append(scaling.scale[:p], 0)
         G = covariance[: p + 1, : p + 1] * scale
         G *= scale[:, None]
@@ -142,7 +173,8 @@ class Quadratic:
     def hessian(self, active: Array) -> Array:
         """The Hessian in the coefficients marked by `active`, (outputs, columns), intercepts included."""
         outputs, at = np.nonzero(active)
-        H = self.G[np.ix_(at, at)] + np.diag(at == len(self.G) - 1)
+        H, intercepts = self.G[np.ix_(at, at)], np.flatnonzero(at == len(self.G) - 1)
+        H[intercepts, intercepts] = 1
         return H * (outputs[:, None] == outputs)
 
     def null_gradient(self) -> Array:

@@ -11,6 +11,8 @@ from shrinkage.design.coded import CodedBlock
 from shrinkage.design.level_hessian import LevelHessian
 from shrinkage.kernels import level_sweep as kernel
 from shrinkage.penalties import Penalty
+from shrinkage.solvers.policy import MOST_GRAM
+from shrinkage.solvers.quadratic import minimise_quadratic
 from shrinkage.solvers.steps import Stepper, Subproblem
 
 # Sweeps for one value, and entries read between two looks for Ctrl-C.
@@ -82,6 +84,24 @@ class LevelSweeps:
         else:
             self.gave_up = True
         return self.vectors[:2].copy()
+
+
+def minimise_by_levels(
+    hessian: LevelHessian, penalty: Penalty, lams: Array, theta: Array, gradient: Array, reduction: float
+) -> Array:
+    """From each θ, (problems, columns), to one whose gradient's error is `reduction` times as large.
+
+    Where sweeps crawl, a Hessian that is small enough is written out and solved exactly.
+    """
+    sweeps = LevelSweeps(hessian, penalty, np.ones(len(hessian), bool))
+    points = sweeps.points(theta, gradient)
+    for point, lam in zip(points, lams, strict=True):
+        point[:] = sweeps.solve(point, lam, reduction * sweeps.error(point, lam))
+        if sweeps.gave_up and len(hessian) <= MOST_GRAM:
+            H = hessian[np.arange(len(hessian))]
+            start = sweeps.theta(points)[:, None]
+            return minimise_quadratic(H, (gradient + theta @ H)[:, None], penalty, lams, start)[:, 0]
+    return sweeps.theta(points)
 
 
 class LevelSteps(Stepper):

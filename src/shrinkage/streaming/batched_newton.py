@@ -19,8 +19,10 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
+from shrinkage.design.level_hessian import LevelHessian
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.solvers.gap_estimate import estimate_gaps_with_hessian, target_gap
+from shrinkage.solvers.level_steps import minimise_by_levels
 from shrinkage.solvers.quadratic import minimise_quadratic
 from shrinkage.streaming.fold_statistics import ALL_ROWS
 from shrinkage.streaming.iterates import Anchor, Iterate, Need, Solution
@@ -30,6 +32,8 @@ from shrinkage.streaming.sums import Request, Sums
 ANCHORS = 14
 # The bytes that a pass's Hessians may take.
 HESSIAN_BYTES = 24e6
+# A sparse Hessian costs as much as twenty iterates, so a pass has this many, or this many for each fold.
+_SPARSE_ANCHORS = 2
 # After this many passes the iterates that are left are far from their anchors, and get three times as many.
 _SLOW_AFTER = 3
 # Up to this many iterates the Hessians are most of a pass, and cheaper ones are worth a slower approach.
@@ -46,6 +50,8 @@ _SHORTER, _LEAST_GAIN = 0.9, 1e-11
 _MARGIN = 0.8
 # After proofs have failed until estimates must reach this share of the goal, rounding is the limit.
 _STRICTEST = 1e-3
+# Sweeps on a sparse Hessian cut the error of its model to this share.
+_SWEPT = 1e-3
 
 
 def _grouped(iterates: Iterable[Iterate], key: Callable[[Iterate], Hashable]) -> list[list[Iterate]]:
@@ -59,12 +65,13 @@ def _grouped(iterates: Iterable[Iterate], key: Callable[[Iterate], Hashable]) ->
 class BatchedNewton:
     """`read` makes one pass. `slots` is the number of folds that the rows are labelled with.
 
-    One row in `stride` is enough for a Hessian that need not be exact.
+    One row in `stride` is enough for a Hessian that need not be exact. Hessians may be `sparse`.
     """
 
     read: Callable[[list[Request]], list[Sums]]
     slots: int
     stride: int = 1
+    sparse: bool = False
 
     # A step too long may overflow. It is then found to be no better, and halved.
     @np.errstate(over="ignore", invalid="ignore")
@@ -95,7 +102,8 @@ class BatchedNewton:
             B = _trials(anchored)
             held_out = _held_out(anchored) if slots == 1 else np.full(len(anchored), ALL_ROWS)
             stride = self.stride if tol and not slow and len(live) <= _FEW_ITERATES else 1
-            requests.append(Request(B, held_out, np.arange(B.shape[2]), slots, "hessians", stride))
+            curved = np.arange(B.shape[2])
+            requests.append(Request(B, held_out, curved, slots, "hessians", stride, sparse=self.sparse))
 
         found, moved = self.read(requests), []
         for group, request, sums in zip(groups, requests, found, strict=False):
@@ -107,7 +115,7 @@ class BatchedNewton:
 
         accepted, anchors = set(moved), {}
         for i, iterate in enumerate(anchored):
-            if iterate in accepted and np.isfinite(hessians := found[-1].hessians[:, i]).all():
+            if iterate in accepted and _is_finite(hessians := found[-1].hessians[:, i]):
                 anchors[iterate] = Anchor(hessians, iterate.fold.weight)
         for iterate in moved:
             if iterate in anchors:
@@ -128,6 +136,9 @@ class BatchedNewton:
         room = max(int(HESSIAN_BYTES / (8 * stepping[0].theta.size ** 2)), 2)
         most = min(ANCHORS * 3 ** min(slow, 8), room)
         shared = not slow and any(iterate.fold.held_out != ALL_ROWS for iterate in stepping)
+        if self.sparse:  # A rare level's curvature differs too much between folds to do without slots.
+            most = self.slots * min(slow + 1, _SPARSE_ANCHORS) if slow else _SPARSE_ANCHORS
+            room = most * self.slots
         ordered = sorted(stepping, key=lambda iterate: (iterate.fold.held_out * bool(slow), -iterate.lam))
         runs = [ordered[run] for run in threads.slices(len(ordered), -(-len(ordered) // most))]
         slots = self.slots if shared and room >= self.slots * len(runs) else 1
@@ -150,6 +161,13 @@ class BatchedNewton:
 
 def nearest(iterates: Iterable[Iterate], lam: float) -> Iterate:
     return min(iterates, key=lambda iterate: abs(log(iterate.lam + 1e-200) - log(lam + 1e-200)))
+
+
+def _is_finite(hessians: Array) -> bool:
+    """Whether dense Hessians, or sparse ones and zeros, have not overflowed."""
+    if hessians.dtype != object:
+        return bool(np.isfinite(hessians).all())
+    return all(np.isfinite(own.data).all() for own in hessians if not isinstance(own, int))
 
 
 def _trials(iterates: Iterable[Iterate]) -> Array:
@@ -202,10 +220,11 @@ def _minimisers(group: list[Iterate], H: Array) -> Array:
     if first.only is not None:
         return np.array([iterate.theta + iterate.projection for iterate in group])
     theta = np.array([iterate.theta for iterate in group])
-    C = np.array([iterate.gradient for iterate in group]) + (theta.reshape(-1, len(H)) @ H).reshape(
-        theta.shape
-    )
-    return minimise_quadratic(H, C, first.fold.scaling.penalty, lams, theta)
+    gradient, penalty = np.array([iterate.gradient for iterate in group]), first.fold.scaling.penalty
+    if isinstance(H, LevelHessian):
+        return minimise_by_levels(H, penalty, lams, theta[:, 0], gradient[:, 0], _SWEPT)[:, None]
+    C = gradient + (theta.reshape(-1, len(H)) @ H).reshape(theta.shape)
+    return minimise_quadratic(H, C, penalty, lams, theta)
 
 
 def _near_enough(iterate: Iterate, H: Array, tol: float) -> bool:

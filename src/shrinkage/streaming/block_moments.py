@@ -6,11 +6,13 @@ trains on the merge of the others, so that no large sum is ever subtracted from 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from shrinkage import threads
 from shrinkage.arrays import Array
@@ -22,6 +24,7 @@ from shrinkage.devices import to_host
 from shrinkage.kernels.dense_products import Gram
 from shrinkage.problem.moments import Moments
 from shrinkage.streaming.block import RowBlock
+from shrinkage.streaming.sparse_sums import SparseMoments, category_numbers, sparse_columns, sparse_products
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,10 @@ class _Fold:
         return cls(rows, roots, extra * roots, np.concatenate([x, [0], y[:, heaviest]]))
 
 
-def moments_by_fold(block: RowBlock) -> dict[int, Moments]:
+def moments_by_fold(block: RowBlock, sparse: bool) -> dict[int, Moments]:
     """The moments of z = (x, 1, y), about each fold's heaviest row."""
     if isinstance(block.X, CodedTable):
-        return {number: _of_codes(block, rows) for number, rows in block.by_fold()}
+        return {number: _of_codes(block, rows, sparse) for number, rows in block.by_fold()}
     folds = {number: _Fold.of(block, rows) for number, rows in block.by_fold()}
     if isinstance(block.X, np.ndarray):
         matrix = DenseMatrix(block.X)
@@ -58,11 +61,14 @@ def moments_by_fold(block: RowBlock) -> dict[int, Moments]:
     }
 
 
-def _of_codes(block: RowBlock, rows: Array) -> Moments:
+def _of_codes(block: RowBlock, rows: Array, sparse: bool) -> Moments:
     matrix, weights, y = CodedMatrix(block.X), block.weights[rows], block.y.take(rows, 1)
     heaviest = weights.argmax()
     origin = np.concatenate([matrix.origin(rows[heaviest]), [0], y[:, heaviest]])
     extra, one = np.vstack([np.ones(len(rows)), y - y[:, heaviest, None]]), matrix.shape[1]
+    if sparse:
+        products = sparse_products(sparse_columns(block.X.on(rows), origin, extra), weights)
+        return SparseMoments(products, origin, len(y), categories=category_numbers(block.X))
     products = matrix.cross_products(rows, weights, origin[:one], extra)
     # Indicators are summed about 0. A level that every row has is moved to 1, where it has exactly no spread.
     for level in matrix.indicators[np.isclose(products[one, matrix.indicators], products[one, one])]:
@@ -95,21 +101,15 @@ def _on_device(block: RowBlock, fold: _Fold) -> Array:
     return to_host(products)
 
 
-def weight_of(moments: Moments) -> float:
-    return float(moments.products[moments.one, moments.one])
-
-
 def merge_moments(parts: Iterable[Moments]) -> Moments:
     parts = list(parts)
-    one, outputs = parts[0].one, parts[0].outputs
-    base = max(parts, key=weight_of).origin
-    origins, sums = (
-        np.array([part.origin for part in parts]),
-        np.array([part.products[one] for part in parts]),
-    )
-    weights = sums[:, [one]]
+    heaviest = max(parts, key=lambda part: part.weight)
+    origins, sums = np.array([part.origin for part in parts]), np.array([part.sums for part in parts])
+    weights, base = sums[:, [heaviest.one]], heaviest.origin
     origin = base + (sums + weights * (origins - base)).sum(0) / weights.sum()
-    origin[one] = 0
+    origin[heaviest.one] = origin[heaviest.indicators] = 0
     moves = origins - origin
-    cross = moves.T @ (sums + weights / 2 * moves)
-    return Moments(reduce(iadd, (part.products for part in parts), cross + cross.T), origin, outputs)
+    stored: Any = sp.csr_array if isinstance(heaviest, SparseMoments) else np.asarray
+    cross = stored(moves.T) @ stored(sums + weights / 2 * moves)
+    products = reduce(iadd, (part.products for part in parts), cross + cross.T)
+    return replace(heaviest, products=products, origin=origin)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.design.coded import CodedDesign
 from shrinkage.design.interfaces import ColumnBlock, Design
+from shrinkage.streaming.sparse_sums import sparse_columns, sparse_products
 
 # Up to this many columns are quicker as floats.
 _FEW_COLUMNS = 8
@@ -56,3 +58,15 @@ class CodedColumns:
         """Σ w·zzᵀ for each row of `weights`."""
         rows = np.arange(self.design.shape[0])
         return np.array([self.block.gram(own, rows) for own in weights])
+
+    def sparse_gram(self, weights: Array) -> Any:
+        """Σ w·zzᵀ as a sparse matrix, over all the columns. The indicators must not be centred."""
+        return sparse_products(self._compressed, weights)
+
+    @cached_property
+    def _compressed(self) -> Any:
+        design = self.design
+        assert isinstance(design, CodedDesign)
+        return sparse_columns(
+            design.matrix.table.on(design.rows), design.centre, np.ones((1, design.shape[0]))
+        )

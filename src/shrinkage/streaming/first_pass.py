@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from shrinkage.arrays import Array
+from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.devices import to_host
 from shrinkage.problem.moments import Moments
 from shrinkage.results import KEPT_ROWS
@@ -24,20 +25,23 @@ _SPARE = 1.5
 
 @dataclass(frozen=True)
 class KeptRows:
-    """A sample of rows, which come first in every field. `tickets` are their numbers in the lottery."""
+    """A sample of rows, which come first in every field. `tickets` are their numbers in the lottery.
+
+    `X` is sparse where the moments are.
+    """
 
     tickets: Array
     positions: Array
     folds: Array
-    X: Array
+    X: DenseOrSparse
     y: Array
     weights: Array
     offset: Array
     removed_offset: Array
 
     @classmethod
-    def of(cls, block: RowBlock) -> "KeptRows":
-        tickets, size = lottery(block.positions), _sample_size(block.X.shape[1])
+    def of(cls, block: RowBlock, sparse: bool) -> "KeptRows":
+        tickets, size = lottery(block.positions), KEPT_ROWS if sparse else _sample_size(block.X)
         rows = np.flatnonzero(tickets * block.positions < _SPARE * size)
         rows = rows[np.argsort(tickets[rows])[:size]]
         zeros = np.zeros(len(rows))
@@ -45,7 +49,7 @@ class KeptRows:
             tickets=tickets[rows],
             positions=block.positions[rows],
             folds=block.folds[rows],
-            X=to_host(block.take(rows)).T,
+            X=block.X.on(rows).tocsc().tocsr() if sparse else to_host(block.take(rows)).T,
             y=block.y.T[rows],
             weights=block.weights[rows],
             offset=zeros if block.offset is None else block.offset[rows],
@@ -55,16 +59,20 @@ class KeptRows:
     @classmethod
     def drawn_from(cls, parts: "tuple[KeptRows, ...]") -> "KeptRows":
         """The rows with the smallest tickets, in the order of the data."""
-        joined = cls(*(np.concatenate([getattr(part, own.name) for part in parts]) for own in fields(cls)))
-        rows = np.argsort(joined.tickets)[: _sample_size(joined.X.shape[1])]
+        joined = cls(*(_stacked([getattr(part, own.name) for part in parts]) for own in fields(cls)))
+        rows = np.argsort(joined.tickets)[: _sample_size(joined.X)]
         return joined.only(rows[np.argsort(joined.positions[rows])])
 
     def only(self, rows: Array) -> "KeptRows":
         return KeptRows(*(getattr(self, own.name)[rows] for own in fields(self)))
 
 
-def _sample_size(columns: int) -> int:
-    return int(np.clip(_KEPT_CELLS // columns, _FEWEST_KEPT, KEPT_ROWS))
+def _sample_size(X: Any) -> int:
+    return KEPT_ROWS if sp.issparse(X) else int(np.clip(_KEPT_CELLS // X.shape[1], _FEWEST_KEPT, KEPT_ROWS))
+
+
+def _stacked(parts: list[DenseOrSparse]) -> DenseOrSparse:
+    return sp.vstack(parts, format="csr") if sp.issparse(parts[0]) else np.concatenate(parts)
 
 
 @dataclass(frozen=True)
@@ -84,10 +92,10 @@ class FirstPass:
     features: dict[int, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, block: RowBlock) -> "FirstPass":
+    def of(cls, block: RowBlock, sparse: bool) -> "FirstPass":
         with np.errstate(over="ignore", invalid="ignore"):
-            moments = moments_by_fold(block)
-        kept = KeptRows.of(block)
+            moments = moments_by_fold(block, sparse)
+        kept = KeptRows.of(block, sparse)
         return cls(moments, (kept,) if len(kept.tickets) else ())
 
     @property
@@ -102,7 +110,7 @@ class FirstPass:
         for fold in self.features.keys() & other.features.keys():
             features[fold] = self.features[fold] + other.features[fold]
         kept = self.candidates + other.candidates
-        if kept and sum(len(part.tickets) for part in kept) > _SPARE * _sample_size(kept[0].X.shape[1]):
+        if kept and sum(len(part.tickets) for part in kept) > _SPARE * _sample_size(kept[0].X):
             kept = (KeptRows.drawn_from(kept),)
         return FirstPass(
             moments=moments,

@@ -1,20 +1,23 @@
 """What the moments say of each set of training rows: all of them, and those without one fold."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from shrinkage import threads
-from shrinkage.arrays import Array
+from shrinkage.arrays import Array, DenseOrSparse
+from shrinkage.design.level_hessian import LevelHessian
 from shrinkage.errors import InputError
 from shrinkage.families import Target
 from shrinkage.problem.formulation import Formulation
 from shrinkage.problem.moments import Moments, Quadratic
 from shrinkage.problem.scaling import Scaling
-from shrinkage.selection.predictions import fold_basis
-from shrinkage.streaming.block_moments import merge_moments, weight_of
+from shrinkage.selection.predictions import UnseenLevels, fold_basis, unseen_levels
+from shrinkage.streaming.block_moments import merge_moments
+from shrinkage.streaming.sparse_sums import SparseMoments
 
 # In place of the fold that is held out, where none is.
 ALL_ROWS = -1
@@ -42,6 +45,8 @@ class FoldStatistics:
         means: Each column's, over the rows that have a value in it.
         y_squares: Each output's mean square, in the solvers' units.
         quadratic: The least-squares problem; None for other families.
+        categories: Those of `SparseMoments`, if its Hessians are sparse.
+        unseen: In that case, the levels that it lacks. `basis` leaves them out, or it would be dense.
     """
 
     data: Formulation
@@ -53,6 +58,8 @@ class FoldStatistics:
     y_mean: Array
     y_squares: Array
     quadratic: Quadratic | None
+    categories: Array | None = None
+    unseen: list[UnseenLevels] = field(default_factory=list)
     null_loss: float = 0.5
     _parts: dict[tuple[bytes, bytes], Array] = field(default_factory=dict)
 
@@ -61,7 +68,10 @@ class FoldStatistics:
         return self.basis.T
 
     def to_blocks(self, theta: Array) -> Array:
-        return _along_last(self._transposed, theta)
+        B, columns = _along_last(self._transposed, theta), np.arange(theta.shape[-1])
+        for category in self.unseen:
+            B[..., category.unseen] = category.average_effect(self.scaling, columns, theta)[..., None]
+        return B
 
     def to_predictor(self, theta: Array) -> Array:
         """B for which B·(x − centre, 1) is η in the user's units, but for the offset."""
@@ -80,8 +90,15 @@ class FoldStatistics:
             self._parts[key] = self.basis[np.flatnonzero(ours)][:, blocks].toarray()
         return self._parts[key]
 
-    def hessian(self, sums: Array, basis: Any = None) -> Array:
-        """Sums of products of the blocks' columns as this sample's mean Hessian. `basis` may be a `part`."""
+    def hessian(self, sums: DenseOrSparse, basis: Any = None) -> Any:
+        """Sums of products of the blocks' columns as this sample's mean Hessian. `basis` may be a `part`.
+
+        Sparse sums give a `LevelHessian`.
+        """
+        if sp.issparse(sums):
+            assert self.categories is not None
+            centre, scale = self.scaling.centre, self.scaling.scale
+            return LevelHessian.of_sums(sums / self.weight, self.categories, self.basis, centre, scale)
         basis = self.basis if basis is None else basis
         (size, width), outputs = basis.shape, len(self.y_mean)
         for _ in range(2):
@@ -99,7 +116,9 @@ def _along_last(matrix: Any, vectors: Array) -> Array:
 
 def common_centre(moments: dict[int, Moments], p: int) -> Array:
     """The folds' median, so that an outlier in one fold costs the others no digits."""
-    return np.median([own.mean_and_variance()[0][:p] for own in moments.values()], axis=0)
+    centre = np.median([own.mean_and_variance()[0][:p] for own in moments.values()], axis=0)
+    centre[next(iter(moments.values())).indicators] = 0
+    return centre
 
 
 def needed_folds(data: Formulation, moments: dict[int, Moments]) -> list[int]:
@@ -130,18 +149,35 @@ def _statistics(data: Formulation, moments: Moments, held_out: int, centre: Arra
     y_mean, y_variance = mean[p + 1 :], variance[p + 1 :]
     if data.family.has_classes and data.outputs == 1 and not 0 < y_mean[0] < 1:
         raise InputError("One class has so little weight that it is lost in rounding. Check the weights.")
-    quadratic = Quadratic.from_moments(data, moments, mean, variance)
-    scaling, (filled, indicators) = quadratic.scaling, data.fills.T
-    basis = fold_basis(data, scaling, quadratic.moves, centre)
-    mean[filled] += quadratic.moves * mean[indicators]
-    return FoldStatistics(
+    moves, filled_mean, filled_variance = moments.filled(data, mean, variance)
+    scaling, sparse = moments.scaling(data, filled_mean, filled_variance), isinstance(moments, SparseMoments)
+    shared = replace(data, rules=replace(data.rules, categories=())) if sparse else data
+    found = FoldStatistics(
         data=data,
         held_out=held_out,
-        weight=weight_of(moments),
+        weight=moments.weight,
         scaling=scaling,
-        basis=basis,
-        means=mean[:p],
+        basis=fold_basis(shared, scaling, moves, centre),
+        means=filled_mean[:p],
         y_mean=y_mean,
         y_squares=(y_variance + (y_mean - scaling.y_centre) ** 2) / (scaling.y_scale or np.inf) ** 2,
-        quadratic=quadratic if data.family.quadratic else None,
+        quadratic=Quadratic.from_moments(data, moments, mean, variance)
+        if data.family.quadratic and not sparse
+        else None,
     )
+    if isinstance(moments, SparseMoments):
+        found.categories, found.unseen = moments.categories, unseen_levels(data.rules, scaling)
+        if data.family.quadratic:
+            about_origin = replace(found, basis=fold_basis(shared, scaling, moves, moments.origin[:p]))
+            found.quadratic = _sparse_quadratic(about_origin, moments, moves)
+    return found
+
+
+def _sparse_quadratic(fold: FoldStatistics, moments: SparseMoments, moves: Array) -> Quadratic:
+    """The least-squares problem. The fold's `basis` must be for columns about the moments' origin."""
+    scaling, of_x = fold.scaling, slice(moments.one + 1)
+    with_y = moments.products[[moments.one + 1]].toarray()[0]
+    with_y += (moments.origin[-1] - scaling.y_centre) * moments.sums
+    c = fold.from_blocks(with_y[of_x]) / (scaling.y_scale or np.inf)
+    c[-1] = 0
+    return Quadratic(fold.hessian(moments.products[of_x, of_x]), c, scaling, moves)

@@ -2,15 +2,18 @@
 
 The costly passes are those with every iterate, so each iterate should start near its solution. A few
 values go first, on all rows and from the null model; then the folds at those values, from there; and
-then everything, from the quadratic model at the nearest of them.
+then everything, from the quadratic model at the nearest of them. With sparse Hessians the values go down the
+path a window at a time.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.path.segment import Segment
+from shrinkage.path.segment import Segment, join
 from shrinkage.problem.separation import check_curvature
 from shrinkage.solvers.policy import Method
 from shrinkage.streaming.batched_newton import ANCHORS, BatchedNewton, nearest
@@ -27,6 +30,8 @@ _ROUGH = 3e-2
 _FOLD_PASSES = 3
 # A null model's loss is the unit of every gap, so it is found to this share of itself.
 _NULL_TOL = 1e-14
+# Values that are solved together with sparse Hessians, of which a pass has room for only a few.
+_SPARSE_WINDOW = 10
 
 
 class FromPasses:
@@ -78,7 +83,10 @@ class FromPasses:
 
     def _summed(self, theta: Array, expected: bool) -> Sums:
         B = self.folds[0].to_predictor(theta)[None]
-        request = Request(B, np.array([ALL_ROWS]), np.arange(theta.shape[1]), expected=expected)
+        sparse = self.newton.sparse
+        request = Request(
+            B, np.array([ALL_ROWS]), np.arange(theta.shape[1]), expected=expected, sparse=sparse
+        )
         return self.passes.sums([request])[0]
 
     def pearson(self, theta: Array) -> Array:
@@ -89,18 +97,35 @@ class FromPasses:
     def solve(self, lams: Array, tol: float) -> list[tuple[Segment, Array]]:
         """For each fold, its solutions and their held-out errors."""
         values = np.unique(lams)[::-1]
-        if len(values) * len(self.folds) > ANCHORS:
-            self._solve_anchors(
-                values[np.unique(np.linspace(0, len(values) - 1, ANCHORS).round().astype(int))]
-            )
+        if self.newton.sparse:
+            parts = [self._solve(values[run], tol) for run in threads.slices(len(values), _SPARSE_WINDOW)]
+        else:
+            if len(values) * len(self.folds) > ANCHORS:
+                anchors = np.unique(np.linspace(0, len(values) - 1, ANCHORS).round().astype(int))
+                self._solve_anchors(values[anchors])
+            parts = [self._solve(values, tol)]
+        order, columns, found = (
+            np.searchsorted(-values, -lams),
+            np.arange(len(self.folds[0].scaling.scale)),
+            [],
+        )
+        for segments, errors in (zip(*own, strict=True) for own in zip(*parts, strict=True)):
+            path = join(segments)
+            path = replace(path, columns=columns, theta=path.on(columns))
+            found.append((path[order], np.concatenate(errors)[order]))
+        return found
+
+    def _solve(self, values: Array, tol: float) -> list[tuple[Segment, Array]]:
         paths = [self._started(number, values) for number in range(len(self.folds))]
         self.newton.run([iterate for path in paths for iterate in path], tol)
         for known, path in zip(self.solved, paths, strict=True):
-            known[:0] = path
+            if not self.newton.sparse:
+                known[:0] = path
+            else:  # Each holds a large Hessian, and a fold needs only a start for its next window.
+                known[:] = path[-1], *(known if known is self.solved[0] else known[-1:])
             if values[-1] == 0:
                 self._check_not_separated(path[-1])
-        order = np.searchsorted(-values, -lams)
-        return [(segment[order], errors[order]) for segment, errors in map(self._solutions, paths)]
+        return list(map(self._solutions, paths))
 
     def polish(self, lam: float) -> Segment:
         iterates = self._started(0, np.array([lam]))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,7 +103,7 @@ class Anchor:
     sums: Array
     weight: float
 
-    def hessian(self, fold: FoldStatistics) -> Array:
+    def hessian(self, fold: FoldStatistics) -> Any:
         if len(self.sums) == 1:
             return fold.hessian(self.sums[0] * (fold.weight / self.weight))
         return fold.hessian(self.sums[np.arange(len(self.sums)) != fold.held_out].sum(0))

@@ -8,9 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from operator import add
 
+import numpy as np
+
 from shrinkage import devices
 from shrinkage.columns.missing import MissingValues
 from shrinkage.columns.names import find_column
+from shrinkage.design.coded_table import WIDE_SPARSE_BELOW
 from shrinkage.devices import Device, on_device
 from shrinkage.errors import InputError
 from shrinkage.io.backends import Backend
@@ -23,6 +26,7 @@ from shrinkage.streaming.first_pass import FirstPass
 from shrinkage.streaming.reader import BlockReader, Dealing, SchemaMismatch
 from shrinkage.streaming.schema import ChunkOpener, Schema
 from shrinkage.streaming.solver import bytes_needed
+from shrinkage.streaming.sparse_sums import sparse_bytes
 from shrinkage.targets.learning import first_reader, revised
 from shrinkage.targets.observations import Observations
 from shrinkage.targets.response import Response
@@ -30,13 +34,18 @@ from shrinkage.targets.sources import chunk_shape, open_chunks
 from shrinkage.terms import expansion
 from shrinkage.terms.encoding import warn_of_look_alikes
 from shrinkage.terms.learner import Learner
-from shrinkage.terms.tallies import MOST_VALUES, encoding_from
+from shrinkage.terms.penalties import read_factors
+from shrinkage.terms.tallies import MOST_LEVELS, categories_cut_short, encoding_from
 from shrinkage.terms.terms import Terms
 
 # What a fit in memory takes: for each cell of a table of text, and for each row's target, weights and folds.
 _BYTES_PER_CELL, _BYTES_PER_ROW = 24, 200
-# Streaming goes ahead with Gram matrices of this size, however few the rows.
+# Dense Gram matrices of this size are used, however few the rows or many the levels.
 _MODEST_BYTES = 300e6
+# Beside sparse sums, each model keeps a dense Hessian of its unpenalised features, so those must be few.
+_MOST_FREE = 100
+# Each fold trains on a copy of the sparse sums, and solving takes about this many more.
+_SPARSE_COPIES = 6
 
 
 class CannotStream(Exception):
@@ -113,36 +122,54 @@ class Stream:
             schema = _schema_pass(self.backend, self.opener)
         for name, tally in schema.mixed.items():
             tally.check_one_kind(name)
+        if longer := categories_cut_short(schema.features, self._learner):
+            self.opener = replace(self.opener, categorical=self.opener.categorical | longer)
+            schema = _schema_pass(self.backend, self.opener)
         return schema
 
     def _reader_for(self, schema: Schema) -> BlockReader:
         spec = self.spec
         response = Response.learn(schema.target, spec, self._target_name)
         terms = Terms(self.width) if self.opener.columns is None else self._terms(schema)
-        check_memory(terms.width, response.outputs, self._folds_at_first)
         may_expand = spec.degree == "cv" or expansion.adds_terms(spec, int(spec.degree))
         splines = tuple(expansion.spline_knots(terms, spec)) if may_expand else None
         reader = BlockReader(self.opener, response, terms, Dealing(FoldRule(1)), self.device, splines=splines)
+        if self._suits_sparse_sums(reader):
+            reader = replace(reader, sparse=True)
+        else:
+            check_memory(terms.width, response.outputs, self._folds_at_first)
+            if self.device is None and terms.encoding and terms.encoding.categories:
+                _check_rows_are_larger(schema.target.rows, self.width, terms.width, self._folds_at_first)
+        if terms.encoding:
+            warn_of_look_alikes(terms.encoding)
         return self._with_folds(reader) if self.with_folds else reader
 
-    def _terms(self, schema: Schema) -> Terms:
+    def _suits_sparse_sums(self, reader: BlockReader) -> bool:
+        """Whether dense Gram matrices would be large and mostly empty, and sweeps can solve the problem."""
+        spec, terms = self.spec, reader.terms
+        if self.device or not terms.encoding or reader.splines is not None:
+            return False
+        stored = len(terms.encoding.needed) + len(terms.fills)
+        is_large = bytes_needed(terms.width, 1, self._folds_at_first) > _MODEST_BYTES
+        if not (is_large and stored < WIDE_SPARSE_BELOW * terms.width):
+            return False
+        if spec.model == "additive":  # It uses only the moments' means.
+            return True
+        lams, free = spec.sorted_lams(), np.count_nonzero(read_factors(terms, spec.penalty_factor) == 0)
+        penalised = spec.lam != 0 and (lams is None or lams[-1] > 0) and free <= _MOST_FREE
+        return penalised and reader.response.outputs == 1 and spec.feature_groups is None
+
+    @property
+    def _learner(self) -> Learner:
         spec = self.spec
-        learner = Learner(
-            None,
-            bool(spec.fit_intercept and spec.is_unpenalised),
-            spec.decimal,
-            spec.day_first,
-            self.opener.missing,
-        )
-        encoding = encoding_from(schema.features, set(self.opener.categorical), learner)
+        drop_reference = bool(spec.fit_intercept and spec.is_unpenalised)
+        return Learner(None, drop_reference, spec.decimal, spec.day_first, self.opener.missing)
+
+    def _terms(self, schema: Schema) -> Terms:
+        encoding = encoding_from(schema.features, set(self.opener.categorical), self._learner)
         for name in encoding.categories:
             if schema.features[name].full:
-                raise CannotStream(f"column {name!r} has over {MOST_VALUES:,} levels")
-        if self.device is None and encoding.categories:
-            _check_rows_are_larger(
-                schema.target.rows, self.width, int(encoding.starts[-1]), self._folds_at_first
-            )
-        warn_of_look_alikes(encoding)
+                raise CannotStream(f"column {name!r} has over {MOST_LEVELS:,} levels")
         return Terms.of(encoding)
 
     def _with_folds(self, reader: BlockReader) -> BlockReader:
@@ -168,8 +195,9 @@ class Stream:
     def _settled(self, reader: BlockReader) -> tuple[BlockReader, FirstPass]:
         """Makes the first pass, again if what it finds calls for another reader."""
         while True:
-            check_memory(reader.terms.width, reader.response.outputs, reader.dealing.rule.count)
-            found = self.backend.run(reader.first_pass, add)
+            if not reader.sparse:
+                check_memory(reader.terms.width, reader.response.outputs, reader.dealing.rule.count)
+            found = self.backend.run(reader.first_pass, _added_within_memory)
             assert found and found.target
             if (
                 row_reader := revised(self.opener.row_reader, found.target, self._targets)
@@ -193,6 +221,14 @@ class Stream:
         if found.census and not (rule := self._rule(reader, found)).same_as(dealing.rule):
             return replace(reader, dealing=replace(dealing, rule=rule))
         return reader
+
+
+def _added_within_memory(first: FirstPass, second: FirstPass) -> FirstPass:
+    """Their sum. Only reading tells how many pairs of levels occur, and so what sparse sums take."""
+    found = first + second
+    if (size := sparse_bytes(found.moments)) and size * (len(found.moments) + _SPARSE_COPIES) > free_memory():
+        raise CannotStream("its categories' levels occur in too many pairs to keep a sum for each")
+    return found
 
 
 def _schema_pass(backend: Backend, opener: ChunkOpener) -> Schema:

@@ -26,6 +26,8 @@ from shrinkage.targets.response import Response, TargetSummary, UnknownClass
 from shrinkage.terms.summary import FeatureSummary
 from shrinkage.terms.terms import Terms
 
+_KEEP_UNCHANGED = "Keep the data unchanged during the fit."
+
 
 class SchemaMismatch(Exception):
     """A chunk holds what the first did not: text, a missing value, a code for one, or a new class."""
@@ -56,6 +58,7 @@ class BlockReader:
         device: None leaves a block where it is.
         trusting: Whether the encoding and the classes were learnt from the first chunk alone.
         splines: None unless products or splines are still to be learnt; then the features with a spline.
+        sparse: Whether the categories have so many levels that sums of products are kept sparse.
     """
 
     opener: ChunkOpener
@@ -65,6 +68,7 @@ class BlockReader:
     device: Device | None = None
     trusting: bool = False
     splines: tuple[int, ...] | None = None
+    sparse: bool = False
 
     def __call__(self, chunk: Chunk, start: int) -> Iterator[RowBlock]:
         if len(chunk):
@@ -79,7 +83,7 @@ class BlockReader:
             opened = self.opener.open(chunk)
             found = FirstPass(target=TargetSummary.of(opened.rows))
             for block, labels in self._blocks(opened, start, check=True):
-                found += replace(FirstPass.of(block), features=self._feature_summaries(block))
+                found += replace(FirstPass.of(block, self.sparse), features=self._feature_summaries(block))
                 if self.dealing.wanted > 1 and not self.terms.is_expanded:
                     found += FirstPass(census=self._census(block, labels), copies=self._copies(block))
         if self.trusting and not found.finite:
@@ -104,7 +108,7 @@ class BlockReader:
     def _may_code(self) -> bool:
         """Whether categories may stay codes. A GPU, products, splines and coupled classes need floats."""
         plain = self.device is None and self.splines is None and not self.terms.is_expanded
-        return plain and self.terms.encoding is not None and not self.response.family.coupled
+        return self.sparse or (plain and self.terms.encoding is not None and not self.response.family.coupled)
 
     @property
     def _rows_in_a_block(self) -> int:
@@ -159,7 +163,7 @@ class BlockReader:
             if self.trusting:
                 raise SchemaMismatch from None
             raise InputError(
-                "The target has a class that an earlier pass lacked. Keep the data unchanged during the fit."
+                f"The target has a class that an earlier pass lacked. {_KEEP_UNCHANGED}"
             ) from None
 
     def _target_key(self, y: Array) -> Array:
@@ -171,6 +175,8 @@ class BlockReader:
             return _checked_array(X, rows, check, self.device)
         if not self.trusting:
             X = encoding.stored(X if rows is None else take_rows(X, rows))
+            if self.sparse and not isinstance(X, CodedTable):
+                raise InputError(f"A column has a level that an earlier pass lacked. {_KEEP_UNCHANGED}")
             is_ready = isinstance(X, np.ndarray) or (isinstance(X, CodedTable) and self._may_code)
             return X if is_ready else X.toarray()
         frame = open_frame(X, rows)

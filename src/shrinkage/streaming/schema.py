@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from shrinkage.columns.cells import Cells
 from shrinkage.columns.frames import open_column, open_frame
 from shrinkage.columns.missing import MissingValues
 from shrinkage.errors import InputError
@@ -12,7 +13,7 @@ from shrinkage.targets.chunk_roles import ChunkRoles
 from shrinkage.targets.observations import Observations
 from shrinkage.targets.response import TargetSummary
 from shrinkage.targets.rows import RowReader, Rows
-from shrinkage.terms.tallies import Tally
+from shrinkage.terms.tallies import MOST_LEVELS, MOST_VALUES, Tally
 
 
 @dataclass(frozen=True)
@@ -97,12 +98,15 @@ class ChunkOpener:
                 return Schema({}, {}, target)
             frame = open_frame(given.X, rows.present)
             features = {
-                name: Tally.of(frame.cells(at), chunk.source, name in self.categorical, self.missing)
-                for at, name in enumerate(frame.names)
+                name: self._tally(frame.cells(at), chunk.source) for at, name in enumerate(frame.names)
             }
             names = given.named.get("y", ()) if rows.classes else ()
             labels = {name: Tally.of(open_column(given.y, name), chunk.source, True) for name in names}
             return Schema(features, labels, target)
+
+    def _tally(self, cells: Cells, source: str) -> Tally:
+        as_category = cells.name in self.categorical
+        return Tally.of(cells, source, as_category, self.missing, MOST_LEVELS if as_category else MOST_VALUES)
 
     def _check_columns(self, names: tuple[str, ...]) -> None:
         assert self.columns is not None

@@ -15,7 +15,6 @@ from shrinkage.path.segment import Segment
 from shrinkage.problem.formulation import Formulation
 from shrinkage.problem.moments import Moments
 from shrinkage.streaming.batched_newton import BatchedNewton
-from shrinkage.streaming.block_moments import weight_of
 from shrinkage.streaming.first_pass import FirstPass, KeptRows
 from shrinkage.streaming.fold_statistics import common_centre, statistics_of
 from shrinkage.streaming.from_moments import FromMoments
@@ -94,8 +93,11 @@ class StreamedSolver:
             return FromMoments(self.folds, blocks.moments, self.centre)
         if blocks.device:
             self.passes.keep_on(blocks.device, blocks.rows * (data.n_features + data.outputs + 3))
-        weights = {fold: weight_of(own) for fold, own in blocks.moments.items()}
-        newton = BatchedNewton(self.passes.sums, max(weights) + 1, self._hessian_stride())
+        weights = {fold: own.weight for fold, own in blocks.moments.items()}
+        sparse = self.folds[0].categories is not None
+        newton = BatchedNewton(
+            self.passes.sums, max(weights) + 1, 1 if sparse else self._hessian_stride(), sparse
+        )
         return FromPasses(self.folds, newton, self.passes, weights, blocks.kept)
 
     def _hessian_stride(self) -> int:

@@ -10,7 +10,6 @@ from shrinkage.metrics.held_out import mean_and_se
 from shrinkage.metrics.scoring import Scoring
 from shrinkage.results import HeldOut
 from shrinkage.selection.validator import Plan, Stage, held_out_record
-from shrinkage.streaming.block_moments import weight_of
 from shrinkage.streaming.fold_statistics import ALL_ROWS
 from shrinkage.streaming.solver import StreamedSolver
 
@@ -37,8 +36,10 @@ class StreamedFolds:
         self.solvers, self.solver, self.scoring = solvers, solvers[0], plan.scoring
         data, blocks = self.solver.data, self.solver.blocks
         held_out = [fold.held_out for solver in solvers for fold in solver.folds][1:]
-        self.n_folds, self.decomposed = len(held_out), data.smooth and data.family.quadratic
-        self.weights = np.array([weight_of(blocks.moments[fold]) for fold in held_out])
+        self.is_sparse = self.solver.folds[0].categories is not None
+        self.n_folds = len(held_out)
+        self.decomposed = data.smooth and data.family.quadratic and not self.is_sparse
+        self.weights = np.array([blocks.moments[fold].weight for fold in held_out])
         self.is_kept = np.isin(blocks.kept.folds, held_out)
         self.grid = plan.grid(self.solver)
         self._on_grid: Stage | None = None
@@ -55,7 +56,7 @@ class StreamedFolds:
     def stage(self, lams: Array, tol: float) -> Stage:
         """The whole automatic grid is solved when its first values are wanted, since they share each pass."""
         at = np.flatnonzero(np.isin(self.grid, lams))
-        if len(at) < len(lams) or self.solver.data.family.quadratic:
+        if len(at) < len(lams) or self.solver.data.family.quadratic or self.is_sparse:
             return self._solve(lams, tol)
         whole = self._on_grid = self._on_grid or self._solve(self.grid, tol)
         errors = whole.mean[at], whole.se[at], whole.fold_errors[:, at]
@@ -94,8 +95,12 @@ class StreamedFolds:
             kept = solver.blocks.kept
             for fold, theta in zip(solver.folds, own, strict=True):
                 B, rows = fold.to_predictor(theta), kept.folds == fold.held_out
-                eta[..., rows] = (
-                    B[..., :-1] @ (kept.X[rows] - solver.centre).T + B[..., -1:] + kept.offset[rows]
-                )
+                if self.is_sparse:
+                    shifted = (kept.X[rows] @ B[:, 0, :-1].T).T[:, None] - (B[..., :-1] @ solver.centre)[
+                        ..., None
+                    ]
+                else:
+                    shifted = B[..., :-1] @ (kept.X[rows] - solver.centre).T
+                eta[..., rows] = shifted + B[..., -1:] + kept.offset[rows]
         with np.errstate(over="ignore"):
             return self.solver.data.family.mean(eta[..., self.is_kept])

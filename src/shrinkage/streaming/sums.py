@@ -38,6 +38,7 @@ class Request:
         projection: A step in the `curved` columns to take out of the residual. With it, the dual is
             summed at `shrink` times what is left, and no Hessian is.
         expected: Whether y is taken at its mean, which gives the expected Hessian.
+        sparse: Whether the Hessians, of all the columns of a table of codes, are sparse matrices.
     """
 
     B: Array
@@ -49,11 +50,15 @@ class Request:
     projection: Array | None = None
     shrink: Array | None = None
     expected: bool = False
+    sparse: bool = False
 
 
 @dataclass
 class Sums:
-    """For each model. `gradient` is minus the loss's, and `hessians` is (slots, models, size, size)."""
+    """For each model. `gradient` is minus the loss's, and `hessians` is (slots, models, size, size).
+
+    Sparse Hessians are objects in an array of (slots, models), or 0 where no row has been added.
+    """
 
     loss: Any
     held_out_loss: Any
@@ -85,9 +90,11 @@ class _Total:
     def __init__(self, request: Request, family: Family, device: Device) -> None:
         self.request, self.family, self.device, self.xp = request, family, device, device.xp
         count, outputs, _ = request.B.shape
-        size = outputs * len(request.curved) * (request.projection is None)
+        size = outputs * len(request.curved) * (request.projection is None and not request.sparse)
         shapes = count, count, request.B.shape, count, (request.slots, count, size, size)
         self.sums = Sums(*map(device.zeros, shapes))
+        if request.sparse:
+            self.sums.hessians = np.zeros((request.slots, count), object)
         self.B, self.curved, self.held_out = map(device.put, (request.B, request.curved, request.held_out))
         if request.projection is not None:
             self.projection, self.shrink = device.put(request.projection), device.put(request.shrink)
@@ -102,7 +109,9 @@ class _Total:
         curved = tile.z.take(self.curved) if coded else xp.take(tile.z, self.curved, axis=0)
         width = outputs * (1 if request.projection is not None else max(len(request.curved), 1))
         at_once = self.device.tile // (width * tile.z.shape[1])
-        if coded and (request.projection is not None or not isinstance(curved, CodedColumns)):
+        if coded and (
+            request.projection is not None or request.sparse or not isinstance(curved, CodedColumns)
+        ):
             at_once = max(at_once, WIDTH)  # Codes are read once for this many models.
         for models in threads.slices(count, at_once):
             self._add_models(tile, curved, models)
@@ -126,9 +135,14 @@ class _Total:
 
         shares = tile.y - u if family.coupled else None
         if request.projection is None:
-            hessians = self._hessians(curved, curvature, shares, tile.weights)
             slot = tile.fold if request.slots > 1 else 0
-            sums.hessians[slot, models, ...] += xp.where(held_out[:, None, None], 0.0, hessians)
+            if request.sparse:
+                for model in np.flatnonzero(~held_out):
+                    own = curved.sparse_gram(curvature[model, 0] * tile.weights)
+                    sums.hessians[slot, models.start + model] += own
+            else:
+                hessians = self._hessians(curved, curvature, shares, tile.weights)
+                sums.hessians[slot, models, ...] += xp.where(held_out[:, None, None], 0.0, hessians)
             if request.only == "hessians":
                 return
         else:

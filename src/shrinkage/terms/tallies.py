@@ -21,8 +21,8 @@ from shrinkage.terms.encoders import CategoryColumn, Column, DateColumn, NumberC
 from shrinkage.terms.encoding import Encoding, learnt_encoding
 from shrinkage.terms.learner import Learner
 
-# More levels than this would not fit a Gram matrix, and this many values settle what else a column is.
-MOST_VALUES = 20_000
+# This many values settle what a column is. A category's levels are then counted up to a limit of their own.
+MOST_VALUES, MOST_LEVELS = 20_000, 1_000_000
 # Of a column of numbers, which give it a first guess at its mean, and show whether it is a saved index.
 _EXAMPLES = 1000
 _SDS_IN_REACH = 3  # Of a column's mean, within which nearly all of its values lie.
@@ -35,6 +35,7 @@ class Tally:
     Attributes:
         kinds: What it has held ("numbers", "text" and so on), and the first source that held each.
         values: For each distinct value, its count and first source. Once `full`, it stops counting.
+        most: The number of values past which it is `full`.
         examples: The first few of typed numbers or dates, which are not counted.
         codes: Of its numbers or dates, for finding codes for "missing".
     """
@@ -46,14 +47,20 @@ class Tally:
     declared_category: bool = False
     codes: CodeCounts = field(default_factory=CodeCounts)
     time_zone: str | None = None
+    most: int = MOST_VALUES
 
     @property
     def full(self) -> bool:
-        return len(self.values) > MOST_VALUES
+        return len(self.values) > self.most
 
     @classmethod
     def of(
-        cls, cells: Cells, source: str, as_category: bool, markers: MissingValues | None = None
+        cls,
+        cells: Cells,
+        source: str,
+        as_category: bool,
+        markers: MissingValues | None = None,
+        most: int = MOST_VALUES,
     ) -> "Tally":
         """The tally of one chunk. `markers` are those that the `Learner` will have."""
         cells = markers.blank(cells) if markers else cells
@@ -71,11 +78,11 @@ class Tally:
             return cls({kind: source}, int(missing), {}, examples, codes=codes, time_zone=cells.time_zone)
         cells = cells.distinct()
         seen: dict[Any, tuple[int, str]] = {}
-        for value, count in zip(cells.values.head(MOST_VALUES + 1), cells.counts.tolist(), strict=False):
+        for value, count in zip(cells.values.head(most + 1), cells.counts.tolist(), strict=False):
             seen[value] = count + seen.get(value, (0,))[0], source
         missing = cells.counts[cells.texts.is_null().to_numpy()].sum()
         codes = _codes_in_text(cells) if kind == "text" and not as_category else CodeCounts()
-        return cls({kind: source}, int(missing), seen, None, cells.declared_category, codes)
+        return cls({kind: source}, int(missing), seen, None, cells.declared_category, codes, most=most)
 
     def __add__(self, other: "Tally") -> "Tally":
         values = dict(self.values)
@@ -90,6 +97,7 @@ class Tally:
             self.declared_category or other.declared_category,
             self.codes + other.codes,
             self.time_zone or other.time_zone,
+            max(self.most, other.most),
         )
 
     def check_one_kind(self, name: str) -> None:
@@ -166,6 +174,17 @@ def encoding_from(tallies: Mapping[str, Tally], marked: set[str], learner: Learn
         else:
             special[position] = column
     return learnt_encoding(tuple(tallies), means, special, learner, ends)
+
+
+def categories_cut_short(tallies: Mapping[str, Tally], learner: Learner) -> frozenset[str]:
+    """The columns that prove to be categories with more than `MOST_VALUES` levels."""
+    return frozenset(
+        name
+        for name, tally in tallies.items()
+        if tally.full
+        and tally.most == MOST_VALUES
+        and isinstance(_learn(name, tally, False, learner), CategoryColumn)
+    )
 
 
 def _learn(name: str, tally: Tally, as_category: bool, learner: Learner) -> Column:
