@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.in_place import InPlaceBlock
 from shrinkage.design.interfaces import ColumnBlock, Design, Matrix, by_output, has_outputs, has_repeats
+from shrinkage.design.sparse import SparseMatrix
 from shrinkage.design.tiles import add_tiles, gram_of_tiles
 from shrinkage.kernels import dense_loops as kernels
 from shrinkage.kernels import dense_products, one_problem, packing, rowwise
@@ -24,6 +26,8 @@ _LARGEST_LAZY_OFFSET = 1e3
 _FEW_PRODUCTS = 128
 # With no more columns than this, so does packing residuals that have come unpacked.
 _NARROW = 48
+# A matrix is worth compressing if no more than this share of entries are unusual, in about this many rows.
+_SPARSE_SHARE, _SAMPLED_ROWS = 0.2, 500
 
 
 def _dot_by_blas(B: Array) -> bool:
@@ -125,6 +129,26 @@ class DenseMatrix(Matrix):
 
     def column(self, column: int) -> Array:
         return self.X[:, column]
+
+    def compressed(self) -> Matrix:
+        """The matrix as its departures from each column's usual value, if they are few; otherwise itself.
+
+        Indicators are mostly alike even once they are standardised, and so are no longer zero.
+        """
+        sample = self.X[:: 1 + self.shape[0] // _SAMPLED_ROWS]
+        usual = np.partition(sample, len(sample) // 2, 0)[len(sample) // 2]
+        if self.shape[1] < _NARROW or np.mean(sample != usual) > _SPARSE_SHARE:
+            return self
+
+        def part(run: slice) -> Any:
+            tile = self.X[run]
+            rows, columns = np.divmod(np.flatnonzero(tile != usual), self.shape[1])
+            values = np.subtract(tile[rows, columns], usual[columns], dtype=np.float64)
+            starts = np.searchsorted(rows, np.arange(len(tile) + 1))
+            return sp.csr_array((values, columns.astype(np.int32), starts.astype(np.int32)), tile.shape)
+
+        parts = threads.each(part, threads.slices(self.shape[0], TILE // self.shape[1]), 20 * self.entries)
+        return SparseMatrix(sp.vstack(parts, "csr"), usual.astype(np.float64))
 
     def refilled(self, fills: Array, moves: Array) -> Matrix:
         X = self.X.astype(np.float64)
