@@ -17,7 +17,8 @@ from shrinkage.resources import free_memory
 from shrinkage.targets.observations import Observations
 from shrinkage.targets.sources import is_source
 
-_TILE_CELLS, _TILE_ROWS = 30_000, 256
+# A tile of 2 MB stays in the cache while it is turned from rows into columns.
+_TILE_CELLS, _TILE_ROWS = 250_000, 256
 
 
 def explain(model: Model, X: Any, offset: Any = None, exposure: Any = None) -> Any:
@@ -56,34 +57,43 @@ def contributions(model: Model, given: Observations) -> Array:
     by_name = model.encoding if arrays.is_table(X) else None
     if not by_name:
         X = model.inputs(X)
-        if not model.is_additive:
-            check_finite(X)
-
     numbers, positions, bases, slopes = breakdown.lines()
+    if not (by_name or model.is_additive):
+        check_finite(X)
     if len(numbers):
-        block = some_columns(by_name, positions).transform(X) if by_name else _columns(X, positions)
-        for output, own in zip(table, slopes, strict=True):
-            _write_lines(block, bases, own, output[1:], numbers)
+        block, columns = X, positions
+        if by_name or not isinstance(X, np.ndarray):
+            some = some_columns(by_name, positions).transform(X) if by_name else X.tocsc()[:, positions]
+            block, columns = to_dense(some), np.arange(len(positions))
+        _write_lines(block, columns, bases, slopes, table[:, 1:], numbers)
     others = {
         number: breakdown.part(number) for number in np.setdiff1d(np.arange(len(breakdown)), numbers).tolist()
     }
-    columns = breakdown.read(X, (own.position for part in others.values() for own in part.variables))
+    read = breakdown.read(X, (own.position for part in others.values() for own in part.variables))
     for number, part in others.items():
-        table[:, 1 + number] = part(*(variable.values(columns) for variable in part.variables))
+        table[:, 1 + number] = part(*(variable.values(read) for variable in part.variables))
     return table.reshape(-1, n).T
 
 
-def _columns(X: Any, positions: Array) -> Any:
-    if len(positions) == X.shape[1]:
-        return X
-    return X[:, positions] if isinstance(X, np.ndarray) else X.tocsc()[:, positions]
+def _write_lines(X: Array, columns: Array, bases: Array, slopes: Array, out: Array, numbers: Array) -> None:
+    """Writes (x − base)·slope for these columns of X to those `numbers` of (outputs, parts, rows) `out`."""
+    own, parts = _as_slice(columns), _as_slice(numbers)
+
+    def write(rows: slice) -> None:
+        for output, slope in zip(out, slopes, strict=True):
+            tile = output[parts, rows]
+            tile[...] = X[rows, own].T
+            tile -= bases[:, None]
+            tile *= slope[:, None]
+            if not isinstance(parts, slice):
+                output[parts, rows] = tile
+
+    tiles = list(threads.slices(len(X), max(_TILE_CELLS // len(columns), _TILE_ROWS)))
+    with threads.budget(None):
+        threads.each(write, tiles, out.size)
 
 
-def _write_lines(block: Any, bases: Array, slopes: Array, out: Array, numbers: Array) -> None:
-    """Writes (x − base)·slope for each of the block's columns to those rows of `out`."""
-    block = to_dense(block).T
-    # Each run of neighbouring parts is written a tile at a time, which stays in the cache.
-    for run in np.split(np.arange(len(numbers)), np.flatnonzero(np.diff(numbers) > 1) + 1):
-        own, parts = slice(run[0], run[-1] + 1), slice(numbers[run[0]], numbers[run[-1]] + 1)
-        for rows in threads.slices(block.shape[1], max(_TILE_CELLS // len(run), _TILE_ROWS)):
-            out[parts, rows] = (block[own, rows] - bases[own, None]) * slopes[own, None]
+def _as_slice(positions: Array) -> slice | Array:
+    """Rising positions as a slice if they have no gap, which makes a view and not a copy."""
+    first, stop = int(positions[0]), int(positions[-1]) + 1
+    return slice(first, stop) if stop - first == len(positions) else positions

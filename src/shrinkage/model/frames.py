@@ -26,7 +26,7 @@ def library_of(X: object) -> Library | None:
     return next((_LIBRARIES[package] for package in packages if package in _LIBRARIES), None)
 
 
-def frame_like(columns: Mapping[str, Any], X: object, model: "Model | None") -> Any:
+def frame_like(columns: Mapping[str, Any], X: object, model: "Model | None", has_gaps: bool = True) -> Any:
     """A frame of X's kind, else of the kind that the model was fitted on, else Polars. NaN is missing."""
     library = _library(X, model)
     if library == "pandas":
@@ -35,14 +35,14 @@ def frame_like(columns: Mapping[str, Any], X: object, model: "Model | None") -> 
         return pd.DataFrame(columns)
     import polars as pl
 
-    frame = pl.DataFrame(dict(columns), nan_to_null=True)
+    frame = pl.DataFrame(dict(columns), nan_to_null=has_gaps)
     return frame.to_arrow() if library == "pyarrow" else frame
 
 
 def frame_of_matrix(matrix: Array, names: Sequence[str], X: Any, model: "Model") -> Any:
-    """The same for a matrix with a row for each of X's, which keeps a pandas index."""
+    """The same for a complete matrix with a row for each of X's, which keeps a pandas index."""
     if _library(X, model) != "pandas":
-        return frame_like(dict(zip(names, matrix.T, strict=True)), X, model)
+        return frame_like(dict(zip(names, matrix.T, strict=True)), X, model, has_gaps=False)
     import pandas as pd
 
     return pd.DataFrame(matrix, X.index if isinstance(X, pd.DataFrame) else None, list(names), copy=False)
