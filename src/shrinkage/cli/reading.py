@@ -13,7 +13,7 @@ from shrinkage.io.sources import Files, can_stream
 from shrinkage.model.model import Model
 from shrinkage.model.saved_names import check_saved_name, offset_and_exposure
 from shrinkage.targets.observations import ColumnNames, Observations
-from shrinkage.targets.sources import columns_of, read_into_memory, should_stream
+from shrinkage.targets.sources import columns_of, read_into_memory
 
 
 def open_input(
@@ -39,13 +39,14 @@ def open_input(
         if stream is False:
             raise InputError("--scheduler and --device read a block at a time. Leave out --no-stream.")
         stream = True
-    if stream and not can_stream(files):
+    streams = stream is not False and can_stream(files, only_if_large=not stream)
+    if stream and not streams:
         raise InputError(
             "Only CSV and Parquet files can be read a block at a time, and a pipe can be read only once. "
             "Save the data as such a file, or leave out --stream, --scheduler and --device."
         )
-    given = Observations(files, None, from_file=True, stream=stream)
-    given = given if should_stream(given) else read_into_memory(given)
+    given = Observations(replace(files, streams=streams), None, from_file=True, stream=stream)
+    given = given if streams else read_into_memory(given)
     return given, columns_of(given)
 
 

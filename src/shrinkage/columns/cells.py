@@ -93,7 +93,8 @@ class Cells:
         """Say where the chosen values are, as in "3 of 1,460 rows (row 17: 'ask agent')"."""
         in_rows = self.spread(chosen)
         first = int(in_rows.argmax())
-        value = str(self.values[first if self.codes is None else int(self.codes[first])])
+        cell = self.values[first if self.codes is None else int(self.codes[first])]
+        value = "" if cell is None else str(cell)
         shown = value if len(value) <= CHARACTERS_SHOWN else value[:CHARACTERS_SHOWN] + "…"
         row = first if self.rows is None else self.rows[first]
         return f"{np.count_nonzero(in_rows):,} of {len(in_rows):,} rows (row {row + 1:,}: {shown!r})"

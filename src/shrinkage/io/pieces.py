@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ CHUNK_CELLS, CHUNK_BYTES = 2_000_000, 1 << 24
 _CHUNKS_IN_A_READ = 8
 # A piece of a Parquet file is short enough to read one column of, and on a cluster to balance the workers.
 _ROWS_IN_A_PIECE, _CHUNKS_IN_A_TASK = 500_000, 16
+_GLANCE_BYTES, _GLANCE_ROWS = 1 << 20, 5000
 
 
 @dataclass(frozen=True)
@@ -168,10 +169,11 @@ class TextPiece(_FilePiece):
     """A whole delimited file."""
 
     rows: None = None
+    chunk_bytes: int | None = None
 
     def chunks(self) -> Iterator[Chunk]:
         file, start = self._open(), 0
-        tables = read_delimited(file, self.options, CHUNK_BYTES)
+        tables = read_delimited(file, self.options, self.chunk_bytes or CHUNK_BYTES)
         while True:
             with blaming(file.name, start) if start else nullcontext():
                 table = next(tables, None)
@@ -179,6 +181,13 @@ class TextPiece(_FilePiece):
                 return
             yield self._chunk(table, start)
             start += table.height
+
+
+def shortened(piece: Any) -> Any:
+    """A piece whose first chunk is quick to read, and still shows its columns and what they hold."""
+    if isinstance(piece, TextPiece):
+        return replace(piece, chunk_bytes=min(_GLANCE_BYTES, CHUNK_BYTES))
+    return replace(piece, rows=min(_GLANCE_ROWS, piece.rows)) if isinstance(piece, ParquetPiece) else piece
 
 
 @dataclass(frozen=True)

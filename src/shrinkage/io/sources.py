@@ -13,6 +13,7 @@ from shrinkage.columns import arrays
 from shrinkage.columns.target import check_same_index
 from shrinkage.devices import Device, on_device, to_host
 from shrinkage.errors import InputError
+from shrinkage.io import large
 from shrinkage.io.backends import Backend, Cluster, Watch
 from shrinkage.io.columnar import reading_columnar, scan_columnar, shape_of
 from shrinkage.io.files import read_files
@@ -33,15 +34,15 @@ class Files:
     """A path, folder or glob, or "-" for standard input, with what only the command can say about it.
 
     Attributes:
-        drop: Columns that are no features.
         on_cluster: Whether the active Dask client's workers read the files.
+        streams: Whether they have already been found to be for streaming.
     """
 
     source: str | os.PathLike[str]
     options: ReadOptions = field(default_factory=ReadOptions)
-    drop: Sequence[str] = ()
     on_cluster: bool = False
     watch: Watch | None = None
+    streams: bool = False
 
 
 def open_source(
@@ -100,14 +101,17 @@ def read_whole(X: Any, beside: Mapping[str, Any], as_text: Sequence[str] = ()) -
     return X, {**beside, **values}
 
 
-def can_stream(X: Any) -> bool:
+def can_stream(X: Any, only_if_large: bool = False) -> bool:
     """Whether `open_source` takes it. Pipes, workbooks, svmlight and sparse matrices are only read whole."""
     X = _resolved(X)
     if not isinstance(X, Files):
-        return not arrays.is_sparse(X)
-    if is_pipe(X.source):
+        return not arrays.is_sparse(X) and (not only_if_large or large.too_large(size_in_memory(X) or 0))
+    if X.streams or is_pipe(X.source):
+        return X.streams
+    files = [part.file for part in open_files(X.source, X.options)]
+    if only_if_large and not large.too_large(sum(_size_of(file, X.options) for file in files)):
         return False
-    return all(reads_in_pieces(part.file, X.options) for part in open_files(X.source, X.options))
+    return all(reads_in_pieces(file, X.options) for file in files)
 
 
 def size_in_memory(X: Any) -> float | None:
@@ -164,7 +168,7 @@ def _names_and_values(X: Any, beside: Mapping[str, Any]) -> tuple[list[str], dic
 
 def _options_of(files: Files, names: Sequence[str], as_text: Sequence[str]) -> ReadOptions:
     own = files.options
-    return replace(own, expected=[*own.expected, *names, *files.drop], as_text=[*own.as_text, *as_text])
+    return replace(own, expected=[*own.expected, *names], as_text=[*own.as_text, *as_text])
 
 
 def _size_of(file: InputFile, options: ReadOptions) -> float:

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from shrinkage.arrays import Array, DenseOrSparse
 from shrinkage.errors import InputError
@@ -44,7 +44,7 @@ class SparseTable:
         columns = entries.col + (self.first_index - first_index)
         known = (columns >= 0) & (columns < count)
         shape = (self.matrix.shape[0], count)
-        return sparse.csr_array((entries.data[known], (entries.row[known], columns[known])), shape=shape)
+        return _csr((entries.data[known], (entries.row[known], columns[known])), shape)
 
 
 def is_svmlight(file_name: str, top: str) -> bool:
@@ -87,9 +87,7 @@ def read_svmlight(data: bytes, source: str) -> SparseTable:
     rows, indices, values = (pairs.get_column(name).to_numpy() for name in ("row", "index", "value"))
     first_index = int(indices.min(initial=1))
     shape = (lines.height, int(indices.max(initial=first_index)) + 1 - first_index)
-    matrix = sparse.csr_array(
-        (values, (rows.astype(np.int32), (indices - first_index).astype(np.int32))), shape
-    )
+    matrix = _csr((values, (rows.astype(np.int32), (indices - first_index).astype(np.int32))), shape)
     if matrix.nnz < pairs.height:
         _refuse(pairs.filter(~pl.struct("row", "index").is_first_distinct()), source, "each index once")
     y = labels.get_column("value").to_numpy()
@@ -104,3 +102,9 @@ def _refuse(wrong: pl.DataFrame, source: str, expected: str) -> None:
         raise InputError(
             f"{source} has {word[:40]!r} in line {line:,}, where svmlight needs {expected}. Fix that line."
         )
+
+
+def _csr(entries: tuple, shape: tuple[int, int]) -> Any:
+    from scipy import sparse  # Late, since it adds a tenth to a command that reads any other format.
+
+    return sparse.csr_array(entries, shape)

@@ -4,7 +4,7 @@ It imports the readers late, since a plain array needs none of them.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from operator import add
 from typing import TYPE_CHECKING, Any
@@ -45,9 +45,9 @@ def should_stream(given: Observations) -> bool:
         return False
     if not is_file(given.X):
         return True
-    from shrinkage.io.sources import can_stream, size_in_memory
+    from shrinkage.io.sources import can_stream
 
-    return bool(given.stream or large.too_large(size_in_memory(given.X) or 0)) and can_stream(given.X)
+    return can_stream(given.X, only_if_large=not given.stream)
 
 
 def open_chunks(
@@ -88,8 +88,15 @@ def _label_columns(given: Observations) -> list[str]:
 
 def columns_of(given: Observations) -> list[str] | None:
     """The names of X's columns; None for an array."""
-    names = open_chunks(given)[0].first(chunk_shape)[0] if is_source(given.X) else _names(given.X)
+    names = _glance(open_chunks(given)[0], chunk_shape)[0] if is_source(given.X) else _names(given.X)
     return None if names is None else list(names)
+
+
+def _glance(backend: "Backend", function: Callable[["Chunk"], Any]) -> Any:
+    """`function` of a source's first rows."""
+    from shrinkage.io.pieces import shortened
+
+    return replace(backend, pieces=list(map(shortened, backend.pieces))).first(function)
 
 
 def chunk_shape(chunk: "Chunk") -> tuple[tuple[str, ...] | None, int]:
@@ -120,7 +127,7 @@ def likely_family(given: Observations, decimal: str | None = None, missing: Any 
                     roles.join(chunk.X, chunk.beside).by_name(keep_columns=True), decimal, missing
                 )
 
-        values = backend.first(of_chunk)
+        values = _glance(backend, of_chunk)
         if len(values) < _ENOUGH_VALUES and not any(isinstance(value, str | bool) for value in values):
             values = backend.run(of_chunk, add) or []
     known = np.array(values)
