@@ -3,14 +3,16 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
 from shrinkage.cli.cluster import connected
+from shrinkage.cli.invocation import invocation
 
 
 def fit(
+    context: Context,
     file: shared.File,
     target: shared.Target = None,
     out: shared.OutFolder = None,
@@ -175,4 +177,4 @@ def fit(
             from shrinkage.analysis.diagnosis.diagnose import diagnose_with
 
             diagnosis = diagnose_with(given, replace(spec, progress=None), fitted)
-    outputs.deliver(fitted, out, json, diagnosis, inferred)
+    outputs.deliver(fitted, out, json, diagnosis, inferred, invocation(context))

@@ -1,24 +1,19 @@
 """The options that `shrinkage fit` was given, so that its report can name them."""
 
-from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from shrinkage.report.refitting import Invocation
 
-# The context of the `fit` command that is running.
-running: ContextVar[Any] = ContextVar("running", default=None)
 # These say nothing of the model, and an address may hold a password.
 _NOT_SHOWN = ("file", "json", "scheduler")
 
 
-def invocation() -> "Invocation | None":
-    """None under any other command."""
+def invocation(context: Any) -> "Invocation":
+    """From Typer's context of the running command."""
     from shrinkage.report.refitting import Invocation
 
-    if (context := running.get()) is None:
-        return None
     values = context.params
     options = tuple(
         (own.name, tuple(_words(own, values[own.name])))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shrinkage.cli import terminal
-from shrinkage.cli.invocation import invocation
 from shrinkage.errors import InputError
 from shrinkage.io.atomic import write_together
 from shrinkage.io.results_folder import MODEL, REPORT
@@ -39,7 +38,12 @@ def check_folder(out: Path | None, *inputs: str) -> None:
 
 
 def deliver(
-    model: "Model", out: Path | None, as_json: bool, diagnosis: Any = None, inferred: Any = None
+    model: "Model",
+    out: Path | None,
+    as_json: bool,
+    diagnosis: Any = None,
+    inferred: Any = None,
+    invocation: Any = None,
 ) -> None:
     """Write the files and then print the summary, so that a closed pipe does not lose them."""
     from shrinkage.analysis.diagnosis import account
@@ -47,7 +51,11 @@ def deliver(
 
     summary = Summary(model)
     if out is not None:
-        _write_folder(model, out, diagnosis, inferred)
+        from shrinkage.model.saving import model_text
+        from shrinkage.report.page import render
+
+        page = render(model, diagnosis, invocation, inferred)
+        _write_folder(out, {out / REPORT: page, out / MODEL: model_text(model)})
     if as_json:
         beside = {"diagnosis": diagnosis, "inference": inferred}
         terminal.show_json(summary.to_dict() | {key: own.to_dict() for key, own in beside.items() if own})
@@ -57,11 +65,8 @@ def deliver(
         terminal.show("\n\n".join(str(part) for part in (summary, inferred, found, wrote) if part))
 
 
-def _write_folder(model: "Model", out: Path, diagnosis: Any, inferred: Any) -> None:
-    from shrinkage.model.saving import model_text
-    from shrinkage.report.page import render
-
-    texts = {out / REPORT: render(model, diagnosis, invocation(), inferred), out / MODEL: model_text(model)}
+def _write_folder(out: Path, texts: dict[Path, str]) -> None:
+    """Leaves no new folder behind if the files cannot be written."""
     new_folders = [path for path in (out, *out.parents) if not path.exists()]
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -1,10 +1,8 @@
-"""The `fit` command: its help has the options under headings, and its report is told which were given."""
+"""The help of `fit`, which has its options under headings."""
 
 from typing import Any
 
 from typer.core import TyperCommand
-
-from shrinkage.cli.invocation import running
 
 # Each heading covers this parameter and those after it.
 HEADINGS = {
@@ -21,13 +19,6 @@ HEADINGS = {
 
 
 class Sectioned(TyperCommand):
-    def invoke(self, ctx: Any) -> Any:
-        token = running.set(ctx)
-        try:
-            return super().invoke(ctx)
-        finally:
-            running.reset(token)
-
     def format_options(self, ctx: Any, formatter: Any) -> None:
         heading, sections = "Options", dict[str, list[tuple[str, str]]](Arguments=[], Options=[])
         for parameter in self.get_params(ctx):

@@ -192,9 +192,8 @@ def _write_sheet(book: Any, name: str, rows: list[Row]) -> Any:
     sheet.set_column(0, len(headings) - 1, 18)
     for line, row in enumerate(rows, 1):
         for at, heading in enumerate(headings):
-            if isinstance(
-                cell := row.get(heading), str
-            ):  # `write` would make a formula or a link of some texts.
+            cell = row.get(heading)
+            if isinstance(cell, str):  # `write` would make a formula or a link of some texts.
                 sheet.write_string(line, at, cell)
             elif cell is not None:
                 sheet.write_number(line, at, round(cell) if heading == "rows" else cell)

@@ -42,11 +42,13 @@ def family_ratio(family: Family) -> str | None:
 
 
 def log_ratios(model: Model, effects: Array) -> Array:
-    """Of several classes, each one's change in log odds against the geometric mean of the others."""
-    outputs = len(effects)
-    if not model.fitted_family.coupled:
-        return effects
-    return effects - (effects.sum(0) - effects) / (outputs - 1)
+    """The logarithms of the ratios that (outputs, points) effects stand for."""
+    return against_other_classes(effects) if model.fitted_family.coupled else effects
+
+
+def against_other_classes(effects: Array) -> Array:
+    """Each class's change in log odds against the geometric mean of the others."""
+    return effects - (effects.sum(0) - effects) / (len(effects) - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,18 +123,17 @@ def _grid(model: Model, part: Part) -> tuple[tuple[Axis, ...], Array]:
     """The axes of a part's points, and the rows at each."""
     if part.table and not isinstance(part, Levels):
         return part.table.lookup.axes, np.array(part.table.lookup.rows)
-    if tally := tally_of(model, part):
-        axes, rows = tally.axes, np.array(tally.rows, float)
-    else:
-        axes = tuple(grid_without_rows(part, variable) for variable in part.variables)
-        if math.prod(axis.size for axis in axes) > _MOST_POINTS:
-            axes = tuple(map(_commonest_levels, part.variables, axes))
-        rows = np.full(math.prod(axis.size for axis in axes), np.nan)
     if part.table:  # Its levels come in their own order, such as that of an ordered category.
-        listed = part.table.lookup.axes[0].levels
-        order = (*listed, *sorted(set(axes[0].levels) - set(listed)))
-        return (Axis(axes[0].column, "levels", levels=order),), rows[[*order, -1]]
-    return axes, rows
+        (axis,), rows = part.table.lookup.axes, part.table.lookup.rows
+        others = sorted(set(range(len(part.variables[0].levels))) - set(axis.levels))
+        axis = Axis(axis.column, "levels", levels=(*axis.levels, *others))
+        return (axis,), np.array([*rows[:-1], *[0.0] * len(others), rows[-1]])
+    if tally := tally_of(model, part):
+        return tally.axes, np.array(tally.rows, float)
+    axes = tuple(grid_without_rows(part, variable) for variable in part.variables)
+    if math.prod(axis.size for axis in axes) > _MOST_POINTS:
+        axes = tuple(map(_commonest_levels, part.variables, axes))
+    return axes, np.full(math.prod(axis.size for axis in axes), np.nan)
 
 
 def _commonest_levels(variable: Variable, axis: Axis, most: int = 30) -> Axis:
@@ -179,13 +180,8 @@ def ranked(model: Model) -> tuple[Array, Array]:
 
 
 def effects(model: Model) -> Any:
-    """The frame of `Estimator.effects`."""
+    """The frame of `Estimator.effects`: a row for each point of each term, for each output in turn."""
     listings = [list_effects(model, model.breakdown.part(number)) for number in ranked(model)[0].tolist()]
-    return frame_like(effect_columns(model, listings), None, model)
-
-
-def effect_columns(model: Model, listings: list[Listing]) -> dict[str, Any]:
-    """A row for each point of each listing, and within a term, for each output in turn."""
     outputs = len(model.coef)
 
     def joined(arrays: Any) -> Array:
@@ -210,4 +206,4 @@ def effect_columns(model: Model, listings: list[Listing]) -> dict[str, Any]:
     if any(own.margins is not None for own in listings):
         margins = joined(own.effects * np.nan if own.margins is None else own.margins for own in listings)
         columns |= {"lower": columns["effect"] - margins, "upper": columns["effect"] + margins}
-    return columns
+    return frame_like(columns, None, model)

@@ -1,6 +1,6 @@
 """A model of one or two features, drawn over its data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,15 +8,15 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.plot.axes import draw
-from shrinkage.plot.chart import BLUE, INK, PALETTE, Axis, Chart, Line, Mark, Points
+from shrinkage.plot.chart import INK, PALETTE, Axis, Chart
 from shrinkage.plot.evidence import LABEL_LENGTH, model_of
+from shrinkage.plot.whole_model import curve_chart, dots
 from shrinkage.text import counted, number, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_CURVE_POINTS, _GRID_SIDE = 600, 200
-_MOST_POINTS = 3000
+_GRID_SIDE = 200
 _REGION_OPACITY = 0.13
 
 
@@ -59,32 +59,14 @@ class Scene:
             return "additive"
         return f"degree {self.model.degree}, lam = {number(self.model.lam, 3)}"
 
-    def dots(self, x: Array, y: Array, colour: str, label: str = "") -> Points:
-        few, step = len(self.y) < 300, -(-len(self.y) // _MOST_POINTS)
-        return Points(x[::step], y[::step], colour, label, 3.5 if few else 2, 0.85 if few else 0.4)
-
     def label(self, position: int) -> str:
         return printable(self.model.classes[position], LABEL_LENGTH)
 
 
 def fitted_curve(scene: Scene, title: str | None, ax: "Axes | None") -> "Axes":
     model, x = scene.model, Axis.around(scene.names[0], scene.X)
-    grid = np.linspace(*x.limits, _CURVE_POINTS)
-    marks: list[Mark]
-    if model.classes is None:
-        # The axis fits the data, since an overfitted curve may leave them by any distance.
-        room = 0.2 * np.ptp(scene.y)
-        y = Axis.around(printable(model.target or "y", LABEL_LENGTH), scene.y - room, scene.y + room)
-        marks = [Line(grid, model.predict(grid[:, None]), BLUE), scene.dots(scene.X[:, 0], scene.y, INK)]
-    else:
-        y, marks, chances = Axis.around("probability", 0.0, 1.0), [], model.probabilities(grid[:, None])
-        for k in range(len(model.classes) == 2, len(model.classes)):
-            colour = PALETTE[k % len(PALETTE)]
-            marks += [
-                Line(grid, chances[:, k], colour, scene.label(k)),
-                scene.dots(scene.X[:, 0], 1.0 * (scene.y == k), colour),
-            ]
-    return draw(Chart(title or scene.title, "", x, y, tuple(marks)), ax)
+    chart = curve_chart(model, x, lambda grid: model.linear_predictor(grid[:, None]), scene.X[:, 0], scene.y)
+    return draw(replace(chart, title=title or scene.title, caption=""), ax)
 
 
 def decision_boundary(scene: Scene, title: str | None, ax: "Axes | None") -> "Axes":
@@ -93,11 +75,11 @@ def decision_boundary(scene: Scene, title: str | None, ax: "Axes | None") -> "Ax
         raise InputError("A decision boundary needs a model of classes. Use fitted_curve, with one feature.")
     x, y = (Axis.around(name, column) for name, column in zip(scene.names, scene.X.T, strict=True))
     colours = [PALETTE[k % len(PALETTE)] for k in range(len(model.classes))]
-    dots = (
-        scene.dots(scene.X[scene.y == k, 0], scene.X[scene.y == k, 1], colour, scene.label(k))
+    clouds = (
+        dots(scene.X[scene.y == k, 0], scene.X[scene.y == k, 1], colour, scene.label(k), len(scene.y))
         for k, colour in enumerate(colours)
     )
-    ax = draw(Chart(title or scene.title, "", x, y, tuple(dots)), ax)
+    ax = draw(Chart(title or scene.title, "", x, y, tuple(clouds)), ax)
     across, up = np.meshgrid(np.linspace(*x.limits, _GRID_SIDE), np.linspace(*y.limits, _GRID_SIDE))
     eta = model.linear_predictor(np.column_stack([across.ravel(), up.ravel()]))
     scores = np.hstack([0 * eta, eta]) if eta.shape[1] == 1 else eta

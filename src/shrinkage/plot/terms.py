@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.model.effects import against_other_classes
 from shrinkage.text import printable
 
 
@@ -55,8 +56,7 @@ def output_labels(classes: Array | None, targets: Sequence[str], outputs: int) -
 
 def ratios(coef: Array, terms: Array) -> Array:
     """e^coefficient. Of several classes, the factor on one's odds against the others' geometric mean."""
-    log_odds, outputs = coef.ravel()[terms], len(coef)
-    if outputs > 1:
-        log_odds = log_odds - (coef[:, terms % coef.shape[1]].sum(0) - log_odds) / (outputs - 1)
+    outputs, features = np.divmod(terms, coef.shape[1])
+    logs = coef[:, features] if len(coef) == 1 else against_other_classes(coef[:, features])
     with np.errstate(over="ignore"):
-        return np.exp(log_odds)
+        return np.exp(logs[outputs, np.arange(len(terms))])

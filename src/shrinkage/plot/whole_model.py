@@ -1,17 +1,19 @@
 """A model of one or two numbers, drawn whole over its training rows, for the report."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.model.model import Model, likeliest
 from shrinkage.model.training import quietly
-from shrinkage.plot.chart import BLUE, GREY, PALETTE, Axis, Cells, Chart, Line, Mark, Points
+from shrinkage.plot.chart import BLUE, GREY, INK, PALETTE, Axis, Cells, Chart, Line, Mark, Points
 from shrinkage.plot.evidence import LABEL_LENGTH
 from shrinkage.plot.term_pictures import Units, shaded
 from shrinkage.text import printable
 
-_CURVE_POINTS, _GRID_SIDE, _MAP_SIDE = 300, 160, 40
-_MOST_POINTS = 1500
+_CURVE_POINTS, _GRID_SIDE, _MAP_SIDE = 600, 160, 40
+_MOST_POINTS, _FEW_ROWS = 1500, 300
 _REGION_OPACITY = 0.18
 
 
@@ -34,8 +36,10 @@ def whole_model(model: Model) -> Chart | None:
         Axis.around(printable(name, LABEL_LENGTH), values[j])
         for name, j in zip(names, positions, strict=True)
     ]
-    draw = _curve if len(positions) == 1 else _map
-    return draw(model, dict(zip(positions, axes, strict=True)), [values[j] for j in positions], known.y[0])
+    if len(positions) == 1:
+        (j,), y = positions, np.exp(known.y[0]) if model.log_target else known.y[0]
+        return curve_chart(model, axes[0], lambda grid: _eta(model, {j: grid}), values[j], y)
+    return _map(model, dict(zip(positions, axes, strict=True)), [values[j] for j in positions], known.y[0])
 
 
 def _eta(model: Model, columns: dict[int, Array]) -> Array:
@@ -46,29 +50,35 @@ def _eta(model: Model, columns: dict[int, Array]) -> Array:
     return sum((part(*(own.values(columns) for own in part.variables)) for part in parts), total).T
 
 
-def _dots(x: Array, y: Array, colour: str, label: str, rows: int) -> Points:
-    return Points(x, y, colour, label, *((3.0, 0.85) if rows < 300 else (1.8, 0.5)))
+def dots(x: Array, y: Array, colour: str, label: str, rows: int) -> Points:
+    """Some of a picture's `rows`, thinned and fainter if those are many."""
+    step, (radius, opacity) = -(-rows // _MOST_POINTS), (3.2, 0.85) if rows < _FEW_ROWS else (1.8, 0.5)
+    return Points(x[::step], y[::step], colour, label, radius, opacity)
 
 
-def _curve(model: Model, axes: dict[int, Axis], values: list[Array], y: Array) -> Chart:
-    ((position, x),), marks = axes.items(), list[Mark]()
-    grid = np.linspace(*x.limits, _CURVE_POINTS)
-    eta, caption = _eta(model, {position: grid}), "The model's prediction, over the training rows."
+def curve_chart(model: Model, across: Axis, eta_of: Callable[[Array], Array], x: Array, y: Array) -> Chart:
+    """The prediction or each class's probability, over the rows. For classes, `y` is positions among them."""
+    grid = np.linspace(*across.limits, _CURVE_POINTS)
+    eta, marks = eta_of(grid), list[Mark]()
     if model.classes is None:
-        y = np.exp(y) if model.log_target else y
-        up = Axis.around(printable(model.target or "target", LABEL_LENGTH), y)
-        # An overfitted curve may leave the data by any distance, and is cut off far outside the picture.
-        curve = model.to_predictions(eta.clip(max=700) if model.log_target else eta).clip(
-            *up.at_share(np.array([-9, 10]))
+        # The axis fits the data. An overfitted curve may leave them by any distance, and is cut off.
+        room = 0.2 * np.ptp(y)
+        up = Axis.around(printable(model.target or "y", LABEL_LENGTH), y - room, y + room)
+        curve = model.to_predictions(eta.clip(max=700) if model.log_target else eta)
+        marks += [Line(grid, curve.clip(*up.at_share(np.array([-9, 10]))), BLUE), dots(x, y, INK, "", len(y))]
+    else:
+        up, chances, two = (
+            Axis.around("probability", 0.0, 1.0),
+            model.to_probabilities(eta),
+            len(model.coef) == 1,
         )
-        return Chart(
-            "Fitted curve", caption, x, up, (_dots(values[0], y, GREY, "", len(y)), Line(grid, curve, BLUE))
-        )
-    chances, two = model.to_probabilities(eta), len(model.coef) == 1
-    for k, colour in zip(range(two, len(model.classes)), PALETTE, strict=False):
-        marks.append(_dots(values[0], 1.0 * (y if two else y == k), colour, "", len(y)))
-        marks.append(Line(grid, chances[:, k], colour, printable(model.output_names[k], LABEL_LENGTH)))
-    return Chart("Fitted curve", caption, x, Axis.around("probability", 0.0, 1.0), tuple(marks))
+        for k in range(two, len(model.classes)):
+            colour, name = PALETTE[k % len(PALETTE)], printable(model.output_names[k], LABEL_LENGTH)
+            marks += [
+                Line(grid, chances[:, k], colour, name),
+                dots(x, 1.0 * (y if two else y == k), colour, "", len(y)),
+            ]
+    return Chart("Fitted curve", "The model's prediction, over the training rows.", across, up, tuple(marks))
 
 
 def _map(model: Model, axes: dict[int, Axis], values: list[Array], y: Array) -> Chart:
@@ -80,7 +90,7 @@ def _map(model: Model, axes: dict[int, Axis], values: list[Array], y: Array) -> 
         units, changes = Units(model), (eta[:, 0] - model.breakdown.baseline[0]).reshape(side, side)
         marks: list[Mark] = [
             *shaded(edges[0], edges[1], changes, units),
-            _dots(values[0], values[1], GREY, "", len(y)),
+            dots(values[0], values[1], GREY, "", len(y)),
         ]
         caption = f"The {units.label}, against a typical row. The dots are the training rows."
         return Chart("Fitted surface", caption, across, up, tuple(marks))
@@ -88,6 +98,6 @@ def _map(model: Model, axes: dict[int, Axis], values: list[Array], y: Array) -> 
     for k, name in enumerate(model.output_names):
         colour, own = PALETTE[k % len(PALETTE)], np.rint(y) == k
         marks.insert(0, Cells(edges[0], edges[1], regions == k, colour, "", _REGION_OPACITY))
-        marks.append(_dots(values[0][own], values[1][own], colour, printable(name, LABEL_LENGTH), len(y)))
+        marks.append(dots(values[0][own], values[1][own], colour, printable(name, LABEL_LENGTH), len(y)))
     caption = "Each colour is where that class is the likeliest. The dots are the training rows."
     return Chart("Decision boundary", caption, across, up, tuple(marks))

@@ -92,10 +92,13 @@ def _levels(model: Model, part: Part, most: int) -> Detail:
             f"{change(model, a)} to {change(model, b)}" if a < b else "" for a, b in ends
         ]
     note = f"Every level against the base, '{printable(term_pictures.base_label(part), NAME_LENGTH)}'."
-    if not np.isnan(listing.rows).any():
-        columns[0, "rows"] = [f"{count:,.0f}" for count in listing.rows.tolist()]
-    if tally and len(tally.actual) == 1:
+    counts, points = listing.rows, np.zeros(0, np.intp)
+    if tally:  # It may be of other rows than the training ones.
         points = (tally.axes[0].places(levels) + 0.5).astype(np.intp)
+        counts = np.array(tally.rows)[points]
+    if not np.isnan(counts).any():
+        columns[0, "rows"] = [f"{count:,.0f}" for count in counts.tolist()]
+    if tally and len(tally.actual) == 1:
         weights = np.array(tally.weights)[points]
         for name, totals in (("actual", tally.actual), ("expected", tally.expected)):
             means = term_pictures.outcome_means(model, np.array(totals[0])[points], weights).tolist()

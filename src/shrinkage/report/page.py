@@ -120,9 +120,8 @@ def _treatment(model: Model, column: Column) -> str:
         return column.describe()
     levels = f" with {len(column.levels):,} levels" if isinstance(column, CategoryColumn) else ""
     gaps = getattr(column, "n_missing", 0)
-    return f"A {column.kind}{levels}." + f" Missing in {counted(gaps, 'row')}, with an effect of its own." * (
-        gaps > 0
-    )
+    missing = f" Missing in {counted(gaps, 'row')}, with an effect of its own." if gaps else ""
+    return f"A {column.kind}{levels}.{missing}"
 
 
 def _gaps(model: Model) -> dict[str, float]:
