@@ -4,7 +4,7 @@
     −2·log evidence = 2N·J/φ + Σ log(1 + d/lam) + log det H_ff.
 
 H and P are the Hessians of the loss and of the penalty in the active set, and d is H's spectrum in the
-metric of the L2 penalty. For the lasso df is the size of the active set. For least squares the noise
+metric of the L2 penalty. For the lasso df is the rank of the active set. For least squares the noise
 is profiled out, and 2N·J/φ becomes (N − free)·log J. The evidence is exact there, and Laplace's
 approximation elsewhere. Other families with a free scale take −2ℓ as the deviance over one dispersion
 φ, which is estimated at the fit that the criterion then chooses. The Cox model's BIC counts events.
@@ -37,6 +37,7 @@ from shrinkage.selection.information import (
     require_side,
 )
 from shrinkage.selection.standard_errors import dispersion
+from shrinkage.selection.support_rank import SupportRank
 
 # A share of the null loss under this is rounding, and its logarithm would reward noise.
 _EXACT = 1e-14
@@ -207,7 +208,7 @@ class _Scorer:
         self.solver, self.criterion = solver, Criterion.of(name, solver)
         self.points: list[_Point] = []
         self._last: tuple[Information, Array] | None = None
-        self._dispersions = DispersionSearch(solver)
+        self._dispersions, self._rank = DispersionSearch(solver), SupportRank(solver)
 
     @staticmethod
     def value(criterion: Criterion, point: _Point) -> float:
@@ -226,7 +227,7 @@ class _Scorer:
         if isinstance(penalty, GroupPenalty):
             return _Point(one, _group_df(solver, penalty, one, chosen), loss)
         if penalty.l1_ratio == 1:
-            return _Point(one, _parameter_count(solver, chosen), loss)
+            return _Point(one, _parameter_count(solver, chosen) - self._rank.redundant(chosen), loss)
         chosen, copies = distinct_outputs(solver, chosen)
         local, spectrum = self._spectrum(one, chosen)
         df = copies * (local.free_rank + float((spectrum / (spectrum + lam)).sum()))
