@@ -9,6 +9,7 @@ import shrinkage as sh
 from shrinkage.api import fitting
 from shrinkage.selection import dealing
 from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.streaming.reader import BlockReader
 from shrinkage.targets.observations import Observations
 
 N = 360
@@ -186,6 +187,25 @@ def test_many_levels_that_need_a_dense_gram_matrix_are_read_into_memory(many_lev
         model = sh.Lasso(0.01, feature_groups="columns").fit(rows.lazy(), "number")
     assert "take less memory" in caplog.text
     assert model.coef_ == pytest.approx(sh.Lasso(0.01, feature_groups="columns").fit(rows, "number").coef_)
+
+
+def test_copies_end_the_first_pass_as_soon_as_they_are_seen(monkeypatch):
+    starts, first_pass = [], BlockReader.first_pass
+    monkeypatch.setattr(
+        BlockReader, "first_pass", lambda *given: starts.append(given[2]) or first_pass(*given)
+    )
+    monkeypatch.setattr(dealing, "FEW_UNITS", 20)
+    rows = table(3000)[np.arange(6000) // 2]
+    assert_same(*both(rows, NUMBER, {"n_jobs": 1}))
+    assert sorted(starts) == [0, *sorted(set(starts))]
+
+
+def test_copies_that_only_the_first_rows_seem_to_have_do_not_decide_the_folds():
+    rng = np.random.default_rng(0)
+    first = table(100)[np.arange(300) % 100]
+    others = pl.concat([first] * 10).with_columns(number=rng.normal(size=3000).round())
+    rows = pl.concat([first.with_columns(pl.col("number").round()), others])
+    assert_same(*both(rows, NUMBER, {"lams": [0.1, 0.01]}))
 
 
 @pytest.mark.parametrize("few", [20, 5000])

@@ -245,7 +245,10 @@ def take_rows(table: Any, rows: Array) -> Any:
     indices = _indices(rows)
     if isinstance(table, pl.DataFrame | pl.Series):
         require_working_polars()
-        return table[indices]
+        is_run = (
+            len(indices) and 0 <= indices[0] <= indices[-1] < len(table) and (np.diff(indices) == 1).all()
+        )
+        return table.slice(indices[0], len(indices)) if is_run else table[indices]
     if is_table(table) or is_series(table):
         # pandas and Arrow both have `take`, and it keeps names that are not text.
         return table.take(indices)

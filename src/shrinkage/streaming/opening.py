@@ -6,6 +6,7 @@ wrong. Plain numbers in the first chunk are trusted to go on so, which usually m
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from operator import add
 
 import numpy as np
@@ -23,7 +24,7 @@ from shrinkage.selection.copies import RowHasher
 from shrinkage.selection.dealing import FEW_UNITS, FoldRule
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.streaming.first_pass import FirstPass
-from shrinkage.streaming.reader import BlockReader, Dealing, SchemaMismatch
+from shrinkage.streaming.reader import BlockReader, CopiesSeen, Dealing, SchemaMismatch
 from shrinkage.streaming.schema import ChunkOpener, Schema
 from shrinkage.streaming.solver import bytes_needed
 from shrinkage.streaming.sparse_sums import sparse_bytes
@@ -178,11 +179,10 @@ class Stream:
         top = None if self.grouped else self.backend.first(reader.top_inputs)
         hasher = None if top is None else RowHasher.of(terms.fills, ~terms.is_indicator, top)
         rule = FoldRule.by_chance(self._folds_at_first, self.spec.generator(), self.grouped)
-        reader = replace(reader, dealing=Dealing(rule, wanted, hasher))
+        reader = replace(reader, dealing=Dealing(rule, wanted, hasher, stops_at_copies=True))
         if self.grouped and (census := self.backend.first(reader.census)):
-            with suppress(
-                InputError
-            ):  # If the first chunk's groups are the folds, it may well have them all.
+            # If the first chunk's groups are the folds, it may well have them all.
+            with suppress(InputError):
                 if (rule := self._rule(reader, FirstPass(census=census))).names:
                     return replace(reader, dealing=Dealing(rule, wanted))
         return reader
@@ -197,7 +197,11 @@ class Stream:
         while True:
             if not reader.sparse:
                 check_memory(reader.terms.width, reader.response.outputs, reader.dealing.rule.count)
-            found = self.backend.run(reader.first_pass, _added_within_memory)
+            try:
+                found = self.backend.run(reader.first_pass, partial(_added, reader.dealing))
+            except CopiesSeen:
+                reader = self._dealt_afresh(reader, by_copies=True)
+                continue
             assert found and found.target
             if (
                 row_reader := revised(self.opener.row_reader, found.target, self._targets)
@@ -215,17 +219,22 @@ class Stream:
         ):
             reader = replace(reader, response=response)
         dealing = reader.dealing
-        if found.copies and found.copies.has_copies():
-            rule = FoldRule.by_chance(dealing.wanted, self.spec.generator(), grouped=True)
-            return replace(reader, dealing=replace(dealing, rule=rule, by_copies=True))
+        if found.copies and found.copies.has_copies() != dealing.by_copies:  # Only all the rows settle it.
+            return self._dealt_afresh(reader, not dealing.by_copies)
         if found.census and not (rule := self._rule(reader, found)).same_as(dealing.rule):
             return replace(reader, dealing=replace(dealing, rule=rule))
         return reader
 
+    def _dealt_afresh(self, reader: BlockReader, by_copies: bool) -> BlockReader:
+        wanted, hasher = reader.dealing.wanted, reader.dealing.hasher
+        rule = FoldRule.by_chance(wanted, self.spec.generator(), grouped=by_copies)
+        return replace(reader, dealing=Dealing(rule, wanted, hasher, by_copies))
 
-def _added_within_memory(first: FirstPass, second: FirstPass) -> FirstPass:
+
+def _added(dealing: Dealing, first: FirstPass, second: FirstPass) -> FirstPass:
     """Their sum. Only reading tells how many pairs of levels occur, and so what sparse sums take."""
     found = first + second
+    dealing.watch(found)
     if (size := sparse_bytes(found.moments)) and size * (len(found.moments) + _SPARSE_COPIES) > free_memory():
         raise CannotStream("its categories' levels occur in too many pairs to keep a sum for each")
     return found

@@ -33,6 +33,10 @@ class SchemaMismatch(Exception):
     """A chunk holds what the first did not: text, a missing value, a code for one, or a new class."""
 
 
+class CopiesSeen(Exception):
+    """The rows read so far have copies, so a pass that deals them by position is likely to be wasted."""
+
+
 @dataclass(frozen=True)
 class Dealing:
     """How rows get their folds.
@@ -41,12 +45,18 @@ class Dealing:
         wanted: The number of folds asked for; 1 for none.
         hasher: Finds copied rows, unless the user gave groups.
         by_copies: Whether copies were found, so that a row's unit is its hash.
+        stops_at_copies: Whether the first pass ends as soon as it sees some.
     """
 
     rule: FoldRule
     wanted: int = 1
     hasher: RowHasher | None = None
     by_copies: bool = False
+    stops_at_copies: bool = False
+
+    def watch(self, found: FirstPass) -> None:
+        if self.stops_at_copies and found.copies and found.copies.has_copies():
+            raise CopiesSeen
 
 
 @dataclass(frozen=True)
@@ -83,9 +93,10 @@ class BlockReader:
             opened = self.opener.open(chunk)
             found = FirstPass(target=TargetSummary.of(opened.rows))
             for block, labels in self._blocks(opened, start, check=True):
-                found += replace(FirstPass.of(block, self.sparse), features=self._feature_summaries(block))
                 if self.dealing.wanted > 1 and not self.terms.is_expanded:
                     found += FirstPass(census=self._census(block, labels), copies=self._copies(block))
+                    self.dealing.watch(found)
+                found += replace(FirstPass.of(block, self.sparse), features=self._feature_summaries(block))
         if self.trusting and not found.finite:
             raise SchemaMismatch
         return found
@@ -192,7 +203,7 @@ class BlockReader:
         return Census.of(strata_of(self.response.family, block.y), block.units, self.dealing.wanted, labels)
 
     def _copies(self, block: RowBlock) -> CopySample | None:
-        if (hasher := self.dealing.hasher) is None or self.dealing.by_copies:
+        if (hasher := self.dealing.hasher) is None:
             return None
         X, device = block.X, block.device
         if isinstance(X, CodedTable):

@@ -10,7 +10,6 @@ from typing import Any, TypeGuard
 
 import numpy as np
 from msgspec import structs
-from scipy import sparse
 
 from shrinkage import threads
 from shrinkage.arrays import Array, DenseOrSparse
@@ -222,6 +221,8 @@ class Encoding:
 
     def _unseen_at_means(self, matrix: Any, read: dict[int, Array]) -> DenseOrSparse:
         """Give each unseen level its indicators' training means, and so the average effect."""
+        from scipy import sparse  # Predicting seldom needs it, and it is slow to import.
+
         for position, features in read.items():
             if isinstance(column := self.column(position), CategoryColumn) and column.shares:
                 first, stop = self.starts[position : position + 2]

@@ -1,5 +1,6 @@
 """Learning one column's basis from its training cells: number, date, category or left out."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -51,7 +52,7 @@ class Learner:
         if _plainly_names_rows(cells):
             return LeftOutColumn(name, _NAMES_ROWS), None
         cells = cells.distinct()
-        if not cells.texts.str.contains(_MAY_BE_MEASURED).any():
+        if not _may_be_measured(cells):
             return self._category(cells, may_name_rows=True)
         remedy = f"Fix those cells, or pass --categorical {name!r} (categorical= in Python)."
         dates = read_dates(cells, self.day_first)
@@ -125,6 +126,15 @@ def _is_key(name: str, values: Array) -> bool:
     if not KEY_NAME.search(name) or (values != np.round(values)).any():
         return False
     return len(np.unique(values)) == len(values) > 2
+
+
+def _may_be_measured(cells: Cells) -> bool:
+    """Whether some of these distinct values could be a number or a date."""
+    if len(cells.values) <= _SAMPLED_VALUES:  # Python is then quicker than Polars' fixed cost for each step.
+        joined = " ".join(str(value) for value in cells.values.to_list())
+        if joined.isascii() and not re.search(_MAY_BE_MEASURED, joined):
+            return False
+    return bool(cells.texts.str.contains(_MAY_BE_MEASURED).any())
 
 
 def _names_rows(cells: Cells) -> bool:

@@ -23,8 +23,10 @@ from shrinkage.terms.learner import Learner
 
 # This many values settle what a column is. A category's levels are then counted up to a limit of their own.
 MOST_VALUES, MOST_LEVELS = 20_000, 1_000_000
-# Of a column of numbers, which give it a first guess at its mean, and show whether it is a saved index.
-_EXAMPLES = 1000
+# Values of a column of numbers that give a first guess at its mean, and that show if it is a saved index.
+_EXAMPLES, _INDEX_EXAMPLES = 50, 1000
+# Texts that show whether a column may be numbers.
+_SAMPLED_TEXTS = 1000
 _SDS_IN_REACH = 3  # Of a column's mean, within which nearly all of its values lie.
 
 
@@ -64,18 +66,20 @@ class Tally:
     ) -> "Tally":
         """The tally of one chunk. `markers` are those that the `Learner` will have."""
         cells = markers.blank(cells) if markers else cells
-        values = cells.values.fill_nan(None) if cells.values.dtype.is_float() else cells.values
-        cells, kind = replace(cells, values=values), _kind(values)
-        if values.null_count() == len(values):
-            return cls({}, cells.n_rows, {None: (cells.n_rows, source)})
+        values, kind = cells.values, _kind(cells.values)
         if kind in ("numbers", "dates") and not (as_category or cells.declared_category):
             numbers = typed_days(values) if kind == "dates" else np.asarray(typed_numbers(values))
-            codes = CodeCounts.of(finite(cells, numbers), dates=kind == "dates")
-            missing = cells.counts[values.is_null().to_numpy()].sum() if values.has_nulls() else 0
-            examples = values.drop_nulls().head(_EXAMPLES if may_be_index(cells.name) else 50)
-            # A copy, or it would keep its whole chunk alive.
-            examples = examples.gather(np.arange(len(examples)))
-            return cls({kind: source}, int(missing), {}, examples, codes=codes, time_zone=cells.time_zone)
+            if not (is_missing := np.isnan(numbers)).all():
+                codes = CodeCounts.of(finite(cells, numbers), dates=kind == "dates")
+                missing = np.count_nonzero(cells.spread(is_missing))
+                count = _INDEX_EXAMPLES if may_be_index(cells.name) else _EXAMPLES
+                # Gathering copies them, so that they do not keep their whole chunk alive.
+                examples = values.gather(np.flatnonzero(~is_missing[: count + missing])[:count])
+                return cls({kind: source}, int(missing), {}, examples, codes=codes, time_zone=cells.time_zone)
+        if values.dtype.is_float():
+            cells = replace(cells, values=values.fill_nan(None))
+        if cells.values.null_count() == len(values):
+            return cls({}, cells.n_rows, {None: (cells.n_rows, source)})
         cells = cells.distinct()
         seen: dict[Any, tuple[int, str]] = {}
         for value, count in zip(cells.values.head(most + 1), cells.counts.tolist(), strict=False):
@@ -121,7 +125,7 @@ class Tally:
 
 def _codes_in_text(cells: Cells) -> CodeCounts:
     """The counts of codes among a chunk's distinct texts, if those may be numbers or dates."""
-    if may_be_numbers(cells.texts.head(_EXAMPLES)):
+    if may_be_numbers(cells.texts.head(_SAMPLED_TEXTS)):
         return CodeCounts.of(read_numbers(cells).numbers, cells.counts)
     # A chunk may not settle the order of day and month, which moves the range by under a year.
     return CodeCounts.of(read_dates(cells, day_first=True).days, cells.counts, dates=True)
