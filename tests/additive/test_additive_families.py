@@ -124,12 +124,14 @@ def test_the_gap_bounds_the_distance_to_an_independent_solvers_optimum(rng):
     best = minimize(
         objective, 0 * slopes, jac=True, bounds=bounds, options={"ftol": 1e-15, "gtol": 1e-10}
     ).fun
-    assert slopes.any() and 1e-6 < (objective(state.theta[0])[0] - best) / null <= final.gap_of(
-        state, bounded, slopes, null
-    )
+
+    def gap():
+        return final.gap_of(state, bounded, slopes, final.last_sums(state, np.ones(400), state.family))
+
+    assert slopes.any() and 1e-6 < (objective(state.theta[0])[0] - best) / null <= gap()
     final.converge(state, bounded, slopes, 1e-12)
     assert objective(state.theta[0])[0] == pytest.approx(best, abs=1e-9)
-    assert final.gap_of(state, bounded, slopes, null) < 1e-10
+    assert gap() < 1e-10
 
 
 @parametrize_with_checks([sh.AdditiveRegressor(cv=2), sh.AdditiveClassifier(cv=2)])

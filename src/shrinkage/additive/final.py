@@ -1,22 +1,66 @@
 """The last fit, of terms and penalties that no longer move: a convex problem, solved and certified."""
 
-from typing import cast
+from dataclasses import dataclass
 
 import numpy as np
 
+from shrinkage.additive import shapes
+from shrinkage.additive.passes import Closing, Point, closing, intercept_step
 from shrinkage.additive.state import State
+from shrinkage.additive.tables import Table, tables_of
+from shrinkage.additive.tall import TallState
 from shrinkage.arrays import Array
-from shrinkage.design.interfaces import Design
-from shrinkage.penalties.bounded import BoundedPenalty
-from shrinkage.problem.certificate import certify
-from shrinkage.problem.objective import Problem
+from shrinkage.families import Family
+from shrinkage.problem.certificate import intercept_sums
 
 _MOST_NEWTON_STEPS = 50
 _STEPS, _STEP_SHARE = 60, 1e-4
+_GAP_BELOW_TOL = 1e-3
+# A fit that is only scored stops within this share of the noise from its optimum.
+_ROUGH = 1.0
+# Or, where each step costs a pass, after one that gains less than this share of the loss.
+_WORTH_A_PASS = 1e-3
 
 
-def converge(state: State, bounded: Array, slopes: Array, goal: float) -> int:
-    """Newton's method, until about `goal` is left to gain. Returns the number of steps.
+@dataclass(frozen=True, eq=False)
+class Final:
+    """The fitted tables. `gap`, and the training errors of the model and the null model, may be NaN."""
+
+    tables: list[Table]
+    intercepts: Array
+    fused: bool
+    freedom: float
+    steps: int
+    gap: float
+    errors: Array
+
+
+def finish(state: State, counts: Array, family: Family, tol: float | None) -> Final:
+    """Solves for the terms as they stand; with a `tol`, well past it, and with a certificate.
+
+    Each row stands for `counts` rows. The errors are in the measure of `family`.
+    """
+    bounded, slopes = shapes.constrain(state)
+    if tol is None:
+        enough = _WORTH_A_PASS * state.found.value[0] if isinstance(state, TallState) else -np.inf
+        steps = converge(state, bounded, slopes, _ROUGH * state.noise, enough)
+        gap, errors = np.nan, np.full(2, np.nan)
+        shares, rows = state.design.histograms(np.array([state.loss.weights, counts]))
+    else:
+        steps = converge(state, bounded, slopes, _GAP_BELOW_TOL * tol * _null_loss(state))
+        sums = last_sums(state, counts, family)
+        gap, errors, shares, rows = (
+            gap_of(state, bounded, slopes, sums),
+            sums.errors,
+            sums.shares,
+            sums.counts,
+        )
+    freedom = state.outputs * float(state.freedom.sum())
+    return Final(*tables_of(state, shares, rows), bool(slopes.any()), freedom, steps, gap, errors)
+
+
+def converge(state: State, bounded: Array, slopes: Array, goal: float, enough: float = -np.inf) -> int:
+    """Newton's method, until about `goal` is left to gain or a step gains just `enough`. Counts the steps.
 
     `bounded` coefficients may not be negative, so their L1 term is the linear one of `slopes`.
     """
@@ -31,8 +75,8 @@ def converge(state: State, bounded: Array, slopes: Array, goal: float) -> int:
             fall = _bounded_step(state, residual, bounded, at_rest, slopes)
         else:
             fall = state.newton_step(_STEPS, max(_STEP_SHARE, 0.1 * goal / left))
-        if fall == -np.inf:
-            return count
+        if fall <= enough:
+            return count + 1
         if not state.family.quadratic and fall > state.noise:
             state.refresh_core()
     return _MOST_NEWTON_STEPS
@@ -59,10 +103,28 @@ def _bounded_step(state: State, residual: Array, bounded: Array, fixed: Array, s
     return state.move(step, change, slopes)
 
 
-def gap_of(state: State, bounded: Array, slopes: Array, null_loss: float) -> float:
-    """The duality gap over the null model's loss, from the certificate that every model gets."""
-    lower, upper = np.where(bounded, 0, -np.inf), np.full(len(bounded), np.inf)
-    # Any mix strictly between 0 and 1 tells the penalty that it has both terms.
-    penalty = BoundedPenalty(slopes, state.ridge, 0.5, null_loss or 1.0, lower=lower, upper=upper)
-    problem = Problem(cast(Design, state.design), state.loss, penalty, intercept=True)
-    return float(certify(problem, np.arange(len(bounded)), state.theta[None], np.ones(1)).gaps[0])
+def _null_loss(state: State) -> float:
+    if isinstance(state, TallState):
+        return state.null_loss or 1.0
+    return float(state.loss.at_constant(state.loss.null_intercepts()).value[0]) or 1.0
+
+
+def last_sums(state: State, counts: Array, family: Family) -> Closing:
+    """What the certificate and the tables need of all the rows."""
+    if isinstance(state, TallState):
+        return state.closing(family)
+    loss, step = state.loss, None
+    if family.rowwise:  # Cox's loss cannot see an intercept.
+        step = intercept_step(*intercept_sums(loss.for_certificate(state.eta[None].copy()))[1:])
+    point = Point(state.design.tables(state.theta), state.theta[:, -1], loss.null_intercepts())
+    return closing(point, step, family, state.design, loss, counts)
+
+
+def gap_of(state: State, bounded: Array, slopes: Array, sums: Closing) -> float:
+    """The duality gap over the null model's loss. Only the intercept is free, and u sums to zero."""
+    theta, ridge = state.theta, state.ridge
+    pull = state.design.along_bases(sums.histograms, np.zeros(len(theta))) - slopes
+    pull = np.where(bounded, np.maximum(pull, 0), pull)[:, :-1]
+    primal = sums.value[0] + ((ridge * theta / 2 + slopes) * theta).sum()
+    bound = np.fmax(sums.dual[0] - (pull**2 / ridge[:-1]).sum() / 2, 0)
+    return float(np.maximum(primal - bound, 0) / _null_loss(state))

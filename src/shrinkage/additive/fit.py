@@ -1,18 +1,22 @@
 """One whole additive fit on some training rows. Nothing in it sees any other row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shrinkage.additive import final, shapes
+from shrinkage import threads
+from shrinkage.additive import shapes
+from shrinkage.additive.final import Final, finish
+from shrinkage.additive.population import Population
 from shrinkage.additive.search import Pair, Search
 from shrinkage.additive.sides import Sides
-from shrinkage.additive.tables import Table, tables_of
+from shrinkage.additive.tall import TallState
 from shrinkage.additive.variables import Source, Variable, strongest_sources, variables_of
 from shrinkage.arrays import Array
 from shrinkage.families import FAMILIES
 from shrinkage.problem.data import Data, Sample
+from shrinkage.problem.loss import Loss
 from shrinkage.terms.lookup import Part
 
 # The variance of this family grows with its mean, yet it keeps the total of the fitted means.
@@ -23,9 +27,10 @@ _CLEARLY_LESS = 0.99
 _LEAST_VARIATION = 0.2
 # Whole weights count cases if no more than this share of the rows have features of their own.
 _AGGREGATED = 0.75
-# A fit that is only scored stops within this share of the noise from its optimum.
-_ROUGH = 1.0
-_GAP_BELOW_TOL = 1e-3
+# A fit reports its progress this many times: after the curves, the surfaces and the last solve.
+STAGES = 3
+# Rows that are predicted at a time.
+_RUN = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,7 @@ class Job:
         may_multiply: Whether a numeric target may get a log link.
         copies: For each row, a code that its copies share, if the data has copies.
         groups: A code for each row's group, if the user gave groups.
+        stage_done: Is called after each stage of a fit.
     """
 
     data: Data
@@ -45,48 +51,56 @@ class Job:
     may_multiply: bool = False
     copies: Array | None = None
     groups: Array | None = None
+    stage_done: Callable[[], None] = lambda: None
+
+    @property
+    def categories(self) -> set[int]:
+        return {source.column for source in self.sources if source.kind == "category"}
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """A fitted additive model. `gap` is NaN unless it was certified."""
+class Fit(Final):
+    """A fitted additive model, and whether least squares got a log link."""
 
-    tables: list[Table]
-    intercepts: Array
     multiplicative: bool
-    fused: bool
-    freedom: float
-    steps: int
-    gap: float
 
     def eta(self, sources: list[Source], rows: Array) -> Array:
         """(outputs, rows) without any offset, on the scale of the job's own family."""
         used = {axis.column for table in self.tables for axis in table.lookup.axes}
-        columns = {source.column: source.values[rows] for source in sources if source.column in used}
         eta = np.repeat(self.intercepts[:, None], len(rows), 1)
-        for table in self.tables:
-            eta += table.lookup.effect(columns, table.values)
+
+        def add(run: slice) -> None:
+            columns = {source.column: source.values[rows[run]] for source in sources if source.column in used}
+            for table in self.tables:
+                eta[:, run] += table.lookup.effect(columns, table.values)
+
+        threads.each(add, threads.slices(len(rows), _RUN))
         return MULTIPLICATIVE.mean(eta) if self.multiplicative else eta
 
 
-def fit_additive(job: Job, sample: Sample, tol: float | None = None) -> Fit:
-    """Chooses the terms and fits them. With a `tol`, the fit is solved well past it, and certified."""
-    sample, counts = _without_copies(job, sample)
-    search = _with_curves(job, sample)
+def fit_additive(
+    job: Job, sample: Sample, tol: float | None = None, population: Population | None = None
+) -> Fit:
+    """Chooses the terms and fits them. With a `tol`, the fit is solved well past it, and certified.
+
+    If the sample was drawn from a `population`, the smoothness and the fit are for all of that.
+    """
+    drawn, (sample, counts) = sample, _without_copies(job, sample)
+    search = _with_curves(job, sample, is_drawn=population is not None)
     shapes.choose_bands(search)
+    job.stage_done()
     own = search.variables
     pairs = _listed_pairs(job.pairs, own) if isinstance(job.pairs, Sequence) else job.pairs
     search.fit_surfaces(pairs, [variable for variable in own if not variable.source.direction])
+    job.stage_done()
+    if population:
+        chances = population.chances[np.searchsorted(drawn.rows, sample.rows)]
+        search.state = TallState(search.state, replace(population, chances=chances))
+        search.state.settle()
     search.prune(keep_surfaces=isinstance(pairs, Sequence))
-
-    state, loss = search.state, search.state.loss
-    bounded, slopes = shapes.constrain(state)
-    null_loss = float(loss.at_constant(loss.null_intercepts()).value[0])
-    goal = _ROUGH * state.noise if tol is None else _GAP_BELOW_TOL * tol * (null_loss or 1.0)
-    steps = final.converge(state, bounded, slopes, goal)
-    gap = np.nan if tol is None else final.gap_of(state, bounded, slopes, null_loss)
-    multiplicative, freedom = state.family is not job.data.family, state.outputs * float(state.freedom.sum())
-    return Fit(*tables_of(state, counts), multiplicative, bool(slopes.any()), freedom, steps, gap)
+    final = finish(search.state, counts, job.data.family, tol)
+    job.stage_done()
+    return Fit(**vars(final), multiplicative=search.state.family is not job.data.family)
 
 
 def _without_copies(job: Job, sample: Sample) -> tuple[Sample, Array]:
@@ -98,7 +112,7 @@ def _without_copies(job: Job, sample: Sample) -> tuple[Sample, Array]:
     return Sample(sample.rows[first[order]], np.bincount(at, sample.weights)[order]), np.bincount(at)[order]
 
 
-def _with_curves(job: Job, sample: Sample) -> Search:
+def _with_curves(job: Job, sample: Sample, is_drawn: bool) -> Search:
     """The search once each column has its curve, under the better link."""
     rows, weights = sample.rows, sample.weights
     loss = job.data.loss(rows, weights)
@@ -106,7 +120,7 @@ def _with_curves(job: Job, sample: Sample) -> Search:
     sources = strongest_sources(job.sources, rows, loss.at_constant(loss.null_intercepts()).residual[0])
     variables = [variable for source in sources for variable in variables_of(source, rows, weights)]
     sides = Sides(weights, 3 * len(variables) + 16, None if job.groups is None else job.groups[rows])
-    search = Search(loss, variables, sides, _cases(job, sample))
+    search = Search(loss, variables, sides, _cases_in_draw(loss) if is_drawn else _cases(job, sample))
     search.fit_curves()
     mean = float(loss.y[0] @ weights)
     if not (job.may_multiply and (loss.y[0] - mean) ** 2 @ weights > (_LEAST_VARIATION * mean) ** 2):
@@ -139,6 +153,12 @@ def _cases(job: Job, sample: Sample) -> float | None:
         if len(distinct) > _AGGREGATED * len(key):
             return None
     return float(weights.sum())
+
+
+def _cases_in_draw(loss: Loss) -> float:
+    """The equally weighted rows that would tell as much. A rare class's rows tell more than they weigh."""
+    null = loss.at_constant(loss.null_intercepts())
+    return float(null.curvature_sum.sum() / ((null.residual**2).sum() or 1.0))
 
 
 def _listed_pairs(

@@ -7,11 +7,15 @@ import numpy as np
 
 from shrinkage.additive.variables import Variable
 from shrinkage.arrays import Array
-from shrinkage.kernels.lookups import add_histograms
-from shrinkage.terms.lookup import Axis
+from shrinkage.kernels.lookups import add_histograms, place_on_knots
+from shrinkage.terms.lookup import Axis, calendar_part
 
 # A line in a column's own units is kept for surfaces unless some value is this many deviations out.
 _LONG_TAIL = 6.0
+# Fewer rows are placed by NumPy, which spares a compilation.
+_WORTH_COMPILING = 4096
+# So many stay in the fastest cache.
+_PLACED_TOGETHER = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +107,7 @@ class Sides:
         if slot == len(self.places):
             full, self.places = self.places, np.empty((slot + slot // 2, len(self.weights)), np.float32)
             self.places[:slot] = full
-        self.places[slot] = axis.places(variable.values)
+        place(axis, variable.values, self.places[slot])
         shares = histogram(self.places, [slot], (axis.size,), self.weights)
         self._made[axis] = Side(variable, axis, slot, shares, self._between(self.places[slot]))
         return self._made[axis]
@@ -120,6 +124,15 @@ class Sides:
         most = pairing(self.weights)
         own = pairing(self.weights * (places - self.weights @ places))
         return float(np.clip(own / most, 0, 1)) if most > 1e-6 else 0.0
+
+
+def place(axis: Axis, values: Array, places: Array) -> None:
+    """Writes `axis.places(values)`."""
+    if axis.kind == "curve" and len(axis.knots) > 1 and len(values) >= _WORTH_COMPILING:
+        values = np.require(calendar_part(values, axis.part), float, ["C", "W"])
+        place_on_knots(values, np.array(axis.knots, float), places, np.empty(_PLACED_TOGETHER, np.int64))
+    else:
+        places[:] = axis.places(values)
 
 
 def layout_of(slots: list[int], shape: tuple[int, ...]) -> list[int]:

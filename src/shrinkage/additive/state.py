@@ -11,7 +11,7 @@ from shrinkage.additive.design import LookupDesign
 from shrinkage.additive.evidence import Groups
 from shrinkage.additive.sides import Sides
 from shrinkage.arrays import Array
-from shrinkage.problem.loss import Loss
+from shrinkage.problem.loss import Evaluation, Loss
 
 # A coefficient keeps at least this share and loses at least this share, so its ridge is finite and positive.
 _LEAST_SHARE = 1e-9
@@ -50,7 +50,10 @@ class State:
         curvature: Roughly each row's weighted second derivative, shared by the outputs.
         diagonal: The Hessian's diagonal, from those.
         noise: The variance of a gradient over its curvature: about σ²/n, or 1/n for classes.
+        chances: Each row's chance of being in a sample, if `noise` is to be that of all the rows.
     """
+
+    chances: Array | float = 1.0
 
     def __init__(self, loss: Loss, sides: Sides, cases: float | None = None) -> None:
         """`cases` is the number of observations, if the weights count them."""
@@ -78,10 +81,13 @@ class State:
         self._between = np.concatenate([*(np.full(block.width, block.between) for block in blocks), [0.0]])
         self.groups = Groups.joined([block.groups for block in blocks]) if parts else None
         self.eta = self.design.dot(self.theta)
-        self.found = self.loss.evaluate(self.eta[None].copy())
+        self.found = self._evaluate(self.theta, self.eta)
         self._differentiate(with_diagonal=True)
         self.core: Core | None = None
         self._set_ridge()
+
+    def _evaluate(self, theta: Array, eta: Array) -> Evaluation:
+        return self.loss.evaluate(eta[None].copy())
 
     def _differentiate(self, with_diagonal: bool) -> None:
         self.residual = np.ascontiguousarray(self.found.residual[0])
@@ -98,10 +104,10 @@ class State:
 
     def _estimate_noise(self) -> float:
         """From the residuals, which makes it right for weights of any scale and for overdispersed counts."""
-        weights = self.loss.weights
+        weights = self.loss.weights * self.chances
         if not self.family.rowwise or (self.family.has_classes and not (self.loss.y % 1).any()):
             return 1 / self._cases if self._cases else float(weights @ self.curvature / self.curvature.sum())
-        free = max(1 - self.freedom.sum() * float(weights @ weights), _LEAST_FREE)
+        free = max(1 - self.freedom.sum() * float(weights @ self.loss.weights), _LEAST_FREE)
         return max(float(self.spread.sum() / self.curvature.sum() / free), self._least_noise)
 
     def _set_ridge(self) -> None:
@@ -138,7 +144,7 @@ class State:
     @property
     def spread(self) -> Array:
         """Each row's squared weighted residual."""
-        return (self.residual**2).sum(0) / self.outputs
+        return (self.residual**2).sum(0) * (self.chances / self.outputs)
 
     def excess(self, spread: Array, curvature: Array | float) -> Array:
         """How many times noisier than usual some functions' rows are, given their sums of these two."""
@@ -153,7 +159,8 @@ class State:
         if (groups := self.sides.groups) is None:
             return 1.0
         together = sum((np.bincount(groups, own) ** 2).sum() for own in self.residual)
-        return 1 + between * max(together / ((self.residual**2).sum() or 1.0) - 1, 0)
+        shared = max(together - (self.residual**2).sum(), 0) / self.outputs
+        return 1 + between * shared / (self.spread.sum() or 1.0)
 
     def _scores(self) -> tuple[Array, Array]:
         """Each coefficient's z², and the share of its curvature that the rest of the core cannot take."""
@@ -234,11 +241,12 @@ class State:
     def move(self, step: Array, change: Array, slopes: Array | float = 0.0) -> float:
         """Takes the step, halved until the objective falls, and returns the fall. `slopes` is an L1 term."""
         for _ in range(_MOST_HALVINGS):
-            found = self.loss.evaluate((self.eta + change)[None])
+            theta, eta = self.theta + step, self.eta + change
+            found = self._evaluate(theta, eta)
             rise = ((self.ridge * (self.theta + step / 2) + slopes) * step).sum()
             fall = float(self.found.value[0] - found.value[0] - rise)
             if fall >= -1e-13 * abs(self.found.value[0]):
-                self.theta, self.eta, self.found = self.theta + step, self.eta + change, found
+                self.theta, self.eta, self.found = theta, eta, found
                 self._differentiate(with_diagonal=not self.family.quadratic)
                 return fall
             step, change = step / 2, change / 2

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from shrinkage.additive.blocks import histograms
 from shrinkage.additive.sides import Side
 from shrinkage.additive.state import Part, State
 from shrinkage.arrays import Array
@@ -20,13 +19,12 @@ class Table:
     values: Array
 
 
-def tables_of(state: State, counts: Array) -> tuple[list[Table], Array]:
-    """Each term's table with a mean of 0, and the intercepts. Each row stands for `counts` rows."""
+def tables_of(state: State, shares: Array, counts: Array) -> tuple[list[Table], Array]:
+    """Each term's table with a mean of 0, and the intercepts, given the weight and the rows at each point."""
     tables, intercepts, variances = [], state.theta[:, -1].copy(), state.variances
-    for part, span in zip(state.parts, state.spans, strict=True):
+    for term, (part, span) in enumerate(zip(state.parts, state.spans, strict=True)):
         sides, values = part.block.sides, part.block.table(part.theta)
-        shares, rows = histograms(state.sides.places, sides, np.array([state.loss.weights, counts]))
-        mean = values @ shares
+        mean, rows = values @ shares[state.design.span(term)], counts[state.design.span(term)]
         values, intercepts = values - mean[:, None], intercepts + mean
         if len(sides) == 2:
             tables.append(Table(Lookup((sides[0].axis, sides[1].axis), _rounded(rows)), values))

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shrinkage.additive.fit import Job
 from shrinkage.additive.variables import PERIODS, Source
+from shrinkage.api.engine import Engine
 from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.arrays import Array
 from shrinkage.checks import is_whole
@@ -17,8 +18,12 @@ from shrinkage.columns.frames import open_frame
 from shrinkage.columns.levels import level_text
 from shrinkage.columns.names import find_position
 from shrinkage.errors import InputError
+from shrinkage.problem.data import Data
 from shrinkage.terms.encoders import CategoryColumn
 from shrinkage.terms.terms import Terms, number_column
+
+if TYPE_CHECKING:
+    from shrinkage.terms.encoding import Encoding
 
 _PART = re.compile(rf"(.*) \(({'|'.join(PERIODS)})\)", re.DOTALL)
 # An additive fit reads a sparse matrix as dense columns, which take this many bytes at most.
@@ -26,33 +31,52 @@ _MOST_DENSE_BYTES = 2e9
 
 
 def job_of(engine: InMemoryEngine) -> Job:
-    spec, data = engine.spec, engine.data
+    units, has_offset = engine.splitter.group_codes, engine.rows.offset is not None
+    return job_from(engine, engine.data, _sources(engine), units, has_offset)
+
+
+def job_from(
+    engine: Engine, data: Data, sources: dict[int, Source], units: Array | None, has_offset: bool
+) -> Job:
+    """`data` and `sources` are the rows at hand, and `units` are the codes of their groups or copies."""
+    spec, is_grouped = engine.spec, engine.given.groups is not None
     if data.outputs > 1 and not data.family.has_classes:
         raise InputError("An additive model takes one target. Fit each alone, or use a linear model.")
-    sources = _with_shapes(engine, _sources(engine))
-    is_amount = data.family.quadratic and not spec.log_target and engine.rows.offset is None
+    sources = _with_shapes(engine, sources)
+    is_amount = data.family.quadratic and not spec.log_target and not has_offset
     return Job(
         data,
         list(sources.values()),
         _pairs(engine.terms, sources, spec.pairs),
         may_multiply=spec.may_multiply and is_amount and bool(engine.target.low[0] >= 0),
-        copies=_copies(engine, sources),
-        groups=None if engine.given.groups is None else engine.splitter.group_codes,
+        copies=None if is_grouped or units is None or data.survival else _copies(data, sources, units),
+        groups=units if is_grouped else None,
     )
 
 
 def _sources(engine: InMemoryEngine) -> dict[int, Source]:
     X, encoding = engine.given.X, engine.terms.encoding
-    if encoding is None:
-        if arrays.is_sparse(X):
-            X = _dense(X)
-        return {j: Source(j, "number", number_column(X, j)) for j in range(X.shape[1])}
-    frame, sources = open_frame(X), {}
-    for j, values in encoding.read(X, engine.rows.present).items():
-        column: Any = encoding.column(j)
-        order = _declared_order(frame.native, j, column) if column.kind == "category" else ()
-        sources[j] = Source(j, column.kind, values, order)
-    return sources
+    if encoding:
+        return sources_from(encoding.read(X, engine.rows.present), encoding, declared_orders(X, encoding))
+    X = _dense(X) if arrays.is_sparse(X) else X
+    return sources_from({j: number_column(X, j) for j in range(X.shape[1])}, None, {})
+
+
+def sources_from(
+    columns: Mapping[int, Array], encoding: "Encoding | None", orders: dict[int, tuple[int, ...]]
+) -> dict[int, Source]:
+    kinds: Any = {j: encoding.column(j).kind if encoding else "number" for j in columns}
+    return {j: Source(j, kinds[j], values, orders.get(j, ())) for j, values in columns.items()}
+
+
+def declared_orders(table: Any, encoding: "Encoding") -> dict[int, tuple[int, ...]]:
+    """For each category, the order that its type declares. The table may have other columns too."""
+    frame = open_frame(table)
+    return {
+        j: _declared_order(frame.native, frame.names.index(column.name), column)
+        for j, column in encoding.special.items()
+        if isinstance(column, CategoryColumn)
+    }
 
 
 def _dense(X: Any) -> Array:
@@ -82,7 +106,7 @@ def _column_named(terms: Terms, key: Any, option: str) -> int:
     return int(terms.named(key, option)[0])
 
 
-def _with_shapes(engine: InMemoryEngine, sources: dict[int, Source]) -> dict[int, Source]:
+def _with_shapes(engine: Engine, sources: dict[int, Source]) -> dict[int, Source]:
     """The sources with the directions and the steps that the user asks for."""
     terms, shape = engine.terms, engine.spec.curve_shape
     if isinstance(shape, Mapping):
@@ -140,12 +164,9 @@ def _pairs(terms: Terms, sources: dict[int, Source], pairs: Any) -> Any:
     return list(listed.values())
 
 
-def _copies(engine: InMemoryEngine, sources: dict[int, Source]) -> Array | None:
+def _copies(data: Data, sources: dict[int, Source], units: Array) -> Array:
     """For each row, the first that it is an exact copy of, where folds keep copies together."""
-    data = engine.data
-    if engine.given.groups is not None or data.survival or not (found := engine.splitter.groups):
-        return None
-    _, first, at = np.unique(found.units, return_index=True, return_inverse=True)
+    _, first, at = np.unique(units, return_index=True, return_inverse=True)
     first, same = first[at], np.ones(len(at), bool)
     for values in [
         *(source.values for source in sources.values()),

@@ -2,21 +2,20 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
+from itertools import count
 
 import numpy as np
 
-from shrinkage.additive.fit import MULTIPLICATIVE, Fit, Job, fit_additive
+from shrinkage.additive.fit import MULTIPLICATIVE, STAGES, Job
 from shrinkage.additive.tables import Table
-from shrinkage.api.additive_job import job_of
+from shrinkage.api.additive_rows import AdditiveRows, rows_of
 from shrinkage.api.additive_validation import Trial, Validation
 from shrinkage.api.building import model_of
 from shrinkage.api.calibration import with_additive_intervals
-from shrinkage.api.memory_engine import InMemoryEngine
+from shrinkage.api.engine import Engine
 from shrinkage.api.target_leakage import leakage_signs
-from shrinkage.api.training_record import with_rows
 from shrinkage.errors import ConvergenceWarning
-from shrinkage.metrics.held_out import total_error
-from shrinkage.model.baseline import baselines
 from shrinkage.model.model import Model
 from shrinkage.terms.lookup import Axis, Lookup
 from shrinkage.terms.terms import Terms
@@ -24,24 +23,34 @@ from shrinkage.terms.terms import Terms
 _UNUSED = "the model does not use it"
 
 
-def additive_model(engine: InMemoryEngine) -> Model:
-    job, validation = job_of(engine), Validation(engine)
-    can_validate = engine.spec.validate and len(engine.data.everything.rows) > 1
-    return final_model(engine, job, (validation, validation.of_additive(job)) if can_validate else None)
+def additive_model(engine: Engine) -> Model:
+    rows = rows_of(engine)
+    if not (engine.spec.validate and engine.target.rows > 1):
+        return final_model(rows, watched_job(rows, 1), None)
+    validation = Validation(rows)
+    job = watched_job(rows, len(validation.folds) + 1)
+    return final_model(rows, job, (validation, validation.of_additive(job)))
 
 
-def final_model(engine: InMemoryEngine, job: Job, validated: tuple[Validation, Trial] | None) -> Model:
+def watched_job(rows: AdditiveRows, fits: int) -> Job:
+    """The job, set to tell the spec's `progress` how far this many fits have come."""
+    progress, done = rows.engine.spec.progress, count(1)
+    if not progress:
+        return rows.job
+    progress(0, STAGES * fits)
+    return replace(rows.job, stage_done=lambda: progress(next(done), STAGES * fits))
+
+
+def final_model(rows: AdditiveRows, job: Job, validated: tuple[Validation, Trial] | None) -> Model:
     """The certified fit on all the rows, with the held-out error that the same procedure had."""
-    spec, data, sample = engine.spec, engine.data, engine.data.everything
-    fit = fit_additive(job, sample, spec.tol)
-    if not fit.gap <= spec.tol:
-        message = f"The additive fit did not reach tol={spec.tol:g}; its gap is {fit.gap:.1e}. Raise tol."
+    engine, tol = rows.engine, rows.engine.spec.tol
+    fit = rows.fit(job, None, tol)
+    if not fit.gap <= tol:
+        message = f"The additive fit did not reach tol={tol:g}; its gap is {fit.gap:.1e}. Raise tol."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    tables = _in_order(fit) or [_flat_table(job)]
-    eta, null = fit.eta(job.sources, sample.rows), data.loss(sample.rows, sample.weights).null_intercepts()
-    etas = np.array([eta, np.broadcast_to(null[:, None], eta.shape)])
-    etas += 0 if data.offset is None else data.offset[:, sample.rows]
-    errors = [total_error(data, sample.rows, own[None].copy())[0] / data.weights.sum() for own in etas]
+    # The columns' own terms in their order, then the surfaces as they were found.
+    tables = sorted(fit.tables, key=lambda table: len(table.lookup.axes))
+    tables = tables or [_flat_table(job, engine.target.rows)]
     coef = np.hstack([table.values for table in tables])
     model = model_of(
         engine,
@@ -52,8 +61,8 @@ def final_model(engine: InMemoryEngine, job: Job, validated: tuple[Validation, T
         intercept=fit.intercepts,
         sds=np.ones(coef.shape[1]),
         gap=fit.gap,
-        training_error=float(errors[0]),
-        null_error=float(errors[1]),
+        training_error=float(fit.errors[0]),
+        null_error=float(fit.errors[1]),
         terms=_terms(engine.terms, tables),
         bounded=any(source.direction for source in job.sources),
         n_iter=max(fit.steps, 1),
@@ -64,29 +73,19 @@ def final_model(engine: InMemoryEngine, job: Job, validated: tuple[Validation, T
     if validated:
         validation, trial = validated
         model = replace(model, held_out_error=validation.error(trial), held_out=validation.predictions(trial))
-    if data.survival:
-        every_eta = np.bincount(sample.rows, etas[0, 0], len(data.weights))
-        reference = float(eta[0] @ sample.weights)
-        model = replace(model, baseline=baselines(data, every_eta, engine.strata), reference=reference)
-    model = engine.with_ranges(model)
     model = replace(model, giveaways=leakage_signs(model, engine))
-    return with_rows(with_additive_intervals(model, engine), engine.given, spec.decimal)
+    return rows.completed(with_additive_intervals(model, engine, partial(rows.columns, model)), fit)
 
 
-def _in_order(fit: Fit) -> list[Table]:
-    """The columns' own terms in their order, then the surfaces as they were found."""
-    return sorted(fit.tables, key=lambda table: len(table.lookup.axes))
-
-
-def _flat_table(job: Job) -> Table:
+def _flat_table(job: Job, rows: int) -> Table:
     """A term of zeros for a model that found nothing, since a model has at least one."""
-    source, rows = job.sources[0], len(job.data.everything.rows)
+    source = job.sources[0]
     axis = (
         Axis(source.column, "levels", levels=(0,))
         if source.kind == "category"
         else Axis(source.column, "steps")
     )
-    first = int(np.count_nonzero(axis.places(source.values[job.data.everything.rows]) == 0))
+    first = round(rows * np.mean(axis.places(source.values[job.data.everything.rows]) == 0))
     return Table(Lookup((axis,), (float(first), float(rows - first))), np.zeros((job.data.outputs, 2)))
 
 

@@ -2,26 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import count
-from typing import NamedTuple, TypeAlias
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from shrinkage import threads
-from shrinkage.additive.fit import Job, fit_additive
-from shrinkage.api.memory_engine import InMemoryEngine
+from shrinkage.additive.fit import Job
+from shrinkage.api.additive_rows import AdditiveRows, Predictor
 from shrinkage.arrays import Array
 from shrinkage.checks import is_whole
 from shrinkage.metrics.held_out import mean_and_se, mean_error
 from shrinkage.model.model import HeldOutError
-from shrinkage.problem.data import Sample
 from shrinkage.results import HeldOut
 from shrinkage.selection.folds import Fold
-from shrinkage.selection.validator import held_out_rows
-
-# From rows to their (outputs, rows) η, without any offset.
-Predictor: TypeAlias = Callable[[Array], Array]
 
 # Each fold is a whole fit. So a count gives at most this many, and only enough of them to score so many rows.
 _MOST_FOLDS, _ENOUGH_ROWS = 5, 3000
@@ -40,22 +34,22 @@ class Trial(NamedTuple):
 class Validation:
     """Scores any way of fitting on the same folds and pieces, so that two can be compared."""
 
-    engine: InMemoryEngine
+    rows: AdditiveRows
 
     @cached_property
     def folds(self) -> list[Fold]:
-        spec = self.engine.spec
+        spec = self.rows.engine.spec
         if not (is_whole(spec.cv) or spec.is_leave_one_out):
-            return self.engine.folds()
-        folds = self.engine.folds(
+            return self.rows.folds(spec)
+        folds = self.rows.folds(
             replace(spec, cv=min(spec.cv, _MOST_FOLDS) if is_whole(spec.cv) else _MOST_FOLDS)
-        )
+        )[:_MOST_FOLDS]
         scored = np.cumsum([self._information(fold.test) for fold in folds])
         return folds[: np.searchsorted(scored, _ENOUGH_ROWS) + 1]
 
     def _information(self, rows: Array) -> int:
         """The rows that a target's error is as well known from. Rare events need more."""
-        data = self.engine.data
+        data = self.rows.job.data
         if data.family.standardizes_y or data.outputs > 1:
             return len(rows)
         events = int(np.count_nonzero(data.y[0, rows]))
@@ -64,10 +58,10 @@ class Validation:
     @cached_property
     def _pieces(self) -> list[list[Array]]:
         """Each fold's rows in pieces, with every group whole."""
-        codes, pieces = self.engine.splitter.group_codes, []
+        codes, pieces = self.rows.units, []
         for fold in self.folds:
             number = max(min(_PIECES // len(self.folds), len(fold.test) // _FEWEST_IN_PIECE), 1)
-            number = 1 if self.engine.spec.folds_in_time else number
+            number = 1 if self.rows.engine.spec.folds_in_time else number
             units = (
                 np.arange(len(fold.test))
                 if codes is None
@@ -78,15 +72,14 @@ class Validation:
 
     @cached_property
     def _weights(self) -> Array:
-        return np.array([self.engine.data.weights[piece].sum() for own in self._pieces for piece in own])
+        return np.array([self.rows.job.data.weights[piece].sum() for own in self._pieces for piece in own])
 
-    def of(self, fit: Callable[[Sample], Predictor]) -> Trial:
+    def of(self, fit: Callable[[Fold], Predictor]) -> Trial:
         """Fits each fold's training rows, and scores its held-out ones."""
-        data, scoring, pieces = self.engine.data, self.engine.scoring(), self._pieces
+        data, scoring, pieces = self.rows.job.data, self.rows.engine.scoring(), self._pieces
 
         def score(at: int) -> tuple[list[float], Array]:
-            sample = self.folds[at].training_sample(data)
-            predict = fit(sample)
+            predict, sample = fit(self.folds[at]), self.folds[at].training_sample(data)
             # Cox's loss sets the held-out rows among the training ones.
             needed = np.unique(self.folds[at].test) if data.family.rowwise else data.everything.rows
             eta = predict(needed) + (0 if data.offset is None else data.offset[:, needed])
@@ -101,20 +94,14 @@ class Validation:
 
             return list(map(error, pieces[at])), eta_of(self.folds[at].test)
 
-        errors, etas = zip(*threads.each(score, range(len(self.folds))), strict=True)
+        scores = threads.each(score, range(len(self.folds)), most=self.rows.fits_at_once)
+        errors, etas = zip(*scores, strict=True)
         return Trial(np.concatenate(errors), list(etas))
 
     def of_additive(self, job: Job) -> Trial:
-        progress, done = self.engine.spec.progress, count(1)
+        def fit(fold: Fold) -> Predictor:
+            return partial(self.rows.fit(job, fold).eta, job.sources)
 
-        def fit(sample: Sample) -> Predictor:
-            fitted = fit_additive(job, sample)
-            if progress:
-                progress(next(done), len(self.folds) + 1)
-            return lambda rows: fitted.eta(job.sources, rows)
-
-        if progress:
-            progress(0, len(self.folds) + 1)
         return self.of(fit)
 
     def mean_and_se(self, errors: Array) -> tuple[float, float]:
@@ -123,9 +110,10 @@ class Validation:
 
     def error(self, trial: Trial) -> HeldOutError:
         """The trial's error, beside the intercept-only model's."""
-        data, scoring = self.engine.data, self.engine.scoring()
+        data, scoring = self.rows.job.data, self.rows.engine.scoring()
 
-        def constant(sample: Sample) -> Predictor:
+        def constant(fold: Fold) -> Predictor:
+            sample = fold.training_sample(data)
             intercepts = data.loss(sample.rows, sample.weights).null_intercepts()
             return lambda rows: np.repeat(intercepts[:, None], len(rows), 1)
 
@@ -141,7 +129,7 @@ class Validation:
 
     def predictions(self, trial: Trial) -> HeldOut:
         """The held-out rows as the user has them, with their predictions."""
-        data = self.engine.data
+        data = self.rows.job.data
         rows, first = np.unique(np.concatenate([fold.test for fold in self.folds]), return_index=True)
         means = data.family.mean(np.concatenate(trial.etas, 2)[..., first])
-        return self.engine.held_out_as_given(held_out_rows(data, rows, means))
+        return self.rows.held_out(rows, means)

@@ -5,16 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from shrinkage.api.additive_job import job_of
-from shrinkage.api.additive_model import final_model
-from shrinkage.api.additive_validation import Predictor, Validation
+from shrinkage.api.additive_model import final_model, watched_job
+from shrinkage.api.additive_rows import rows_of
+from shrinkage.api.additive_validation import Validation
 from shrinkage.api.engine import Engine
-from shrinkage.api.memory_engine import InMemoryEngine, prepare
-from shrinkage.arrays import Array
+from shrinkage.api.memory_engine import prepare
 from shrinkage.columns import arrays
 from shrinkage.model.model import Comparison, Model
-from shrinkage.path.collect import collect
-from shrinkage.problem.data import Sample
 
 # The additive model must win by this many standard errors, and by this share of the error.
 _CLEAR_DEVIATIONS, _CLEAR_SHARE = 1.5, 0.003
@@ -30,9 +27,9 @@ _TIED = 0.01
 
 def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engine]]) -> tuple[Model, Engine]:
     linear, engine = fit_linear(engine)
-    if not isinstance(engine, InMemoryEngine):
+    if engine.spec.device != "cpu":
         return linear, engine
-    X, rows, columns = engine.given.X, len(engine.data.everything.rows), len(engine.terms.starts) - 1
+    X, rows, columns = engine.given.X, engine.target.rows, len(engine.terms.starts) - 1
     if arrays.is_sparse(X) and X.nnz < _TEXT_DENSITY * X.shape[0] * columns:
         # Scaling makes a rare word as cheap as a common one, which undoes TF-IDF.
         unscaled = fit_linear(prepare(engine.given, replace(engine.spec, standardize=False)))
@@ -41,15 +38,14 @@ def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engin
     if (
         rows < _FEWEST_ROWS
         or columns > min(rows, _MOST_COLUMNS)
-        or (linear.targets[1:] and not engine.data.survival)
+        or (linear.targets[1:] and engine.data.family.rowwise)
     ):
         return linear, engine
 
-    job, validation = job_of(engine), Validation(engine)
-    trial, straight = (
-        validation.of_additive(job),
-        validation.of(lambda rows: _linear_on(engine, linear, rows)),
-    )
+    source = rows_of(engine)
+    validation = Validation(source)
+    job = watched_job(source, len(validation.folds) + 1)
+    trial, straight = validation.of_additive(job), validation.of(source.linear(linear.lam, validation.folds))
     error = validation.error(trial)
     gains = (straight.errors - trial.errors) * (-1 if error.higher_is_better else 1)
     gain, se = validation.mean_and_se(gains)
@@ -59,9 +55,11 @@ def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engin
     is_clear = gain > _CLEAR_DEVIATIONS * se or usual_gain > _CLEAR_DEVIATIONS * usual_se
     linear_error = validation.mean_and_se(straight.errors)[0]
     # Cox's deviance is mostly that of the risk sets' sizes, which no model changes.
-    size = abs(linear_error - error.null_mean) if engine.data.survival else abs(linear_error)
+    size = abs(linear_error - error.null_mean) if not engine.data.family.rowwise else abs(linear_error)
     wins = is_clear and gain > _CLEAR_SHARE * size
-    model = final_model(engine, job, (validation, trial)) if wins else linear
+    model = final_model(source, job, (validation, trial)) if wins else linear
+    if engine.spec.progress:
+        engine.spec.progress(1, 1)
     return replace(
         model, comparison=Comparison(error.name, linear_error, error.mean, se, error.higher_is_better)
     ), engine
@@ -71,20 +69,3 @@ def _loss(model: Model) -> float:
     error = model.held_out_error
     assert error
     return -error.mean if error.higher_is_better else error.mean
-
-
-def _linear_on(engine: InMemoryEngine, linear: Model, sample: Sample) -> Predictor:
-    """The linear model at its chosen `lam`, fitted again on these rows alone."""
-    data = engine.data
-    weights = np.bincount(sample.rows, sample.weights, len(data.weights))
-    solver = replace(engine, data=replace(data, weights=weights)).solver(1)
-    point = collect(solver, [next(solver.solve(np.array([linear.lam]), engine.spec.tol))], 1)
-    coef = point.coef(0) if data.kept is None else point.coef(0)[:, data.kept]
-    theta = np.column_stack([coef, np.atleast_1d(point.intercepts[0])])
-    width = theta.shape[1]
-
-    def predict(rows: Array) -> Array:
-        design = data.matrix.design(rows, np.append(np.zeros(width - 1), -1.0), np.ones(width))
-        return design.dot(theta[None], np.arange(width))[0]
-
-    return predict

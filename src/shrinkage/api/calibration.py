@@ -4,6 +4,7 @@ With a penalty that covariance is φ·(H + lam·L2)⁺/N over the features in us
 ridge, and so allows for the shrinkage on average over rows, though not at each.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +14,6 @@ from shrinkage.api.choice import Choice
 from shrinkage.api.engine import Engine
 from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.arrays import Array
-from shrinkage.columns import arrays
 from shrinkage.families import Family, Target
 from shrinkage.model.intervals import ETA, MOST_FEATURES, Intervals, MeanError, NewRows, ScaleTerm
 from shrinkage.model.model import Model
@@ -78,16 +78,16 @@ def with_intervals(model: Model, choice: Choice, solved: Solved, covariance: Cov
     )
 
 
-def with_additive_intervals(model: Model, engine: Engine) -> Model:
-    """The additive model with its `intervals`. Those for its mean come from its terms' own errors."""
+def with_additive_intervals(
+    model: Model, engine: Engine, columns_of: Callable[[Array], Mapping[int, Array]]
+) -> Model:
+    """The additive model with its `intervals`. `columns_of` gives its columns in some held-out rows."""
     family, held_out = model.fitted_family, model.held_out
     if len(model.coef) > 1 or engine.spec.class_weight is not None:
         return model
     if held_out is None or family.has_classes or not family.rowwise:
         return replace(model, intervals=Intervals())
-    some, X = _some_rows(len(held_out.rows)), engine.given.X
-    rows = held_out.rows[some]
-    columns = model.terms.read(arrays.rows_of(X, rows))
+    columns = columns_of(held_out.rows[_some_rows(len(held_out.rows))])
     numbers = [axis.column for lookup in model.terms.lookups for axis in lookup.axes if axis.kind != "levels"]
     inputs = {j: columns[j] for j in list(dict.fromkeys(numbers))[:_SCALE_FEATURES]}
     return replace(

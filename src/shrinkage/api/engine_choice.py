@@ -41,11 +41,13 @@ def engine_for(given: Observations, spec: ModelSpec, with_folds: bool) -> Engine
 
 def _needs_rows(given: Observations, spec: ModelSpec, with_folds: bool) -> str | None:
     """What in this fit is no sum over rows, if anything."""
-    family, scoring = spec.reading_family, spec.scoring
+    from shrinkage.devices import on_device
+
+    family, scoring, is_additive = spec.reading_family, spec.scoring, spec.model == "additive"
     built_in = SCORINGS.get(scoring) if isinstance(scoring, str) else None
     by_sums = scoring is None or scoring == "deviance" or bool(built_in and built_in.per_row)
     causes = {
-        "an additive model takes hundreds of passes over the rows": spec.model == "additive",
+        "an additive model has no GPU route": is_additive and (spec.device != "cpu" or on_device(given.X)),
         "a sparse matrix would become dense": arrays.is_sparse(given.X),
         f"the {family.name} family compares each row with all the others at risk": not family.rowwise,
         f"the {family.name} loss has a curvature that jumps, so its fits cannot share a Hessian": (
@@ -53,9 +55,9 @@ def _needs_rows(given: Observations, spec: ModelSpec, with_folds: bool) -> str |
         ),
         f"each fold estimates {family.shape_name} from held-out residuals": spec.estimates_shape,
         "these folds are made from a list of all the rows": (
-            with_folds and not (is_whole(spec.cv) or spec.fold_column)
+            with_folds and spec.validate and not (is_whole(spec.cv) or spec.fold_column)
         ),
-        "this scoring takes all of a fold's predictions at once": not by_sums,
+        "this scoring takes all of a fold's predictions at once": not (by_sums or (is_additive and built_in)),
         "keep_predictions holds a path of predictions for every row": spec.keep_predictions,
         "relax refits each fold at every set of features": spec.blend < 1,
         "adaptive cross-validates a ridge fit within each fold": spec.adaptive,

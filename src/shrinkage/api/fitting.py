@@ -39,7 +39,6 @@ def fit_with_engine(given: Observations, spec: ModelSpec) -> tuple[Model, Engine
         if spec.model == "additive":
             from shrinkage.api.additive_model import additive_model
 
-            assert isinstance(engine, InMemoryEngine)
             return additive_model(engine), engine
         return _fit_linear(engine)
 

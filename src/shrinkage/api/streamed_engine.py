@@ -130,7 +130,7 @@ class StreamedEngine:
         return built_in_scoring(self.spec, self.data.family)
 
     def cross_validate(self, plan: Plan) -> Validated:
-        held_out = [ALL_ROWS, *self._folds()]
+        held_out = [ALL_ROWS, *self.held_out_folds()]
         if self.terms.depends_on_rows:
             solvers = [StreamedSolver(self.data, self._blocks(fold), [fold]) for fold in held_out]
         else:
@@ -138,6 +138,15 @@ class StreamedEngine:
         validated = cross_validate(StreamedFolds(solvers, plan), plan)
         record = replace(validated.result.held_out, class_weights=self.response.class_weights)
         return replace(validated, result=replace(validated.result, held_out=record))
+
+    def fold_models(self, lam: float, folds: list[int]) -> dict[int, Array]:
+        """The model without each fold, as (outputs, the reader's features and then the intercept)."""
+        solver, models = StreamedSolver(self.data, self.inputs, folds), {}
+        solved = solver.method.solve(np.array([lam]), self.spec.tol)
+        for fold, (segment, _) in zip(solver.folds, solved, strict=True):
+            models[fold.held_out] = coef = fold.to_predictor(segment.theta[0])
+            coef[:, -1] -= coef[:, :-1] @ solver.centre
+        return models
 
     def sample(self) -> tuple[Encoded, Array] | None:
         encoding, kept = self.terms.encoding, self.inputs.kept
@@ -162,8 +171,7 @@ class StreamedEngine:
             self.expanded[key] = Blocks.of(stream.backend, reader, stream.device, found)
         return self.expanded[key]
 
-    def _folds(self) -> list[int]:
-        """The folds to hold out."""
+    def held_out_folds(self) -> list[int]:
         rule, moments, family = self.stream.reader.dealing.rule, self.inputs.moments, self.data.family
         folds = [fold for fold in sorted(moments) if fold < rule.count]
         if len(moments) < 2:

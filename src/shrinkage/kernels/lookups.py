@@ -16,6 +16,41 @@ from shrinkage.kernels.jit import index, inlined, kernel
 FIRST, SECOND, STRIDE = 0, 1, 2
 # Where the term's table, coefficients and basis start (−1 for the identity), and their sizes.
 TABLE, COEFFICIENTS, BASIS, POINTS, WIDTH = 3, 4, 5, 6, 7
+# A value is compared with every so many knots, which vectorises, and is then placed by bisection.
+_COARSE = 8
+
+
+@inlined
+def _find_intervals(values: Array, knots: Array, at: Array) -> None:
+    """For each value, the last knot but one that it has reached, or else the first.
+
+    Each step is taken for all the values, without a branch, since the processor could not predict one.
+    """
+    last = len(knots) - 1
+    for i in range(len(values)):
+        at[i] = 0
+    for mark in range(_COARSE, last, _COARSE):
+        knot, step = knots[mark], min(_COARSE, last - mark)
+        for i in range(len(values)):
+            at[i] += step * (values[i] >= knot)
+    left = min(_COARSE, last)
+    while left > 1:
+        half = left // 2
+        ahead, left = knots[half:], left - half
+        for i in range(len(values)):
+            at[i] += half & ~(np.float64(values[i] - ahead[index(at[i])]).view(np.int64) >> 63)
+
+
+@kernel
+def place_on_knots(values: Array, knots: Array, places: Array, work: Array) -> None:
+    """Each value's place among two or more knots: at an end if it is beyond them, and one further if NaN."""
+    for start in range(0, len(values), len(work)):
+        own, out = values[start : start + len(work)], places[start : start + len(work)]
+        _find_intervals(own, knots, work)
+        for i in range(len(own)):
+            at = index(work[i])
+            share = (own[i] - knots[at]) / (knots[at + index(1)] - knots[at])
+            out[i] = len(knots) if np.isnan(own[i]) else work[i] + min(max(share, 0.0), 1.0)
 
 
 @inlined

@@ -74,6 +74,8 @@ class Stream:
     """
 
     def __init__(self, given: Observations, spec: ModelSpec, with_folds: bool) -> None:
+        if spec.model == "additive" and not spec.validate:  # It allows for groups and copies all the same.
+            spec = replace(spec, cv=2)
         self.spec, self.with_folds = spec, with_folds
         self.device = (
             devices.gpu() if spec.device == "cuda" else Device.of(given.X) if on_device(given.X) else None
@@ -143,6 +145,7 @@ class Stream:
                 _check_rows_are_larger(schema.target.rows, self.width, terms.width, self._folds_at_first)
         if terms.encoding:
             warn_of_look_alikes(terms.encoding)
+        reader = replace(reader, with_gaps=spec.model == "additive")
         return self._with_folds(reader) if self.with_folds else reader
 
     def _suits_sparse_sums(self, reader: BlockReader) -> bool:

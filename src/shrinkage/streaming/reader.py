@@ -23,7 +23,7 @@ from shrinkage.streaming.first_pass import FirstPass
 from shrinkage.streaming.schema import ChunkOpener, OpenedChunk
 from shrinkage.targets.beside import read_labels
 from shrinkage.targets.response import Response, TargetSummary, UnknownClass
-from shrinkage.terms.summary import FeatureSummary
+from shrinkage.terms.summary import FeatureSummary, dense_column
 from shrinkage.terms.terms import Terms
 
 _KEEP_UNCHANGED = "Keep the data unchanged during the fit."
@@ -69,6 +69,7 @@ class BlockReader:
         trusting: Whether the encoding and the classes were learnt from the first chunk alone.
         splines: None unless products or splines are still to be learnt; then the features with a spline.
         sparse: Whether the categories have so many levels that sums of products are kept sparse.
+        with_gaps: Whether NaN in an array is a missing value. `by_column` keeps it, and all else reads 0.
     """
 
     opener: ChunkOpener
@@ -79,11 +80,19 @@ class BlockReader:
     trusting: bool = False
     splines: tuple[int, ...] | None = None
     sparse: bool = False
+    with_gaps: bool = False
 
     def __call__(self, chunk: Chunk, start: int) -> Iterator[RowBlock]:
         if len(chunk):
             with blaming(chunk.source, chunk.first_row):
                 yield from (block for block, _ in self._blocks(self.opener.open(chunk), start, check=False))
+
+    def by_column(self, chunk: Chunk, start: int) -> Iterator[RowBlock]:
+        """Blocks whose X is each column in use by its position, as `Encoding.read` gives them."""
+        if len(chunk):
+            with blaming(chunk.source, chunk.first_row):
+                blocks = self._blocks(self.opener.open(chunk), start, check=False, by_column=True)
+                yield from (block for block, _ in blocks)
 
     def first_pass(self, chunk: Chunk, start: int = 0) -> FirstPass | None:
         """The chunk's summary. It also checks what later passes take for granted."""
@@ -133,7 +142,7 @@ class BlockReader:
         )
 
     def _blocks(
-        self, opened: OpenedChunk, start: int, check: bool
+        self, opened: OpenedChunk, start: int, check: bool, by_column: bool = False
     ) -> Iterator[tuple[RowBlock, dict[int, str] | None]]:
         """Each block, and the labels of its units if they are groups."""
         given, rows = opened
@@ -146,16 +155,22 @@ class BlockReader:
             groups, codes = read_labels(given, "groups", rows.mask)
             units, labels = group_units(groups.tolist())
             units = units[codes]
-        for run in threads.slices(len(at), self._rows_in_a_block):
-            X = self._inputs(given.X, None if run.stop - run.start == given.n_rows else at[run], check)
-            coded, own_units = isinstance(X, CodedTable), units[run]
+        for run in threads.slices(len(at), len(at) if by_column else self._rows_in_a_block):
+            own, own_units = None if run.stop - run.start == given.n_rows else at[run], units[run]
+            # Blocks by column need their features only to find copies.
+            X: Any = y if by_column and not self.dealing.by_copies else self._inputs(given.X, own, check)
+            coded = isinstance(X, CodedTable)
             device = self.device or Device.of(X.numbers if coded else X)
             if self.dealing.by_copies:
                 assert self.dealing.hasher
                 own_units = self.dealing.hasher.units(X if coded else to_host(X), self._target_key(y[:, run]))
                 labels = {}
+            if by_column:
+                X = self._columns(given.X, own)
+            elif not coded:
+                X = device.put(self.terms.expand(to_host(X)) if self.terms.is_expanded else X)
             block = RowBlock(
-                X=X if coded else device.put(self.terms.expand(to_host(X)) if self.terms.is_expanded else X),
+                X=X,
                 y=y[:, run],
                 weights=weights[run],
                 offset=None if offset is None else offset[run],
@@ -180,9 +195,17 @@ class BlockReader:
     def _target_key(self, y: Array) -> Array:
         return target_key(self.response.family, y)
 
+    def _columns(self, X: Any, rows: Array | None) -> dict[int, Array]:
+        if self.terms.encoding:
+            return self.terms.encoding.read(X, rows)
+        X = _checked_array(X, rows, False, None)
+        return {j: dense_column(X, j) for j in range(X.shape[1])}
+
     def _inputs(self, X: Any, rows: Array | None, check: bool) -> Any:
         """The input features of some rows, as a dense array or a `CodedTable`."""
         if (encoding := self.terms.encoding) is None:
+            if self.with_gaps:
+                X = np.where(np.isnan(X := arrays.as_features(X)), 0, X)
             return _checked_array(X, rows, check, self.device)
         if not self.trusting:
             X = encoding.stored(X if rows is None else take_rows(X, rows))
