@@ -46,7 +46,7 @@ def test_a_value_that_is_not_finite_is_located(value, word, family, container, f
         ({"cv": [([0, 1], [99])]}, "Fold 0 of cv"),
         (
             {"y": np.arange(30) > 14, "family": "binomial", "cv": [(range(15), range(15, 30))]},
-            "fold 0.*one class",
+            "Fold 0.*one class",
         ),
     ],
 )

@@ -1,7 +1,6 @@
 """What the pipeline asks of an engine: the data in memory, or read a block at a time."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
@@ -94,22 +93,21 @@ def formulation_of(terms: Terms, response: Response, spec: ModelSpec) -> dict[st
         raise InputError(
             "within_groups is a share of a group penalty. Give feature_groups too, or leave it out."
         )
-    formulation = Formulation(
-        family=family,
-        factors=terms.factors,
-        n_features=terms.width,
-        outputs=response.outputs,
-        l1_ratio=float(spec.l1_ratios[0]),
-        standardize=bool(spec.standardize),
-        fit_intercept=bool(spec.fit_intercept),
-        rules=terms.rules(),
-        max_rounds=spec.max_iter if spec.solver == "auto" else None,
-        bounds=bounds,
-        groups=groups,
-        within_groups=float(spec.within_groups),
-        blends=(spec.blend,),
-        rates=response.rates,
-        mean_copies=response.mean_copies,
-        force=spec.force,
-    )
-    return {field.name: getattr(formulation, field.name) for field in fields(Formulation)}
+    return {
+        "family": family,
+        "factors": terms.factors,
+        "n_features": terms.width,
+        "outputs": response.outputs,
+        "l1_ratio": float(spec.l1_ratios[0]),
+        "standardize": bool(spec.standardize),
+        "fit_intercept": bool(spec.fit_intercept),
+        "rules": terms.rules(),
+        "max_rounds": spec.max_iter if spec.solver == "auto" else None,
+        "bounds": bounds,
+        "groups": groups,
+        "within_groups": float(spec.within_groups),
+        "blends": (spec.blend,),
+        "rates": response.rates,
+        "mean_copies": response.mean_copies,
+        "force": spec.force,
+    }

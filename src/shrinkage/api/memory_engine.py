@@ -22,7 +22,6 @@ from shrinkage.model.saved_names import value_ranges
 from shrinkage.path import classic
 from shrinkage.path.classic import Solved
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import choose_route
 from shrinkage.problem.data import Data
 from shrinkage.results import HeldOut
 from shrinkage.selection import shape
@@ -97,10 +96,15 @@ class InMemoryEngine:
 
     def _with_terms(self, degree: int, matrix: "Matrix") -> Self:
         """Adds the terms to the input features' `matrix`, each with its penalty factor, bounds and group."""
-        expander = self.expander
-        terms = with_penalty(expander.terms(degree), self.spec)
+        expander, terms = self.expander, self.expander.terms(degree)
+        if self.spec.varies_penalty:
+            terms = with_penalty(terms, self.spec)
         if terms.is_expanded:
             matrix = arrays.as_matrix(expander.matrix(terms))
+        if not self.data.weights.all():
+            matrix.check_finite()  # The solvers would not read the rows of zero weight.
+        if terms is self.terms and matrix is self.data.matrix and (self.encoded or matrix.dense):
+            return self
         own, rules, kept = formulation_of(terms, self.response, self.spec), expander.rules(terms), None
         factors, bounds, groups = own["factors"], own["bounds"], own["groups"]
         # An empty column still counts towards its group's size.
@@ -110,8 +114,6 @@ class InMemoryEngine:
             matrix, factors, kept = matrix.columns(used), factors[used], used
             bounds = None if bounds is None else bounds[:, used]
             groups = None if groups is None else np.arange(len(used))
-        if not self.data.weights.all():
-            matrix.check_finite()  # The solvers would not read the rows of zero weight.
         changes = {"factors": factors, "bounds": bounds, "groups": groups, "kept": kept, "rules": rules}
         data = replace(self.data, matrix=matrix, n_features=terms.width, **changes)
         return replace(self, data=data, terms=terms, degree=degree)
@@ -128,8 +130,7 @@ class InMemoryEngine:
         return replace(self, data=replace(self.data, l1_ratio=l1_ratio, blends=blends))
 
     def solver(self, n_lams: int) -> InMemorySolver:
-        data = self.data
-        return InMemorySolver(data, lambda: data.everything, choose_route(data, n_lams))
+        return InMemorySolver.on_all_rows(self.data, n_lams)
 
     def solve_at(self, lam: float) -> Solved:
         spec = self.spec

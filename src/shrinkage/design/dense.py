@@ -28,6 +28,8 @@ _FEW_PRODUCTS = 128
 _NARROW = 48
 # A matrix is worth compressing if no more than this share of entries are unusual, in about this many rows.
 _SPARSE_SHARE, _SAMPLED_ROWS = 0.2, 500
+# A product with no more entries than this in its columns, and half as many in η, is mostly overhead.
+_TINY = 1 << 14
 
 
 def _dot_by_blas(B: Array) -> bool:
@@ -232,8 +234,13 @@ class DenseDesign(Design):
             out += other
         return out
 
+    def _is_tiny(self, problems: int, columns: int) -> bool:
+        return len(self.rows) * max(2 * problems, columns) <= _TINY
+
     def dot(self, B: Array, columns: Array) -> Array:
         flat = B.reshape(-1, len(columns))
+        if self._is_tiny(*flat.shape):
+            return (flat @ self._with_intercept(_ALL, columns).T).reshape(*B.shape[:-1], -1)
         used = (flat[:, :-1] != 0).any(0).nonzero()[0]
         # A copy of a few rows or columns costs less than picking the rows out of the product.
         if self.in_place and 4 * len(used) > self.shape[1] and (self.all_rows or len(used) > len(flat)):
@@ -252,6 +259,8 @@ class DenseDesign(Design):
 
     def tdot(self, R: Array) -> Array:
         flat, by_blas = R.reshape(-1, self.shape[0]), _tdot_by_blas(R, self.shape[1])
+        if self._is_tiny(len(flat), self.shape[1]):
+            return (flat @ self.rows_in(_ALL)).reshape(*R.shape[:-1], -1)
         out, totals = np.empty((len(flat), self.shape[1])), rowwise.totals(flat)
         out[:, -1] = totals * self.scale[-1]
         if self.in_place and (self.all_rows or self.shape[1] > len(flat)):
@@ -304,8 +313,11 @@ class DenseDesign(Design):
         )
 
     def rows_in(self, run: slice) -> Array:
-        Z = self.matrix.empty(len(self.rows[run]), self.shape[1])
-        self._copy(run, np.arange(self.shape[1] - 1), Z)
+        return self._with_intercept(run, np.arange(self.shape[1]))
+
+    def _with_intercept(self, run: slice, columns: Array) -> Array:
+        Z = self.matrix.empty(len(self.rows[run]), len(columns))
+        self._copy(run, columns[:-1], Z)
         Z[:, -1] = self.scale[-1]
         return Z
 

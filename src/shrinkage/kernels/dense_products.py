@@ -102,6 +102,11 @@ def _compiled(stored: Any, summed: Any, register_bytes: int) -> Any:
     return kernel(accumulate, types.void(any_array(stored, 2), lanes, lanes, types.intp, types.boolean))
 
 
+def accumulator() -> Any:
+    """The float64 kernel, for other kernels to call. They have no BLAS, so it has a tile on any processor."""
+    return _compiled(np.dtype(float), np.dtype(float), int(_tile or Tile.AVX2))
+
+
 def in_lanes(count: int) -> bool:
     """Whether products with this many problems take and give packed arrays."""
     return _tile is not Tile.NONE and count >= FEWEST

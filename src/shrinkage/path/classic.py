@@ -51,14 +51,14 @@ def by_normal_equation(data: Data, lam: float) -> Solved:
             f"solver='normal' would need a {side:,} by {side:,} matrix (the limit is {_MOST_NORMAL:,}). "
             "Use solver='auto', 'lbfgs' or 'cg'."
         )
-    solver = InMemorySolver(data, lambda: data.everything, route)
+    solver = InMemorySolver.on_all_rows(data, route=route)
     return Solved.directly(solver, next(solver.solve(np.array([lam]), 0.0)))
 
 
 def by_iteration(
     data: Data, lam: float, method: str, learning_rate: float | None, max_iter: int | None
 ) -> Solved:
-    solver = InMemorySolver(data, lambda: data.everything, Route.WORKING_SET)
+    solver = InMemorySolver.on_all_rows(data, route=Route.WORKING_SET)
     if data.family.can_separate:
         # Both refuse separated classes, along which these solvers would creep on with no sign of it.
         solver.null_gradient()

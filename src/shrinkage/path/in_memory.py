@@ -13,7 +13,7 @@ from shrinkage.families import Curvature
 from shrinkage.path.canonical import canonical
 from shrinkage.path.levels import LevelPath
 from shrinkage.path.relax import Relaxer
-from shrinkage.path.route import Route
+from shrinkage.path.route import Route, choose_route
 from shrinkage.path.segment import Segment, join
 from shrinkage.path.sparse_path import EXACT_GAP
 from shrinkage.path.warm_start import WarmStart, null_start
@@ -63,12 +63,17 @@ class InMemorySolver:
             mean, variance = data.matrix.column_moments(rows, weights)
             y = data.y.take(rows, 1)
             y_mean = y[:, 0] + (y - y[:, :1]) @ weights
-            y_variance = (y - y_mean[:, None]) ** 2 @ weights
-        data.matrix.check_finite(np.append(variance, y_variance))
+            y_variance = np.square(y - y_mean[:, None]) @ weights
+        data.matrix.check_finite(np.concatenate([variance, y_variance]))
         self.moves = data.fill_moves(mean)
         if self.matrix is not data.matrix:
             mean, variance = self.matrix.column_moments(rows, weights)
         self.scaling = Scaling.learn(data, mean, variance, y_mean, y_variance)
+
+    @classmethod
+    def on_all_rows(cls, data: Data, n_lams: int = 1, route: Route | None = None) -> "InMemorySolver":
+        """A solver by this route, or else by the cheapest for about this many values."""
+        return cls(data, lambda: data.everything, route or choose_route(data, n_lams))
 
     @threads.lazy
     def sample(self) -> Sample:
@@ -158,7 +163,7 @@ class InMemorySolver:
 
     def solve(self, lams: Array, tol: float) -> Iterator[Segment]:
         """Solutions for decreasing `lams`, each once for each blend. A `tol` of 0 asks for exact ones."""
-        segments = (replace(each, solvers=self.policy.ran) for each in self._penalised(lams, tol))
+        segments = (each.found_by(self.policy.ran) for each in self._penalised(lams, tol))
         if self.blends == (1.0,):
             return segments
         relaxer = Relaxer(
@@ -177,10 +182,9 @@ class InMemorySolver:
     def _penalised(self, lams: Array, tol: float) -> Iterator[Segment]:
         if tol and not self.quadratic:
             tol = max(tol * self._explainable_share, min(tol, _LEAST_TOL))
-        unpenalised = int((lams == 0).sum())
-        if penalised := len(lams) - unpenalised:
+        if penalised := np.count_nonzero(lams):
             yield from self._certified(lams[:penalised], tol)
-        if unpenalised:
+        if unpenalised := len(lams) - penalised:
             yield next(self._certified(lams[-1:], 0.0))[np.zeros(unpenalised, int)]
 
     def polish(self, rough: Segment, tol: float = 0.0) -> Segment:
@@ -258,8 +262,8 @@ class InMemorySolver:
 
     def _by_levels(self, lam: float) -> bool:
         """Whether a sparse Gram matrix serves down to this value."""
-        penalised = lam > 0 and not self.scaling.penalty.negligible(lam)[:-1].any()
-        return penalised and not self.policy.forced and level_path_pays(self.data)
+        pays = not self.policy.forced and level_path_pays(self.data)
+        return pays and lam > 0 and not self.scaling.penalty.negligible(lam)[:-1].any()
 
     @threads.lazy
     def _level_path(self) -> LevelPath:

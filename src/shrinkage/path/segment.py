@@ -1,7 +1,7 @@
 """Solutions for consecutive values of `lam`, as the path hands them up."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -22,13 +22,15 @@ class Segment:
     solvers: tuple[str, ...] = ()
 
     def __getitem__(self, run: slice | Array) -> "Segment":
-        return replace(
-            self, lams=self.lams[run], theta=self.theta[run], gaps=self.gaps[run], losses=self.losses[run]
-        )
+        lams, gaps, losses = self.lams[run], self.gaps[run], self.losses[run]
+        return Segment(lams, self.columns, self.theta[run], gaps, losses, self.solvers)
+
+    def found_by(self, solvers: tuple[str, ...]) -> "Segment":
+        return Segment(self.lams, self.columns, self.theta, self.gaps, self.losses, solvers)
 
     def on(self, columns: Array) -> Array:
         """θ in other sorted columns, with zeros in the new ones."""
-        if np.array_equal(columns, self.columns):
+        if len(columns) == len(self.columns) and (columns == self.columns).all():
             return self.theta
         at = np.searchsorted(self.columns, columns)
         theta = self.theta.take(at, -1)
@@ -49,10 +51,8 @@ def join(segments: Iterable[Segment]) -> Segment:
     used = np.zeros(parts[0].columns[-1] + 1, bool)
     for part in parts:
         used[part.support()] = True
-    columns = np.flatnonzero(used)
-    lams, gaps, losses = (
-        np.concatenate([getattr(part, name) for part in parts]) for name in ("lams", "gaps", "losses")
-    )
+    columns = used.nonzero()[0]
+    lams, gaps, losses = np.concatenate([(part.lams, part.gaps, part.losses) for part in parts], 1)
     theta = np.concatenate([part.on(columns) for part in parts])
     return Segment(lams, columns, theta, gaps, losses, merged(*(part.solvers for part in parts)))
 

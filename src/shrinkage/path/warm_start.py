@@ -97,8 +97,8 @@ def null_start(problem: Problem, guess: Array | None = None, tol: float = 0.0) -
     if len(columns) > 1:
         theta, proof = _fit_free(problem, columns, theta, tol)
     else:  # The best intercept is known, and so is exact.
-        found = problem.at_null
-        proof = Certificate(np.zeros(1), found.value / problem.null_loss, problem.design.tdot(found.residual))
+        loss, residual = problem.at_null
+        proof = Certificate(np.zeros(1), loss / problem.null_loss, problem.design.tdot(residual))
     if problem.penalty.l1_ratio > 0:
         lams = np.array([problem.penalty.entry_lam(proof.gradient).max()])
     null = Segment(lams, columns, theta, proof.gaps, proof.losses)

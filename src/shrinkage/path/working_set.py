@@ -22,6 +22,7 @@ from shrinkage.path.warm_start import WarmStart
 from shrinkage.problem.certificate import Certificate, certify
 from shrinkage.problem.objective import Problem
 from shrinkage.problem.separation import check_not_separated
+from shrinkage.problem.small_certificate import FEWEST_VALUES, SmallCertifier
 from shrinkage.solvers import policy as costs
 from shrinkage.solvers.gap_estimate import target_gap
 from shrinkage.solvers.kept_gram import KeptGram
@@ -68,6 +69,7 @@ class WorkingSetSolver:
         self.corrector: PredictorCorrector | None = None
         self.interpolant: Interpolant | None = None
         self.kept_gram: KeptGram | None = None
+        self.certifier: SmallCertifier | None = None
         # A solver for sparse matrices that has not yet had its turn.
         self.sparse: Method | None = None
 
@@ -109,6 +111,7 @@ class WorkingSetSolver:
         self.screened &= not whole
         widest = max(costs.values_per_certificate(self.problem), self.width) if whole else self.width
         retries = Retries(widest, self.patient, widest)
+        self.certifier = SmallCertifier(self.problem) if SmallCertifier.suits(self.problem, lams) else None
         # By how much the last window missed each coefficient, and those that it chose if it finished nothing.
         missed, stuck = np.zeros(1), None
         while done < len(lams):
@@ -239,7 +242,10 @@ class WorkingSetSolver:
             self.corrector, window = None, self._sharing_hessian(window)
             theta = self._by_newton(window, working_set, goal, effort)
         window = window[: len(theta)]
-        proof = certify(self.problem, columns, theta, window, self.block)
+        if self.certifier and len(window) >= FEWEST_VALUES:
+            proof = self.certifier.certify(columns, theta, window)
+        else:
+            proof = certify(self.problem, columns, theta, window, self.block)
         return Segment(window, columns, theta, proof.gaps, proof.losses), proof
 
     def _by_corrector(self, window: Array, goal: float) -> Array:

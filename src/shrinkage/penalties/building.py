@@ -37,9 +37,11 @@ def build_penalty(
     p, usable, ratio = len(scale), scale > 0, options.l1_ratio
     # A column that is left out gets some penalty, so that it does not count as free.
     relative, factors = np.where(usable, s * scale, 1.0), np.where(usable, options.factors, 1.0)
-    l1, l2 = np.zeros((2, p + 1))
-    l1[:p] = factors * relative * (ratio / y_scale)
-    l2[:p] = factors * relative**2 * ((1 - ratio) / s_y)
+    l1, l2 = np.zeros(p + 1), np.zeros(p + 1)
+    if ratio > 0:
+        l1[:p] = factors * relative * (ratio / y_scale)
+    if ratio < 1:
+        l2[:p] = factors * relative**2 * ((1 - ratio) / s_y)
 
     box: dict[str, Any] = {}
     if options.bounds is not None:

@@ -68,5 +68,7 @@ class Formulation:
 
     def fill_moves(self, means: Array) -> Array:
         """How far each filled-in value is from the observed mean, given some rows' column means."""
+        if not self.rules.fills:
+            return np.zeros(0)
         observed = 1 - means[self.fills[:, 1]]
         return (means[self.fills[:, 0]] - self.filled_with) / np.where(observed > 1e-12, observed, np.inf)

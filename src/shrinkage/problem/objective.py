@@ -13,7 +13,7 @@ from shrinkage.families import Curvature
 from shrinkage.penalties import Penalty
 from shrinkage.problem.cox_loss import CoxCurvature
 from shrinkage.problem.data import Data, Sample
-from shrinkage.problem.loss import Evaluation, Loss
+from shrinkage.problem.loss import Loss
 from shrinkage.problem.scaling import Scaling
 
 
@@ -88,11 +88,17 @@ class Problem:
         return self.loss.null_intercepts() if self.intercept else np.zeros(len(self.loss.y))
 
     @threads.lazy
-    def at_null(self) -> Evaluation:
-        return self.loss.at_constant(self.null_intercepts)
+    def at_null(self) -> tuple[Array, Array]:
+        """The loss and the weighted residual of the best intercepts alone, as of one problem."""
+        loss, family = self.loss, self.loss.family
+        if loss.offset is not None or family.coupled or not family.rowwise:
+            return loss.at_constant(self.null_intercepts)[:2]
+        # All rows have one η, so its exponentials are taken once.
+        losses, residual, _ = family.terms(loss.y, self.null_intercepts[None, :, None], family.shape)
+        return (losses @ loss.weights).sum(1) - loss.saturated, residual * loss.weights
 
     @threads.lazy
     def null_loss(self) -> float:
         # A constant y has a null loss of zero, give or take the rounding of terms as large as the unit.
-        value = self.loss.of_class_shares(self.null_intercepts) or float(self.at_null.value[0])
+        value = self.loss.of_class_shares(self.null_intercepts) or float(self.at_null[0][0])
         return max(value, 1e-9 * self.penalty.unit)

@@ -3,6 +3,7 @@
 The user's objective is unchanged. `standardize` only sets s_j, and with it the penalty's weights.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,18 +40,20 @@ class Scaling:
     ) -> "Scaling":
         sd, p, mix = spread(mean, variance), len(mean), data.l1_ratio
         size = sd if data.fit_intercept else np.hypot(mean, sd)
-        usable = (size > 0) & (data.factors < np.inf)
-        centre, scale = np.zeros((2, p + 1))
-        centre[:p], centre[p] = mean * data.fit_intercept, -1
-        scale[:p], scale[p] = 1 / np.where(usable, size, np.inf), data.fit_intercept
+        centre, scale, y_centre = np.zeros(p + 1), np.zeros(p + 1), np.zeros(len(y_mean))
+        np.divide(data.factors < np.inf, size, out=scale[:p], where=size > 0)
+        centre[p] = -1
+        if data.fit_intercept:
+            centre[:p], scale[p] = mean, 1
 
-        y_centre, y_scale, s_y = np.zeros(len(y_mean)), 1.0, 1.0
+        y_scale = s_y = 1.0
         if data.family.standardizes_y:
-            y_centre = y_mean * data.fit_intercept
-            y_sd = spread(y_mean, y_variance)
-            y_scale = float(np.sqrt(y_sd @ y_sd + ((y_mean - y_centre) ** 2).sum()))
+            y_size = math.hypot(*spread(y_mean, y_variance))
+            y_centre, y_scale = (
+                (y_mean, y_size) if data.fit_intercept else (y_centre, math.hypot(y_size, *y_mean))
+            )
             if data.standardize and 0 < mix < 1:
-                s_y = float(np.sqrt(y_sd @ y_sd / len(y_sd))) or 1.0
+                s_y = y_size / math.sqrt(len(y_mean)) or 1.0
 
         s = 1.0 if not data.standardize else sd if data.rules.scales is None else data.rules.scales(sd)
         unit = data.family.in_units(y_scale or 1.0).unit(float(y_mean[0])) or 1.0

@@ -1,30 +1,31 @@
 """One fold: its path on the training rows, scored on the rows that it holds out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
 
 import numpy as np
 
 from shrinkage import threads
 from shrinkage.arrays import Array
-from shrinkage.errors import InputError
 from shrinkage.families import Target
-from shrinkage.metrics.held_out import added_error, total_error
+from shrinkage.metrics.held_out import added_error, row_errors, total_error
 from shrinkage.metrics.scoring import Scoring
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment, batches
 from shrinkage.problem.cox_loss import CoxLoss
-from shrinkage.problem.data import Data, Sample
+from shrinkage.problem.data import Data
 from shrinkage.problem.moments import Moments
 from shrinkage.selection.fold_moments import FoldMoments
-from shrinkage.selection.folds import Fold
+from shrinkage.selection.folds import Fold, needed_fold_error
 from shrinkage.selection.predictions import linear_predictor, unseen_levels
 
 # Under this share of y's variance, an error from the moments has too few digits left.
 _TINY_ERROR = 1e-8
 # Entries of η, or of θ, scored at once.
 _TILE = 1 << 20
+# Up to this many entries of η, plain NumPy scores them in less time than any other way takes to set up.
+_FEW = 1 << 13
 
 
 def path_of(solver: InMemorySolver, lams: Array, tol: float, known: Segment | None) -> Iterator[Segment]:
@@ -69,7 +70,7 @@ class FoldFit:
         if self._paused:
             return self._paused
         data, sample, moments = self.data, self._sample, self.moments
-        self._check_target(sample)
+        self._check_target()
         quadratic = moments.training(self.number, sample) if moments else None
         if quadratic and moments and moments.stored and not self.scoring:
             self._own = moments.own(self.number)
@@ -106,25 +107,23 @@ class FoldFit:
         return found, gaps
 
     def _errors(self, solver: InMemorySolver, segment: Segment, eta: Array | None = None) -> Array:
+        data, test = self.data, self.fold.test
+        if data.family.rowwise and not self.scoring and len(test) * segment.theta[..., 0].size <= _FEW:
+            eta, weights = self._eta(solver, segment, test) if eta is None else eta, data.weights[test]
+            return row_errors(data.family, data.y[:, test], eta) @ weights / weights.sum()
         if self._own is not None:
             quick = self._own.squared_error(*self._on_shared_matrix(solver, segment))
             if quick.min() > _TINY_ERROR * solver.scaling.y_scale**2:
                 return quick
         return self._errors_by_rows(solver, segment, eta)
 
-    def _check_target(self, sample: Callable[[], Sample]) -> None:
+    def _check_target(self) -> None:
         family = self.data.family
         if family.target is Target.REAL or family.coupled:
             return
-        y = self.data.y[0, sample().rows]
+        y = self.data.y[0, self._sample().rows]
         if y.max() == 0 or (family.has_classes and y.min() == 1):
-            fault = (
-                "only one class" if family.has_classes else "only zeros" if family.rowwise else "no events"
-            )
-            raise InputError(
-                f"The training rows of fold {self.number} have {fault}. "
-                "Use folds that spread the rare rows, as a plain count of folds does."
-            )
+            raise needed_fold_error(family, self.number)
 
     def _on_shared_matrix(self, solver: InMemorySolver, segment: Segment) -> tuple[Array, Array, Array]:
         """The fold's models as level + coefs·(x − centre), for x with the whole data's filled-in values."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.families import Family
 from shrinkage.problem.data import Data, Sample
 
 
@@ -25,11 +27,27 @@ class Fold:
         return data.weighted(weights)
 
 
+def needed_fold_error(family: Family, name: int | str | None) -> InputError:
+    """The error for a fold whose training rows lack one of two classes, or have no count or event."""
+    what = (
+        "of one class"
+        if family.has_classes
+        else "with a target above zero"
+        if family.rowwise
+        else "with an event"
+    )
+    where = "One fold" if name is None else f"Fold {name!r}"
+    return InputError(
+        f"{where} holds every row {what}, so no model can be fitted without it. "
+        "Spread those rows over two folds or groups, or give lam a number."
+    )
+
+
 def from_labels(rows: Array, labels: Array, count: int) -> list[Fold]:
     """One fold for each label below `count` that some row has. Other rows are never held out."""
     order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
-    tests = np.split(rows[order], np.cumsum(np.bincount(labels))[:-1])[:count]
-    return [Fold(test) for test in tests if len(test)]
+    rows, edges = rows[order], [0, *np.bincount(labels)[:count].cumsum().tolist()]
+    return [Fold(rows[start:stop]) for start, stop in pairwise(edges) if stop > start]
 
 
 def time_ordered_folds(rows: Array, count: int, times: Array | None = None) -> list[Fold]:

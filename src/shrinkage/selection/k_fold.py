@@ -27,7 +27,7 @@ from shrinkage.solvers.policy import anchors_pay, joint_fits
 # float32 copy of X, and for each row and column of each output in a window of values.
 _SQUARE_BYTES, _COPY_BYTES, _WINDOW_BYTES = 32, 4, 400
 # Operations for one value of one fold, in passes; and those of a sparse entry or a row, in dense entries.
-_PASSES, _SPARSE_ENTRY, _ROW = 20, 10, 10
+_PASSES, _SPARSE_ENTRY, _ROW = 20, 10, 20
 # Paused folds keep their rows, weights and y while those take no more than this share of the budget.
 _PAUSED_SHARE = 0.1
 

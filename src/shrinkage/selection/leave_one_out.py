@@ -38,9 +38,8 @@ class LeaveOneOut:
                 f"Leave-one-out on {len(rows):,} rows and {p:,} features needs a matrix too large "
                 "to decompose. Use cv=10."
             )
-        self.solver = InMemorySolver(
-            data, lambda: data.everything, Route.ROW_SPACE if p > 1.5 * len(rows) else Route.MOMENTS
-        )
+        route = Route.ROW_SPACE if p > 1.5 * len(rows) else Route.MOMENTS
+        self.solver = InMemorySolver.on_all_rows(data, route=route)
         self.data, self.keep, self.kept = data, keep[rows], rows[keep[rows]]
 
     def _residuals(self, lams: Array, run: slice) -> Array:
@@ -73,9 +72,9 @@ class LeaveOneOut:
         return np.divide(np.subtract(target, fitted, out=fitted), spread, out=fitted)
 
     def stage(self, lams: Array, tol: float) -> Stage:
+        _ = self.solver.ridge[0].spectrum, self.solver.decomposed  # Made once, for the path and the threads.
         segments = list(self.solver.solve(lams, tol))
         sample, scale = self.data.everything, self.solver.scaling.y_scale
-        _ = self.solver.ridge[0].spectrum, self.solver.decomposed  # Made once, before the threads want them.
 
         def part(run: slice) -> tuple[Array, Array]:
             with np.errstate(all="ignore"):

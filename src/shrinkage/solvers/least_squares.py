@@ -15,7 +15,7 @@ def least_squares_path(G: Array, C: Array, penalty: Penalty, lams: Array, tol: f
     solver, theta = solver_for(penalty)(G, penalty), np.zeros((len(lams), *C.shape))
     if penalty.separable:
         # With an L2 term the gap is quadratic in the gradient's error.
-        return solver.solve(C[None], lams, theta, max(tol * max(0.01, np.sqrt(1 - penalty.l1_ratio)), 1e-10))
+        return solver.solve(C[None], lams, theta, max(tol * max(0.01, (1 - penalty.l1_ratio) ** 0.5), 1e-10))
     for run in threads.slices(len(lams), WIDTH):
         theta[run] = theta[run.start - 1]
         if run.start > 1 and lams[run.start - 2] > lams[run.start - 1]:

@@ -56,8 +56,10 @@ class ActiveSetSolver:
         # Every other call takes the problems backwards, from the support that the factor already has.
         order, self.downward = slice(None, None, 1 if self.downward else -1), not self.downward
         ridges = np.full(len(lams), self.fixed_ridge) if self.fixed_ridge else lams[order]
-        solved = [self.active_set.solve(C[order, k], lams[order], ridges, slack) for k in range(C.shape[1])]
-        return np.stack(solved, 1)[order]
+        theta = np.empty(start.shape)
+        for k in range(C.shape[1]):
+            theta[order, k] = self.active_set.solve(C[order, k], lams[order], ridges, slack)
+        return theta
 
 
 class ProximalSolver:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from numbers import Integral
 from typing import Any
 
@@ -99,13 +100,13 @@ class ModelSpec:
     def saved(self) -> Settings:
         """The options as a model's file holds them. Folds listed row by row are data, and left out."""
         given = {name: getattr(self, name) for name in SAVED}
-        listed = not np.isscalar(self.cv)
-        folds = {"cv": Unsaved(type(self.cv).__name__)} if listed else {}
-        return {name: folds.get(name) or plain(value) for name, value in given.items()}
+        if not np.isscalar(self.cv):
+            given["cv"] = Unsaved(type(self.cv).__name__)
+        return {name: plain(value) for name, value in given.items()}
 
     def __post_init__(self) -> None:
-        for name in SAVED:
-            if isinstance(lost := getattr(self, name), Unsaved):
+        for name, lost in vars(self).items():
+            if type(lost) is Unsaved:
                 raise InputError(
                     f"This model was fitted with a {lost.kind} as {name}, which its file cannot hold. "
                     f"Give it again with set_params({name}=...)."
@@ -116,9 +117,8 @@ class ModelSpec:
                 object.__setattr__(self, name, list(getattr(self, name)))
         if isinstance(self.relax, bool | np.bool_):
             object.__setattr__(self, "relax", True if self.relax else None)
-        if (
-            self._family.target is Target.SURVIVAL
-        ):  # It has no intercept either way, but its columns are centred.
+        # It has no intercept either way, but its columns are centred.
+        if self._family.target is Target.SURVIVAL:
             object.__setattr__(self, "fit_intercept", True)
         if self.l1_ratio is USUAL_PENALTY:
             object.__setattr__(self, "l1_ratio", self._usual_ratio())
@@ -168,7 +168,7 @@ class ModelSpec:
         selects = self.adaptive or self.grouped or any(option is not None for option in choosing)
         return 0.0 if self._family.has_classes and not selects else 1.0
 
-    @property
+    @cached_property
     def l1_ratios(self) -> tuple[float, ...]:
         given: Any = self.l1_ratio
         return tuple(given) if np.iterable(given) else (given,)
@@ -232,6 +232,12 @@ class ModelSpec:
         lams, factors = self.sorted_lams(), self.penalty_factor
         all_free = factors is not None and not isinstance(factors, Mapping) and not np.any(factors)
         return all_free or (self.lam == 0 if lams is None else lams[0] == 0)
+
+    @property
+    def varies_penalty(self) -> bool:
+        """Whether features may differ in their penalty: by a factor, a bound or a group."""
+        options = self.penalty_factor, self.lower, self.upper, self.feature_groups
+        return any(option is not None for option in options)
 
     @property
     def blend(self) -> float:
@@ -338,15 +344,16 @@ class ModelSpec:
         if self.lams is None:
             return None
         try:
-            lams = np.atleast_1d(np.asarray(self.lams, np.float64))
+            lams = np.array(self.lams, np.float64, ndmin=1)
         except (TypeError, ValueError):
             lams = np.zeros(0)
         if lams.ndim != 1 or not len(lams):
             raise InputError("lams must be a list of one or more numbers, or None for an automatic grid.")
-        if not (usable := (lams >= 0) & (lams < np.inf)).all():
-            at = usable.argmin()
+        rising = np.sort(lams)  # NaN comes last.
+        if not (rising[0] >= 0 and rising[-1] < np.inf):
+            at = ((lams >= 0) & (lams < np.inf)).argmin()
             raise InputError(f"lams[{at}] is {lams[at]}. Each lam must be finite and not negative.")
-        return -np.sort(-lams)
+        return rising[::-1].copy()
 
     def generator(self) -> np.random.Generator:
         state = self.random_state
@@ -363,6 +370,7 @@ class ModelSpec:
 SAVED = tuple(name for name in ModelSpec.__dataclass_fields__ if name not in _NOT_SAVED)
 
 
+@cache
 def family_options() -> dict[str, list[str]]:
     """The options that only some families take, each with the names of those families."""
     families = FAMILIES.values()

@@ -21,6 +21,8 @@ class Unsaved:
 
 def plain(value: Any) -> Any:
     """A copy made of numbers, text, lists and dicts; `Unsaved` if there is none."""
+    if value is None or type(value) in (str, int, float, bool, Unsaved):
+        return value
     try:
         return _plain(value, _MOST_DEPTH)
     except TypeError:
