@@ -27,6 +27,8 @@ def lightgbm(split: Split):
 
     shared = {"learning_rate": 0.05, "colsample_bytree": 0.7, "subsample": 0.8, "subsample_freq": 1}
     shared |= {"objective": "binary" if split.classes else "regression", "n_jobs": 1, "verbose": -1}
+    if split.classes and split.y.max() > 1:
+        shared |= {"objective": "multiclass", "num_class": split.y.max() + 1}
     tried = []
     for leaves in (6, 31):
         scores = lgb.cv(

@@ -105,7 +105,7 @@ def test_the_gap_bounds_the_distance_to_an_independent_solvers_optimum(rng):
     )
     variables = [variable for source in sources for variable in variables_of(source, rows, weights)]
     search = Search(Loss(FAMILIES["binomial"], y[None], weights, None), variables, Sides(weights, 9))
-    search.fit_curves()
+    search.start_curves()
     shapes.choose_bands(search)
     search.prune(keep_surfaces=False)
     state = search.state

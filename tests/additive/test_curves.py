@@ -126,6 +126,28 @@ def test_steps_find_the_true_bands():
     assert line[[0, 20, -1]] == pytest.approx([2, 0, 1], abs=0.12)
 
 
+def test_a_named_pair_of_steps_gets_cuts_that_do_nothing_alone():
+    rng, X = uniform(2000, "ab")
+    truth = np.sign(X.a * X.b)
+    model = fit(X, truth + rng.normal(0, 2, 2000), shape="steps", pairs=[("a", "b")])
+    assert np.mean((model.predict(X) - truth) ** 2) < 0.4
+
+
+def test_a_power_law_is_a_line_in_the_logarithm():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 1.5, 150)
+    model = fit(x[:, None], 2 * np.log(x) + rng.normal(0, 0.5, 150))
+    assert model.model_.edf < 3.5
+    assert np.mean((model.predict(x[:, None]) - 2 * np.log(x)) ** 2) < 0.05
+
+
+def test_whole_numbers_that_are_really_codes_get_an_effect_each():
+    rng = np.random.default_rng(0)
+    effects, codes = rng.normal(size=60), rng.integers(0, 60, 600)
+    model = fit(codes[:, None], effects[codes] + rng.normal(0, 0.3, 600))
+    assert np.mean((model.predict(np.arange(60)[:, None]) - effects) ** 2) < 2 * 0.3**2 / 10
+
+
 def test_pairs_can_be_counted_or_named():
     rng, X = uniform(800, "abcd")
     y = 2 * X.a * X.b + X.c * X.d + rng.normal(0, 0.3, 800)

@@ -66,9 +66,14 @@ class Groups:
     powers: Array
 
     @classmethod
-    def of(cls, kind: Kind, spectrum: Array) -> "Groups":
-        """One group."""
+    def of(cls, kind: Kind, spectrum: Array, reach: Array | None = None) -> "Groups":
+        """One group. `reach` is how many times larger each function's square is away from the rows.
+
+        A function that is small only because few rows see it is not rough, so a low α must not enlarge it.
+        """
         powers = spectrum[:, None] ** _ORDERS[kind]
+        if reach is not None:
+            powers *= np.maximum(reach, 1)[:, None] ** np.minimum(_ORDERS[kind] - 1, 0)
         if kind is Kind.LEVELS:  # They have no smoothness, and many of them tell τ closely.
             powers *= (SIZES[2] / SIZES[1]) ** (np.arange(4) / 4)
         return cls(np.array([kind]), np.array([len(spectrum)]), powers)

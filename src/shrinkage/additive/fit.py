@@ -23,6 +23,8 @@ from shrinkage.terms.lookup import Part
 MULTIPLICATIVE = FAMILIES["poisson"]
 # A log link must leave less than this share of the error.
 _CLEARLY_LESS = 0.99
+# A link is given up after the first fit of the curves if it has this many times the other's error.
+_FAR_BEHIND = 1.25
 # The two links hardly differ unless the target's deviation is this share of its mean.
 _LEAST_VARIATION = 0.2
 # Whole weights count cases if no more than this share of the rows have features of their own.
@@ -87,7 +89,8 @@ def fit_additive(
     """
     drawn, (sample, counts) = sample, _without_copies(job, sample)
     search = _with_curves(job, sample, is_drawn=population is not None)
-    shapes.choose_bands(search)
+    listed = job.pairs if isinstance(job.pairs, Sequence) else ()
+    shapes.choose_bands(search, {column for pair in listed for column, _ in pair})
     job.stage_done()
     own = search.variables
     pairs = _listed_pairs(job.pairs, own) if isinstance(job.pairs, Sequence) else job.pairs
@@ -121,13 +124,23 @@ def _with_curves(job: Job, sample: Sample, is_drawn: bool) -> Search:
     variables = [variable for source in sources for variable in variables_of(source, rows, weights)]
     sides = Sides(weights, 3 * len(variables) + 16, None if job.groups is None else job.groups[rows])
     search = Search(loss, variables, sides, _cases_in_draw(loss) if is_drawn else _cases(job, sample))
-    search.fit_curves()
-    mean = float(loss.y[0] @ weights)
-    if not (job.may_multiply and (loss.y[0] - mean) ** 2 @ weights > (_LEAST_VARIATION * mean) ** 2):
-        return search
-    other = Search(replace(loss, family=MULTIPLICATIVE), variables, sides)
-    other.fit_curves()
-    return other if _expected_error(other) < _CLEARLY_LESS * _expected_error(search) else search
+    search.start_curves()
+    searches, mean = [search], float(loss.y[0] @ weights)
+    if job.may_multiply and (loss.y[0] - mean) ** 2 @ weights > (_LEAST_VARIATION * mean) ** 2:
+        searches.append(Search(replace(loss, family=MULTIPLICATIVE), variables, sides))
+        searches[1].start_curves(search.state.blocks)
+        searches = _within(searches, _FAR_BEHIND)
+    for search in searches:
+        search.refit_curves()
+    return _within(searches, 1.0)[0]
+
+
+def _within(searches: list[Search], ratio: float) -> list[Search]:
+    """Those whose expected error is at most this many times the least."""
+    if len(searches) == 1:
+        return searches
+    errors = [_expected_error(searches[0]), _expected_error(searches[1]) / _CLEARLY_LESS]
+    return [search for search, error in zip(searches, errors, strict=True) if not error > ratio * min(errors)]
 
 
 def _expected_error(search: Search) -> float:

@@ -56,7 +56,7 @@ def _squares(state: State, sides: list[Side], counts: list[int]) -> Array:
     """z² for the product of every two functions, against the residual."""
     functions = [side.modes[0][:, :count].T for side, count in zip(sides, counts, strict=True)]
     every, total = -(-len(state.curvature) // _MOST_ROWS), state.curvature.sum()
-    scale = 1 / np.sqrt(state.noise * total)  # So that float32 holds any units.
+    scale = 1 / np.sqrt(state.score_noise * total)  # So that float32 holds any units.
 
     def sums(run: slice) -> Array:
         rows = slice(run.start, run.stop, every)

@@ -1,16 +1,19 @@
 """Choosing the terms and their smoothness on some training rows: curves, then rounds of surfaces."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
-from shrinkage.additive.blocks import Gram, histograms, main_block, surface_block
+from shrinkage.additive.blocks import Block, Gram, histograms, main_block, surface_block
 from shrinkage.additive.design import LookupDesign
+from shrinkage.additive.evidence import Kind
 from shrinkage.additive.pairs import ranked_pairs
 from shrinkage.additive.sides import Side, Sides
 from shrinkage.additive.state import Part, State
-from shrinkage.additive.variables import Variable
+from shrinkage.additive.variables import Emphasis, Variable
 from shrinkage.arrays import Array
 from shrinkage.problem.loss import Loss
 
@@ -19,10 +22,14 @@ Pair: TypeAlias = tuple[Variable, Variable]
 # A curve has the root of the number of rows as knots, within these limits.
 _FEWEST_KNOTS = 12
 _MOST_KNOTS = 128
+# But each value is a knot if they average this many rows, since they may be codes.
+_REPEATS = 8
 # For each resolution of a surface: the points along a side, and the functions in its basis.
 _RESOLUTIONS = ((10, 30), (20, 100), (36, 280), (56, 600))
 # A surface is refined once it uses this share of its functions, given this many rows for each new one.
 _CROWDED = 0.3
+# One whose sides have fewer functions between them must use this share of those.
+_FULL = 0.5
 _ROWS_PER_FUNCTION = 4
 _MOST_IN_PAIRS = 40
 _PAIR_ROUNDS = 4
@@ -44,6 +51,12 @@ _SURFACE_ROUNDS = 2
 # While the ridges still move, a few conjugate gradients are enough.
 _STEPS = 6
 _STEP_SHARE = 0.02
+# Up to these shares of a curve's and a surface's flexibility go where the column's curve is steep.
+_CURVE_EMPHASIS, _SURFACE_EMPHASIS = 0.6, 0.3
+# A curve with this χ² gets half of that.
+_HALF_EMPHASIS = 50
+# A term or a curve with less χ² than this is not worth a new basis.
+_FAINT = 2.0
 
 
 class Search:
@@ -54,6 +67,7 @@ class Search:
     ) -> None:
         self.variables, self.rows, self.sides = variables, len(loss.weights), sides
         self.state = State(loss, self.sides, cases)
+        self._emphases: dict[Variable, Emphasis] = {}
 
     def settle(self, rounds: int) -> None:
         self.state.refresh_core()
@@ -61,33 +75,67 @@ class Search:
             self.state.reweigh()
             self.state.newton_step(_STEPS, _STEP_SHARE)
 
-    def fit_curves(self) -> None:
-        """Twice, since the first fit tells which rows weigh most and which line suits each column."""
-        for _ in range(2):
-            self.rebuild_curves()
-            self.settle(_CURVE_ROUNDS)
+    def start_curves(self, blocks: list[Block] | None = None) -> None:
+        """A first fit of each variable's own term. Another search's first blocks may serve."""
+        if blocks is None:
+            sides = list(map(self._own_side, self.variables))
+            blocks = [block for side in sides if (block := main_block(side, self._gram(side)))]
+        outputs = len(self.state.eta)
+        self.state.set_parts(
+            [Part(own, np.zeros((outputs, own.width)), np.zeros(own.width)) for own in blocks]
+        )
+        self.settle(_CURVE_ROUNDS)
+
+    def refit_curves(self) -> None:
+        """Again, since the first fit tells which rows weigh most, which line suits, and where it is steep."""
+        state, sizes = self.state, self.state.sizes
+        self._find_emphases(_CURVE_EMPHASIS)
+        spans = zip(state.parts, state.spans, strict=True)
+        state.set_parts([self._rebuilt(part) if sizes[span].sum() > _FAINT else part for part, span in spans])
+        self.settle(_CURVE_ROUNDS)
+        self._find_emphases(_SURFACE_EMPHASIS)
 
     def _own_side(self, variable: Variable) -> Side:
-        knots = int(np.clip(self.rows**0.5, _FEWEST_KNOTS, _MOST_KNOTS))
+        knots = int(min(max(self.rows**0.5, _FEWEST_KNOTS), _MOST_KNOTS))
+        if (distinct := len(variable.distribution[0])) <= min(_MOST_KNOTS, self.rows / _REPEATS):
+            knots = max(knots, distinct)
         return self.sides.of(variable, knots if variable.is_ordered else self.rows)
 
-    def rebuild_curves(self) -> None:
-        """Gives each variable a basis that suits the present curvature and residual."""
-        state, parts = self.state, []
-        old = {part.block.sides[0]: part for part in state.parts}
-        for side in map(self._own_side, self.variables):
-            gram, before = Gram(self.sides.places, (side,), state.curvature), old.get(side)
-            pull = histograms(self.sides.places, (side,), state.residual)
-            held = gram.times(before.block.table(before.theta).T).T if before else 0 * pull
-            if not (block := main_block(side, gram, held + pull)):
-                continue
-            if block.basis is None:
-                theta = before.theta if before else held
-            else:
-                theta = held @ block.basis / gram.mass.sum()
-            kept = before.kept if before and before.block.width == block.width else np.zeros(block.width)
-            parts.append(Part(block, theta, kept))
-        state.set_parts(parts)
+    def _gram(self, *sides: Side) -> Gram:
+        return Gram(self.sides.places, sides, self.state.curvature)
+
+    def _rebuilt(self, part: Part) -> Part:
+        """A column's own term, with a basis that suits the present fit."""
+        (side,) = sides = part.block.sides
+        if part.block.width == 1 or part.block.basis is None:
+            return part
+        if emphasis := self._emphases.get(side.variable):
+            side = replace(side, emphasis=emphasis)
+        gram = self._gram(side)
+        held = gram.times(part.block.table(part.theta).T).T
+        block = main_block(side, gram, held + histograms(self.sides.places, sides, self.state.residual))
+        if block is None or block.basis is None:
+            return part
+        kept = part.kept if part.block.width == block.width else np.zeros(block.width)
+        return Part(block, held @ block.basis / gram.total, kept)
+
+    def _find_emphases(self, most: float) -> None:
+        """A random walk's variance in each gap is best estimated by the square of its rise there."""
+        self._emphases, sizes = {}, self.state.sizes
+        for part, span in zip(self.state.parts, self.state.spans, strict=True):
+            side, groups = part.block.sides[0], part.block.groups
+            size = sizes[span][-groups.sizes[-1] :].sum()
+            if side.axis.kind == "curve" and groups.kinds[-1] == Kind.CURVE and size > _FAINT:
+                rises = np.diff(part.block.table(part.theta)[:, :-1])
+                climbed = np.append(0, np.cumsum((rises**2).sum(0) / np.diff(side.position)))
+                share = most * size / (size + _HALF_EMPHASIS)
+                self._emphases[side.variable] = Emphasis(
+                    np.array(side.axis.knots), share * climbed / climbed[-1]
+                )
+
+    def _side(self, variable: Variable, points: int) -> Side:
+        """A side of a surface."""
+        return self.sides.of(variable, points, self._emphases.get(variable))
 
     def fit_surfaces(self, pairs: int | Sequence[Pair] | None, among: list[Variable]) -> None:
         """Adds the listed pairs, or the best of those variables' up to any count, and refines them."""
@@ -114,15 +162,14 @@ class Search:
     def _surface(self, pair: Pair, resolution: int, residual: Array) -> tuple[Part, float] | None:
         """A surface fitted to the residual alone, and its log Bayes factor."""
         state, (points, width) = self.state, _RESOLUTIONS[resolution]
-        sides = self.sides.of(pair[0], points), self.sides.of(pair[1], points)
-        places = self.sides.places
-        gram = Gram(places, sides, state.curvature)
+        sides = self._side(pair[0], points), self._side(pair[1], points)
+        places, gram = self.sides.places, self._gram(*sides)
         if not (block := surface_block(sides, gram, width, resolution)) or block.basis is None:
             return None
-        pull, curvature = histograms(places, sides, residual) @ block.basis, gram.mass.sum()
+        pull, curvature = histograms(places, sides, residual) @ block.basis, gram.total
         spread = histograms(places, sides, state.spread[None])[0] @ block.basis**2
         excess = state.excess(block.calibration * spread, curvature) * state.clustering(block.between)
-        squares = (pull**2).sum(0) / (curvature * state.noise)
+        squares = (pull**2).sum(0) / (curvature * state.score_noise)
         kept, evidence = block.groups.weigh(squares / excess, 1 / excess, state.outputs)
         return Part(block, kept * pull / curvature, kept), float(evidence[0])
 
@@ -137,8 +184,11 @@ class Search:
         level = part.block.resolution + 1
         if len(part.block.sides) == 1 or level == len(_RESOLUTIONS):
             return part
-        is_crowded = part.kept.sum() > _CROWDED * _RESOLUTIONS[level - 1][1]
-        if not is_crowded or self.rows < _ROWS_PER_FUNCTION * _RESOLUTIONS[level][1]:
+        (points, width), (_, before) = _RESOLUTIONS[level], _RESOLUTIONS[level - 1]
+        if part.kept.sum() <= min(_CROWDED * before, _FULL * part.block.width):
+            return part
+        width = min(width, math.prod(min(len(own.distribution[0]), points) - 1 for own in _pair(part)))
+        if width <= part.block.width or self.rows < _ROWS_PER_FUNCTION * width:
             return part
         without = residual + self._explained(part)
         if not (finer := self._surface(_pair(part), level, without)):
@@ -161,7 +211,7 @@ class Search:
         if most <= 0 or len(strongest) < 2:
             return new
         taken = {frozenset(_pair(part)) for part in state.parts}
-        ranked = ranked_pairs(state, [self.sides.of(variable, _RESOLUTIONS[0][0]) for variable in strongest])
+        ranked = ranked_pairs(state, [self._side(variable, _RESOLUTIONS[0][0]) for variable in strongest])
         pairs = [(c.first.variable, c.second.variable) for c in ranked if c.gain > _LEAST_PROMISE]
         for pair in [pair for pair in pairs if frozenset(pair) not in taken][: 2 * most]:
             found = self._surface(pair, 0, residual)

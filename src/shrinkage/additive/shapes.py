@@ -1,5 +1,6 @@
 """Monotone curves and bands of steps, as sums of ramps whose coefficients may not be negative."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -20,23 +21,26 @@ _MOST_RAMPS = 20
 _RAMP_DEVIATION = 2.0
 
 
-def choose_bands(search: Search) -> None:
-    """Gives each variable with steps the few cuts that best fit what the other terms leave."""
-    state, banded = search.state, dict[Variable, Variable]()
+def choose_bands(search: Search, paired: Container[int] = ()) -> None:
+    """Gives each variable with steps the few cuts that best fit what the other terms leave.
+
+    The `paired` columns get at least one, since a surface may need a cut that does nothing alone.
+    """
+    state, places, banded = search.state, search.sides.places, dict[Variable, Variable]()
     for part in state.parts:
         (side,) = sides = part.block.sides
         if side.variable.has_steps:
-            mass = histograms(search.sides.places, sides, state.curvature[None])[0]
-            pull = histograms(search.sides.places, sides, state.residual) + mass * part.block.table(
-                part.theta
-            )
+            mass = histograms(places, sides, state.curvature[None])[0]
+            pull = histograms(places, sides, state.residual) + mass * part.block.table(part.theta)
             starts = _best_starts(pull[:, :-1] / state.noise**0.5, mass[:-1], _COST_OF_BAND * state.outputs)
-            banded[side.variable] = replace(
-                side.variable, cuts=tuple(side.axis.knots[at - 1] for at in starts)
-            )
+            if not starts and side.axis.knots and side.axis.column in paired:
+                starts = [1 + int(np.abs(side.shares[:-2].cumsum() - side.shares[:-1].sum() / 2).argmin())]
+            cuts = tuple(side.axis.knots[at - 1] for at in starts)
+            banded[side.variable] = replace(side.variable, cuts=cuts)
     if banded:
         search.variables = [banded.get(variable, variable) for variable in search.variables]
-        search.fit_curves()
+        search.start_curves()
+        search.refit_curves()
 
 
 def _best_starts(pull: Array, mass: Array, cost: float) -> list[int]:
@@ -106,8 +110,8 @@ def _as_ramps(state: State, part: Part, count: int) -> tuple[Part, int]:
         np.ones(len(pieces)), [table[-1] - np.average(values, weights=shares)] * missing.shape[1]
     )
     gram = Gram(state.sides.places, part.block.sides, state.curvature)
-    sizes = np.sqrt((functions * gram.times(functions)).sum(0) / gram.mass.sum())
+    sizes = np.sqrt((functions * gram.times(functions)).sum(0) / gram.total)
     theta = first * sizes
-    ratios = (_RAMP_DEVIATION * theta) ** 2 * gram.mass.sum() / state.noise
+    ratios = (_RAMP_DEVIATION * theta) ** 2 * gram.total / state.noise
     block = Block.of(part.block.sides, gram, functions / sizes, [Groups.of(Kind.LINE, np.ones(len(theta)))])
     return Part(block, theta[None], ratios / (1 + ratios)), len(pieces)

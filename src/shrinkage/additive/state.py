@@ -15,8 +15,9 @@ from shrinkage.problem.loss import Evaluation, Loss
 
 # A coefficient keeps at least this share and loses at least this share, so its ridge is finite and positive.
 _LEAST_SHARE = 1e-9
-# On a log or logit scale no function's prior deviation is larger, or separated classes would run away.
-_LARGEST_DEVIATION = 5.0
+# No function's prior deviation is larger than this at any point, or separated classes and empty corners would
+# run away: for a column's own term and for a surface, on a logit scale, a log scale and in y's deviations.
+_LARGEST_DEVIATIONS = {"logit": (10.0, 10.0), "log": (5.0, 0.5), "identity": (np.inf, 1.0)}
 # This share of the curvature is spread evenly, since a row that is wrongly certain has none but pulls hard.
 _EVEN_CURVATURE = 0.2
 # The old share's weight beside the new. Correlated groups would otherwise switch on and off together.
@@ -31,6 +32,10 @@ _LEAST_NOISE = 1e-12
 # Noisy rows are mostly believed, on a log scale: a large residual may also be an effect not yet fitted.
 _EXCESS_POWER = 0.75
 _MOST_HALVINGS = 30
+# Where classes hardly overlap, the loss is far flatter beyond the fit than its curvature says. Scores then
+# understate the evidence, and the posterior's mode its effects. Both are corrected by this power of the share
+# of the null model's loss that is left, which was best over 40 tables.
+_OVERLAP_POWER = 0.4
 
 
 class Part(NamedTuple):
@@ -39,6 +44,15 @@ class Part(NamedTuple):
     block: Block
     theta: Array
     kept: Array
+
+
+def _largest_deviations(loss: Loss) -> Array:
+    if not loss.family.standardizes_y:
+        return np.array(_LARGEST_DEVIATIONS["logit" if loss.family.has_classes else "log"])
+    y = loss.y[0] if loss.offset is None else loss.y[0] - loss.offset[0]
+    return np.array(_LARGEST_DEVIATIONS["identity"]) * (
+        np.sqrt((y - y @ loss.weights) ** 2 @ loss.weights) or 1.0
+    )
 
 
 class State:
@@ -60,7 +74,10 @@ class State:
         self.loss, self.sides, self.family, self._cases = loss, sides, loss.family, cases
         self.outputs = max(len(loss.y) - 1, 1)
         self.theta, self.noise, self._least_noise = loss.null_intercepts()[:, None], 0.0, 0.0
+        self._has_labels, self._overlap = self.family.has_classes and not (loss.y % 1).any(), 1.0
+        self._largest_deviations = _largest_deviations(loss)
         self.set_parts([])
+        self._null_loss = float(self.found.value[0])
         self.noise = self._estimate_noise() or 1.0
         self._least_noise = _LEAST_NOISE * self.noise
 
@@ -77,7 +94,8 @@ class State:
         self.theta = np.hstack([*(part.theta for part in parts), self.theta[:, -1:]])
         self.kept = np.concatenate([*(part.kept for part in parts), [1.0]])
         self._calibration = np.concatenate([*(block.calibration for block in blocks), [1.0]])
-        self._peaks = np.concatenate([*(block.peaks for block in blocks), [0.0]])
+        reaches = (block.peaks / self._largest_deviations[len(block.sides) - 1] for block in blocks)
+        self._least_precisions = np.concatenate([*reaches, [0.0]]) ** 2
         self._between = np.concatenate([*(np.full(block.width, block.between) for block in blocks), [0.0]])
         self.groups = Groups.joined([block.groups for block in blocks]) if parts else None
         self.eta = self.design.dot(self.theta)
@@ -105,15 +123,15 @@ class State:
     def _estimate_noise(self) -> float:
         """From the residuals, which makes it right for weights of any scale and for overdispersed counts."""
         weights = self.loss.weights * self.chances
-        if not self.family.rowwise or (self.family.has_classes and not (self.loss.y % 1).any()):
+        if not self.family.rowwise or self._has_labels:
             return 1 / self._cases if self._cases else float(weights @ self.curvature / self.curvature.sum())
         free = max(1 - self.freedom.sum() * float(weights @ self.loss.weights), _LEAST_FREE)
         return max(float(self.spread.sum() / self.curvature.sum() / free), self._least_noise)
 
     def _set_ridge(self) -> None:
         self.ridge = self.diagonal * np.maximum(1 / np.maximum(self.kept, _LEAST_SHARE) - 1, _LEAST_SHARE)
-        if not self.family.standardizes_y:
-            self.ridge = np.maximum(self.ridge, self.noise * (self._peaks / _LARGEST_DEVIATION) ** 2)
+        self.ridge *= self._overlap
+        self.ridge = np.maximum(self.ridge, self.score_noise * self._least_precisions)
         self.ridge[-1] = 0
         self.core = self.core and self.core.with_ridge(self.ridge)
 
@@ -122,6 +140,11 @@ class State:
             leading = np.append(_LEADING * 0.5 ** np.minimum(self.groups.ranks, 50), 0)
             priority = (self.kept + leading - _LEAST_IN_CORE) * self.design.has_basis
             self.core = Core.of(self.design, priority, self.curvature, self.diagonal, self.ridge)
+
+    @property
+    def score_noise(self) -> float:
+        """The noise that a term's evidence is judged against."""
+        return self.noise * self._overlap
 
     @property
     def variances(self) -> Array:
@@ -139,7 +162,7 @@ class State:
     @property
     def sizes(self) -> Array:
         """Each coefficient's χ²: its square over the variance that it would have alone."""
-        return self.diagonal * (self.theta**2).sum(0) / self.noise
+        return self.diagonal * (self.theta**2).sum(0) / self.score_noise
 
     @property
     def spread(self) -> Array:
@@ -174,13 +197,16 @@ class State:
         own[at] = np.maximum(self.core.own_curvatures, 1e-6 * own[at])
         theta[:, at] += (gradient[:, at] - self.ridge[at] * theta[:, at]) @ self.core.inverse
         gradient[:, at] = self.ridge[at] * theta[:, at]
-        return ((gradient + own * theta) ** 2).sum(0) / (own * self.noise), own / self.diagonal
+        return ((gradient + own * theta) ** 2).sum(0) / (own * self.score_noise), own / self.diagonal
 
     def reweigh(self) -> None:
         """Estimates the noise, and gives each coefficient the ridge that the evidence asks for."""
         if not (self.groups and self.core):
             return
         self.noise = self._estimate_noise()
+        if self._has_labels and self._null_loss > 0:
+            expected = self.found.value[0] + self.outputs * self.freedom.sum() * self.noise / 2
+            self._overlap = float(min(expected / self._null_loss, 1.0)) ** _OVERLAP_POWER
         squares, own = self._scores()
         excess = self.excess(self._along_functions(self.spread), self.diagonal)
         # A level's few rows cannot tell its noise from its effect.

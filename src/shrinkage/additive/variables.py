@@ -38,6 +38,21 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
+class Emphasis:
+    """Where a first curve changes, so that later terms can be more flexible there.
+
+    `climbed` rises along the knots with the curve's total variation, from 0 to the weight that it is given.
+    """
+
+    knots: Array
+    climbed: Array
+
+    def on(self, values: Array, positions: Array) -> Array:
+        """The values' positions, from 0 to 1, drawn apart where the curve is steep."""
+        return (1 - self.climbed[-1]) * positions + np.interp(values, self.knots, self.climbed)
+
+
+@dataclass(frozen=True, eq=False)
 class Variable:
     """A source, or a part of its dates, on some training rows.
 
@@ -89,7 +104,7 @@ class Variable:
         count = len(self.distribution[0])
         return count > 1 or (count == 1 and not self.part and bool(np.isnan(self.values).any()))
 
-    def axis(self, points: int) -> Axis:
+    def axis(self, points: int, emphasis: Emphasis | None = None) -> Axis:
         """An axis with about this many knots, bands or levels, or with all that the values have."""
         column, (values, weights) = self.source.column, self.distribution
         if self.source.order:
@@ -100,7 +115,7 @@ class Variable:
             return Axis(column, "levels", levels=tuple(commonest.tolist()))
         if self.part == "weekday":
             return Axis(column, "steps", tuple(np.arange(1.0, 7).tolist()), part=self.part)
-        knots = _knots(values, weights, points)
+        knots = _knots(values, weights, points, emphasis)
         if self.has_steps:
             return Axis(column, "steps", tuple(knots[1:].tolist()) if self.cuts is None else self.cuts)
         if self.part:
@@ -108,7 +123,7 @@ class Variable:
         return Axis(column, "curve", tuple(knots.tolist()), part=self.part)
 
 
-def _knots(values: Array, weights: Array, count: int) -> Array:
+def _knots(values: Array, weights: Array, count: int, emphasis: Emphasis | None) -> Array:
     """Quantiles of an even mix of the rows and the distinct values, so that tails and spikes both get some.
 
     A value that many rows share, such as zero, also gets its neighbours, so the curve can jump there.
@@ -117,6 +132,7 @@ def _knots(values: Array, weights: Array, count: int) -> Array:
         return values
     shares = weights / weights.sum()
     below = (np.cumsum(shares) + np.arange(1, len(values) + 1) / len(values)) / 2
+    below = emphasis.on(values, below) if emphasis else below
     chosen = np.searchsorted(below.round(10), np.linspace(0, 1, count).round(10))
     spikes = np.flatnonzero(shares.round(10) > max(2 / count, 5 / len(values)))
     chosen = np.concatenate([chosen, spikes - 1, spikes + 1])
