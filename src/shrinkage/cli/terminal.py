@@ -25,18 +25,26 @@ def show_json(values: dict[str, Any]) -> None:
 
 
 class ProgressBar:
-    """Shows either how many fits are done, or how far a pass over the data has come."""
+    """Shows how far the fits have come, or, until they are counted, how far a pass over the data has."""
 
     def __init__(self, bar: Any) -> None:
         self.bar, self.task = bar, bar.add_task("Working", total=None)
+        self._counts_fits, self._pass = False, ""
 
     def fits(self, done: int, planned: int) -> None:
-        self.bar.update(self.task, description="Fitting", completed=done, total=planned)
+        self._counts_fits = True
+        self._update(description=f"Fitting{self._pass}", completed=done, total=planned)
 
     def rows(self, number: int, rows: int, total: int | None) -> None:
-        # Never quite complete, or the clock would stop after the first pass.
-        description = f"Pass {number}, {rows:,} rows"
-        self.bar.update(self.task, description=description, completed=rows, total=total and total + 1)
+        self._pass = f": pass {number}, {rows:,} rows"
+        if self._counts_fits:
+            self._update(description=f"Fitting{self._pass}")
+        else:
+            self._update(description=f"Pass {number}, {rows:,} rows", completed=rows, total=total)
+
+    def _update(self, **changes: Any) -> None:
+        self.bar.update(self.task, **changes)
+        self.bar.tasks[0].finished_time = None  # Or the clock would stop when the bar is first full.
 
 
 @contextmanager
