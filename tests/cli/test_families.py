@@ -84,8 +84,8 @@ def test_the_event_coding_is_kept_for_later_files(run, table):
 def test_survival_with_no_features_is_nelson_aalens_in_each_stratum(run, table):
     t = table("time", "status", "site")
     run("fit t.csv --target time --event status=2 --strata site --lam 100 --out m")
-    assert "--strata" in run("predict m t.csv --times 1").error()
-    found = run("predict m t.csv --times 0,1 --strata site").table()
+    assert "'place'" in run("predict m t.csv --times 1 --strata place").error()
+    found = run("predict m t.csv --times 0,1").table()
     assert (found.survival_0 == 1).all()
     for _, own in t.groupby("site"):
         hazard = sum(1 / (own.time >= at).sum() for at in own.time[(own.status == 2) & (own.time <= 1)])

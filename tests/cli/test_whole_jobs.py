@@ -57,3 +57,19 @@ def test_bands_and_directions_are_put_in_words(run, houses):
 def test_rows_with_one_rate_are_tied_whatever_their_exposure(run, houses):
     run("fit houses.csv --target price --exposure area --penalty lasso --lam 1e9 --out model")
     assert run("evaluate model houses.csv --json").json()["gini"] == 0
+
+
+@pytest.mark.parametrize(
+    "fit, again",
+    [
+        ("--target price --event sold --strata town", "--strata town"),
+        ("--target sold --trials rooms", "--trials rooms"),
+    ],
+)
+def test_a_model_remembers_the_columns_of_its_strata_and_trials(run, houses, fit, again):
+    houses.assign(sold=1 * (np.arange(90) % 3 > 0)).to_csv("sales.csv", index=False)
+    run(f"fit sales.csv {fit} --lam 0.1 --out model")
+    assert (
+        run("evaluate model sales.csv --json").json()
+        == run(f"evaluate model sales.csv {again} --json").json()
+    )

@@ -314,7 +314,8 @@ def test_a_counter_under_the_name_of_a_saved_index_is_left_out(name):
     x = np.linspace(0, 1, 30)
     assert learn_encoding(pl.DataFrame({name: np.arange(1, 31), "x": x})).encoding.feature_names == ("x",)
     measured = pl.DataFrame({name: np.arange(30) * 7 % 30, "x": x})
-    assert learn_encoding(measured).encoding.feature_names == (name, "x")
+    # Shuffled row names are still row names, but an index may be a measurement.
+    assert (name in learn_encoding(measured).encoding.feature_names) == (name == "index")
 
 
 def test_texts_that_a_sample_of_the_rows_misses_are_levels_too():

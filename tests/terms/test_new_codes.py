@@ -49,7 +49,7 @@ def test_a_streamed_model_knows_values_beyond_its_first_chunk(monkeypatch):
         assert model.predict(pl.DataFrame({"x": [999.0, 99999.0]})) == pytest.approx([1998, 1200])
 
 
-@pytest.mark.parametrize("name", ["id", "Id", "patient_id", "ID number", "customerID", "IDpol"])
+@pytest.mark.parametrize("name", ["id", "Id", "patient_id", "ID number", "customerID", "IDpol", "rownames"])
 def test_a_key_of_whole_numbers_is_left_out(name):
     model = sh.Ridge(0.01).fit(TABLE.assign(**{name: rng.permutation(900)[:200]}), Y)
     assert model.feature_names_ == ("age", "pay")

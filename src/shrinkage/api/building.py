@@ -77,6 +77,8 @@ def model_of(engine: Engine, **fitted: Any) -> Model:
         # A series keeps its name through arithmetic, so only a name that the user gave is a column's.
         offset_column=engine.named.get("offset", (None,))[0],
         has_exposure=given.exposure is not None,
+        strata_column=engine.named.get("strata", (None,))[0],
+        trials_column=engine.named.get("trials", (None,))[0],
         exposure_column=engine.named.get("exposure", (None,))[0],
         first_index=given.first_index,
         ties=None if data.family.rowwise else spec.ties,

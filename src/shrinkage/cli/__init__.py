@@ -81,7 +81,8 @@ def _explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.filename is not None:
         place = "standard output" if error.filename == STANDARD_OUTPUT else repr(str(error.filename))
-        return f"Cannot use {place}: {error.strerror}. Check the path, its permissions and the free space."
+        causes = "" if isinstance(error, FileNotFoundError) else ", its permissions and the free space"
+        return f"Cannot use {place}: {error.strerror}. Check the path{causes}."
     if isinstance(error, MemoryError):
         return "There is not enough memory for this table. Use fewer rows, or --drop some columns."
     kind, cause = type(error).__name__, str(error).partition("\n")[0]

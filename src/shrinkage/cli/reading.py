@@ -90,10 +90,9 @@ def rows_for(
 ) -> tuple[Model, Observations]:
     """The file's rows with the roles that this model needs, and the model with any event coding given."""
     targets = _target_names(model, arguments) if with_target else []
-    if with_target or with_strata:
-        _check_strata(model, arguments["strata"])
+    strata = _strata(model, arguments["strata"]) if with_target or with_strata else arguments["strata"]
     labels = targets if model.classes is not None and model.classes.dtype.kind in "OU" else []
-    as_text = [*model.text_columns(arguments["decimal"]), *labels, arguments["strata"]]
+    as_text = [*model.text_columns(arguments["decimal"]), *labels, strata]
     # A key that is only copied stays as it is written, such as 007.
     kept = spellings(arguments.get("keep"))
     as_text += [name for name in kept if match_names([name], model.needed_columns) == [None]]
@@ -116,12 +115,16 @@ def rows_for(
         )
     targets = listed_columns(columns, targets)
     offset, exposure = offset_and_exposure(model, arguments["offset"], arguments["exposure"], columns)
+    trials = arguments.get("trials")
+    if with_target and model.trials_column and not (trials or arguments["target"]):
+        # In a file without that column, each row is one trial.
+        trials = model.trials_column if match_names([model.trials_column], columns) != [None] else None
     given = replace(
         given,
         y=ColumnNames(targets) if len(targets) > 1 else targets[0] if targets else None,
         sample_weight=arguments.get("weight"),
-        trials=arguments.get("trials"),
-        strata=arguments["strata"],
+        trials=trials,
+        strata=strata,
         offset=offset,
         exposure=exposure,
     )
@@ -146,9 +149,12 @@ def _target_names(model: Model, arguments: Mapping[str, Any]) -> list[str]:
     return list(arguments["target"] or model.targets or filter(None, [model.target]))
 
 
-def _check_strata(model: Model, strata: str | None) -> None:
+def _strata(model: Model, strata: str | None) -> str | None:
+    """The column that is named, or else the model's own."""
+    strata = strata or model.strata_column
     stratified = any(each.stratum is not None for each in model.baseline)
     if stratified and strata is None:
         raise InputError("This model was fitted with strata. Name their column with --strata.")
     if strata is not None and not stratified:
         raise InputError("This model was fitted without strata. Leave out --strata.")
+    return strata

@@ -10,8 +10,8 @@ from shrinkage.errors import InputError, did_you_mean
 UNNAMED = re.compile(r"\s*|Unnamed: \d+(?:\.\d+)?|__index_level_\d+__")
 # What R and pandas call the row numbers that they save as a column.
 INDEX_NAMES = frozenset(["rownames", "row.names", "index"])
-# What people call a key: id, patient_id, ID number, customerID, IDpol.
-KEY_NAME = re.compile(r"(?i:(?:^|[\W_])id$|^id[\W_])|[a-z]I[Dd]$|^ID[a-z]")
+# What people call a key: id, patient_id, ID number, customerID, IDpol, and R's row names.
+KEY_NAME = re.compile(r"(?i:(?:^|[\W_])id$|^id[\W_])|[a-z]I[Dd]$|^ID[a-z]|^row\.?names$")
 NAMES_SHOWN = 8  # As many as fit a line of a message.
 
 

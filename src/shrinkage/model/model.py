@@ -115,6 +115,7 @@ class Model:
         baseline: Cox's cumulative baseline hazard, for each stratum.
         reference: For Cox, η at the features' training means. Predicted hazards are relative to that row's.
         exposure_column: The exposure's name, if it had one.
+        strata_column: The strata's column, if they were given by name. Likewise `trials_column`.
         coding: What the target's values stand for.
         ranges: The least and greatest "y" and "exposure", where the saved name came from a series.
         settings: The whole `ModelSpec`, as plain values.
@@ -178,6 +179,8 @@ class Model:
     reference: float = 0.0
     has_exposure: bool = False
     exposure_column: str | None = None
+    strata_column: str | None = None
+    trials_column: str | None = None
     coding: TargetCoding = field(default_factory=TargetCoding)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     settings: Settings = field(default_factory=dict)

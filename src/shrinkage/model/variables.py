@@ -97,7 +97,7 @@ def base_level(column: CategoryColumn, shares: Array) -> int:
     """The declared first level, or else the commonest."""
     if column.declared_first in column.levels:
         return column.levels.index(column.declared_first)
-    return int(shares.argmax())
+    return int(shares.round(12).argmax())  # Of equals the first, whatever the rounding.
 
 
 def level_shares(column: CategoryColumn, sds: Array) -> Array:

@@ -79,6 +79,8 @@ def predicted(model: Model) -> str:
         return "the hazard"
     if model.classes is None:
         return "the rate" if model.has_exposure else "the prediction"
+    if model.trials_column:
+        return "the odds of a success"
     return f"the odds of {quoted(model.classes[1])}" if len(model.coef) == 1 else "the odds of a class"
 
 
@@ -93,7 +95,11 @@ def setting(model: Model) -> list[str]:
     if model.solver in _SOLVERS:
         rounds = "" if model.solver == "normal" else f" in {counted(model.n_iter, 'iteration')}"
         sentences.append(f"Solved by {_SOLVERS[model.solver]}{rounds}.")
-    if model.classes is not None and len(model.coef) == 1:
+    if model.trials_column:
+        sentences.append(
+            f"It predicts the chance of a success in each trial of {quoted(model.trials_column)}."
+        )
+    elif model.classes is not None and len(model.coef) == 1:
         first, second = map(quoted, model.classes)
         sentences.append(f"It predicts the probability of {second} rather than {first}.")
     elif model.classes is not None:
@@ -192,8 +198,8 @@ def comparison(model: Model) -> str:
     difference = f"a difference of {with_se(abs(kept - other), found.se)}"
     if not model.is_additive:
         return (
-            "The linear model was kept, as curves and pairs are not clearly better. In a trial of both on "
-            f"folds of its own, its {figures} for the additive model ({difference})."
+            "The linear model was kept, as curves and pairs are not clearly better. In a separate trial "
+            f"of both, its {figures} for the additive model ({difference})."
         )
     share = f"{percent(1 - kept / other)} lower; " if 0 <= kept < other else ""
     return f"The additive model won: its {figures} for the linear model ({share}{difference})."
