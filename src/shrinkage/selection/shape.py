@@ -5,6 +5,7 @@ leave no spread at all.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -29,6 +30,8 @@ STRIDE, _TOL = 8, 1e-3
 _PLENTY = 100
 # Where the pilot is the family itself, the estimate is repeated until it moves by less than this share.
 _SETTLED, _MOST_ROUNDS = 0.1, 8
+# The first of those rounds reads about this many rows.
+_FIRST_ROUND_ROWS = 10_000
 
 FoldMaker = Callable[[Data], list[Fold] | None]
 
@@ -44,13 +47,20 @@ def pilot_data(data: Data, sample: Sample) -> Data:
 def estimate_shape(data: Data, sample: Sample, folds_of: FoldMaker, independent: bool) -> float:
     """The parameter that these rows alone give. `independent` says that they are in no groups."""
     pilot = pilot_data(data, sample)
+    repeated, step = pilot.family.name == data.family.name, len(sample.rows) // _FIRST_ROUND_ROWS
+    few_features = data.matrix.shape[1] + 1 < _FIRST_ROUND_ROWS / _PLENTY
+    if repeated and independent and few_features and step > 2:
+        # The first round only finds where to start, for which some of the rows are enough.
+        with suppress(InputError):
+            shape = estimate_shape(data, data.sample(sample.rows[::step].copy()), folds_of, independent)
+            pilot = replace(pilot, family=pilot.family.with_shape(shape))
     for _ in range(_MOST_ROUNDS):
         try:
             shape = _from_pilot(data.family, pilot, sample, folds_of, independent)
         except InputError as error:
             name = data.family.shape_name
             raise InputError(f"The {name} could not be estimated; give it as a number. {error}") from None
-        if pilot.family.name != data.family.name or abs(shape / pilot.family.shape - 1) < _SETTLED:
+        if not repeated or abs(shape / pilot.family.shape - 1) < _SETTLED:
             break
         pilot = replace(pilot, family=pilot.family.with_shape(shape))
     return shape
