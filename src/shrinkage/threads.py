@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shrinkage import blas
+from shrinkage.arrays import Array
 from shrinkage.resources import usable_cores
 
 Item = TypeVar("Item")
@@ -128,6 +129,25 @@ def each(
     if failures:
         raise failures[0]
     return results
+
+
+def add_up(function: Callable[[Item], Sequence[Array]], items: Sequence[Item], work: float) -> list[Array]:
+    """Sums in float64 each of the arrays that `function` gives for each item, in `PIECES` parts at most."""
+
+    def part(own: Sequence[Item]) -> list[Array]:
+        return _totals(map(function, own))
+
+    count = min(PIECES, len(items))
+    shares = [items[i * len(items) // count : (i + 1) * len(items) // count] for i in range(count)]
+    return _totals(iter(each(part, shares, work)))
+
+
+def _totals(parts: Iterator[Sequence[Array]]) -> list[Array]:
+    totals = [np.asarray(first, np.float64) for first in next(parts)]
+    for part in parts:
+        for total, term in zip(totals, part, strict=True):
+            total += term
+    return totals
 
 
 def _submit(task: Callable[[], None], copies: int) -> list[Future[None]]:

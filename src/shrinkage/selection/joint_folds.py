@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,9 +28,10 @@ class JointFolds:
         self.exact = [shared.keeps_digits(number) for number in range(len(nulls))]
         row_weights = whole.sample.weights
 
-        def weights(numbers: Array, rows: slice) -> Array:
-            training = shared.labels[rows] != numbers[:, None] - 1
-            return training * (row_weights[rows] / shared.shares[numbers, None])
+        def weights(numbers: Array, rows: slice, dtype: Any) -> Array:
+            own = row_weights[rows].astype(dtype) * (1 / shared.shares[numbers, None]).astype(dtype)
+            own *= shared.labels[rows] != (numbers[:, None] - 1).astype(shared.labels.dtype)
+            return own
 
         weightings = Weightings(
             weights=weights,
@@ -54,7 +56,7 @@ class JointFolds:
     def solve(self, lams: Array, tol: float) -> list[Segment]:
         goal, by_value = target_gap(self.solvers[0].scaling.penalty, tol), []
         for lam in lams:
-            theta, (gaps, losses) = self.joint.solve(lam, goal), self.joint.prove(lam)
+            theta, gaps, losses = self.joint.solve(lam, goal)
             found = [
                 Segment(np.array([lam]), self.columns, *parts, solvers=("joint_lbfgs",))
                 for parts in zip(theta[:, None], gaps[:, None], losses[:, None], strict=True)

@@ -108,7 +108,8 @@ class KFold:
 
     def stage(self, lams: Array, tol: float) -> Stage:
         solver = self.solver
-        predictions = np.empty((len(self.kept), len(lams) * len(solver.blends), len(solver.data.y)))
+        shape = len(lams) * len(solver.blends), len(self.kept), len(solver.data.y)
+        predictions = np.empty(shape).swapaxes(0, 1)
         self.fits_planned += len(self.fits) + 1
         # An exact or unpenalised fit is left to each fold's solver, which also looks for separation.
         shortcut = self._shortcut if tol and lams[-1] > 0 else None

@@ -36,6 +36,10 @@ _MOST_VALUES = 600
 _RIDGE_STRIDE, _TALL_STRIDE = 7, 4
 # Ridge with one output is large from this many rows times columns, and any other penalty from this many rows.
 _LARGE_RIDGE, _MANY_ROWS = 50_000, 20_000
+# Ridge on several targets is large from this many coefficients.
+_MANY_COEFFICIENTS = 10_000
+# A value between the steps is tried only if it should gain this share of the error's standard error.
+_WORTH_REFINING = 0.01
 # A column whose penalty is this many times the lightest may enter long after the curve has gone flat.
 _HEAVY = 3.0
 # Up to this many coefficients, one Hessian costs little beside the path.
@@ -61,7 +65,8 @@ def default_stride(data: Formulation, n: int) -> int:
     any penalty's error is flat near its least.
     """
     if data.family.quadratic:
-        return 1
+        many = data.smooth and data.outputs > 1 and data.outputs * data.n_features >= _MANY_COEFFICIENTS
+        return _RIDGE_STRIDE if many else 1
     if data.smooth:
         return _RIDGE_STRIDE if data.outputs > 1 or n * data.n_features >= _LARGE_RIDGE else 1
     return _TALL_STRIDE if n >= max(_MANY_ROWS, _TALL * data.n_features) else 1
@@ -70,13 +75,14 @@ def default_stride(data: Formulation, n: int) -> int:
 def refinements(curve: Curve, stride: int, least_gain: float) -> Array:
     """Values of the full grid between a smooth curve's: near its least error, and one standard error above.
 
-    The first is where a polynomial through five errors is least, if that gains more than `least_gain`.
+    The first is where a polynomial through five errors is least, if that gains more than `least_gain` and
+    is not lost in the noise.
     """
     mean, best, places = curve.mean, int(curve.mean.argmin()), []
     if 0 < best < len(mean) - 1 and np.isfinite(mean).all():
         known, steps = np.arange(max(best - 2, 0), min(best + 3, len(mean))), np.arange(1 - stride, stride)
         gains = np.polyval(np.polyfit(known - best, mean[best] - mean[known], len(known) - 1), steps / stride)
-        if gains.max() > least_gain:
+        if gains.max() > max(least_gain, _WORTH_REFINING * curve.se[best]):
             places.append(stride * best + steps[gains.argmax()])
     limit = mean[best] + curve.se[best]
     if within := int(np.argmax(mean <= limit)):

@@ -1,10 +1,10 @@
 """Ridge for many classes on several weightings of the same rows at once, by L-BFGS.
 
 The problems share each read of the rows, and one preconditioner: the first problem's Hessian, whole, by
-class, or only its mean diagonal. The loss's curvature pairs do not depend on `lam`, so they are kept down
-the path, and each value's first step needs no pass.
+class, or only its mean diagonal. Each value's first curvature pair is the move between the last two
+solutions, so its first step follows the path and needs no pass.
 
-One more pass, in float64, bounds the gap that `problem.certificate` would find, for a third of its work.
+The pass that should be the last is in float64, and bounds the gap that `problem.certificate` would find.
 Its dual point is the residual less the effect of s, the intercepts' Newton step for their gradient g₀.
 That costs the loss's part of the gap at most q = g₀·s, and moves each column's gradient by at most √(q/2),
 since a column has a mean square of 1 and a row's curvature is at most 1/2. With e the objective's gradient,
@@ -16,6 +16,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,6 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.families import along_rows
-from shrinkage.problem.loss import total
 from shrinkage.problem.objective import Problem, hessian
 from shrinkage.solvers.policy import Preconditioner, joint_preconditioner
 from shrinkage.solvers.steps import Subproblem, total_curvature
@@ -39,6 +39,10 @@ _FEWEST_PASSES = 3
 _FLOAT32_ERROR = 1e-15
 # Shares of a Hessian's diagonal that keep it invertible: one from float32, and one from float64.
 _DAMPING, _ROUNDING = 1e-5, 1e-14
+# A gap from float32 must be within this share of the goal, so that its proof is unlikely to fail.
+_MARGIN = 0.7
+# A first step cuts the gap by less, by about this factor, than it did at the value before.
+_SLOWING = 100.0
 
 
 @dataclass(frozen=True)
@@ -46,13 +50,13 @@ class Weightings:
     """The problems. Each has its own units, and θ is (problems, classes, columns).
 
     Attributes:
-        weights: From some problems and a run of rows to their weights. Each problem's sum to 1.
+        weights: From some problems, a run of rows and a type to the weights. Each problem's sum to 1.
         basis: Sparse and block-diagonal: for each problem, θ·basis are coefficients of the shared design.
         l2: (problems, 1, columns), positive but for the intercept.
         usable: A mask like `l2`, of the coefficients that may be other than zero.
     """
 
-    weights: Callable[[Array, slice], Array]
+    weights: Callable[[Array, slice, Any], Array]
     basis: Any
     l2: Array
     usable: Array
@@ -60,16 +64,50 @@ class Weightings:
 
 
 class _Point(NamedTuple):
+    """Each problem's θ, its loss, and minus the loss's gradient."""
+
     theta: Array
     losses: Array
-    # Minus the loss's gradient.
     gradient: Array
+    # Whether those come from float64, and the inverse of the intercepts' Hessian from the last pass that did.
+    proved: Array
+    intercept_inverses: Array
+
+    def kept(self) -> tuple[Array, Array, Array]:
+        """Enough to start from it later."""
+        return self.theta, self.losses, self.gradient.astype(np.float32)
+
+    def updated(self, which: Array, other: "_Point") -> "_Point":
+        """With the other's values for the problems in the mask."""
+        if which.all():
+            return other
+        pairs = zip(self, other, strict=True)
+        return _Point(*(np.where(which.reshape(-1, *[1] * (old.ndim - 1)), new, old) for old, new in pairs))
+
+
+class _Pair(NamedTuple):
+    """A step, the change that it made in the objective's gradient, and 1 over their product, or else 0."""
+
+    step: Array
+    change: Array
+    inverse: Array
+
+    @classmethod
+    def between(cls, old: _Point, new: _Point, ridge: Array) -> "_Pair":
+        step = new.theta - old.theta
+        change = old.gradient - new.gradient + ridge * step
+        curvature = _dot(step, change)
+        return cls(step, change, 1 / np.where(curvature > 0, curvature, np.inf))
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return np.vecdot(a.reshape(len(a), -1), b.reshape(len(b), -1))[:, None, None]
 
 
 def _along_columns(matrix: Any, values: Array) -> Array:
-    count, classes, _ = values.shape
+    problems, classes, _ = values.shape
     product = matrix @ values.transpose(0, 2, 1).reshape(-1, classes)
-    return np.ascontiguousarray(product.reshape(count, -1, classes).transpose(0, 2, 1))
+    return np.ascontiguousarray(product.reshape(problems, -1, classes).transpose(0, 2, 1))
 
 
 def _centred(values: Array) -> Array:
@@ -96,10 +134,13 @@ class JointRidge:
         self.kind, self.renewal_passes = joint_preconditioner(self.sub.block, *start.shape[:2])
         self.hessians: Array | None = None
         self.passes_wasted = 0.0
-        # Steps, and the changes that they made in the loss's gradient.
-        self.pairs: deque[tuple[Array, Array]] = deque(maxlen=PAIRS)
-        self.point = self._at(start, np.arange(len(start)), proving=True)
-        self.solved: dict[float, Array] = {}
+        every, inverses = np.ones(len(start), bool), np.zeros((*start.shape[:2], start.shape[1]))
+        self.point = _Point(start, np.zeros(len(start)), 0 * start, ~every, inverses)
+        self.point = self._at(start, every, proving=True)
+        # The solutions, with the null model's for an infinite value.
+        self.solved = {np.inf: self.point.kept()}
+        # By how much the last value's first step cut each gap.
+        self.first_cut = np.zeros(len(start))
 
     def _subproblem(self, dtype: Any) -> Subproblem:
         return Subproblem.of(
@@ -110,62 +151,40 @@ class JointRidge:
     def _double(self) -> Subproblem:
         return self.sub if self.sub.block.dtype == np.float64 else self._subproblem(np.float64)
 
-    def _at(self, theta: Array, live: Array, proving: bool = False) -> _Point:
-        """The sums of the `live` problems, and zeros for the others. If `proving`, in float64."""
-        sub = self._double if proving else self.sub
+    def _at(self, theta: Array, which: Array, proving: bool = False) -> _Point:
+        """The present point, with the problems in the mask moved to θ. If `proving`, in float64."""
+        sub, live = self._double if proving else self.sub, np.flatnonzero(which)
         block, loss, classes = sub.block, sub.loss, theta.shape[1]
         B = _along_columns(self._transposed, theta)[live].astype(block.dtype)
+
+        def sums(tile: slice) -> tuple[Array, Array, Array]:
+            eta, weights = np.ascontiguousarray(block.dot(B, tile)), self.own.weights(live, tile, block.dtype)
+            if loss.offset is not None:
+                eta += loss.offset[:, tile]
+            shares = np.empty_like(eta) if proving else eta[:, :0]
+            losses = along_rows.softmax(eta, loss.y[:, tile], weights, shares=shares if proving else None)
+            if proving:
+                shares *= np.sqrt(weights)[:, None]
+            return losses, block.tdot(eta, tile), shares @ shares.swapaxes(1, 2)
+
         tiles = block.tiles(len(B) * classes * (2 if proving else 1))
-
-        def part(share: slice) -> tuple[Array, Array, Array]:
-            losses, sums, pairs = (
-                np.zeros(len(B)),
-                np.zeros(B.shape),
-                np.zeros((len(B), classes, classes * proving)),
-            )
-            for tile in tiles[share]:
-                eta = np.ascontiguousarray(block.dot(B, tile))
-                if loss.offset is not None:
-                    eta += loss.offset[:, tile]
-                weights, shares = (
-                    self.own.weights(live, tile).astype(eta.dtype),
-                    np.empty_like(eta) if proving else None,
-                )
-                losses += along_rows.softmax(eta, loss.y[:, tile], weights, shares=shares)
-                sums += block.tdot(eta, tile)
-                if shares is not None:
-                    shares *= np.sqrt(weights)[:, None]
-                    pairs += shares @ shares.transpose(0, 2, 1)
-            return losses, sums, pairs
-
-        runs = threads.slices(len(tiles), -(-len(tiles) // threads.PIECES))
-        found = threads.each(part, runs, 4 * block.entries * len(B) * classes)
-        losses, sums, (own_losses, own_sums, pairs) = (
-            np.zeros(len(theta)),
-            np.zeros(theta.shape),
-            map(total, zip(*found, strict=True)),
-        )
-        losses[live], sums[live] = own_losses, own_sums
+        losses, gradient, pairs = threads.add_up(sums, tiles, 4 * block.entries * len(B) * classes)
+        shared = np.zeros(theta.shape)
+        found = _Point(theta, self.point.losses.copy(), shared, np.full(len(theta), proving), self.point[-1])
+        found.losses[live], shared[live] = losses, gradient
         if proving:
-            self.intercept_inverses = _inverse_intercept_hessians(pairs)
-        return _Point(theta, losses, _along_columns(self.own.basis, sums))
+            found = found._replace(intercept_inverses=found.intercept_inverses.copy())
+            found.intercept_inverses[live] = _inverse_intercept_hessians(pairs)
+        return self.point.updated(which, found._replace(gradient=_along_columns(self.own.basis, shared)))
 
-    def _gaps(self, point: _Point, lam: float) -> Array:
-        """The bound, over the null loss, with the intercepts' Hessians from the last proof."""
-        own = self.own
-        ridge, descent = lam * own.l2, point.gradient - lam * own.l2 * point.theta
-        weights = own.usable / (2 * np.where(ridge > 0, ridge, np.inf))
-        step = (self.intercept_inverses @ descent[..., -1:])[..., 0]
+    def _gaps(self, descent: Array, ridge: Array) -> Array:
+        """The bound, over the null loss, from minus the objective's gradient, if that is proved."""
+        own, weights = self.own, self.own.usable / (2 * np.where(ridge > 0, ridge, np.inf))
+        step = (self.point.intercept_inverses @ descent[..., -1:])[..., 0]
         q = np.abs(np.vecdot(step, descent[..., -1]))
-        roots = np.sqrt((descent**2 * weights).sum((1, 2))) + np.sqrt(q / 2 * weights.sum((1, 2)))
+        roots = np.sqrt(_dot(descent * weights, descent).ravel()) + np.sqrt(q / 2 * weights.sum((1, 2)))
         # A longer step could make a probability negative.
         return (q + roots**2 + (np.ptp(step, axis=1) > 1) * own.null_losses) / own.null_losses
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def prove(self, lam: float) -> tuple[Array, Array]:
-        """Bounds on the gaps of the last solutions, and their losses, both over the null loss."""
-        self.point = self._at(self.point.theta, np.arange(len(self.point.theta)), proving=True)
-        return self._gaps(self.point, lam), self.point.losses / self.own.null_losses
 
     def _renew_hessians(self) -> None:
         sub, (_, classes, m) = self.sub, self.point.theta.shape
@@ -204,69 +223,64 @@ class JointRidge:
             scaled = (by_block @ inverses).transpose(1, 0, 2).reshape(values.shape)
         return _centred(scaled)
 
-    def _direction(self, descent: Array, ridge: Array, inverses: Array) -> Array:
-        """The two-loop recursion of L-BFGS, as triangular solves. A pair without curvature is left out."""
-        if not self.pairs:
-            return self._precondition(inverses, descent) * self.own.usable
-        count, size = len(descent), len(self.pairs)
-        S, Y = (np.stack(parts, 1) for parts in zip(*self.pairs, strict=True))
-        Y += ridge[:, None] * S
-        S, Y = S.reshape(count, size, -1), Y.reshape(count, size, -1)
-        R = np.triu(S @ Y.transpose(0, 2, 1))
-        curvatures = R.diagonal(0, 1, 2).copy()
-        used = curvatures > 0
-        inverse = np.linalg.inv(np.where(used[:, :, None] & used[:, None], R, np.eye(size))) * used[:, None]
-        first = (inverse @ (S @ descent.reshape(count, -1, 1))).transpose(0, 2, 1)
-        step = self._precondition(inverses, descent - (first @ Y).reshape(descent.shape)) * self.own.usable
-        second = (first * curvatures[:, None] - step.reshape(count, 1, -1) @ Y.transpose(0, 2, 1)) @ inverse
-        return step + (second @ S).reshape(step.shape)
+    def _direction(self, descent: Array, pairs: deque[_Pair], inverses: Array) -> Array:
+        """The two-loop recursion of L-BFGS."""
+        rest, lengths = _centred(descent), []
+        for pair in reversed(pairs):
+            lengths.append(pair.inverse * _dot(pair.step, rest))
+            rest -= lengths[-1] * pair.change
+        direction = self._precondition(inverses, rest) * self.own.usable
+        for pair, length in zip(pairs, reversed(lengths), strict=True):
+            direction += (length - pair.inverse * _dot(pair.change, direction)) * pair.step
+        return direction
 
-    def _start(self, lam: float, goal: float) -> None:
-        """Goes to the nearest solution, in float64 if float32 cannot reach the goal."""
-        theta, own = self.point.theta, self.own
-        if self.solved:
-            theta = self.solved[min(self.solved, key=lambda known: abs(np.log(known / lam)))]
-        rounding = theta.shape[1] * _FLOAT32_ERROR * (1 / own.l2[0, 0, :-1]).sum() / lam
-        needs_double = self.sub.block.dtype == np.float32 and rounding > goal * own.null_losses[0]
-        if needs_double:
+    def _start(self, lam: float, goal: float) -> deque[_Pair]:
+        """Goes to the nearest solution, and on to float64 if float32 cannot reach the goal.
+
+        Returns the first pair, if there is a second solution to make it from.
+        """
+        own, nearest = self.own, sorted(self.solved, key=lambda known: abs(np.log(known / lam)))
+        unproved, inverses = np.zeros(len(own.l2), bool), self.point.intercept_inverses
+        self.point, *others = (_Point(*self.solved[known], unproved, inverses) for known in nearest[:2])
+        rounding = self.point.theta.shape[1] * _FLOAT32_ERROR * (1 / own.l2[0, 0, :-1]).sum() / lam
+        if rounding > goal * own.null_losses[0]:
             self.sub = self._double
-        if needs_double or theta is not self.point.theta:
-            self.point = self._at(theta, np.arange(len(theta)))
         if self.hessians is None:
             self._renew_hessians()
+        return deque((_Pair.between(other, self.point, lam * own.l2) for other in others), PAIRS)
 
-    @np.errstate(over="ignore", invalid="ignore")  # A step too long is found to be no better, and halved.
-    def solve(self, lam: float, goal: float) -> Array:
-        """θ for each problem, with a gap of about `goal` times its null loss."""
-        self._start(lam, goal)
-        own, ridge, inverses = self.own, lam * self.own.l2, self._inverses(lam)
-        noise = 10 * np.finfo(self.sub.block.dtype).eps * own.null_losses
+    # A step too long may overflow. It is then found to be no better, and shortened.
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def solve(self, lam: float, goal: float) -> tuple[Array, Array, Array]:
+        """Each problem's θ, a bound on its gap, and its loss. Those and `goal` are over the null loss."""
+        own, ridge, pairs = self.own, lam * self.own.l2, self._start(lam, goal)
+        inverses, noise = self._inverses(lam), 10 * np.finfo(self.sub.block.dtype).eps * own.null_losses
 
         def objective(point: _Point) -> Array:
-            return point.losses + 0.5 * (ridge * point.theta**2).sum((1, 2))
+            return point.losses + 0.5 * _dot(ridge * point.theta, point.theta).ravel()
 
         least, idle, lengths = np.full(len(ridge), np.inf), np.zeros(len(ridge), int), np.ones(len(ridge))
-        for passes in range(_MOST_PASSES):
-            point = self.point
-            descent = _centred(point.gradient - ridge * point.theta)
-            gaps = self._gaps(point, lam)
-            idle, least = (idle + 1) * ~(gaps < least), np.fmin(gaps, least)
-            live = (gaps > 0.7 * goal) & (idle < _PATIENCE)
-            if not live.any():
+        gaps, live = least, idle == 0
+        for passes in count():
+            point, before = self.point, gaps
+            descent = point.gradient - ridge * point.theta
+            gaps = self._gaps(descent, ridge)
+            idle, least = (idle + live) * ~(gaps < least), np.fmin(gaps, least)
+            live = ~(gaps <= goal * np.where(point.proved, 1, _MARGIN)) & (idle < _PATIENCE)
+            if passes == _MOST_PASSES or (point.proved & ~live).all():
                 break
+            cut = gaps / before if passes else _SLOWING * self.first_cut
             self.passes_wasted += live.mean() * (passes >= _FEWEST_PASSES)
             if passes == 1 and self.passes_wasted >= self.renewal_passes:
                 self._renew_hessians()
                 inverses = self._inverses(lam)
-            step = self._direction(descent, ridge, inverses) * (lengths * live)[:, None, None]
-            trial = self._at(point.theta + step, np.flatnonzero(live))
-            better = live & (objective(trial) <= objective(point) + noise)
-            lengths, taken = np.where(better, 1.0, lengths / 3), better[:, None, None]
-            self.point = _Point(
-                np.where(taken, trial.theta, point.theta),
-                np.where(better, trial.losses, point.losses),
-                np.where(taken, trial.gradient, point.gradient),
-            )
-            self.pairs.append((self.point.theta - point.theta, point.gradient - self.point.gradient))
-        self.solved[lam] = self.point.theta
-        return self.point.theta
+            proving = bool((gaps * cut <= goal)[live].all())
+            step = self._direction(descent, pairs, inverses) * (lengths * live)[:, None, None]
+            trial = self._at(point.theta + step, live | (proving & ~point.proved), proving)
+            better = ~live | (objective(trial) <= objective(point) + noise)
+            self.point, lengths = point.updated(better, trial), np.where(better, 1.0, lengths / 3)
+            pairs.append(_Pair.between(point, self.point, ridge))
+            if not passes:
+                self.first_cut = self._gaps(self.point.gradient - ridge * self.point.theta, ridge) / gaps
+        self.solved[lam] = point.kept()
+        return point.theta, np.where(point.proved, gaps, np.inf), point.losses / own.null_losses
