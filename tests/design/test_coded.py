@@ -9,7 +9,7 @@ from shrinkage.design import codes as codes_module
 from shrinkage.design.coded import CodedMatrix
 from shrinkage.design.coded_table import CodedTable
 from shrinkage.design.codes import Codes
-from shrinkage.design.indicators import Indicators
+from shrinkage.design.indicators import Indicators, join_codes
 from shrinkage.terms import matrix
 from shrinkage.terms.encoding import learn_encoding
 
@@ -81,7 +81,7 @@ def test_small_categories_share_joint_codes_and_keep_their_products():
     places, heights = rng.permutation(codes.slots) - 20, rng.uniform(1, 2, codes.slots - 20)
     C = np.hstack([np.eye(size + 1)[own] for size, own in zip(sizes, values, strict=True)])
     Z = C[:, np.argsort(places)[20:]] * heights
-    indicators, weights = Indicators.of(codes, places.clip(-1), heights), rng.random(n)
+    indicators, weights = Indicators.of(join_codes(codes), places.clip(-1), heights), rng.random(n)
     assert len(indicators.codes.codes) == 3
     half, sums = indicators.half_gram(weights, np.arange(n))
     assert half + half.T == pytest.approx(Z.T * weights @ Z)

@@ -49,8 +49,6 @@ def loose_key(text: str) -> str | Decimal:
     if text in MISSING:
         return ""
     text = _TRUTH.get(text, text)
-    if text.isascii() and text.isalnum():  # Most levels, which need none of the slower steps.
-        return Decimal(text) if text.isdigit() else text.lower()
     if _DECIMAL_NUMBER.fullmatch(text):
         return Decimal(text)
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -68,7 +66,11 @@ def unpunctuated(text: str) -> str:
 
 def spelling_key(text: str) -> str | Decimal:
     """What spellings share that differ in case, spacing or idle punctuation."""
-    return loose_key(text if text.isalnum() else unpunctuated(text))
+    if _DECIMAL_NUMBER.fullmatch(text):  # This and the next are most levels, and need no slower step.
+        return Decimal(text)
+    if text.isascii() and text.isalnum() and text not in MISSING and text not in _TRUTH:
+        return text.lower()
+    return loose_key(unpunctuated(text))
 
 
 def truth_key(text: str) -> str | Decimal:

@@ -6,7 +6,7 @@ the centring of all the indicators, and its histogram gives the sum over rows.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 from operator import iadd
 from typing import Any
 
@@ -18,7 +18,7 @@ from shrinkage.design.coded_table import CodedTable
 from shrinkage.design.codes import Codes
 from shrinkage.design.dense import DenseMatrix
 from shrinkage.design.in_place import InPlaceBlock
-from shrinkage.design.indicators import Indicators
+from shrinkage.design.indicators import Indicators, JointCodes, join_codes
 from shrinkage.design.interfaces import ColumnBlock, Design, Matrix, by_output, has_repeats
 from shrinkage.design.sparse import SparseMatrix
 from shrinkage.kernels import packing
@@ -60,12 +60,12 @@ class CodedMatrix(Matrix):
         self.number_features, self.slots = table.number_features, table.used_slots
         self.indicators = table.slot_features[self.slots]
 
-    @cached_property
+    @threads.lazy
     def X(self) -> Any:
         """The matrix as compressed columns, for what must visit one level's rows at a time."""
         return self.table.tocsc()
 
-    @cached_property
+    @threads.lazy
     def sparse(self) -> SparseMatrix:
         return SparseMatrix(self.X)
 
@@ -92,7 +92,7 @@ class CodedMatrix(Matrix):
             return np.vstack([self.table.numbers.T.take(rows[run], 1) - shift, extra[:, run]]) * weights[run]
 
         heights, at = np.append(self.table.heights, np.ones(len(extra))), self.indicators
-        indicators = Indicators.of(_codes_on(self.codes, rows), self.table.slot_features, heights)
+        indicators = Indicators.of(join_codes(_codes_on(self.codes, rows)), self.table.slot_features, heights)
         every = np.arange(len(rows))
         half, _ = indicators.half_gram(weights, every)
         cross = indicators.products(_with_values(indicators.codes, every, len(others), weighted))[0][:, at]
@@ -132,21 +132,25 @@ class CodedDesign(Design):
         self.matrix, self.rows, self.centre, self.scale = matrix, rows, centre, scale
         self.shape = len(rows), len(centre)
 
-    @cached_property
+    @threads.lazy
     def codes(self) -> Codes:
         return _codes_on(self.matrix.codes, self.rows)
 
-    @cached_property
+    @threads.lazy
+    def joined(self) -> JointCodes:
+        return join_codes(self.codes)
+
+    @threads.lazy
     def numbers(self) -> Design:
         """The design of the numbers and the intercept."""
         own = np.append(self.matrix.number_features, self.shape[1] - 1)
         return self.matrix.numbers.design(self.rows, self.centre[own], self.scale[own])
 
-    @cached_property
+    @threads.lazy
     def sparse(self) -> Design:
         return self.matrix.sparse.design(self.rows, self.centre, self.scale)
 
-    @cached_property
+    @threads.lazy
     def _every_column(self) -> "CodedBlock":
         return CodedBlock(self, np.arange(self.shape[1]), np.float64, copies=False)
 
@@ -154,6 +158,8 @@ class CodedDesign(Design):
         design = CodedDesign(self.matrix, self.rows[rows], self.centre, self.scale)
         if isinstance(rows, slice) and "codes" in vars(self):
             design.codes = self.codes.on(rows)
+            if "joined" in vars(self):
+                design.joined = self.joined.on(rows)
         return design
 
     def dot(self, B: Array, columns: Array) -> Array:
@@ -214,11 +220,12 @@ class CodedBlock(ColumnBlock):
         self.shift[-1] -= self.one
         self.entries = self.shape[0] * (len(codes.codes) + len(self.others) - 1)
 
-    @cached_property
+    @threads.lazy
     def _joint(self) -> Indicators:
-        return Indicators.of(self.codes, self.places, self.scale)
+        joined = self.design.joined if self.codes is self.design.codes else join_codes(self.codes)
+        return Indicators.of(joined, self.places, self.scale)
 
-    @cached_property
+    @threads.lazy
     def numbers(self) -> ColumnBlock | None:
         """The block of the numbers and the intercept, if there are any numbers."""
         if len(self.others) == 1:
@@ -306,7 +313,7 @@ class CodedBlock(ColumnBlock):
     def columns(self, columns: Array) -> ColumnBlock:
         return self if len(columns) == self.shape[1] else self.design.take(self.chosen[columns], self.dtype)
 
-    @cached_property
+    @threads.lazy
     def sparse(self) -> ColumnBlock:
         return self.design.sparse.take(self.chosen, self.dtype)
 

@@ -5,19 +5,29 @@ such as 12 months by 7 weekdays, and every pass then has fewer columns to read.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod, sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.codes import Codes
 
 # A joint column has at most this many slots for each square root of the rows, so that the table of a pair
 # of them costs less to clear and read than to fill; and at most this many, so that it stays in the cache.
 _SLOTS_PER_ROOT, _MOST_SLOTS = 0.5, 256
+
+
+class JointCodes(NamedTuple):
+    """`members` has, for each slot, the slots of the separate codes that it stands for, padded with −1."""
+
+    codes: Codes
+    members: Array
+
+    def on(self, rows: slice) -> "JointCodes":
+        return JointCodes(self.codes.on(rows), self.members)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +38,17 @@ class Indicators:
     expansion: Any
 
     @classmethod
-    def of(cls, codes: Codes, places: Array, heights: Array) -> "Indicators":
-        """Slot s has the indicator places[s], or none for −1. It holds heights[places[s]] in place of 1."""
-        joint, members = _joined(codes)
-        columns = np.append(places, -1).take(members)
+    def of(cls, joined: JointCodes, places: Array, heights: Array) -> "Indicators":
+        """Slot s of the separate codes has the indicator places[s], or none for −1.
+
+        It holds heights[places[s]] in place of 1.
+        """
+        joint, columns = joined.codes, np.append(places, -1).take(joined.members)
         is_used = columns >= 0
         columns, starts = columns[is_used], np.append(0, is_used.sum(1).cumsum())
         return cls(joint, sp.csr_array((heights[columns], columns, starts), (joint.slots, len(heights))))
 
-    @cached_property
+    @threads.lazy
     def _transposed(self) -> Any:
         return self.expansion.T
 
@@ -66,12 +78,12 @@ class Indicators:
         return transposed @ half.T, transposed @ own
 
 
-def _joined(codes: Codes) -> tuple[Codes, Array]:
-    """Joint codes, and for each of their slots the given slots that it stands for, padded with −1."""
+def join_codes(codes: Codes) -> JointCodes:
+    """Packs the columns into as few joint ones as it can, the largest first."""
     given, rows = codes.codes, codes.codes.shape[1]
     most = min(_SLOTS_PER_ROOT * sqrt(rows), _MOST_SLOTS)
     if len(given) < 2 or most < 4:
-        return codes, np.arange(codes.slots)[:, None]
+        return JointCodes(codes, np.arange(codes.slots)[:, None])
     lowest = given.min(1)
     sizes = (given.max(1) - lowest.astype(np.intp) + 1).tolist()
     groups: list[list[int]] = []
@@ -82,7 +94,7 @@ def _joined(codes: Codes) -> tuple[Codes, Array]:
         else:
             groups.append([column])
     if len(groups) == len(given):
-        return codes, np.arange(codes.slots)[:, None]
+        return JointCodes(codes, np.arange(codes.slots)[:, None])
 
     starts = np.cumsum([0, *(prod(sizes[column] for column in group) for group in groups)])
     joint, members = (
@@ -96,4 +108,4 @@ def _joined(codes: Codes) -> tuple[Codes, Array]:
                 own *= sizes[column]
             own += given[column] - lowest[column]
             slots[:, digit] = codes.starts[column] + lowest[column] + levels[digit]
-    return Codes(joint, starts), members
+    return JointCodes(Codes(joint, starts), members)
