@@ -83,9 +83,10 @@ def test_small_categories_share_joint_codes_and_keep_their_products():
     Z = C[:, np.argsort(places)[20:]] * heights
     indicators, weights = Indicators.of(join_codes(codes), places.clip(-1), heights), rng.random(n)
     assert len(indicators.codes.codes) == 3
-    half, sums = indicators.half_gram(weights, np.arange(n))
-    assert half + half.T == pytest.approx(Z.T * weights @ Z)
-    assert sums == pytest.approx(weights @ Z)
+    sums, shift = weights @ Z, rng.random(len(heights))
+    assert indicators.gram(weights, np.arange(n), shift) == pytest.approx(
+        (Z - shift).T * weights @ (Z - shift)
+    )
     products, totals = indicators.products(indicators.codes.histograms(weights[None]))
     assert (products[0], totals[0]) == (pytest.approx(sums), pytest.approx(weights.sum()))
 

@@ -94,9 +94,8 @@ class CodedMatrix(Matrix):
         heights, at = np.append(self.table.heights, np.ones(len(extra))), self.indicators
         indicators = Indicators.of(join_codes(_codes_on(self.codes, rows)), self.table.slot_features, heights)
         every = np.arange(len(rows))
-        half, _ = indicators.half_gram(weights, every)
+        out = indicators.gram(weights, every, np.zeros(len(heights)))
         cross = indicators.products(_with_values(indicators.codes, every, len(others), weighted))[0][:, at]
-        out = half + half.T
         out[np.ix_(others, at)], out[np.ix_(at, others)] = cross, cross.T
         out[np.ix_(others, others)] = self.numbers.cross_products(rows, weights, origin[numbers], extra)
         return out
@@ -271,9 +270,7 @@ class CodedBlock(ColumnBlock):
 
     def gram(self, weights: Array, rows: Array) -> Array:
         weights, at = weights.astype(np.float64, copy=False), self.others[:-1]
-        half, sums = self._joint.half_gram(weights, rows)
-        half -= np.outer(sums - weights.sum() / 2 * self.shift, self.shift)
-        out = half + half.T
+        out = self._joint.gram(weights, rows, self.shift)
         if len(at) and len(rows):
             by_slot, among_numbers = self.with_numbers(self._joint.codes, weights, rows)
             mixed = self._centred(by_slot)

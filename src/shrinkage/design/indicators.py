@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.codes import Codes
+from shrinkage.kernels.histograms import expand_pairs
 
 # A joint column has at most this many slots for each square root of the rows, so that the table of a pair
 # of them costs less to clear and read than to fill; and at most this many, so that it stays in the cache.
@@ -36,6 +37,7 @@ class Indicators:
 
     codes: Codes
     expansion: Any
+    heights: Array
 
     @classmethod
     def of(cls, joined: JointCodes, places: Array, heights: Array) -> "Indicators":
@@ -46,11 +48,13 @@ class Indicators:
         joint, columns = joined.codes, np.append(places, -1).take(joined.members)
         is_used = columns >= 0
         columns, starts = columns[is_used], np.append(0, is_used.sum(1).cumsum())
-        return cls(joint, sp.csr_array((heights[columns], columns, starts), (joint.slots, len(heights))))
+        return cls(
+            joint, sp.csr_array((heights[columns], columns, starts), (joint.slots, len(heights))), heights
+        )
 
     @threads.lazy
     def _transposed(self) -> Any:
-        return self.expansion.T
+        return self.expansion.T.tocsr()
 
     @property
     def first_slots(self) -> slice:
@@ -66,16 +70,23 @@ class Indicators:
         """From some values' histograms, their products with the indicators, and their totals."""
         return (self._transposed @ histograms.T).T, histograms[:, self.first_slots].sum(1)
 
-    def half_gram(self, weights: Array, rows: Array) -> tuple[Array, Array]:
-        """A matrix that with its transpose adds up to Σ w·zzᵀ over some rows; and Σ w·z."""
-        expansion = self.expansion
-        half, own, slots = self.codes.pair_histograms(weights, rows, np.diff(expansion.indptr) > 0)
+    def gram(self, weights: Array, rows: Array, shift: Array) -> Array:
+        """Σ w·zzᵀ over some rows, for z = indicators − shift."""
+        half, own, kept = self.codes.pair_histograms(weights, rows, np.diff(self.expansion.indptr) > 0)
         np.fill_diagonal(half, own / 2)
-        # The slots that were left out have no entries.
-        starts = np.append(expansion.indptr[slots], expansion.nnz).astype(expansion.indices.dtype)
-        transposed = sp.csc_array((expansion.data, expansion.indices, starts), (expansion.shape[1], len(own)))
-        half = transposed @ half
-        return transposed @ half.T, transposed @ own
+        by_slot, out = np.zeros(self.codes.slots), np.empty((len(shift), len(shift)))
+        by_slot[kept] = own
+        left = self._transposed @ by_slot - weights.sum() / 2 * shift
+        expand_pairs(half, self._entries(kept), left, shift, np.empty(len(own)), out)
+        return out
+
+    def _entries(self, kept: Array) -> tuple[Array, ...]:
+        """E as `expand_pairs` takes it, with only the `kept` slots. The others have no entries."""
+        by_slot, by_column = self.expansion, self._transposed
+        ends = by_slot.indptr[kept + 1]
+        slots = np.repeat(np.arange(len(kept)), np.diff(ends, prepend=0))
+        places = slots, by_slot.indices, ends, by_column.indptr, np.searchsorted(kept, by_column.indices)
+        return *(own.astype(np.intp, copy=False) for own in places), self.heights
 
 
 def join_codes(codes: Codes) -> JointCodes:

@@ -18,6 +18,8 @@ from shrinkage.kernels.lanes import load, store
 _RUN = 128
 # The same for the pairs of columns, whose sums need more of the cache than the rows do.
 PAIR_RUN = 2048
+# Rows of a square that stay in the first cache while it is read down its columns.
+_STRIP = 8
 
 
 def _add_lookups(codes: Array, starts: Array, tables: Array, out: Array, lane: int) -> None:
@@ -122,6 +124,36 @@ def pair_adder(code_type: Any) -> Any:
         any_array(code_type, 2), indices, places[::1], indices, numbers, places[:, ::1], types.float64[:, ::1]
     )
     return kernel(_add_pairs, signature)
+
+
+@kernel
+def expand_pairs(half: Array, E: tuple, left: Array, right: Array, line: Array, out: Array) -> None:
+    """out = M + Mᵀ, for M = Eᵀ·half·E − left·rightᵀ and a lower triangular `half`. `line` is scratch.
+
+    E's entries are in the rising `slots` and in `columns`, and `ends` counts them up to each slot. Column a
+    has the value heights[a], in the rising slots own[starts[a]:starts[a + 1]].
+    """
+    slots, columns, ends, starts, own, heights = E
+    size = index(len(out))
+    for a in range(size):
+        target, entries = out[a], 0
+        for j in range(index(len(line))):
+            line[j] = 0.0
+        for k in range(starts[a], starts[a + index(1)]):
+            source, entries = half[own[k]], ends[own[k]]
+            for j in range(index(own[k] + 1)):
+                line[j] += source[j]
+        for b in range(size):
+            target[b] = 0.0
+        for k in range(index(entries)):
+            target[index(columns[k])] += line[index(slots[k])]
+        height, shift = heights[a], left[a]
+        for b in range(size):
+            target[b] = target[b] * height * heights[b] - shift * right[b]
+    for first in range(0, len(out), _STRIP):
+        for a in range(index(first), size):
+            for b in range(index(first), index(min(first + _STRIP, np.intp(a) + 1))):
+                out[a, b] = out[b, a] = out[a, b] + out[b, a]
 
 
 @kernel
