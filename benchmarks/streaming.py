@@ -1,11 +1,10 @@
-"""Data larger than memory: peak memory, time against plain reading, passes, Dask against dask-ml, and a GPU.
+"""Data larger than memory: peak memory, time against plain reading, passes, many levels, Dask, and a GPU.
 
-    python -m benchmarks.streaming [--only files|logistic|dask|gpu] [--rows N] [--folder DIR]
-                                   [--peer-python PATH]
+    python -m benchmarks.streaming [--only files|logistic|levels|dask|gpu] [--data DIR] [--rows N]
+                                   [--folder DIR]
 
-Each measurement has a process of its own. dask-ml may live in another environment, whose
-interpreter `--peer-python` names. Files are written to a temporary folder and deleted. The GPU
-is measured only when asked for.
+Each measurement has a process of its own. Files are written to a temporary folder and deleted. `levels`
+needs lecture_ratings.csv.gz in the `--data` folder. The GPU is measured only when asked for.
 """
 
 import argparse
@@ -27,10 +26,8 @@ from benchmarks.machine import ROOT, environment
 FEATURES, ROW_GROUP = 100, 100_000
 DASK_SHAPE, PARTITIONS = (200_000, 50), 8
 LAMS = np.geomspace(1e-1, 1e-4, 20)
-# For each penalty, dask-ml's solvers that take it.
-PEER_SOLVERS = {"l2": ("lbfgs", "newton"), "l1": ("proximal_grad", "admm")}
-# A fit is at equal objective within this share of the null loss, which is what our default tol promises.
-EQUAL = 1e-6
+# The 73,421 lecture ratings are repeated this many times, and their logistic lasso has this lam.
+RATINGS_COPIES, RATINGS_LAM = (30, 120), 1e-3
 GPU_CASES = [
     ("gaussian", 4_000_000, 100),
     ("gaussian", 500_000, 1000),
@@ -99,9 +96,40 @@ def fit(path, family):
 
     sh.cv_path(pl.scan_parquet(path).head(3000), "y", family, lams=[0.1])  # Loads the compiled code.
     with timed(result := {}):
-        cv = sh.cv_path(path, "y", family)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return result | {"peak MB": peak, "gap": max(cv.fold_gaps.max(), cv.path.gaps.max())}
+        cv = sh.cv_path(pl.scan_parquet(path), "y", family)  # A small file would be read whole.
+    return result | {"peak MB": peak_mb(), "gap": max(cv.fold_gaps.max(), cv.path.gaps.max())}
+
+
+def peak_mb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def write_ratings(path, source, copies):
+    import polars as pl
+
+    ratings = pl.read_csv(source).lazy()
+    pl.concat([ratings] * int(copies)).sink_parquet(path, row_group_size=ROW_GROUP)
+    return {"rows": pl.scan_parquet(path).select(pl.len()).collect().item()}
+
+
+def fit_ratings(path, source, family):
+    """Repeating every row changes no mean loss, so the model must equal that of one copy in memory."""
+    import polars as pl
+
+    import shrinkage as sh
+
+    once, repeated = pl.read_csv(source), pl.scan_parquet(path)
+    options = {"l1_ratio": 1, "categorical": once.drop("y").columns}
+    estimator, lam = (sh.ElasticNet, "cv") if family == "gaussian" else (sh.LogisticRegression, RATINGS_LAM)
+    if family == "binomial":
+        once, repeated = (rows.with_columns(y=pl.col("y") > 3) for rows in (once, repeated))
+    estimator(RATINGS_LAM, **options).fit(once.lazy(), "y")  # Loads the compiled code.
+    with timed(result := {}):
+        model = estimator(lam, **options).fit(repeated, "y").model_
+    result |= {"peak MB": peak_mb(), "gap": model.gap}
+    in_memory = estimator(model.lam, **options).fit(once, "y").model_
+    difference = np.abs(model.linear_predictor(once) - in_memory.linear_predictor(once)).max()
+    return result | {"": f"{model.coef.size:,} features, predictions {difference:.0e} from those in memory"}
 
 
 @contextmanager
@@ -131,35 +159,14 @@ def on_cluster():
         yield held
 
 
-def ours_on_dask(penalty):
-    """With no intercept and no scaling, because dask-ml would penalise the intercept."""
+def on_dask():
     import shrinkage as sh
 
-    settings = {"l1_ratio": float(penalty == "l1"), "standardize": False, "fit_intercept": False}
     with on_cluster() as (X, y):
-        sh.fit_path(X, y, "binomial", lams=LAMS[:1], **settings)
+        sh.fit_path(X, y, "binomial", lams=LAMS[:1])
         with timed(result := {}):
-            path = sh.fit_path(X, y, "binomial", lams=LAMS, **settings)
-    return result | {"coefs": path.coefs.tolist()}
-
-
-def peer_on_dask(penalty, solver, seconds):
-    """As many values, spread along the path, as it fits in about this long."""
-    from dask_ml.linear_model import LogisticRegression
-
-    def model(lam, **settings):
-        return LogisticRegression(
-            penalty, C=1 / (lam * DASK_SHAPE[0]), fit_intercept=False, solver=solver, **settings
-        )
-
-    with on_cluster() as (X, y):
-        model(LAMS[0], max_iter=1).fit(X, y)
-        start, coefs = time.perf_counter(), {}
-        for i in (10 + 7 * np.arange(len(LAMS))) % len(LAMS):
-            coefs[int(i)] = model(LAMS[i]).fit(X, y).coef_.tolist()
-            if (spent := time.perf_counter() - start) > float(seconds):
-                break
-    return {"seconds": spent * len(LAMS) / len(coefs), "coefs": coefs}
+            path = sh.fit_path(X, y, "binomial", lams=LAMS)
+    return {"seconds": result["seconds"], "passes": result["passes"], "gap": path.gaps.max()}
 
 
 def traffic():
@@ -226,8 +233,8 @@ def on_gpu(family, n, p):
     }
 
 
-def apart(task, *arguments, python=sys.executable):
-    command = [python, "-m", "benchmarks.streaming", "--task", task.__name__, *map(str, arguments)]
+def apart(task, *arguments):
+    command = [sys.executable, "-m", "benchmarks.streaming", "--task", task.__name__, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=environment(), check=False)
     if done.returncode:
         return {"failed": done.stderr.strip().splitlines()[-1]}
@@ -240,7 +247,6 @@ def show(name, result):
         if not isinstance(value, str)
         else value
         for key, value in result.items()
-        if key != "coefs"
     )
     print(f"{name:42}", ", ".join(shown), flush=True)
 
@@ -269,43 +275,28 @@ def logistic(folder):
     show("summaries", apart(traffic))
 
 
-def against_peer(python, seconds):
-    X, _, y = rows_of(*DASK_SHAPE)
-
-    def objective(coef, lam, penalty):
-        eta, coef = X @ coef, np.array(coef)
-        size = np.abs(coef).sum() if penalty == "l1" else coef @ coef / 2
-        return (np.mean(np.logaddexp(0, eta) - y * eta) + lam * size) / np.log(2)
-
-    for penalty, solvers in PEER_SOLVERS.items():
-        show(f"{penalty} path on Dask", ours := apart(ours_on_dask, penalty))
-        for solver in solvers:
-            theirs = apart(peer_on_dask, penalty, solver, seconds, python=python)
-            if fitted := {int(i): coef for i, coef in theirs.get("coefs", {}).items()}:
-                excess = max(
-                    objective(c, LAMS[i], penalty) - objective(ours["coefs"][i], LAMS[i], penalty)
-                    for i, c in fitted.items()
-                )
-                verdict = f"objective {excess:+.0e} from ours{'' if excess <= EQUAL else ' (not equal)'}"
-                theirs |= {
-                    "from values": len(fitted),
-                    "x ours": theirs["seconds"] / ours["seconds"],
-                    "": verdict,
-                }
-            show(f"  dask-ml {solver}", theirs)
+def levels(data, folder):
+    if not data or not (source := Path(data, "lecture_ratings.csv.gz")).exists():
+        print("many levels: skipped, since no --data folder has lecture_ratings.csv.gz")
+        return
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        path = Path(own, "ratings.parquet")
+        for copies in RATINGS_COPIES:
+            show("lecture ratings", apart(write_ratings, path, source, copies))
+            show("  cross-validated lasso", apart(fit_ratings, path, source, "gaussian"))
+            show("  logistic lasso, one lam", apart(fit_ratings, path, source, "binomial"))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=["files", "logistic", "dask", "gpu"], help="files is least squares")
     parser.add_argument(
-        "--rows", type=int, default=7_000_000, help="of the large file; 7,000,000 make 5.4 GB"
+        "--only", choices=["files", "logistic", "levels", "dask", "gpu"], help="files is least squares"
+    )
+    parser.add_argument("--data", help="the folder of public data sets")
+    parser.add_argument(
+        "--rows", type=int, default=4_000_000, help="of the large file; 4,000,000 make 3.1 GB"
     )
     parser.add_argument("--folder", help="where the temporary files go")
-    parser.add_argument("--peer-python", default=sys.executable, help="an interpreter that has dask-ml")
-    parser.add_argument(
-        "--peer-seconds", type=float, default=8, help="after which a solver's time is scaled up"
-    )
     parser.add_argument("--task", nargs="+", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.task:
@@ -315,8 +306,10 @@ def main():
         files(given.rows, given.folder)
     if given.only in (None, "logistic"):
         logistic(given.folder)
+    if given.only in (None, "levels"):
+        levels(given.data, given.folder)
     if given.only in (None, "dask"):
-        against_peer(given.peer_python, given.peer_seconds)
+        show("logistic path on Dask, {:,} x {}".format(*DASK_SHAPE), apart(on_dask))
     if given.only == "gpu":
         for family, n, p in GPU_CASES:
             show(f"{family}, {n:,} x {p:,}", apart(on_gpu, family, n, p))

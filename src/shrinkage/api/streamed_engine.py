@@ -18,6 +18,7 @@ from shrinkage.path.classic import Solved
 from shrinkage.problem.scaling import spread
 from shrinkage.resources import free_memory
 from shrinkage.selection.cross_validation import Validated, cross_validate
+from shrinkage.selection.folds import needed_fold_error
 from shrinkage.selection.validator import Plan
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.streaming.block_moments import merge_moments
@@ -28,7 +29,7 @@ from shrinkage.streaming.fold_statistics import (
 )
 from shrinkage.streaming.opening import Stream, check_memory
 from shrinkage.streaming.solver import Blocks, StreamedSolver, bytes_needed
-from shrinkage.streaming.streamed_folds import StreamedFolds
+from shrinkage.streaming.streamed_folds import FoldModels, StreamedFolds
 from shrinkage.targets.coding import TargetCoding
 from shrinkage.targets.observations import Observations
 from shrinkage.targets.response import Response, TargetSummary
@@ -47,6 +48,7 @@ class StreamedEngine:
     Attributes:
         columns: The columns' terms, with each one's mean over all the rows.
         expanded: The blocks that have been summed so far, by degree and by the fold whose terms they have.
+        validated: The folds' models from the last cross-validation at each degree and mix.
     """
 
     spec: ModelSpec
@@ -57,6 +59,7 @@ class StreamedEngine:
     degree: int
     l1_ratio: float
     expanded: dict[tuple[int, int], Blocks] = field(default_factory=dict)
+    validated: dict[tuple[int, float], FoldModels] = field(default_factory=dict)
 
     @classmethod
     def open(cls, given: Observations, spec: ModelSpec, with_folds: bool) -> "StreamedEngine":
@@ -135,18 +138,16 @@ class StreamedEngine:
             solvers = [StreamedSolver(self.data, self._blocks(fold), [fold]) for fold in held_out]
         else:
             solvers = [StreamedSolver(self.data, self._blocks(ALL_ROWS), held_out)]
-        validated = cross_validate(StreamedFolds(solvers, plan), plan)
+        validated = cross_validate(folds := StreamedFolds(solvers, plan), plan)
+        self.validated[self.degree, self.l1_ratio] = folds.models
         record = replace(validated.result.held_out, class_weights=self.response.class_weights)
         return replace(validated, result=replace(validated.result, held_out=record))
 
     def fold_models(self, lam: float, folds: list[int]) -> dict[int, Array]:
         """The model without each fold, as (outputs, the reader's features and then the intercept)."""
-        solver, models = StreamedSolver(self.data, self.inputs, folds), {}
-        solved = solver.method.solve(np.array([lam]), self.spec.tol)
-        for fold, (segment, _) in zip(solver.folds, solved, strict=True):
-            models[fold.held_out] = coef = fold.to_predictor(segment.theta[0])
-            coef[:, -1] -= coef[:, :-1] @ solver.centre
-        return models
+        if lam not in self.validated.get(key := (self.degree, self.l1_ratio), {}):
+            self.cross_validate(Plan(np.array([lam]), self.spec.tol))
+        return {fold: self.validated[key][lam][fold] for fold in folds}
 
     def sample(self) -> tuple[Encoded, Array] | None:
         encoding, kept = self.terms.encoding, self.inputs.kept
@@ -181,12 +182,7 @@ class StreamedEngine:
             [] if family.coupled else [fold for fold in needed_folds(self.data, moments) if fold in folds]
         )
         if needed:
-            where = f"Fold {rule.names[needed[0]]!r}" if rule.names else "One fold"
-            what = "of one class" if family.has_classes else "with a target above zero"
-            raise InputError(
-                f"{where} holds every row {what}, so no model can be fitted without it. "
-                "Spread those rows over two folds or groups, or give lam a number."
-            )
+            raise needed_fold_error(family, rule.names[needed[0]] if rule.names else None)
         return folds
 
 

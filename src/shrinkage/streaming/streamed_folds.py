@@ -1,6 +1,7 @@
 """The streamed `Validator`. A fold is scored in the passes that fit it, or in one more for a `Scoring`."""
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from shrinkage.results import HeldOut
 from shrinkage.selection.validator import Plan, Stage, held_out_record
 from shrinkage.streaming.fold_statistics import ALL_ROWS
 from shrinkage.streaming.solver import StreamedSolver
+
+# By `lam` and then by the fold held out: coefficients of the blocks' features, and last the intercept.
+FoldModels: TypeAlias = dict[float, dict[int, Array]]
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class StreamedFolds:
         self.weights = np.array([blocks.moments[fold].weight for fold in held_out])
         self.is_kept = np.isin(blocks.kept.folds, held_out)
         self.grid = plan.grid(self.solver)
+        self.models: FoldModels = {}
         self._on_grid: Stage | None = None
         nulls = [solver.method.null_models() for solver in solvers]
         if self.scoring:
@@ -68,7 +73,16 @@ class StreamedFolds:
         (whole, _), *folds = (pair for own in solved for pair in own)
         errors = self._scores(thetas) if self.scoring else np.array([own for _, own in folds])
         gaps = np.max([path.gaps for path, _ in folds], axis=0)
+        self._keep_models(lams, thetas)
         return Stage([whole], *mean_and_se(errors, self.weights), errors, gaps, self._predictions(thetas))
+
+    def _keep_models(self, lams: Array, thetas: list[list[Array]]) -> None:
+        for solver, own in zip(self.solvers, thetas, strict=True):
+            for fold, theta in zip(solver.folds, own, strict=True):
+                B = fold.to_predictor(theta)
+                B[..., -1] -= B[..., :-1] @ solver.centre
+                for lam, model in zip(lams.tolist(), B, strict=True):
+                    self.models.setdefault(lam, {})[fold.held_out] = model
 
     def held_out(self, predictions: Array) -> HeldOut:
         family, kept = self.solver.data.family, self.solver.blocks.kept.only(self.is_kept)
