@@ -134,12 +134,7 @@ def each(
 def add_up(function: Callable[[Item], Sequence[Array]], items: Sequence[Item], work: float) -> list[Array]:
     """Sums in float64 each of the arrays that `function` gives for each item, in `PIECES` parts at most."""
 
-    def part(own: Sequence[Item]) -> list[Array]:
-        return _totals(map(function, own))
-
-    count = min(PIECES, len(items))
-    shares = [items[i * len(items) // count : (i + 1) * len(items) // count] for i in range(count)]
-    return _totals(iter(each(part, shares, work)))
+    return _totals(iter(each(lambda own: _totals(map(function, items[own])), pieces(len(items)), work)))
 
 
 def _totals(parts: Iterator[Sequence[Array]]) -> list[Array]:
@@ -187,7 +182,15 @@ def interruptible(function: Callable[[], Result], work: float) -> Result:
     return outcome.result()
 
 
+def pieces(length: int) -> list[slice]:
+    """Split a length into `PIECES` near-equal consecutive slices, or into single items if it has fewer."""
+    return _cut(length, max(1, min(length, PIECES)))
+
+
 def slices(length: int, size: int) -> list[slice]:
     """Split a length into near-equal consecutive slices of at most `size` items."""
-    count = max(1, -(-length // max(size, 1)))
+    return _cut(length, max(1, -(-length // max(size, 1))))
+
+
+def _cut(length: int, count: int) -> list[slice]:
     return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]

@@ -79,7 +79,7 @@ class DenseMatrix(Matrix):
             return sums
 
         runs = threads.slices(
-            len(stored), max(len(stored) // (8 if by_rows else 2) + 1, TILE // stored.shape[1])
+            len(stored), max(len(stored) // (threads.PIECES if by_rows else 2) + 1, TILE // stored.shape[1])
         )
         first, second = sum(threads.each(part, runs, 20 * self.entries))  # type: ignore[misc]
         return origin + first, second - first * first
@@ -227,9 +227,7 @@ class DenseDesign(Design):
         direct = columns is None and self.matrix.X.dtype == np.float64
         size = max(TILE * (4 if direct else 1) // max(min(n, p), 1) // 8 * 8, 64)
         runs = [slice(start, min(start + size, max(n, p))) for start in range(0, max(n, p), size)]
-        parts = threads.each(
-            part, threads.slices(len(runs), -(-len(runs) // 8)), n * p * (20 + 2 * len(left))
-        )
+        parts = threads.each(part, threads.pieces(len(runs)), n * p * (20 + 2 * len(left)))
         for other in parts[1:] if summed else ():
             out += other
         return out
@@ -342,9 +340,14 @@ class DenseBlock(ColumnBlock):
 
     def dot(self, B: Array, tile: slice = _ALL) -> Array:
         flat = B.reshape(-1, self.shape[1])
-        if _dot_by_blas(B):
-            return by_output(flat.astype(self.dtype, copy=False) @ self.Z[tile].T, B)
-        return by_output(dense_products.product(flat, self.Z[tile]), B)
+        if not _dot_by_blas(B):
+            return by_output(dense_products.product(flat, self.Z[tile]), B)
+        flat = flat.astype(self.dtype, copy=False)
+        if tile != _ALL or self.entries < 4 * TILE:
+            return by_output(flat @ self.Z[tile].T, B)
+        eta, work = np.empty((len(flat), self.shape[0]), self.dtype), self.entries * (8 + len(flat))
+        threads.each(lambda run: np.matmul(flat, self.Z[run].T, out=eta[:, run]), self.tiles(len(flat)), work)
+        return by_output(eta, B)
 
     def tdot(self, R: Array, tile: slice = _ALL) -> Array:
         flat = R.reshape(-1, R.shape[-1])
@@ -354,11 +357,11 @@ class DenseBlock(ColumnBlock):
         return packing.unpack(out).reshape(*R.shape[:-1], -1)
 
     def gram(self, weights: Array, rows: Array) -> Array:
-        roots = np.sqrt(weights).astype(self.dtype)[:, None]
         every = len(rows) == self.shape[0]
 
         def fill(run: slice, tile: Array) -> None:
-            np.multiply(self.Z[run if every else rows[run]], roots[run], out=tile)
+            roots = np.sqrt(weights[run, None]).astype(self.dtype, copy=False)
+            np.multiply(self.Z[run if every else rows[run]], roots, out=tile)
 
         return gram_of_tiles(
             fill, len(rows), self.shape[1], self.dtype, "C" if self.Z.flags.c_contiguous else "F"
@@ -381,4 +384,7 @@ class DenseBlock(ColumnBlock):
 
     @threads.lazy
     def row_sizes(self) -> Array:
-        return np.einsum("ij,ij->i", self.Z, self.Z) + 1e-6
+        tiles = [self.Z[tile] for tile in self.tiles(1)]
+        return np.concatenate(
+            threads.each(lambda Z: np.einsum("ij,ij->i", Z, Z) + 1e-6, tiles, 10 * self.entries)
+        )

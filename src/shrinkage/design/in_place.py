@@ -53,4 +53,5 @@ class InPlaceBlock(ColumnBlock):
 
     @threads.lazy
     def row_sizes(self) -> Array:
-        return np.concatenate([np.square(self.rows(tile)).sum(1) for tile in self.tiles(1)]) + 1e-6
+        sizes = threads.each(lambda tile: np.square(self.rows(tile)).sum(1), self.tiles(1), 20 * self.entries)
+        return np.concatenate(sizes) + 1e-6

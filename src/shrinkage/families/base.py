@@ -125,6 +125,10 @@ class Family(ABC):
         """Where `standardizes_y`, the family for y/y_scale. Its loss is this one's over y_scale²."""
         return self
 
+    def for_certificate(self) -> "Family":
+        """The same loss, with the curvature by which a projection of the residual should be weighted."""
+        return self
+
     def explainable_share(self, y: Array, weights: Array) -> float:
         """About the share of the null loss that is not from gross outliers. `tol` is multiplied by it."""
         return 1.0

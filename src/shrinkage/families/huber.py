@@ -20,6 +20,8 @@ _LEAST_NOISE = 1e-4
 _TAIL_CURVATURE = 1 / 16
 # A row further than this many robust standard deviations from the median counts as a gross outlier.
 _FAR_OUT = 10.0
+# Rows on the edge of the dual's domain keep this weight, so that a projection is never singular.
+_LEAST_ROOM = 1e-11
 
 
 def _weighted_median(values: Array, weights: Array) -> float:
@@ -58,6 +60,9 @@ class Huber(IdentityLink):
 
     def in_units(self, y_scale: float) -> Family:
         return self.with_shape(self.shape / y_scale)
+
+    def for_certificate(self) -> Family:
+        return _HuberInCertificate().with_shape(self.shape)
 
     def unit(self, mean: float) -> float:
         return min(self.shape, 1.0)
@@ -111,3 +116,14 @@ class Huber(IdentityLink):
     def dual(y: Any, u: Any, shape: float) -> Any:
         outside = minimum(shape * (1 + DOMAIN_SLACK) - maximum(u, 0.0 - u), 0.0)
         return INFEASIBLE * outside + u * (y - 0.5 * u)
+
+
+class _HuberInCertificate(Huber):
+    """Weights that vanish at the edge of the dual's domain keep a projected residual inside it."""
+
+    @staticmethod
+    def terms(y: Any, eta: Any, shape: float) -> tuple[Any, Any, Any]:
+        r = y - eta
+        clipped = maximum(minimum(r, shape), -shape)
+        share = clipped * (1 / shape)
+        return clipped * (r - 0.5 * clipped), clipped, maximum(1.0 - share * share, _LEAST_ROOM)

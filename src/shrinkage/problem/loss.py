@@ -17,8 +17,6 @@ _ALL = slice(None)
 _TILE = 1 << 16
 # Below this many entries of η, NumPy is quick enough to spare a compilation.
 _WORTH_COMPILING = 1 << 13
-# Rows on the edge of the dual's domain keep this weight, so that a projection is never singular.
-_LEAST_ROOM = 1e-11
 
 
 class Evaluation(NamedTuple):
@@ -62,7 +60,7 @@ class Loss:
         return formulas and eta.size >= _WORTH_COMPILING and along_rows.suits(eta, self.y, self.weights)
 
     def _tiles(self, eta: Array) -> list[slice]:
-        size = 4 * _TILE if self._packed(eta) or self._along_rows(eta) else _TILE
+        size = 2 * _TILE if self._packed(eta) or self._along_rows(eta) else _TILE
         return threads.slices(eta.shape[2], max(size // (eta.shape[0] * eta.shape[1]), 128))
 
     def evaluate(self, eta: Array, keep_curvature: bool = True) -> Evaluation:
@@ -180,13 +178,8 @@ class Loss:
 
     def for_certificate(self, eta: Array) -> Evaluation:
         """Evaluates at η. The curvature is what a projection of the residual should be weighted by."""
-        found, bound = self.evaluate(eta), self.family.residual_bound
-        if bound == np.inf:
-            return found
-        # Weights that vanish at the edge of the dual's domain keep the projected residual inside it.
-        room = 1 - (found.residual / (bound * self.weights)) ** 2
-        found.curvature.diagonal[...] = np.maximum(room, _LEAST_ROOM) * self.weights
-        return found._replace(curvature_sum=found.curvature.diagonal.sum(2))
+        family = self.family.for_certificate()
+        return (self if family is self.family else replace(self, family=family)).evaluate(eta)
 
 
 def total(parts: Sequence[Array]) -> Array:

@@ -26,6 +26,8 @@ from shrinkage.solvers.policy import anchors_pay, joint_fits
 # Bytes that a fold's fit holds: for each entry of a square matrix that it decomposes, for each entry of its
 # float32 copy of X, and for each row and column of each output in a window of values.
 _SQUARE_BYTES, _COPY_BYTES, _WINDOW_BYTES = 32, 4, 400
+# The same for each row of each output, where it solves nothing.
+_UNSOLVED_BYTES = 40
 # Operations for one value of one fold, in passes; and those of a sparse entry or a row, in dense entries.
 _PASSES, _SPARSE_ENTRY, _ROW = 20, 10, 20
 # Paused folds keep their rows, weights and y while those take no more than this share of the budget.
@@ -68,6 +70,9 @@ class KFold:
         one_pass = len(data.y) * (matrix.entries * (1 if matrix.dense else _SPARSE_ENTRY) + _ROW * n)
         self.work = _PASSES * (p * p if moments else one_pass)
         self.most = _most_at_once(data, route)
+        # The same, for folds that need only be scaled or scored.
+        unsolved = _UNSOLVED_BYTES * n * len(data.y) + matrix.nbytes * bool(len(data.fills))
+        self.most_unsolved = max(self.most, int(data.memory_budget / 2 / unsolved))
         small = 8 * len(folds) * n * (2 + 4 * len(data.y)) <= _PAUSED_SHARE * data.memory_budget
         self.keeps_rows = small and route is Route.WORKING_SET and not len(data.fills)
 
@@ -96,9 +101,8 @@ class KFold:
                 self._release(fit)
             return solver, *null
 
-        solvers, nulls, null_losses = zip(
-            *threads.each(opened, [None, *self.fits], self.work, self.most), strict=True
-        )
+        found = threads.each(opened, [None, *self.fits], self.work, self.most_unsolved)
+        solvers, nulls, null_losses = zip(*found, strict=True)
         shared = SharedRows.of(list(solvers), labels)
         if joint:
             return JointFolds(
@@ -129,7 +133,9 @@ class KFold:
                 self.progress(self.fits_done, self.fits_planned)
             return result
 
-        segments, *scores = threads.each(score, [None, *self.fits], self.work * len(lams), self.most)
+        proved = all(own is not None and np.isfinite(own.gaps).all() for own in known)
+        most = self.most_unsolved if proved else self.most
+        segments, *scores = threads.each(score, [None, *self.fits], self.work * len(lams), most)
         errors, gaps = np.array(scores).swapaxes(0, 1)
         mean, se = mean_and_se(errors, self.weights)
         return Stage(segments, mean, se, errors, gaps.max(0), predictions.transpose(1, 2, 0))

@@ -90,11 +90,16 @@ class TallFolds:
         self.numbers = np.flatnonzero([shared.keeps_digits(number) for number in range(self.count + 1)])
         self.models = [FoldModel(shared, number) for number in self.numbers]
         self.solve_work = self.count * len(self.columns) ** 3
-        self.reach, self.pieces = _REACH, []
-        for label in range(self.count + 1):
+        self.reach = _REACH
+
+        def pieces(label: int) -> list[_Piece]:
             held_out = np.flatnonzero(shared.labels == label)
-            for rows in (held_out[run] for run in threads.slices(len(held_out), size) if len(held_out)):
-                self.pieces.append(_Piece(label, rows, data.loss(sample.rows[rows], sample.weights[rows])))
+            runs = [held_out[run] for run in threads.slices(len(held_out), size) if len(held_out)]
+            return [_Piece(label, at, data.loss(sample.rows[at], sample.weights[at])) for at in runs]
+
+        self.pieces = [
+            piece for own in threads.each(pieces, range(self.count + 1), self.work) for piece in own
+        ]
         whole = shared.solvers[0]
         whole.null_gradient()  # Raises if the free columns separate the rows.
         self.solved = {np.inf: whole.intercept_only().on(self.columns)[0, 0]}

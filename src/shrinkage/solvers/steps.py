@@ -16,6 +16,8 @@ from shrinkage.problem.objective import Problem
 
 # Rows for each column in a subsampled Hessian: its error is then about 2/√100 in the worst direction.
 HESSIAN_ROWS_PER_COLUMN = 100
+# With no more columns than this, choosing the rows takes as long as using them all.
+_NARROW = 16
 # Away from least squares the quadratic model is itself off by about this share, so no step aims lower.
 _MODEL_ERROR = 0.05
 
@@ -113,7 +115,8 @@ class Subproblem:
     def hessian_rows(self, curvature: Curvature, size: int) -> tuple[Array, Array | float]:
         """Rows that represent the Hessian of `size` coefficients, and how many rows each stands for."""
         n, wanted = self.block.shape[0], max(HESSIAN_ROWS_PER_COLUMN * size, 4000)
-        sizes = self.block.row_sizes if n >= 2 * wanted else None
+        narrow = size <= _NARROW and len(self.working_set) == 1 and curvature.separable
+        sizes = self.block.row_sizes if n >= 2 * wanted and not narrow else None
         if sizes is None or (not curvature.separable and sizes.max() > 5 * sizes.mean()):
             return np.arange(n), 1.0
         if not curvature.separable:
