@@ -37,6 +37,6 @@ def demo(out: shared.OutFolder = None, json: shared.Json = False) -> None:
     X, y = load_diabetes(return_X_y=True, scaled=False)
     table = pl.DataFrame(X, COLUMNS, orient="row").with_columns(progression=y)
     with terminal.progress() as progress:
-        spec = ModelSpec(model="auto", may_multiply=True, progress=progress and progress.fits)
+        spec = ModelSpec(model="auto", may_multiply=True, progress=progress.fits if progress else None)
         model = fit_model(Observations(table, "progression"), spec)
     outputs.deliver(model, out, json)

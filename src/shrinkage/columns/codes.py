@@ -55,6 +55,7 @@ def _with_float32(codes: Iterable[float]) -> Array:
 _NUMBERS = _with_float32([*_SIZES, *-_SIZES, -1, -9])
 # The codes that are plain enough to be taken for one in a single row, with no repeats to go by.
 _STRAYS = _with_float32([-99, -999, -9999, -99999, -999.9, 999, 9999, 99999, 999999, 999.9, 9999.9])
+_NEAREST_STRAYS = _STRAYS[_STRAYS < 0].max(), _STRAYS[_STRAYS > 0].min()
 
 
 def _is_usual_code(values: Array, dates: bool = False) -> Array:
@@ -138,7 +139,18 @@ def stray_codes(low: float, high: float, dates: bool = False) -> Array:
 
 def may_be_stray(lowest: Any, highest: Any) -> Any:
     """Whether numbers with these ends reach far enough to hold any of `stray_codes`."""
-    return (lowest <= _STRAYS[_STRAYS < 0].max()) | (highest >= _STRAYS[_STRAYS > 0].min())
+    return (lowest <= _NEAREST_STRAYS[0]) | (highest >= _NEAREST_STRAYS[1])
+
+
+def columns_with_strays(lowest: Array, highest: Array, ends: Array) -> Array:
+    """The positions of the columns whose values reach far enough beyond their training `ends`."""
+    suspects = np.flatnonzero(may_be_stray(lowest, highest))
+    if not len(suspects):
+        return suspects
+    low, high = ends[:, suspects]
+    return suspects[
+        _is_far(lowest[suspects], low, high, False) | _is_far(highest[suspects], low, high, False)
+    ]
 
 
 def ends_without_strays(values: Array) -> tuple[float, float]:

@@ -419,7 +419,8 @@ class Model:
         X, coef = self._needed_features(X) if by_name else (self.features(X), self.coef)
         with np.errstate(all="ignore"):
             eta = X @ coef.T + self.intercept
-        check_finite(X)
+        if not by_name:  # The encoding has checked a table's cells.
+            check_finite(X)
         return eta
 
     def eta(self, given: Observations) -> Array:

@@ -13,7 +13,13 @@ from msgspec import structs
 
 from shrinkage import threads
 from shrinkage.arrays import Array, DenseOrSparse
-from shrinkage.columns.codes import column_ends, may_be_stray, may_hold_codes, stray_codes, without_codes
+from shrinkage.columns.codes import (
+    column_ends,
+    columns_with_strays,
+    may_hold_codes,
+    stray_codes,
+    without_codes,
+)
 from shrinkage.columns.frames import Frame, open_frame
 from shrinkage.columns.missing import MissingValues, as_codes
 from shrinkage.columns.names import (
@@ -282,17 +288,17 @@ class Encoding:
         if not block.size:
             return block
         lowest, highest = column_ends(block)
+        is_complete, strays = bool(np.isfinite(lowest).all() and np.isfinite(highest).all()), list[str]()
         if self.ends is not None:
-            low, high = self.ends[:, positions]
-            is_within = (lowest >= low) & (highest <= high)
-            has_gaps, strays = np.isnan(lowest), list[str]()
-            for at in np.flatnonzero(~is_within & (has_gaps | may_be_stray(lowest, highest))).tolist():
+            if not is_complete:
+                lowest, highest = np.fmin.reduce(block), np.fmax.reduce(block)
+            for at in columns_with_strays(lowest, highest, self.ends[:, positions]).tolist():
                 own = block[:, at]
                 if (values := self._without_strays(int(positions[at]), own, strays)) is not own:
                     block = block.copy("K") if len(strays) == 1 else block  # It may be the user's memory.
-                    block[:, at], lowest[at] = values, np.nan
+                    block[:, at] = values
             _warn_of_strays(strays)
-        if np.isfinite(lowest).all() and np.isfinite(highest).all():
+        if is_complete and not strays:
             return block
         for position in positions[np.isinf(block).any(axis=0)].tolist():
             # Reading the column names the row.
@@ -403,8 +409,9 @@ def learn_encoding(
     learnt = _learn_each(learner, frame, others, marked)
     means[others], special = np.nan, {}
     for position, (column, values) in learnt.items():
-        is_measured = values is not None and not isinstance(column, CategoryColumn)
-        ends[:, position] = (np.nanmin(values), np.nanmax(values)) if is_measured else 0
+        ends[:, position] = 0
+        if values is not None and not isinstance(column, CategoryColumn):
+            ends[:, position] = np.nanmin(values), np.nanmax(values)
         if plain[position] and _is_plain(column):  # It was only suspected of having codes.
             means[position] = column.mean
         else:
