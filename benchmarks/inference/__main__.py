@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 import shrinkage as sh
-from benchmarks.inference import predictions
+from benchmarks.inference import means, predictions
 from benchmarks.inference.discoveries import rates, without_copies
 from benchmarks.inference.effects import coverage
 from benchmarks.inference.knockoffs import Knockoffs
@@ -64,6 +64,16 @@ def intervals(options):
         )
 
 
+def mean_intervals(options):
+    row("model", *(f"{effects}, %" for effects in means.EFFECTS))
+    for name, model in means.MODELS.items():
+        shares = (
+            [means.held(model, effects, *shape, options.draws) for shape in means.SHAPES]
+            for effects in means.EFFECTS
+        )
+        row(name, *(", ".join(f"{100 * share:.0f}" for share in own) for own in shares))
+
+
 def pension(options):
     table = pd.read_csv(options.data / "pension_401k.csv.gz")
     X = table[["e401", "age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"]]
@@ -76,7 +86,7 @@ def pension(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (effects, discoveries, intervals, pension)}
+    parts = {part.__name__: part for part in (effects, discoveries, intervals, mean_intervals, pension)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, required=True, help="the folder of the public data sets")

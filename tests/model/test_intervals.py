@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,10 @@ import pytest
 from scipy import stats
 
 import shrinkage as sh
+
+sys.path.insert(0, str(Path(__file__).parents[2]))  # the benchmarks are not part of the installed package
+
+from benchmarks.inference import means
 
 N, NEW = 2000, 20_000
 
@@ -90,19 +95,29 @@ def test_a_probability_has_the_interval_of_its_log_odds():
     np.testing.assert_allclose(np.ravel(ends), odds / (1 + odds), rtol=1e-5)
 
 
+@pytest.mark.parametrize("effects", ["tail", "faint"])
 @pytest.mark.parametrize(
-    ("model", "real"), [(sh.Lasso(cv=5), 30), (sh.Ridge(cv=5), 30), (sh.Lasso("1se", cv=5), 3)], ids=repr
+    "model", ["lasso, cv", "lasso, 1se", "lasso, bic", "ridge, 1se", "logistic lasso, 1se", "Cox lasso, bic"]
 )
-def test_a_penalised_mean_is_covered_on_average(model, real):
-    rng, shares = np.random.default_rng(0), []
-    for _ in range(25):
-        X = rng.normal(size=(400, 30))
-        mean = X[:, :real] @ (1 / np.arange(1, real + 1))
-        low, high = model.fit(X[:200], mean[:200] + rng.normal(size=200)).predict_interval(
-            X[200:], 0.9, noise=False
-        )
-        shares.append(np.mean((low < mean[200:]) & (mean[200:] < high)))
-    assert 0.85 < np.mean(shares) < 0.98
+def test_a_penalised_mean_is_covered_on_average_though_small_effects_are_dropped(model, effects):
+    assert 0.85 < means.held(means.MODELS[model], effects, rows=300, columns=20, draws=15) < 0.97
+
+
+def test_a_path_that_was_cut_short_gives_no_interval_for_the_mean():
+    rng, X, eta = columns()
+    X, y = X[:200], eta[:200] + rng.normal(size=200)
+    for model in (sh.Lasso(max_features=1), sh.Lasso(budget=0.1)):
+        with pytest.raises(sh.InputError, match="without budget or max_features"):
+            model.fit(X, y).predict_interval(X, noise=False)
+
+
+@pytest.mark.parametrize("model", [sh.PoissonRegression(), sh.TweedieRegression()], ids=repr)
+@pytest.mark.parametrize("noise", [True, False])
+def test_no_exposure_has_no_claims(model, noise):
+    rng, X, eta = columns()
+    model.fit(X[:200], rng.poisson(np.exp(eta[:200])), exposure=np.ones(200))
+    low, high = model.predict_interval(X[:2], 0.9, noise=noise, exposure=[0, 50])
+    assert low[0] == high[0] == 0 < low[1] < high[1]
 
 
 def test_a_saved_or_pickled_model_of_a_table_gives_the_same_intervals(tmp_path):
@@ -157,3 +172,15 @@ def test_an_additive_model_covers_new_rows_and_its_curve():
     assert inside[X[N:, 0] > 1].mean() == pytest.approx(0.9, abs=0.05)
     low, high = model.predict_interval(X[N:], 0.9, noise=False)
     assert np.mean((low < mean[N:]) & (mean[N:] < high)) == pytest.approx(0.9, abs=0.07)
+
+
+@pytest.mark.parametrize("pair", [0, 0.5])
+def test_an_additive_models_mean_allows_for_its_intercept_and_its_surfaces(pair):
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(12):
+        X = rng.uniform(-1.7, 1.7, (1200, 3))
+        mean = X[:, 0] + pair * X[:, 1] * X[:, 2]
+        model = sh.AdditiveRegressor(cv=None).fit(X[:1000], mean[:1000] + rng.normal(size=1000))
+        low, high = model.predict_interval(X[1000:], 0.9, noise=False)
+        shares.append(np.mean((low < mean[1000:]) & (mean[1000:] < high)))
+    assert 0.85 < np.mean(shares) < 0.995

@@ -33,6 +33,7 @@ class Final:
     steps: int
     gap: float
     errors: Array
+    intercept_variance: float
 
 
 def finish(state: State, counts: Array, family: Family, tol: float | None) -> Final:
@@ -56,7 +57,8 @@ def finish(state: State, counts: Array, family: Family, tol: float | None) -> Fi
             sums.counts,
         )
     freedom = state.outputs * float(state.freedom.sum())
-    return Final(*tables_of(state, shares, rows), bool(slopes.any()), freedom, steps, gap, errors)
+    variance = float(state.noise / max(state.diagonal[-1], 1e-300))
+    return Final(*tables_of(state, shares, rows), bool(slopes.any()), freedom, steps, gap, errors, variance)
 
 
 def converge(state: State, bounded: Array, slopes: Array, goal: float, enough: float = -np.inf) -> int:

@@ -74,7 +74,8 @@ def final_model(rows: AdditiveRows, job: Job, validated: tuple[Validation, Trial
         validation, trial = validated
         model = replace(model, held_out_error=validation.error(trial), held_out=validation.predictions(trial))
     model = replace(model, giveaways=leakage_signs(model, engine))
-    return rows.completed(with_additive_intervals(model, engine, partial(rows.columns, model)), fit)
+    model = with_additive_intervals(model, engine, partial(rows.columns, model), fit.intercept_variance)
+    return rows.completed(model, fit)
 
 
 def _flat_table(job: Job, rows: int) -> Table:

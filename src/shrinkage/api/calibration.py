@@ -1,9 +1,16 @@
 """What a fit saves for `predict_interval`: its held-out rows' scores, and its coefficients' covariance.
 
-With a penalty that covariance is φ·(H + lam·L2)⁺/N over the features in use. It is the posterior's for
-ridge, and so allows for the shrinkage on average over rows, though not at each.
+With a penalty that covariance is φ·(H + lam·L2)⁺/N over the features in use. The fit is also biased, by what
+it shrinks and leaves out, so every row's η gets a further variance: the mean square of that bias,
+
+    (max over the rest of the path of [D − D_k − (df_k − df)·φ/N] + √(p − df)·φ/N) / h.
+
+D is the mean deviance and h a row's mean curvature. Noise alone lowers D by φ/N for each coefficient, so the
+bracket is the signal that a freer fit finds. The second term is the signal that p − df coefficients can hide
+within the noise of that measurement. The interval so holds on average over rows, though not at each.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,7 +28,7 @@ from shrinkage.model.noise import Noise
 from shrinkage.path.classic import Solved
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.results import HeldOut
-from shrinkage.selection.information import GRAM_RESOLUTION, active_set, observations
+from shrinkage.selection.information import GRAM_RESOLUTION, active_set, estimable, observations
 from shrinkage.selection.predictions import linear_predictor
 from shrinkage.selection.standard_errors import Covariance
 
@@ -35,9 +42,11 @@ _SCALE_EVIDENCE = 14.0
 _FAR_SCORE = 4.0
 _SCALE_STEPS = 4
 # The saved quantiles: every one in the tails, and fewer between.
-_QUANTILES = 200
-# These rules shrink further than suits prediction, so that their bias outgrows their variance.
-_SHRINK_FURTHER = ("1se", "bic", "budget")
+_QUANTILES = (1 - np.cos(np.linspace(0, np.pi, 200))) / 2
+# Past this, a likelihood nears separation, and noise lowers its deviance by far more than φ/N a coefficient.
+_MOST_DF_A_ROW = 0.25
+# A surface's squared error over its variance: its coarse grid adds bias. Set on planted surfaces.
+_SURFACE_ERROR = 1.5
 # The root's largest entry is saved as this whole number.
 _ROOT_DIGITS = 1e8
 # A row with more leverage than this is taken to have this much.
@@ -69,8 +78,10 @@ def with_intervals(model: Model, choice: Choice, solved: Solved, covariance: Cov
         local = _Local.of(solved, covariance)
         if local and has_noise and not predicted:
             predicted = _with_offset(engine, local.left_out(solved))
-        overshrunk = model.lam > 0 and model.chosen_by in _SHRINK_FURTHER
-        mean = local and local.mean_error(solved, covariance, predicted, overshrunk)
+        # The bias is measured along the path, so that must have been free to go on.
+        has_path = model.chosen_by not in (None, "budget") and engine.spec.max_features is None
+        if local and (covariance or has_path):
+            mean = local.mean_error(model, solver, covariance, predicted)
         inputs = _leading_features(model, solver, predicted.rows) if predicted else {}
     return replace(
         model,
@@ -79,20 +90,39 @@ def with_intervals(model: Model, choice: Choice, solved: Solved, covariance: Cov
 
 
 def with_additive_intervals(
-    model: Model, engine: Engine, columns_of: Callable[[Array], Mapping[int, Array]]
+    model: Model,
+    engine: Engine,
+    columns_of: Callable[[Array], Mapping[int, Array]],
+    intercept_variance: float,
 ) -> Model:
     """The additive model with its `intervals`. `columns_of` gives its columns in some held-out rows."""
     family, held_out = model.fitted_family, model.held_out
     if len(model.coef) > 1 or engine.spec.class_weight is not None:
         return model
+    mean = _beyond_the_bands(model, intercept_variance)
     if held_out is None or family.has_classes or not family.rowwise:
-        return replace(model, intervals=Intervals())
+        return replace(model, intervals=Intervals(mean=mean))
     columns = columns_of(held_out.rows[_some_rows(len(held_out.rows))])
     numbers = [axis.column for lookup in model.terms.lookups for axis in lookup.axes if axis.kind != "levels"]
     inputs = {j: columns[j] for j in list(dict.fromkeys(numbers))[:_SCALE_FEATURES]}
-    return replace(
-        model, intervals=Intervals(_new_rows(engine, family, _from_held_out(engine, held_out, 0), inputs))
-    )
+    new_rows = _new_rows(engine, family, _from_held_out(engine, held_out, 0), inputs)
+    return replace(model, intervals=Intervals(new_rows, mean))
+
+
+def _beyond_the_bands(model: Model, intercept_variance: float) -> MeanError | None:
+    """The error of an additive model's η that its curves' bands lack, as if it were the intercept's.
+
+    Each degree of freedom adds the intercept's variance to an average row's. What the bands leave of that
+    is the part of the intercept and the surfaces. The columns and pairs that have no term hide some signal,
+    as a linear model's unused features do.
+    """
+    lookups = [own for own in model.terms.lookups if own.se]
+    in_bands = sum(np.average(np.square(own.se[0]), weights=own.rows) for own in lookups)
+    rest = max((model.edf or 0) * intercept_variance - in_bands, intercept_variance)
+    columns = len(model.terms.starts) - 1
+    left_out = max(columns + math.comb(columns, 2) - len(model.terms.lookups), 0)
+    sd = float(np.sqrt(_SURFACE_ERROR * rest + np.sqrt(left_out) * intercept_variance))
+    return MeanError(features=(), centres=(), scales=(), root=(1,), unit=sd) if np.isfinite(sd) else None
 
 
 def _some_rows(count: int) -> Array:
@@ -139,27 +169,39 @@ def _leading_features(model: Model, solver: InMemorySolver, rows: Array) -> dict
 
 
 class _Local(NamedTuple):
-    """The columns in use, the intercept's last, and R with R·Rᵀ = (H + lam·L2)⁺."""
+    """The columns in use, the intercept's last, and R with R·Rᵀ = (H + lam·L2)⁺.
+
+    Attributes:
+        shrunk: Along each of R's columns, the L2 term's share of the curvature.
+        curvature: A row's mean curvature in η. Only with a penalty.
+    """
 
     columns: Array
     root: Array
+    shrunk: Array
+    curvature: float
 
     @classmethod
     def of(cls, solved: Solved, covariance: Covariance | None) -> "_Local | None":
         solver, solution = solved.solver, solved.solution
+        assert isinstance(solver, InMemorySolver)
         lam = float(solution.lams[0])
         chosen = active_set(solver, solution.columns, solution.theta[0], lam)
-        if (lam == 0 and not covariance) or chosen[0, :-1].sum() > MOST_FEATURES or not chosen.any():
+        if (lam == 0 and not covariance) or chosen[0, :-1].sum() > MOST_FEATURES:
             return None
+        ridge = lam * solver.scaling.penalty.l2[chosen[0]]
         if covariance:
-            root = covariance.information.free_root
+            root, curvature = covariance.information.free_root, np.nan
         else:
-            H = solver.hessian(solution.columns, solution.theta[0], chosen, expected=True)
-            values, vectors = np.linalg.eigh(H + np.diag(lam * solver.scaling.penalty.l2[chosen[0]]))
-            seen = values > GRAM_RESOLUTION * values.max()
+            at = solution.columns, solution.theta[0]
+            H = solver.hessian(*at, chosen, expected=True) if chosen.any() else np.zeros((0, 0))
+            values, vectors = np.linalg.eigh(H + np.diag(ridge))
+            seen = values > GRAM_RESOLUTION * values.max(initial=0)
             root = vectors[:, seen] / np.sqrt(values[seen])
+            curvature = H[-1, -1] if chosen[0, -1] else solver.curvature(*at, expected=True).diagonal.sum()
+        shrunk = ridge @ np.square(root)
         root = root if chosen[0, -1] else np.vstack([root, np.zeros(root.shape[1])])
-        return cls(np.append(np.flatnonzero(chosen[0, :-1]), chosen.shape[1] - 1), root)
+        return cls(np.append(np.flatnonzero(chosen[0, :-1]), chosen.shape[1] - 1), root, shrunk, curvature)
 
     def left_out(self, solved: Solved) -> Predicted:
         """Some rows' means if each were left out, by one Newton step."""
@@ -174,21 +216,30 @@ class _Local(NamedTuple):
         eta = eta - reach * family.terms(data.y[0, rows], eta, family.shape)[1] / (1 - leverage)
         return Predicted(rows, data.y[0, rows], family.mean(eta), data.weights[rows])
 
+    def _squared_bias(self, model: Model, solver: InMemorySolver, noise: float) -> float:
+        """The mean square of η's bias, given `noise`, which is φ/N."""
+        path, family, usable = model.path, solver.data.family, estimable(solver)
+        assert path is not None
+        freer, df = np.flatnonzero(path.lams <= model.lam), (1 - self.shrunk).sum()
+        ridges = path.lams[freer, None] / model.lam * self.shrunk
+        dfs = (path.coefs[freer] != 0).sum(1) + usable[-1] - (ridges / (ridges + 1 - self.shrunk)).sum(1)
+        falls = (model.training_error - path.training_error[freer]) * 2 / family.error_scale
+        trusted = dfs <= (np.inf if family.free_scale else _MOST_DF_A_ROW * solver.n_rows)
+        found = np.max(falls - (dfs - df) * noise, initial=0, where=trusted)
+        hidden = np.sqrt(max(usable.sum() - df, 0)) * noise
+        return float((found + hidden) / self.curvature)
+
     def mean_error(
-        self, solved: Solved, covariance: Covariance | None, predicted: Predicted | None, overshrunk: bool
+        self, model: Model, solver: InMemorySolver, covariance: Covariance | None, predicted: Predicted | None
     ) -> MeanError | None:
-        """If the fit is `overshrunk`, its distance from the unpenalised refit counts as error too."""
-        solver = solved.solver
-        assert isinstance(solver, InMemorySolver)
         scaling, features, side = solver.scaling, self.columns[:-1], len(self.columns)
+        bias = np.zeros((side, side))
         if covariance:
             factor = covariance.factors[0] * scaling.y_scale**2
         else:
             factor = _dispersion(solver.data.family, predicted) / observations(solver)
-        parts = [self.root.T * np.sqrt(factor), np.zeros((side, side))]
-        if overshrunk:
-            gradient = solver.gradient(solved.solution)[0, self.columns]
-            parts.append(self.root @ (gradient @ self.root) * scaling.y_scale)
+            bias[-1, -1] = np.sqrt(self._squared_bias(model, solver, factor))
+        parts = [self.root.T * np.sqrt(factor), bias]
         root = np.asarray(np.linalg.qr(np.vstack(parts), "r"))[np.triu_indices(side)]
         if not np.isfinite(unit := float(np.abs(root).max()) / _ROOT_DIGITS):
             return None
@@ -238,7 +289,7 @@ def _new_rows(
     scaled, n = scores / scale, len(y)
     order = np.argsort(scaled)
     ranks = (np.cumsum(weights[order]) - weights[order] / 2) * (n / weights.sum()) + 0.5
-    at = np.unique(np.rint((1 - np.cos(np.linspace(0, np.pi, _QUANTILES))) / 2 * (n - 1)).astype(np.intp))
+    at = np.unique(np.rint(_QUANTILES * (n - 1)).astype(np.intp))
     return NewRows(n, noise, terms, tuple((ranks[at] / (n + 1)).tolist()), tuple(scaled[order[at]].tolist()))
 
 
@@ -253,11 +304,13 @@ def _noise(family: Family, y: Array, mean: Array, exposure: Array, weights: Arra
 def _scale(sizes: Array, inputs: dict[int, Array]) -> tuple[tuple[ScaleTerm, ...], Array]:
     """A log-linear model of the scores' sizes, by forward selection, and its value in each row."""
     values, n = np.array(list(inputs.values())), len(sizes)
-    low, high, centre = np.nanmin(values, 1), np.nanmax(values, 1), np.nanmean(values, 1)
+    present = ~np.isnan(values)
+    centre = np.where(present, values, 0).sum(1) / present.sum(1)
+    signed = np.where(present, values - centre[:, None], 0)
     # Far values are drawn in, so that a few rows can neither set a slope nor get a huge scale.
-    reach = 3 * np.nanstd(values, 1)
-    low, high = np.maximum(low, centre - reach), np.minimum(high, centre + reach)
-    signed = np.nan_to_num(values.clip(low[:, None], high[:, None]) - centre[:, None])
+    reach = 3 * np.sqrt(np.vecdot(signed, signed) / present.sum(1))
+    signed = signed.clip(-reach[:, None], reach[:, None])
+    low, high = centre + signed.min(1), centre + signed.max(1)
     bases = np.vstack([signed, np.abs(signed)])
     bases -= (means := bases.mean(1))[:, None]
     norms = np.sqrt(np.vecdot(bases, bases))
@@ -270,7 +323,8 @@ def _scale(sizes: Array, inputs: dict[int, Array]) -> tuple[tuple[ScaleTerm, ...
 
     for _ in range(_SCALE_TERMS):
         left = excess()
-        evidence = np.nan_to_num(np.square(bases @ left / norms) / left.var(), posinf=0)
+        evidence = np.square(bases @ left / norms) * (n / (left @ left))
+        evidence[~np.isfinite(evidence)] = 0
         if evidence.max() < _SCALE_EVIDENCE:
             break
         chosen, slopes = [*chosen, int(evidence.argmax())], np.append(slopes, 0.0)

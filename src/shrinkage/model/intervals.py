@@ -5,6 +5,8 @@ those scores, is exchangeable with a new row's. So the new one lies below the k-
 k/(n + 1), whatever the distribution.
 
 For the mean they are η ± t·‖Rᵀ(x − centre, 1)‖, where R·Rᵀ is the covariance of the coefficients in use.
+A penalised fit's bias counts as further variance of its intercept. An additive model has only the intercept's
+there, and adds its curves' own.
 """
 
 from dataclasses import replace
@@ -113,9 +115,10 @@ class Intervals(Struct, frozen=True, forbid_unknown_fields=True):
     def suits(self, model: "Model") -> bool:
         """Whether the model has every feature that is read."""
         scale = {term.feature for term in self.new_rows.scale} - {ETA} if self.new_rows else set()
+        of_mean = self.mean.features if self.mean else ()
         if model.is_additive:
-            return not self.mean and scale <= set(model.used_columns.tolist())
-        return max([*scale, *(self.mean.features if self.mean else ())], default=0) < len(model.sds)
+            return not of_mean and scale <= set(model.used_columns.tolist())
+        return max([*scale, *of_mean], default=0) < len(model.sds)
 
 
 def _some_features(model: "Model", X: Any, features: list[int]) -> Any:
@@ -160,10 +163,10 @@ def check_interval(model: "Model", level: float, noise: bool) -> None:
             "with class_weight or at a given lam above 0. Fit it again, with lam='cv'."
         )
     if not _is_of_new_rows(model, noise):
-        if saved.mean is None and not any(lookup.se for lookup in model.terms.lookups):
+        if saved.mean is None:
             raise InputError(
-                f"An interval for the mean needs a fit in memory that uses at most {MOST_FEATURES} features. "
-                "Use an L1 penalty or max_features, or the model's posterior."
+                f"An interval for the mean needs a fit in memory that uses at most {MOST_FEATURES} features, "
+                "without budget or max_features. Use an L1 penalty with lam='cv', or the model's posterior."
             )
     elif saved.new_rows is None:
         raise InputError("This model has no held-out rows to make intervals from. Fit it with lam='cv'.")
@@ -178,8 +181,9 @@ def interval_ends(model: "Model", level: float, noise: bool, given: Observations
     """(2, rows), for rows in memory that `check_interval` has allowed."""
     eta, tail = model.eta(given)[:, 0], tail_of(level)
     if _is_of_new_rows(model, noise):
-        ends = _of_new_rows(model, given, eta, tail)
-        return np.exp(ends) if model.log_target else ends
+        unexposed = np.isneginf(eta)
+        ends = _of_new_rows(model, given, np.where(unexposed, 0, eta), tail)
+        return np.exp(ends) if model.log_target else np.where(unexposed, 0, ends)
     ends = eta + np.array([[-1], [1]]) * _margins(model, given.X, tail)
     if model.classes is not None:
         return model.fitted_family.mean(ends)
@@ -189,14 +193,13 @@ def interval_ends(model: "Model", level: float, noise: bool, given: Observations
 def _margins(model: "Model", X: Any, tail: float) -> Array:
     from scipy.special import stdtrit
 
-    assert model.intervals
-    if error := model.intervals.mean:
-        return stdtrit(error.df or np.inf, 1 - tail) * error.sd(
-            _some_features(model, X, list(error.features))
-        )
-    columns = model.terms.read(X)
-    errors = (lookup.effect(columns, np.array(lookup.se))[0] for lookup in model.terms.lookups if lookup.se)
-    return stdtrit(np.inf, 1 - tail) * np.sqrt(sum(map(np.square, errors)))
+    assert model.intervals and model.intervals.mean
+    error = model.intervals.mean
+    variance = np.square(error.sd(_some_features(model, X, list(error.features))))
+    if model.is_additive:
+        columns, banded = model.terms.read(X), [own for own in model.terms.lookups if own.se]
+        variance += sum(np.square(own.effect(columns, np.array(own.se))[0]) for own in banded)
+    return stdtrit(error.df or np.inf, 1 - tail) * np.sqrt(variance)
 
 
 def _of_new_rows(model: "Model", given: Observations, eta: Array, tail: float) -> Array:
@@ -204,6 +207,7 @@ def _of_new_rows(model: "Model", given: Observations, eta: Array, tail: float) -
     saved, family, exposure = model.intervals.new_rows, model.fitted_family, np.ones(len(eta))
     if family.exposure_is_weight and given.exposure is not None:
         exposure = read_exposure(given, np.ones(len(eta), bool))
+        exposure = np.where(exposure > 0, exposure, 1)
     values = {ETA: eta} | _scale_inputs(
         model, given.X, [term.feature for term in saved.scale if term.feature != ETA]
     )
