@@ -298,7 +298,7 @@ def faults_of_refits(case, model, folder):
     for name, (X, same_rows) in sources.items():
         found = case.predict(case.fit(X), same_rows)[counted]
         if differ(found, truth, 1e-4):
-            yield f"a fit to {name} gives another model, by {np.abs(found - truth).max() / truth.std():.1e} sd"
+            yield f"a fit to {name} predicts otherwise, by up to {np.abs(found - truth).max():.1e}"
 
 
 def faults_of_drift(case, model, loaded, folder):

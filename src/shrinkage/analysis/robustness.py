@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage import threads
+from shrinkage.analysis.refit import solver_on
 from shrinkage.analysis.settings import chooses_beyond_lam, spec_of, with_choices_made
 from shrinkage.api.fitting import fit_model
 from shrinkage.api.memory_engine import InMemoryEngine, prepare
@@ -27,7 +28,7 @@ from shrinkage.jsonable import jsonable
 from shrinkage.path.grid import DEEP, LENGTH, SHALLOW, automatic_grid
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.segment import Segment, join
-from shrinkage.problem.data import Data, Sample
+from shrinkage.problem.data import Data
 from shrinkage.selection.dealing import strata_of
 from shrinkage.selection.information import TooLarge, active_set, distinct_outputs, information
 from shrinkage.selection.predictions import linear_predictor
@@ -92,16 +93,17 @@ class Robustness:
             "prediction shift": self.prediction_shift,
             "condition": self.condition,
         }
+        widths = {name: max(len(name) + 3, 9) for name in columns}
         lines = [
             f"Over {self.repeats} refits on {how}, at lam={self.lam:.3g} (*) the standardised coefficients "
             f"move by {self.coef_shift[self.index]:.3g} and the predictions by "
             f"{self.prediction_shift[self.index]:.3g}.",
             "",
-            " " + "".join(f"{name:>{len(name) + 3}}" if name != "lam" else f"{name:>9}" for name in columns),
+            " " + "".join(name.rjust(widths[name]) for name in columns),
         ]
         for i in sorted({self.index, *np.linspace(0, len(self.lams) - 1, _LINES_SHOWN).astype(int)}):
-            cells = (f"{values[i]:>{max(len(name) + 3, 9)}.3g}" for name, values in columns.items())
-            lines.append(" *"[int(i == self.index)] + "".join(cells))
+            cells = (f"{values[i]:>{widths[name]}.3g}" for name, values in columns.items())
+            lines.append(("*" if i == self.index else " ") + "".join(cells))
         return "\n".join(lines)
 
 
@@ -154,29 +156,19 @@ def robustness(
             tall = len(data.everything.rows) > data.matrix.shape[1]
             grid = automatic_grid(whole, DEEP if tall else SHALLOW)[_STRIDE - 1 :: _STRIDE]
         grid = np.union1d(grid, [lam])[::-1].copy()
-        change = _resampling(engine) if perturb == "rows" else _adding_noise(noise)
-        moved = _measure(whole, grid, spec.tol, change, repeats, spec.generator())
-    if (loose := ~(moved.gaps <= spec.tol)).any():
+        change = _resampling(engine, len(grid)) if perturb == "rows" else _adding_noise(noise)
+        shifts, gaps = _measure(whole, grid, spec.tol, change, repeats, spec.generator())
+    if (loose := ~(gaps <= spec.tol)).any():
         warnings.warn(
             f"Some refits did not reach tol={spec.tol:g}, from lam={grid[loose][0]:.3g} down, so the "
             "shifts there include rounding. Give larger lams, or raise tol.",
             ConvergenceWarning,
             stacklevel=2,
         )
-    return Robustness(
-        perturb=perturb,
-        repeats=int(repeats),
-        lams=grid,
-        index=int(np.argmax(grid == lam)),
-        coef_shift=moved.coefficients,
-        coef_norm=moved.size,
-        prediction_shift=moved.predictions,
-        support_shift=moved.support,
-        condition=moved.condition,
-    )
+    return Robustness(perturb, int(repeats), grid, index=int(np.argmax(grid == lam)), **shifts)
 
 
-def _resampling(engine: InMemoryEngine) -> Perturbation:
+def _resampling(engine: InMemoryEngine, lams: int) -> Perturbation:
     """Resamples the rows, and draws again if that loses a class, every event or every count above zero."""
     data, given = engine.data, engine.given
     rows = data.everything.rows
@@ -191,14 +183,11 @@ def _resampling(engine: InMemoryEngine) -> Perturbation:
         draw = partial(_draw_rows, data, [rows])
     needed = np.unique(kinds) if data.family.has_classes else kinds.max()
 
-    def solver_for(sample: Sample, whole: InMemorySolver) -> InMemorySolver:
-        return InMemorySolver(data.learnt_on(sample), lambda: sample, whole.route)
-
     def perturb(whole: InMemorySolver, rng: np.random.Generator) -> InMemorySolver:
         for _ in range(_MOST_REDRAWS):
             weights = draw(rng)
             if np.bincount(kinds, weights[rows])[needed].all():
-                return solver_for(data.weighted(weights), whole)
+                return solver_on(data, data.weighted(weights), lams)
         raise InputError(
             "Resamples of the groups nearly always lose a class, as some classes are in very few groups. "
             "Leave out groups, or use perturb='features'."
@@ -237,21 +226,9 @@ def _adding_noise(size: float) -> Perturbation:
         raw = whole.matrix.design(np.arange(n), np.append(np.zeros(p), -1), np.ones(p + 1))
         X = raw.rows_in(slice(0, n))[:, :p] + size * whole.scaling.sd * rng.standard_normal((n, p))
         data = replace(whole.data, matrix=DenseMatrix(X), rules=ColumnRules(scales=whole.data.rules.scales))
-        return InMemorySolver(data, lambda: data.everything, whole.route)
+        return InMemorySolver.on_all_rows(data, route=whole.route)
 
     return perturb
-
-
-@dataclass(frozen=True)
-class _Movement:
-    """How far the refits moved, with one entry for each `lam`."""
-
-    coefficients: Array
-    size: Array
-    predictions: Array
-    support: Array
-    condition: Array
-    gaps: Array
 
 
 def _measure(
@@ -261,8 +238,8 @@ def _measure(
     perturb: Perturbation,
     repeats: int,
     rng: np.random.Generator,
-) -> _Movement:
-    """Solves the path on each perturbed data set, and compares it with the path on the data as given."""
+) -> tuple[dict[str, Array], Array]:
+    """The arrays of `Robustness` from the path on each perturbed data set, and the largest gaps."""
     data = whole.data
     rows = data.everything.rows
     compared = (
@@ -296,14 +273,14 @@ def _measure(
 
     results = np.array(threads.each(moved, rng.spawn(repeats), 200.0 * data.matrix.entries))
     coefficients, predictions, support, _ = results.mean(0)
-    return _Movement(
-        coefficients=np.sqrt(coefficients),
-        size=np.sqrt(np.square(base.theta).sum((1, 2))),
-        predictions=np.sqrt(predictions),
-        support=support,
-        condition=_condition_numbers(whole, path),
-        gaps=np.maximum(results[:, 3].max(0), path.gaps),
-    )
+    shifts = {
+        "coef_shift": np.sqrt(coefficients),
+        "coef_norm": np.sqrt(np.square(base.theta).sum((1, 2))),
+        "prediction_shift": np.sqrt(predictions),
+        "support_shift": support,
+        "condition": _condition_numbers(whole, path),
+    }
+    return shifts, np.maximum(results[:, 3].max(0), path.gaps)
 
 
 def _condition_numbers(solver: InMemorySolver, path: Segment) -> Array:

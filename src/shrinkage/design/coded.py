@@ -113,6 +113,9 @@ class CodedMatrix(Matrix):
     def column(self, column: int) -> Array:
         return self.table.column(column)
 
+    def with_columns(self, rows: Array, extra: Array) -> Matrix:
+        return CodedMatrix(self.table.on(rows).with_numbers(extra))
+
     def refilled(self, fills: Array, moves: Array) -> Matrix:
         table = replace(self.table, numbers=self.table.numbers.copy("F"))
         for (column, indicator), move in zip(fills, moves, strict=True):

@@ -132,6 +132,9 @@ class DenseMatrix(Matrix):
     def column(self, column: int) -> Array:
         return self.X[:, column]
 
+    def with_columns(self, rows: Array, extra: Array) -> Matrix:
+        return DenseMatrix(np.hstack([self.X[rows], extra]))
+
     def compressed(self) -> Matrix:
         """The matrix as its departures from each column's usual value, if they are few; otherwise itself.
 

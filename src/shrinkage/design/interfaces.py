@@ -171,6 +171,10 @@ class Matrix(ABC):
     def column(self, column: int) -> Array: ...
 
     @abstractmethod
+    def with_columns(self, rows: Array, extra: Array) -> "Matrix":
+        """A copy of some rows, followed by the dense columns of `extra`."""
+
+    @abstractmethod
     def refilled(self, fills: Array, moves: Array) -> "Matrix":
         """A copy with moves[i] added to column fills[i, 0] where column fills[i, 1] is 1."""
 

@@ -137,6 +137,10 @@ class SparseMatrix(Matrix):
     def column(self, column: int) -> Array:
         return self.X[:, [column]].toarray()[:, 0] + self.offset[column]
 
+    def with_columns(self, rows: Array, extra: Array) -> Matrix:
+        joined = sp.hstack([self.X[rows], sp.csr_array(extra)], format="csr")
+        return SparseMatrix(joined, np.append(self.offset, np.zeros(extra.shape[1])))
+
     def refilled(self, fills: Array, moves: Array) -> Matrix:
         shear = sp.csc_array((moves, (fills[:, 1], fills[:, 0])), shape=(self.shape[1],) * 2)
         return SparseMatrix(self.X + self.X @ shear, self.offset + self.offset @ shear)

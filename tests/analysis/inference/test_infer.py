@@ -159,3 +159,18 @@ def test_additive_controls_remove_a_curved_confounder_that_lines_miss():
     assert found["estimate"][0] == pytest.approx(0.5, abs=3 * found["se"][0])
     assert found["se"][0] == pytest.approx(1 / np.sqrt(1000), rel=0.15)
     assert sh.infer(sh.Lasso(), table, y, "dose")["lower"][0] > 1
+
+
+def test_an_empty_sparse_column_does_not_bring_back_the_products_of_the_column_asked_about():
+    rng = np.random.default_rng(0)
+    X = rng.exponential(size=(400, 4)) * (rng.random((400, 4)) < 0.5) * [1, 0, 1, 1]
+    y = X[:, 2] + X[:, 2] * X[:, 3] + rng.normal(size=400)
+    dense, stored = (sh.infer(sh.Lasso(degree=2), own, y, 2) for own in (X, sparse.csr_array(X)))
+    assert stored["estimate"][0] == pytest.approx(dense["estimate"][0])
+
+
+@pytest.mark.parametrize("key", ["arm", 3, "arm=c", " ARM", [False, False, False, True, False]], ids=str)
+def test_infer_and_select_features_find_a_column_by_the_same_rule(key):
+    table, y = trial()
+    assert sh.infer(sh.Lasso(), table, y, of=key)["term"].iloc[-1] == "arm"
+    assert sh.select_features(table, y, force_in=key, n_features=1).selected == ("arm",)

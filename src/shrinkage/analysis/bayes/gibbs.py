@@ -42,9 +42,8 @@ class Sampler:
         local, solver = self.local, mode.solver
         self.centre = mode.theta[local.chosen]
         self.loss, self.gradient = mode.at_mode
-        self.rates = mode.lam * solver.scaling.penalty.l1[local.columns[local.penalised]]
         penalty, columns = solver.scaling.penalty, local.columns[local.penalised]
-        grouped = isinstance(penalty, GroupPenalty)
+        self.rates = mode.lam * penalty.l1[columns]
         labels = penalty.labels[columns] if isinstance(penalty, GroupPenalty) else np.arange(len(columns))
         self.groups = np.unique(labels, return_inverse=True)[1]
         self.free_gram = np.linalg.pinv(local.free_root)
@@ -54,7 +53,7 @@ class Sampler:
         self.moves: SingleMoves | None = None
         informative = mode.count * self.loss / np.log(2)
         logistic = isinstance(solver.data.family, Binomial | Multinomial)
-        if logistic and not grouped and informative < _FEW_ROWS * len(self.centre):
+        if logistic and not isinstance(penalty, GroupPenalty) and informative < _FEW_ROWS * len(self.centre):
             self._check(0, _MOVE_COST * len(self.centre) * len(solver.sample.rows))
             self.moves = SingleMoves(mode)
 
@@ -82,10 +81,8 @@ class Sampler:
     def _whiten(self, step: Array) -> tuple[Array, Array]:
         """Returns a and b, linear in the step, with a·b = stepᵀ·H·step."""
         local, penalised = self.local, step[self.local.penalised]
-        free, product = (
-            self.free_gram @ (step[local.free] + local.regression @ penalised),
-            local.matrix @ penalised,
-        )
+        free = self.free_gram @ (step[local.free] + local.regression @ penalised)
+        product = local.matrix @ penalised
         return np.concatenate([free, product]), np.concatenate([free, product if local.wide else penalised])
 
     def _expansion(self, step: Array) -> float:

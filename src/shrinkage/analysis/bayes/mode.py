@@ -32,7 +32,7 @@ class Mode:
     @classmethod
     def of(cls, data: Data, coef: Array, intercept: Array, lam: float) -> "Mode":
         """The mode from coefficients in the user's units."""
-        solver = InMemorySolver(data, lambda: data.everything, Route.WORKING_SET)
+        solver = InMemorySolver.on_all_rows(data, route=Route.WORKING_SET)
         scaling, coef = solver.scaling, coef if data.kept is None else coef[:, data.kept]
         raw = np.column_stack([coef, intercept - scaling.y_centre + coef @ scaling.centre[:-1]])
         unit = scaling.scale * scaling.y_scale

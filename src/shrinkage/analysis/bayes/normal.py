@@ -85,8 +85,6 @@ class Normal:
     def _with_free(self, penalised: Array, along_root: Array) -> Array:
         local = self.local
         full = np.empty(len(penalised) + len(local.free))
-        full[local.penalised], full[local.free] = (
-            penalised,
-            local.free_root @ along_root - local.regression @ penalised,
-        )
+        full[local.penalised] = penalised
+        full[local.free] = local.free_root @ along_root - local.regression @ penalised
         return full

@@ -106,8 +106,7 @@ class ClosedForm(Spread):
         variance = np.empty((X.shape[0], len(self.chosen)))
         X = sp.csr_array(X) if sp.issparse(X) else X
         for run in threads.slices(X.shape[0], _TILE // max(len(columns), 1)):
-            rows = X[run][:, self.kept]
-            rows = to_dense(rows)
+            rows = to_dense(X[run][:, self.kept])
             Z = (np.column_stack([rows, np.zeros(len(rows))]) - self.scaling.centre) * self.scaling.scale
             for k in range(len(self.chosen)):
                 variance[run, k] = self.normal.variance(

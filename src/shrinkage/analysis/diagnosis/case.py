@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkage.analysis.diagnosis.refit import Subsampler
+from shrinkage.analysis.refit import Subsampler
 from shrinkage.arrays import Array
 from shrinkage.metrics.held_out import row_errors, total_error
 from shrinkage.problem.data import Data

@@ -11,8 +11,8 @@ from shrinkage import threads
 from shrinkage.analysis.diagnosis import account
 from shrinkage.analysis.diagnosis.case import Case
 from shrinkage.analysis.diagnosis.findings import Findings
-from shrinkage.analysis.diagnosis.refit import Subsampler
 from shrinkage.analysis.diagnosis.verdict import examine
+from shrinkage.analysis.refit import Subsampler
 from shrinkage.analysis.settings import chooses_beyond_lam, spec_of, with_choices_made
 from shrinkage.api.fitting import fit_model
 from shrinkage.api.memory_engine import InMemoryEngine, prepare

@@ -10,19 +10,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from shrinkage.analysis.diagnosis.case import Case, Gain
 from shrinkage.analysis.diagnosis.findings import Remedy
-from shrinkage.analysis.diagnosis.refit import Refit, solver_on
 from shrinkage.analysis.diagnosis.term_search import Basis, Term, highest_degree
 from shrinkage.analysis.diagnosis.validation import Validation
+from shrinkage.analysis.refit import Refit, solver_on
 from shrinkage.arrays import Array
-from shrinkage.design.coded import CodedMatrix
-from shrinkage.design.dense import DenseMatrix
 from shrinkage.design.interfaces import Matrix
 from shrinkage.design.rules import ColumnRules
-from shrinkage.design.sparse import SparseMatrix
 from shrinkage.path.grid import SHALLOW, automatic_grid
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.problem.data import Data, Sample
@@ -248,12 +244,10 @@ def _clear(worths: dict[Term, float]) -> list[Term]:
 
 def _read(matrix: Matrix, rows: Array, features: Array) -> Array:
     """Copies these rows and features into a dense array, (features, rows)."""
-    if isinstance(matrix, DenseMatrix):
-        return np.ascontiguousarray(matrix.X[np.ix_(rows, features)].T, np.float64)
-    if isinstance(matrix, CodedMatrix):
-        return matrix.table.on(rows).columns(features).toarray().T
-    assert isinstance(matrix, SparseMatrix)
-    return matrix.X[:, features][rows].T.toarray(order="C")
+    p = matrix.shape[1]
+    (distinct, at_rows), (used, at) = (np.unique(own, return_inverse=True) for own in (rows, features))
+    raw = matrix.design(distinct, np.append(np.zeros(p), -1.0), np.ones(p + 1))
+    return raw.take(np.append(used, p), np.float64).rows(at_rows).T[at]
 
 
 def _matrix_learnt_on(data: Data, sample: Sample) -> Matrix:
@@ -264,27 +258,18 @@ def _matrix_learnt_on(data: Data, sample: Sample) -> Matrix:
 def _with_columns(data: Data, matrix: Matrix, rows: Array, extra: Array) -> Data:
     """The data of these rows of `matrix` with more columns, each unbounded and a group of its own."""
     p, more, scales = matrix.shape[1], extra.shape[1], data.rules.scales
-    if isinstance(matrix, DenseMatrix):
-        matrix = DenseMatrix(np.hstack([matrix.X[rows], extra]))
-    elif isinstance(matrix, CodedMatrix):
-        matrix = CodedMatrix(matrix.table.on(rows).with_numbers(extra))
-    else:
-        assert isinstance(matrix, SparseMatrix)
-        joined = sp.hstack([matrix.X[rows], sp.csr_array(extra)], format="csr")
-        matrix = SparseMatrix(joined, np.append(matrix.offset, np.zeros(more)))
+    unbounded = np.tile([[-np.inf], [np.inf]], more)
+    bounds = None if data.bounds is None else np.hstack([data.bounds, unbounded])
+    groups = None if data.groups is None else np.append(data.groups, data.groups.max() + 1 + np.arange(more))
     return replace(
         data,
-        matrix=matrix,
+        matrix=matrix.with_columns(rows, extra),
         y=data.y.take(rows, 1),
         weights=data.weights[rows],
         offset=None if data.offset is None else data.offset.take(rows, 1),
         survival=data.survival and data.survival.take(rows),
-        bounds=None
-        if data.bounds is None
-        else np.hstack([data.bounds, np.tile([[-np.inf], [np.inf]], more)]),
-        groups=None
-        if data.groups is None
-        else np.append(data.groups, data.groups.max() + 1 + np.arange(more)),
+        bounds=bounds,
+        groups=groups,
         factors=np.append(data.factors, np.ones(more)),
         n_features=p + more,
         kept=None,

@@ -9,8 +9,8 @@ import numpy as np
 
 from shrinkage.analysis.diagnosis.case import Case
 from shrinkage.analysis.diagnosis.findings import Curve, Remedy
-from shrinkage.analysis.diagnosis.refit import Refit
 from shrinkage.analysis.diagnosis.validation import Validation, training_errors
+from shrinkage.analysis.refit import Refit
 from shrinkage.arrays import Array
 
 # Shares of a fold's training rows. The fold itself is the curve's last point.

@@ -6,7 +6,6 @@ import numpy as np
 
 from shrinkage.analysis.diagnosis.case import Case
 from shrinkage.analysis.diagnosis.findings import Curve
-from shrinkage.analysis.diagnosis.refit import TOL
 from shrinkage.arrays import Array
 from shrinkage.families import Family, Target
 from shrinkage.path.grid import DEEP, automatic_grid
@@ -15,6 +14,8 @@ from shrinkage.selection.cross_validation import cross_validate
 from shrinkage.selection.k_fold import KFold
 from shrinkage.selection.validator import Plan
 
+# Only errors are read from these fits, to two or three digits.
+_TOL = 1e-3
 # Every third value of the usual grid: the least error moves by far less than a verdict needs.
 _STRIDE = 3
 # Classes that a plane separates have no fit at lam = 0, so this share of the grid's end stands in.
@@ -51,6 +52,11 @@ class Validation:
         """A mean error without the part that gross outliers cause."""
         return float(error - self.outlier_share * self.curve.held_out[self.best])
 
+    def gain_se(self, case: Case, old: int, new: int) -> float:
+        """The standard error of the gain between two positions on the curve, from the rows that were kept."""
+        rows, eta = np.concatenate(self.tested), np.concatenate([eta[[old, new]] for eta in self.etas], 2)
+        return case.gain(rows, *case.paired_errors(rows, *eta)).se
+
 
 def training_errors(solver: InMemorySolver, losses: Array, null_error: float) -> Array:
     """Training errors on the scale of the held-out ones, from losses over the solver's null loss."""
@@ -74,7 +80,7 @@ def _linear_predictor(family: Family, predictions: Array) -> Array:
 
 def validate(case: Case) -> Validation:
     """Cross-validates the model on a coarse grid."""
-    data, lam, plan = case.data, case.lam, Plan(tol=TOL, stride=_STRIDE)
+    data, lam, plan = case.data, case.lam, Plan(tol=_TOL, stride=_STRIDE)
     folds = KFold(data, case.folds, plan)
     if lam == 0 and not data.family.standardizes_y:
         lam = _ALMOST_NONE * automatic_grid(folds.solver, DEEP)[-1]
@@ -95,5 +101,5 @@ def validate(case: Case) -> Validation:
         tested=[fit.kept for fit in folds.fits],
         etas=[eta[..., places] for places in folds.places],
         outlier_share=float(case.outlier_excess(errors) @ weights / (errors @ weights or 1.0)),
-        tol=TOL * float(np.clip(10 * result.mean.min() / (result.null_mean or 1.0), _TIGHTEST, 1)),
+        tol=_TOL * float(np.clip(10 * result.mean.min() / (result.null_mean or 1.0), _TIGHTEST, 1)),
     )

@@ -3,8 +3,6 @@
 The size of the error and of its gap to the training error decide nothing, since noise sets both.
 """
 
-import numpy as np
-
 from shrinkage.analysis.diagnosis.case import Case
 from shrinkage.analysis.diagnosis.findings import Findings, Remedy, Verdict
 from shrinkage.analysis.diagnosis.probes import fewer_features, missed_terms
@@ -67,11 +65,9 @@ def _without_remedy(case: Case, validation: Validation) -> Verdict:
     """The model is good only if it predicts something. The path's first model gives the gain's error."""
     least = validation.reducible(validation.curve.held_out[validation.best])
     share = case.share_removed(validation.reducible(validation.null_error), least)
-    eta = np.concatenate([eta[[0, validation.best]] for eta in validation.etas], 2)
-    rows = np.concatenate(validation.tested)
     # The gain is from every row, and its error from the sample of them whose predictions were kept.
-    kept = len(rows) / sum(len(fold.test) for fold in case.folds)
-    se = case.gain(rows, *case.paired_errors(rows, *eta)).se * kept**0.5
+    kept = sum(map(len, validation.tested)) / sum(len(fold.test) for fold in case.folds)
+    se = validation.gain_se(case, 0, validation.best) * kept**0.5
     return "good" if share > max(_SIGNAL_ERRORS * se, _NEGLIGIBLE) else "no signal"
 
 
@@ -88,13 +84,9 @@ def _better_lam(case: Case, validation: Validation) -> Remedy | None:
     own, best = validation.own, validation.best
     if own == best:
         return None
-    eta, rows = (
-        np.concatenate([eta[[own, best]] for eta in validation.etas], 2),
-        np.concatenate(validation.tested),
-    )
     least, ours = map(validation.reducible, validation.curve.held_out[[best, own]])
     # The gain is the curve's, from every row; predictions are kept for a sample of them.
-    share, se = case.share_removed(ours, least), case.gain(rows, *case.paired_errors(rows, *eta)).se
+    share, se = case.share_removed(ours, least), validation.gain_se(case, own, best)
     return Remedy("raise lam" if best < own else "lower lam", share, se, lam=float(validation.curve.x[best]))
 
 
@@ -102,10 +94,8 @@ def _is_clear(remedy: Remedy, case: Case, validation: Validation) -> bool:
     curve, of_lam = validation.curve, remedy.lam is not None
     before = curve.held_out[validation.own if of_lam else validation.best]
     negligible = _NEGLIGIBLE_FOR_CLASSES if case.data.family.has_classes else _NEGLIGIBLE
-    removed = remedy.gain * validation.reducible(before)
-    if remedy.action not in _VERDICT_OF or removed <= negligible * validation.reducible(
-        validation.null_error
-    ):
+    removed, null = remedy.gain * validation.reducible(before), validation.reducible(validation.null_error)
+    if remedy.action not in _VERDICT_OF or removed <= negligible * null:
         return False
     if of_lam and case.tuned and before - curve.held_out.min() <= _CLEAR_ERRORS * curve.se[validation.best]:
         return False  # The "1se" rule gives up this much on purpose.

@@ -15,10 +15,11 @@ import numpy as np
 from scipy.special import chdtri
 
 from shrinkage import threads
-from shrinkage.analysis.inference.regression import Regression, events, solver_for
+from shrinkage.analysis.inference.regression import Regression, events
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import Design
 from shrinkage.families import FAMILIES
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.problem.data import Data
 from shrinkage.problem.scaling import spread
 
@@ -160,7 +161,7 @@ class Controls:
         candidates = self._candidates(data)
         lam = float(limits[candidates].mean()) if candidates.any() else 1.0
         factors = np.where(candidates, limits / lam, np.where(data.factors == 0, 0.0, np.inf))
-        solver = solver_for(replace(data, factors=factors))
+        solver = InMemorySolver.on_all_rows(replace(data, factors=factors))
         return Regression(np.arange(len(factors)), solver, next(solver.solve(np.array([lam]), _LASSO_TOL)))
 
     def weighted_by(self, weights: Array) -> Data:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage import threads
+from shrinkage.analysis.columns import positions_of
 from shrinkage.analysis.inference import subjects
 from shrinkage.analysis.inference.controls import Controls
 from shrinkage.analysis.inference.estimates import Estimates, after_selection, estimates_in
@@ -32,19 +33,8 @@ from shrinkage.targets.sources import read_into_memory
 # Each column takes lassos of its own, so more than this must be asked for by name.
 _MOST_UNNAMED = 200
 # The options that shape only the model's own penalty or choice, which the effects do not use.
-_UNUSED = (
-    *("l1_ratio", "cv", "standardize", "budget", "class_weight", "grouped", "lower", "upper"),
-    *(
-        "feature_groups",
-        "within_groups",
-        "relax",
-        "adaptive",
-        "max_features",
-        "scoring",
-        "progress",
-        "device",
-    ),
-)
+_PENALTY = ("l1_ratio", "standardize", "budget", "grouped", "feature_groups", "within_groups", "adaptive")
+_CHOICE = ("cv", "scoring", "relax", "max_features", "class_weight", "lower", "upper", "progress", "device")
 
 
 def infer(
@@ -166,13 +156,14 @@ def _engine(given: Observations, spec: ModelSpec, model: Model | None) -> InMemo
             if isinstance(given.groups, str) and given.groups in known:  # It stays a feature too.
                 given = replace(given, groups=split_columns(given.X)[given.groups])
         given = replace(given, drop=[*given.drop, *unused])
-    defaults = {name: getattr(ModelSpec, name) for name in _UNUSED}
+    defaults = {name: getattr(ModelSpec, name) for name in (*_PENALTY, *_CHOICE)}
     return prepare(given, replace(spec, lam=0.0, **defaults))
 
 
 def _subjects(engine: InMemoryEngine, of: Any, unpenalised: bool) -> list[Subject]:
     if of is not None:
-        positions = subjects.positions_of(engine.terms, of)
+        if not (positions := positions_of(engine.terms, of, "of")):
+            raise InputError("of is empty. Name at least one column.")
     elif unpenalised:
         return subjects.every_term(engine)
     elif len(positions := np.unique(engine.terms.origins).tolist()) > _MOST_UNNAMED:

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from shrinkage import threads
+from shrinkage.analysis.refit import ridge_on
 from shrinkage.arrays import Array
 from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.families import FAMILIES, Target
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import choose_route
 from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.problem.loss import Evaluation
@@ -41,11 +41,6 @@ def each_target(data: Data) -> list[Data]:
     return [replace(plain, y=y[None]) for y in data.y] if several else [plain]
 
 
-def solver_for(data: Data) -> InMemorySolver:
-    """A solver on all the rows, for one value of `lam`."""
-    return InMemorySolver(data, lambda: data.everything, choose_route(data, 1))
-
-
 def events(data: Data) -> int:
     """The rows that limit what can be learnt: events, counts above 0, or rows outside the commonest class."""
     y = data.y[:, data.everything.rows]
@@ -67,12 +62,7 @@ class Regression:
     @classmethod
     def of(cls, data: Data, columns: Array, finite: bool = True) -> "Regression":
         """Fits without a penalty; or, if `finite`, with just enough to keep a coefficient from infinity."""
-        # A matrix needs a column, so the fit with none has one that its penalty factor leaves out.
-        matrix = data.matrix.columns(columns if len(columns) else np.zeros(1, np.intp))
-        factors = np.ones(len(columns)) if len(columns) else np.array([np.inf])
-        solver = solver_for(
-            replace(data, matrix=matrix, factors=factors, n_features=len(factors), l1_ratio=0.0)
-        )
+        solver = InMemorySolver.on_all_rows(ridge_on(data, columns))
         ridge = _RIDGE_ROWS * solver.scaling.penalty.unit / solver.n_rows
         lam = ridge if finite and data.family.can_separate else 0.0
         return cls(columns, solver, next(solver.solve(np.array([lam]), 0.0)))

@@ -56,10 +56,8 @@ def robust_spreads(
         scores, B = derivatives(members.ravel())
         B = B.reshape(len(members), -1, B.shape[2])
         B = np.asarray(np.linalg.qr(B, "r")) if B.shape[1] > B.shape[2] else B
-        adjusted, flat = (
-            _adjusted(scores.reshape(*members.shape, -1).sum(1), B, power),
-            B.reshape(-1, B.shape[2]),
-        )
+        adjusted = _adjusted(scores.reshape(*members.shape, -1).sum(1), B, power)
+        flat = B.reshape(-1, B.shape[2])
         for k, own in enumerate(whitened):
             influence = adjusted @ own.T
             covariances[k] += influence.T @ influence

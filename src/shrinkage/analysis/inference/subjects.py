@@ -1,7 +1,6 @@
 """The columns that the user asks about, and the refusals where their effects cannot be estimated."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from shrinkage.analysis.inference.estimates import Estimates
 from shrinkage.analysis.inference.regression import events
 from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.arrays import Array
-from shrinkage.checks import is_whole
 from shrinkage.errors import InputError
 from shrinkage.families import Target
 from shrinkage.problem.data import Data
@@ -43,21 +41,6 @@ class Subject:
     bases: tuple[str | None, ...]
     kept: tuple[int, ...] = ()
     left_out: tuple[int, ...] = ()
-
-
-def positions_of(terms: Terms, of: Any) -> list[int]:
-    """The positions among X's columns of a name, a position or a list of them."""
-    found = []
-    for key in [of] if np.ndim(of) == 0 and not isinstance(of, set | range) else of:
-        if is_whole(key) and 0 <= key < len(terms.starts) - 1 and str(key) not in terms.column_names:
-            found.append(int(key))
-        elif len(features := terms.named(key, "of")):
-            found.append(int(terms.origins[features[0]]))
-        else:
-            found.append(terms.column_names.index(str(key)))
-    if not found:
-        raise InputError("of is empty. Name at least one column.")
-    return list(dict.fromkeys(found))
 
 
 def subject_of_column(engine: InMemoryEngine, position: int, whole: bool) -> Subject:
@@ -104,11 +87,12 @@ def _subject(
     terms, used = engine.terms, engine.data.kept
     labels = tuple(terms.names[j] if terms.names else f"x{j}" for j in features)
     bases = tuple(_base(terms, j) for j in features)
-    if used is None:
-        return Subject(name, features, labels, bases, kept, left_out)
-    if not np.isin(features, used).all():
-        raise _constant(name)
-    return Subject(name, np.searchsorted(used, features), labels, bases)
+    if used is not None:
+        if not np.isin(features, used).all():
+            raise _constant(name)
+        features = np.searchsorted(used, features)
+        kept, left_out = (tuple(np.flatnonzero(np.isin(used, own)).tolist()) for own in (kept, left_out))
+    return Subject(name, features, labels, bases, kept, left_out)
 
 
 def _base(terms: Terms, feature: int) -> str | None:

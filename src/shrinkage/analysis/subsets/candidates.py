@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from shrinkage.analysis.columns import positions_of
 from shrinkage.api.memory_engine import InMemoryEngine
 from shrinkage.arrays import Array
 from shrinkage.checks import is_whole
@@ -88,54 +89,37 @@ class Columns:
     def __init__(self, engine: InMemoryEngine, penalty_factor: Any, force_in: Any, force_out: Any) -> None:
         data, encoding, p = engine.data, engine.terms.encoding, engine.data.n_features
         self.names = engine.terms.column_names
-        self._terms, self._owner = engine.terms, engine.terms.origins
+        owner = engine.terms.origins
         kept = np.arange(p) if data.kept is None else data.kept
         # Each column is labelled by the first column of its group.
         label = np.arange(len(self.names))
         if data.groups is not None:
             first = np.full(data.groups.max() + 1, len(label))
-            np.minimum.at(first, data.groups, self._owner[kept])
-            np.minimum.at(label, self._owner[kept], first[data.groups])
+            np.minimum.at(first, data.groups, owner[kept])
+            np.minimum.at(label, owner[kept], first[data.groups])
 
         factors = read_factors(engine.terms, penalty_factor)
-        inside, outside = self._mask("force_in", force_in), self._mask("force_out", force_out)
+        inside, outside = np.zeros((2, len(self.names)), bool)
+        inside[positions_of(engine.terms, force_in, "force_in")] = True
+        outside[positions_of(engine.terms, force_out, "force_out")] = True
         if (inside & outside).any():
             name = self.names[(inside & outside).argmax()]
             raise InputError(f"Column {name!r} is in both force_in and force_out. Leave it in only one.")
-        inside[self._owner[factors == 0]] = True
+        inside[owner[factors == 0]] = True
         inside = np.isin(label, label[inside & ~outside]) & ~outside
-        factors[outside[self._owner]], factors[inside[self._owner]] = np.inf, 0
+        factors[outside[owner]], factors[inside[owner]] = np.inf, 0
         self.factors, self.forced = factors[kept], np.flatnonzero(inside)
         self.forced_count = len(np.unique(label[inside]))
 
         columns = np.flatnonzero((self.factors > 0) & (self.factors < np.inf))
-        columns = columns[np.argsort(label[self._owner[kept[columns]]], kind="stable")]
-        owners = self._owner[kept[columns]]
+        columns = columns[np.argsort(label[owner[kept[columns]]], kind="stable")]
+        owners = owner[kept[columns]]
         edges = np.append(np.unique(label[owners], return_index=True)[1], len(columns))
         listed = owners.tolist()
         self.members = [tuple(dict.fromkeys(listed[start:stop])) for start, stop in pairwise(edges.tolist())]
         levels = [encoding.features_of(name) for name in encoding.categories] if encoding else []
         categories = tuple(own for own in levels if len(own) > 1 and np.isfinite(self.factors[own]).all())
         self.candidates = Candidates(columns, edges, np.flatnonzero(self.factors == 0), categories)
-
-    def _mask(self, option: str, keys: Any) -> Array:
-        mask = np.zeros(len(self.names), bool)
-        if np.ndim(keys) == 0 and not isinstance(keys, set | range):
-            keys = [] if keys is None else [keys]
-        keys = list(keys)
-        if keys and all(isinstance(key, bool | np.bool_) for key in keys):
-            if len(keys) != len(mask):
-                raise InputError(
-                    f"{option} marks {len(keys)} columns, but X has {len(mask)}. Give one for each."
-                )
-            return np.array(keys)
-        for key in keys:
-            is_name = self._terms.encoding and str(key) in self.names
-            if is_whole(key) and 0 <= key < len(mask) and not is_name:
-                mask[key] = True
-            else:
-                mask[self._owner[self._terms.named(key, option)]] = True
-        return mask
 
     def to_choose(self, option: str, size: int | None) -> int | None:
         """The number of candidates that a subset of this size has beside the forced ones."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.analysis.inference.subjects import cluster_codes
+from shrinkage.analysis.refit import ridge_on
 from shrinkage.analysis.subsets.candidates import Candidates, Columns
 from shrinkage.analysis.subsets.discoveries import q_values
 from shrinkage.analysis.subsets.result import Selection
@@ -20,13 +21,11 @@ from shrinkage.api.finishing import finished
 from shrinkage.api.memory_engine import InMemoryEngine, prepare
 from shrinkage.arrays import Array
 from shrinkage.checks import is_number, one_of
-from shrinkage.design.rules import ColumnRules
 from shrinkage.errors import InputError
 from shrinkage.model.model import Model
 from shrinkage.path.classic import Solved
 from shrinkage.path.collect import collect
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import choose_route
 from shrinkage.selection.folds import Fold
 from shrinkage.spec.model_spec import LOGISTIC, ModelSpec
 from shrinkage.targets.observations import ColumnNames, Observations, target_columns
@@ -138,9 +137,8 @@ def select_features(
         else:
             chosen, evidence = _by_tests(engine, columns, fdr)
         model = _refit(engine, columns.candidates.with_forced(chosen))
-    if (
-        engine.data.bounds is not None and n_features is None
-    ):  # A column that a bound keeps at zero is unused.
+    if engine.data.bounds is not None and n_features is None:
+        # A column that a bound keeps at zero is unused.
         used, kept = np.abs(model.coef).sum(0), engine.data.kept
         chosen = chosen[columns.candidates.sums(used if kept is None else used[kept])[chosen] > 0]
     return Selection(
@@ -154,17 +152,16 @@ def select_features(
 def _check_fdr(fdr: Any, others: dict[str, bool]) -> None:
     if not (is_number(fdr) and 0 < fdr < 1):
         raise InputError(f"fdr is {fdr!r}. Give a share between 0 and 1, such as 0.1.")
-    for name in filter(others.get, others):
+    if name := next((name for name, is_given in others.items() if is_given), None):
         raise InputError(f"fdr chooses the columns and their number by tests, without {name}. Leave one out.")
 
 
 def _by_tests(engine: InMemoryEngine, columns: Columns, fdr: float) -> tuple[Array, dict[str, Any]]:
     """The chosen candidates, and the fields of `Selection` that give the evidence."""
     found = q_values(engine.data, columns.candidates, cluster_codes(engine))
-    evidence = {"method": "fdr", "criterion": "q-value", "fdr": float(fdr)}
-    return np.flatnonzero(found <= fdr), evidence | {
-        "q_values": columns.spread(found, np.nan, left_out=np.nan)
-    }
+    by_column = columns.spread(found, np.nan, left_out=np.nan)
+    evidence = {"method": "fdr", "criterion": "q-value", "fdr": float(fdr), "q_values": by_column}
+    return np.flatnonzero(found <= fdr), evidence
 
 
 def _by_search(
@@ -193,7 +190,7 @@ def _by_search(
         shares = np.zeros(len(columns.candidates))
         # All the halves share one sample's luck, so the luckiest column of pure noise can look stable.
         if found.has_signal or exact:
-            shares = selection_frequencies(search, _halves(engine, engine.spec), size, threshold)
+            shares = selection_frequencies(search, _halves(engine), size, threshold)
         order = np.argsort(-shares, kind="stable")
         chosen = order[shares[order] >= threshold][:most] if exact is None else order[:exact]
         frequencies = columns.spread(shares, forced=1.0)
@@ -216,10 +213,10 @@ def _best_size(found: Sizes) -> int:
     return int(np.argmax(scores <= least + _TIE * abs(least)))
 
 
-def _halves(engine: InMemoryEngine, spec: ModelSpec) -> list[Fold]:
+def _halves(engine: InMemoryEngine) -> list[Fold]:
     """Complementary halves of the rows, which keep groups together and classes in proportion."""
-    seeds = spec.generator().integers(2**31, size=PAIRS_OF_HALVES)
-    return [half for seed in seeds for half in engine.folds(replace(spec, cv=2, random_state=seed))]
+    seeds = engine.spec.generator().integers(2**31, size=PAIRS_OF_HALVES)
+    return [half for seed in seeds for half in engine.folds(replace(engine.spec, cv=2, random_state=seed))]
 
 
 def _likely_family(given: Observations, decimal: str | None) -> str:
@@ -257,23 +254,10 @@ def _check_limits(method: str, engine: InMemoryEngine, candidates: Candidates) -
 
 def _refit(engine: InMemoryEngine, columns: Array) -> Model:
     """Refits these columns without a penalty. Separated classes have no such fit, and get a ridge."""
-    # A matrix needs a column, so the fit with no features has one that its penalty factor leaves out.
-    data, factors = engine.data, np.ones(len(columns)) if len(columns) else np.array([np.inf])
-    columns = np.sort(columns) if len(columns) else np.zeros(1, np.intp)
-    data = replace(
-        data,
-        matrix=data.matrix.columns(columns),
-        kept=columns if data.kept is None else data.kept[columns],
-        bounds=None if data.bounds is None else data.bounds[:, columns],
-        factors=factors,
-        l1_ratio=0.0,
-        groups=None,
-        adapt=None,
-        rules=ColumnRules(),
-    )
+    data = ridge_on(engine.data, np.sort(columns))
 
     def at(lam: float) -> Solved:
-        solver = InMemorySolver(data, lambda: data.everything, choose_route(data, 1))
+        solver = InMemorySolver.on_all_rows(data)
         return Solved.directly(solver, next(solver.solve(np.array([lam]), 0.0)))
 
     solved = None

@@ -1,8 +1,11 @@
-"""Subsamples of the rows, and the model refitted on one without learning from the other rows."""
+"""Fits on some of the rows, which learn nothing from the others, or on some of the columns."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.design.rules import ColumnRules
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import choose_route
 from shrinkage.path.segment import join
@@ -10,13 +13,28 @@ from shrinkage.problem.data import Data, Sample
 from shrinkage.selection.dealing import strata_of
 from shrinkage.selection.predictions import linear_predictor
 
-# Only errors are read from these fits, to two or three digits.
-TOL = 1e-3
-
 
 def solver_on(data: Data, sample: Sample, lams: int) -> InMemorySolver:
     """The solver for `lams` values on one sample."""
     return InMemorySolver(data.learnt_on(sample), lambda: sample, choose_route(data, lams))
+
+
+def ridge_on(data: Data, columns: Array) -> Data:
+    """The data with only these sorted columns, all under the same L2 penalty."""
+    # A matrix needs a column, so the fit with none has one that its penalty factor leaves out.
+    factors = np.ones(len(columns)) if len(columns) else np.array([np.inf])
+    columns = columns if len(columns) else np.zeros(1, np.intp)
+    return replace(
+        data,
+        matrix=data.matrix.columns(columns),
+        kept=columns if data.kept is None else data.kept[columns],
+        bounds=None if data.bounds is None else data.bounds[:, columns],
+        factors=factors,
+        l1_ratio=0.0,
+        groups=None,
+        adapt=None,
+        rules=ColumnRules(),
+    )
 
 
 class Refit:
@@ -44,9 +62,9 @@ class Subsampler:
     def __init__(self, data: Data, rng: np.random.Generator) -> None:
         self.classes, self.rng = strata_of(data.family, data.y), rng
 
-    def draw(self, rows: Array, count: int, replace: bool = False) -> Array:
+    def draw(self, rows: Array, count: int, repeats: bool = False) -> Array:
         """Returns about `count` of the rows, sorted."""
-        if count >= len(rows) and not replace:
+        if count >= len(rows) and not repeats:
             return rows
         classes = self.classes[rows]
         sizes = np.bincount(classes)
@@ -54,7 +72,7 @@ class Subsampler:
             self.rng.choice(
                 rows if size == len(rows) else rows[classes == label],
                 max(1, round(size * count / len(rows))),
-                replace,
+                repeats,
                 shuffle=False,
             )
             for label, size in enumerate(sizes.tolist())
