@@ -165,6 +165,11 @@ def test_so_do_many_levels_with_no_dense_gram_matrix(case, many_levels, monkeypa
         np.testing.assert_allclose(ours.cv.held_out.predictions, theirs.cv.held_out.predictions, atol=2e-3)
 
 
+def test_a_level_that_all_training_rows_have_gets_no_effect_from_sparse_sums(many_levels):
+    rows = many_levels.with_columns(c=pl.Series(["rare", *["usual"] * (len(many_levels) - 1)]))
+    assert_same(*both(rows, NUMBER | {"sample_weight": "years"}, LAMS))
+
+
 def test_levels_in_too_many_pairs_for_memory_are_refused(many_levels, monkeypatch):
     for module in ("streaming.opening", "api.engine_choice"):
         monkeypatch.setattr(f"shrinkage.{module}.free_memory", lambda: 5e4)

@@ -56,6 +56,17 @@ class Cells:
         if self.codes is not None or len(self.values) <= FEW_ROWS:
             return self
         require_working_polars()
+        if (
+            self.values.dtype.is_signed_integer()
+            and self.values.dtype != pl.Int128
+            and not self.values.has_nulls()
+        ):
+            numbers = self.values.to_numpy().astype(np.int64, copy=False)
+            if int(numbers.max()) - (lowest := int(numbers.min())) < len(numbers):  # A table beats hashing.
+                positions, occurring = renumbered(numbers - lowest)
+                return replace(
+                    self, values=pl.Series(occurring + lowest, dtype=self.values.dtype), codes=positions
+                )
         if self.values.dtype == pl.String:
             values, codes = _coded_texts(self.values)
         else:
@@ -118,6 +129,16 @@ def _coded_texts(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     rows = (codes.is_null() & texts.is_not_null()).arg_true()
     rare = (others := texts.gather(rows)).unique()
     return pl.concat([values, rare]), codes.scatter(rows, positions(others, rare) + len(values))
+
+
+def renumbered(codes: Array) -> tuple[Array, Array]:
+    """Codes from −1 up as positions among those that occur; and those, in order but with −1 last."""
+    occurs, codes = np.zeros(int(codes.max(initial=0)) + 2, bool), codes.astype(np.intp)
+    occurs[codes] = True
+    occurring = np.append(np.arange(len(occurs) - 1), -1)[occurs]
+    if occurs[-1] or not occurs[:-1].all():
+        codes = (occurs.cumsum() - 1).take(codes)
+    return codes, occurring
 
 
 def holds(condition: pl.Series) -> Array:

@@ -13,7 +13,7 @@ import polars as pl
 
 from shrinkage.arrays import Array
 from shrinkage.columns.arrays import is_arrow_batch
-from shrinkage.columns.cells import FEW_ROWS, Cells
+from shrinkage.columns.cells import FEW_ROWS, Cells, renumbered
 from shrinkage.columns.levels import level_text
 from shrinkage.columns.names import list_names
 from shrinkage.errors import InputError
@@ -111,21 +111,11 @@ def _polars_category(series: pl.Series, name: str, rows: Array | None) -> Cells:
     physical = series.to_physical()
     if physical.has_nulls():
         physical = physical.cast(pl.Int64).fill_null(-1)
-    codes, occurring = _renumbered(physical.to_numpy())
+    codes, occurring = renumbered(physical.to_numpy())
     examples = np.empty(len(occurring), np.intp)
     examples[codes] = np.arange(len(codes))
     values = series.gather(examples).cast(pl.String)
     return Cells(name, values, codes, rows, declared_category=True, first_level=first)
-
-
-def _renumbered(codes: Array) -> tuple[Array, Array]:
-    """Codes from −1 up as positions among those that occur; and those, in order but with −1 last."""
-    occurs, codes = np.zeros(int(codes.max(initial=0)) + 2, bool), codes.astype(np.intp)
-    occurs[codes] = True
-    occurring = np.append(np.arange(len(occurs) - 1), -1)[occurs]
-    if occurs[-1] or not occurs[:-1].all():
-        codes = (occurs.cumsum() - 1).take(codes)
-    return codes, occurring
 
 
 def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
@@ -143,7 +133,7 @@ def _pandas_cells(series: Any, name: str, rows: Array | None) -> Cells:
         return Cells(name, pl.Series(series.to_numpy(f"{dtype.kind}8[us]")), rows=rows, time_zone=zone)
     declared, first = dtype.name == "category", None
     if declared:
-        levels, (codes, occurring) = dtype.categories.tolist(), _renumbered(series.array.codes)
+        levels, (codes, occurring) = dtype.categories.tolist(), renumbered(series.array.codes)
         values = [levels[code] for code in occurring.tolist() if code >= 0]
         has_missing, first = len(values) < len(occurring), level_text(levels[0]) if levels else None
     else:

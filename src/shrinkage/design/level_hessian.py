@@ -27,6 +27,11 @@ def most_entries(starts: Array, rows: int, numbers: int) -> int:
     return int(pairs.sum() - pairs.trace() + 2 * (numbers + 1) * (starts[-1] + numbers + 1))
 
 
+def as_sparse_array(H: SparseHessian) -> Any:
+    starts = np.append(H.offsets[:, 0], len(H.values)).astype(np.int32)
+    return sp.csr_array((H.values, H.columns.view(np.int32), starts), shape=(len(H.offsets),) * 2)
+
+
 @dataclass(frozen=True)
 class LevelHessian:
     """The Hessian, and how its columns stand to the block's.
@@ -52,9 +57,7 @@ class LevelHessian:
 
     @cached_property
     def _off_diagonal(self) -> Any:
-        H, size = self.H, len(self.diagonal)
-        starts = np.append(H.offsets[:, 0], len(H.values)).astype(np.int32)
-        return sp.csr_array((H.values, H.columns.view(np.int32), starts), shape=(size, size))
+        return as_sparse_array(self.H)
 
     def own(self, theta: Array) -> Array:
         """From coefficients of the block's columns, (problems, columns), to those of the Hessian's."""
@@ -112,7 +115,7 @@ class LevelHessian:
         weights, varies = weights.astype(np.float64), block.scale[block.indicators] != 0
         slots, levels = block.slots[varies], block.indicators[varies]
         border = _border(block, weights, slots)
-        H = _among_levels(block.codes, slots, weights, len(border))
+        H = among_levels(block.codes, slots, weights, len(border))
         # The levels' own weights are their products with the column of ones.
         diagonal = np.append(border[-1, : len(slots)], border[:, len(slots) :].diagonal())
         np.fill_diagonal(border[:, len(slots) :], 0)
@@ -154,7 +157,7 @@ def _border(block: CodedBlock, weights: Array, slots: Array) -> Array:
     return np.hstack([by_slot.take(slots, 1), corner])
 
 
-def _among_levels(codes: Codes, slots: Array, weights: Array, border: int) -> SparseHessian:
+def among_levels(codes: Codes, slots: Array, weights: Array, border: int) -> SparseHessian:
     """The Hessian of these slots' levels, with room for so many more rows and columns."""
     levels, size, n = len(slots), len(slots) + border, len(weights)
     place_of = np.full(codes.slots, levels, np.uint32)

@@ -24,7 +24,7 @@ from shrinkage.devices import to_host
 from shrinkage.kernels.dense_products import Gram
 from shrinkage.problem.moments import Moments
 from shrinkage.streaming.block import RowBlock
-from shrinkage.streaming.sparse_sums import SparseMoments, category_numbers, sparse_columns, sparse_products
+from shrinkage.streaming.sparse_sums import SparseMoments, category_numbers, sparse_products
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _of_codes(block: RowBlock, rows: Array, sparse: bool) -> Moments:
     origin = np.concatenate([matrix.origin(rows[heaviest]), [0], y[:, heaviest]])
     extra, one = np.vstack([np.ones(len(rows)), y - y[:, heaviest, None]]), matrix.shape[1]
     if sparse:
-        products = sparse_products(sparse_columns(block.X.on(rows), origin, extra), weights)
+        products = sparse_products(block.X.on(rows), weights, origin, extra)
         return SparseMoments(products, origin, len(y), categories=category_numbers(block.X))
     products = matrix.cross_products(rows, weights, origin[:one], extra)
     # Indicators are summed about 0. A level that every row has is moved to 1, where it has exactly no spread.

@@ -9,7 +9,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.design.coded import CodedDesign
 from shrinkage.design.interfaces import ColumnBlock, Design
-from shrinkage.streaming.sparse_sums import sparse_columns, sparse_products
+from shrinkage.streaming.sparse_sums import sparse_products
 
 # Up to this many columns are quicker as floats.
 _FEW_COLUMNS = 8
@@ -61,12 +61,7 @@ class CodedColumns:
 
     def sparse_gram(self, weights: Array) -> Any:
         """Σ w·zzᵀ as a sparse matrix, over all the columns. The indicators must not be centred."""
-        return sparse_products(self._compressed, weights)
-
-    @cached_property
-    def _compressed(self) -> Any:
         design = self.design
         assert isinstance(design, CodedDesign)
-        return sparse_columns(
-            design.matrix.table.on(design.rows), design.centre, np.ones((1, design.shape[0]))
-        )
+        table = design.matrix.table.on(design.rows)
+        return sparse_products(table, weights, design.centre, np.ones((1, len(weights))))

@@ -4,13 +4,16 @@ Such a matrix has an entry for each pair of levels that some row has. Its indica
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from shrinkage.arrays import Array
 from shrinkage.design.coded_table import CodedTable
+from shrinkage.design.codes import Codes
+from shrinkage.design.level_hessian import among_levels, as_sparse_array
 from shrinkage.problem.moments import Moments
 
 # A value and its column's index.
@@ -44,15 +47,19 @@ def category_numbers(table: CodedTable) -> Array:
     return numbers[:-1]
 
 
-def sparse_columns(table: CodedTable, origin: Array, extra: Array) -> Any:
-    """a = (x − origin, extra) as compressed columns. Only the numbers have an origin."""
-    return replace(table, numbers=table.numbers - origin[table.number_features]).with_numbers(extra.T).tocsc()
+def sparse_products(table: CodedTable, weights: Array, origin: Array, extra: Array) -> Any:
+    """Σ w·aaᵀ for a = (x − origin, extra), where the first of `extra` is 1. Only numbers have an origin."""
+    codes, slots, p = Codes(table.codes, table.starts), table.used_slots, table.shape[1]
+    levels, others = table.slot_features[slots], np.append(table.number_features, p + np.arange(len(extra)))
+    values, one = np.vstack([table.numbers.T - origin[table.number_features, None], extra]), -len(extra)
+    weighted = values * weights
+    corner, by_slot = weighted @ values.T, codes.histograms(weighted)
+    # A level that every row has gets exactly the total weight, and so no spread.
+    is_alone = np.add.reduceat(by_slot[one] != 0, table.starts[:-1]) == 1
+    by_slot[one, np.repeat(is_alone, np.diff(table.starts)) & (by_slot[one] != 0)] = corner[one, one]
 
-
-def sparse_products(columns: Any, weights: Array) -> Any:
-    """Σ w·aaᵀ. Equal columns have exactly equal sums, so a level that every row has gets no spread."""
-    weighted = columns.tocsr()
-    weighted.data *= np.repeat(weights, np.diff(weighted.indptr))
-    products = columns.T @ weighted
-    products.sort_indices()
-    return products
+    border = sp.csr_array(by_slot[:, slots])
+    pairs = as_sparse_array(among_levels(codes, slots, weights, 0)) + sp.diags_array(by_slot[one, slots])
+    entries = sp.block_array([[pairs, border.T], [border, sp.csr_array(corner)]], format="coo")
+    places = np.append(levels, others).astype(entries.row.dtype)
+    return sp.csr_array((entries.data, (places[entries.row], places[entries.col])), entries.shape)
