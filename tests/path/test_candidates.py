@@ -104,7 +104,7 @@ def test_columns_that_join_a_kept_factor_get_its_ridge():
         theta = corrector.solve(np.array([lam]), 1e-7)[0]
         # Equal columns have equal coefficients, and the ridge alone keeps their factor from being singular.
         np.testing.assert_allclose(theta[:-1:2], theta[1::2], atol=1e-6)
-        assert corrector.solver.factor.state[WORST_PIVOT] > 0.01
+        assert corrector.loops[0].solver.factor.state[WORST_PIVOT] > 0.01
     assert np.count_nonzero(theta) > 200
 
 

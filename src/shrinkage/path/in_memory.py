@@ -190,7 +190,7 @@ class InMemorySolver:
     def polish(self, rough: Segment, tol: float = 0.0) -> Segment:
         """The solution at one `lam` from a rough one: exact, or within `tol`."""
         if self.route is Route.WORKING_SET:
-            self._resume_from(rough)
+            self.resume_from(rough)
         return next(self.solve(rough.lams, tol))
 
     def exact(self, lam: float) -> Segment:
@@ -202,7 +202,8 @@ class InMemorySolver:
             next(self.solve(lams, _ROUGH))
         return next(self.solve(lams, 0.0))
 
-    def _resume_from(self, rough: Segment) -> None:
+    def resume_from(self, rough: Segment) -> None:
+        """Has the working-set solver go on from this solution."""
         warm_start = self._working_set_solver().warm_start
         gradient = certify(self.problem, rough.columns, rough.theta, rough.lams).gradient[0]
         warm_start.latest, warm_start.gradients = rough, [(rough.lams[0], gradient)]
@@ -230,7 +231,7 @@ class InMemorySolver:
             parts = [segment[i : i + 1] for i in range(len(segment.lams))]
             for i in np.flatnonzero(~(segment.gaps <= goal)):
                 self.policy.record(Method.WORKING_SET)
-                self._resume_from(parts[i])
+                self.resume_from(parts[i])
                 parts[i] = next(self._working_set_solver().run(parts[i].lams, tol))
             yield join(parts) if tol else self._by_rows_if_needed(parts[0])
 

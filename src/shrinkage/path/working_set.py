@@ -28,15 +28,15 @@ from shrinkage.solvers.gap_estimate import target_gap
 from shrinkage.solvers.kept_gram import KeptGram
 from shrinkage.solvers.newton import minimise
 from shrinkage.solvers.policy import QUICK_ROUNDS, Method, Policy
-from shrinkage.solvers.predictor_corrector import PredictorCorrector, can_correct
+from shrinkage.solvers.predictor_corrector import FLOAT32_GAP, PredictorCorrector, can_correct
 from shrinkage.solvers.steps import Crawling, Subproblem, gradient_slack
 
 # A window's largest value over its smallest: beyond it, one Hessian no longer suits them all.
 _SPAN = 5.0
 # The ratio between rough solutions on the way to a distant value, and their gap.
 _STRIDE, _ROUGH = 2.5, 3e-2
-# Half the spacing of float32 numbers near 1, and the least gap that passes in float32 can reach.
-_FLOAT32_ROUNDING, _FLOAT32_GAP = 6e-8, 1e-8
+# Half the spacing of float32 numbers near 1.
+_FLOAT32_ROUNDING = 6e-8
 
 
 class WorkingSetSolver:
@@ -213,7 +213,7 @@ class WorkingSetSolver:
         """Whether float32 passes are fine enough."""
         # Cox's bound on the gap is linear in the gradient's error, so it needs more digits.
         limit = self.penalty.float32_limit * (1 if self.problem.loss.family.rowwise else 100)
-        return not self.warm_start.double and goal >= _FLOAT32_GAP and lam >= limit
+        return not self.warm_start.double and goal >= FLOAT32_GAP and lam >= limit
 
     def _rounding(self, solved: Segment) -> float:
         """The lasso's gap if θ were off by float32's rounding, in the most lightly penalised column."""
@@ -251,7 +251,7 @@ class WorkingSetSolver:
     def _by_corrector(self, window: Array, goal: float) -> Array:
         """θ from the corrector for as many values as it reaches; for none, where it would be slower."""
         problem, warm_start = self.problem, self.warm_start
-        if self.corrector is None or not self.corrector.last_lam > window[0]:
+        if self.corrector is None or not self.corrector.last_lam() > window[0]:
             if not self._corrector_pays(self.columns, len(window)):
                 return np.zeros(0)
             self.block = self.corrector = None  # Freed before their successor is made.

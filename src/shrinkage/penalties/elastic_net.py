@@ -44,7 +44,7 @@ class Penalty:
 
     def take(self, columns: Array) -> Self:
         """The penalty on these columns alone."""
-        if len(columns) == len(self.l1) and (np.diff(columns) == 1).all():
+        if len(columns) == len(self.l1) and (columns[1:] > columns[:-1]).all():
             return self
         values: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
         values |= {name: value[columns] for name, value in values.items() if isinstance(value, np.ndarray)}

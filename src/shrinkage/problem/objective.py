@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -102,3 +103,16 @@ class Problem:
         # A constant y has a null loss of zero, give or take the rounding of terms as large as the unit.
         value = self.loss.of_class_shares(self.null_intercepts) or float(self.at_null[0][0])
         return max(value, 1e-9 * self.penalty.unit)
+
+
+class Variants(NamedTuple):
+    """Problems that differ from one only in their weights: a row of each array for each problem."""
+
+    weights: Array
+    l1: Array
+    l2: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Variants":
+        """The problem itself, as its only variant."""
+        return cls(problem.loss.weights[None], problem.penalty.l1[None], problem.penalty.l2[None])

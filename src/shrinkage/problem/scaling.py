@@ -23,6 +23,13 @@ def spread(mean: Array, variance: Array) -> Array:
     return np.where(sd > _ROUNDING * np.abs(mean), sd, 0.0)
 
 
+def penalty_scales(data: Formulation, sd: Array) -> Array:
+    """s_j, the unit in which the penalty measures each coefficient, for columns with these deviations."""
+    if not data.standardize:
+        return np.ones(sd.shape)
+    return sd if data.rules.scales is None else data.rules.scales(sd)
+
+
 @dataclass(frozen=True)
 class Scaling:
     """Vectors end with the intercept's entry, except `sd`. A column with scale 0 is left out."""
@@ -55,9 +62,8 @@ class Scaling:
             if data.standardize and 0 < mix < 1:
                 s_y = y_size / math.sqrt(len(y_mean)) or 1.0
 
-        s = 1.0 if not data.standardize else sd if data.rules.scales is None else data.rules.scales(sd)
         unit = data.family.in_units(y_scale or 1.0).unit(float(y_mean[0])) or 1.0
-        penalty = build_penalty(data, s, scale[:p], y_scale or 1.0, s_y, unit)
+        penalty = build_penalty(data, penalty_scales(data, sd), scale[:p], y_scale or 1.0, s_y, unit)
         return cls(centre, scale, sd, y_centre, y_scale, penalty)
 
     def family(self, given: Family) -> Family:

@@ -19,6 +19,7 @@ from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
 from shrinkage.selection.joint_folds import JointFolds
 from shrinkage.selection.shared_rows import SharedRows, Shortcut, fold_labels
+from shrinkage.selection.small_folds import SmallFolds, suit_small_folds
 from shrinkage.selection.tall_folds import TallFolds
 from shrinkage.selection.validator import Plan, Stage, held_out_rows, rows_to_keep
 from shrinkage.solvers.policy import anchors_pay, joint_fits
@@ -29,7 +30,9 @@ _SQUARE_BYTES, _COPY_BYTES, _WINDOW_BYTES = 32, 4, 400
 # The same for each row of each output, where it solves nothing.
 _UNSOLVED_BYTES = 40
 # Operations for one value of one fold, in passes; and those of a sparse entry or a row, in dense entries.
-_PASSES, _SPARSE_ENTRY, _ROW = 20, 10, 20
+_PASSES, _SPARSE_ENTRY, _ROW = 20, 10, 10
+# Folds that hold no lock repay a thread at this many times less work.
+_WITHOUT_LOCK = 5
 # Paused folds keep their rows, weights and y while those take no more than this share of the budget.
 _PAUSED_SHARE = 0.1
 
@@ -110,6 +113,10 @@ class KFold:
             )
         return TallFolds(shared, np.array(null_losses))
 
+    @cached_property
+    def _small(self) -> SmallFolds | None:
+        return SmallFolds(self.solver, self.fits) if suit_small_folds(self.solver, self.fits) else None
+
     def stage(self, lams: Array, tol: float) -> Stage:
         solver = self.solver
         shape = len(lams) * len(solver.blends), len(self.kept), len(solver.data.y)
@@ -118,10 +125,14 @@ class KFold:
         # An exact or unpenalised fit is left to each fold's solver, which also looks for separation.
         shortcut = self._shortcut if tol and lams[-1] > 0 else None
         whole, *known = shortcut.solve(lams, tol) if shortcut else [None] * (1 + len(self.fits))
+        small = None if shortcut else self._small
 
         def score(fit: FoldFit | None) -> Any:
             result: Any
-            if fit:
+            if fit and small:
+                result = small.fit_and_score(fit, lams, tol, predictions, self.places[fit.number])
+                self._release(fit)
+            elif fit:
                 result = fit.fit_and_score(lams, tol, predictions, self.places[fit.number], known[fit.number])
                 self._release(fit)
             else:
@@ -135,7 +146,8 @@ class KFold:
 
         proved = all(own is not None and np.isfinite(own.gaps).all() for own in known)
         most = self.most_unsolved if proved else self.most
-        segments, *scores = threads.each(score, [None, *self.fits], self.work * len(lams), most)
+        work = self.work * len(lams) * (_WITHOUT_LOCK if small else 1)
+        segments, *scores = threads.each(score, [None, *self.fits], work, most)
         errors, gaps = np.array(scores).swapaxes(0, 1)
         mean, se = mean_and_se(errors, self.weights)
         return Stage(segments, mean, se, errors, gaps.max(0), predictions.transpose(1, 2, 0))

@@ -10,19 +10,22 @@ from shrinkage.kernels import active_set_loop as kernel
 _BUDGET = 3e8
 
 
+def empty_factor(m: int, box: tuple[Array, Array] | None = None) -> kernel.Factor:
+    """The loop's memory for m features, before its first call."""
+    state, work = np.zeros(kernel.REFINEMENTS + 1), np.zeros((kernel.ORIGIN + 1, m))
+    state[kernel.SIZE] = -1
+    work[kernel.LOWER], work[kernel.UPPER] = box or (-np.inf, np.inf)
+    return kernel.Factor(np.empty((m, m)), np.zeros(m, np.intp), np.zeros(m), state, work)
+
+
 class ActiveSet:
     """Minimises θᵀGθ/2 − cᵀθ + a·Σ l1_j |θ_j| + r·Σ l2_j θ_j²/2 in a box. It keeps its factor."""
 
     def __init__(
         self, G: Array, l1: Array, l2: Array, start: Array, box: tuple[Array, Array] | None = None
     ) -> None:
-        m = len(G)
         self.G, self.l1, self.l2, self.theta = G, l1, l2, start.copy()
-        state = np.zeros(5)
-        state[kernel.SIZE] = -1
-        work = np.zeros((13, m))
-        work[kernel.LOWER], work[kernel.UPPER] = box or (-np.inf, np.inf)
-        self.factor = kernel.Factor(np.empty((m, m)), np.zeros(m, np.intp), np.zeros(m), state, work)
+        self.factor = empty_factor(len(G), box)
 
     def idle(self) -> Array:
         """Marks the features that are at zero and outside the factor."""
