@@ -83,10 +83,10 @@ def test_copies_that_differ_only_in_an_id_are_not_predicted(ids, stream):
 
 def test_an_id_beside_a_few_categories_makes_no_copies():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.choice(list("abc"), (2000, 3))).add_prefix("c").assign(id=np.arange(2000))
+    table = pd.DataFrame(rng.choice(list("abc"), (2000, 3))).add_prefix("c").assign(no=np.arange(2000))
     assert not has_copies(table, rng.random(2000) < 0.5, family="binomial")
     assert not has_copies(table, (table.c0 == "a") + 2.0 * (table.c1 == "b"))
-    assert not has_copies(table[["id"]], rng.poisson(2, 2000), family="poisson")
+    assert not has_copies(table[["no"]], rng.poisson(2, 2000), family="poisson")
 
 
 def test_copies_are_found_among_categories_and_gaps():

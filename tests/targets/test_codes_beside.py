@@ -39,6 +39,20 @@ def test_a_far_time_with_no_events_is_the_end_of_the_study():
     assert sh.CoxRegression(0.1).fit(coded(999, [0, 2, 4]), ["years", "died"]).model_.rows == 80
 
 
+def test_late_events_are_real_if_censored_rows_were_followed_as_long():
+    table = coded(99, [1, 3])
+    table.loc[[0, 2], "years"] = 60.0, 150.0
+    assert sh.CoxRegression(0.1).fit(table, ["years", "died"]).model_.rows == 80
+
+
+def test_a_coded_status_is_not_taken_for_censoring():
+    table = TABLE.assign(died=[-999, *TABLE.died[1:]])
+    with pytest.raises(sh.InputError, match="--missing 'died=-999'"):
+        sh.CoxRegression(0.1, event=1).fit(table, ["years", "died"])
+    model = sh.CoxRegression(0.1, event=1, missing={"died": [-999]}).fit(table, ["years", "died"])
+    assert model.model_.rows == 79
+
+
 def test_no_exposure_is_counted_in_training_and_predicts_nothing():
     table = TABLE.assign(years=TABLE.years * (TABLE.n > 0))
     model = sh.GammaRegression(0.1).fit(table, "n", exposure="years")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.columns.codes import ends_without_strays, stray_codes
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.targets.coding import TargetCoding
 
@@ -37,7 +38,20 @@ def learn_events(coding: TargetCoding, column: Any, name: str, event: Any) -> Ta
             f"as in event={example!r} or --event '{name}={example}'."
         )
     censored = tuple(text for text, key in zip(texts, keys, strict=True) if key != mark)
+    _refuse_codes(censored, texts, name)
     return replace(coding, event=level_text(event), censored=censored or None)
+
+
+def _refuse_codes(censored: tuple[str, ...], texts: list[str], name: str) -> None:
+    """A status such as -999 is unknown, and must not pass for a censored time."""
+    from shrinkage.columns.missing import as_codes
+
+    strays = stray_codes(*ends_without_strays(np.array(as_codes(texts))))
+    if codes := [f"{value:g}" for value in as_codes(censored) if value in strays]:
+        raise InputError(
+            f"The event column {name!r} holds {codes[0]}, which looks like a code for missing. Leave those "
+            f"rows out with missing={{{name!r}: [{codes[0]}]}} or --missing '{name}={codes[0]}'."
+        )
 
 
 def read_events(coding: TargetCoding, column: Any, name: str) -> Array:

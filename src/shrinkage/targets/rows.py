@@ -183,11 +183,14 @@ class RowReader:
         return y, np.isnan(y.sum(0)) if table else np.zeros(n, bool)
 
     def _suspects(self, y: Array) -> Array:
-        """The values that may be codes. A far time at which every row is censored is the end of a study."""
+        """y, as codes are sought in it. A last time at which every row is censored is the study's end."""
         if self.family.target is not Target.SURVIVAL:
             return y
-        times, events = y[:-1], y[-1] > 0
-        return np.vstack([np.where((times < 0) | np.isin(times, times[:, events]), times, np.nan), events])
+        is_last = y[-2] == np.fmax.reduce(y[-2], initial=-np.inf)
+        if not (y[-1, is_last] > 0).any():
+            y = y.copy()
+            y[-2, is_last] = np.nextafter(y[-2, is_last], np.inf)  # As far out, but no longer like a code.
+        return y
 
     def _beside(self, given: Observations, role: str, needed: Array) -> Array:
         """Each row's weight, trials, offset or exposure."""
