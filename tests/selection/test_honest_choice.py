@@ -150,3 +150,13 @@ def test_leave_one_out_does_not_flatter_a_lasso_that_nearly_fits_every_row():
     y = Z[:, :3].sum(1) + rng.normal(size=60)
     quick, exact = (sh.cv_path(Z, y, cv=cv) for cv in ("loo", 60))
     assert (quick.lam_min, quick.mean.min()) == pytest.approx((exact.lam_min, exact.mean.min()))
+
+
+def test_a_model_with_no_features_reports_the_error_of_the_intercept_alone():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=40), rng.normal(size=40)
+    y += x
+    x[0], y[0] = -1e4, y.mean()  # It hides x from the whole fit. The fold without it extrapolates to it.
+    fitted = sh.Lasso().fit(x[:, None], y)
+    assert not fitted.coef_.any() and fitted.cv_.mean.min() > 10 * fitted.cv_.null_mean
+    assert fitted.model_.held_out_error.mean == fitted.cv_.null_mean

@@ -48,9 +48,12 @@ def build_model(choice: Choice, solved: Solved, point: Path, with_errors: bool =
     # Class weights are no copies of rows, so they say nothing of the precision.
     if with_errors and spec.class_weight is None:
         covariance = classical_covariance(solved.solver, solved.solution) if model.lam == 0 else None
-        model = replace(model, standard_errors=covariance and standard_errors(solved.solver, covariance))
+        if covariance:
+            model = replace(model, standard_errors=standard_errors(solved.solver, covariance))
         model = with_intervals(model, choice, solved, covariance)
-    return with_training(replace(engine.completed(model), giveaways=leakage_signs(model, engine)), engine)
+    if giveaways := leakage_signs(model, engine):
+        model = replace(model, giveaways=giveaways)
+    return with_training(engine.completed(model), engine)
 
 
 def model_of(engine: Engine, **fitted: Any) -> Model:

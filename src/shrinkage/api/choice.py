@@ -54,8 +54,18 @@ def choose(engine: Engine) -> Choice:
         if rule in HELD_OUT_RULES or not isinstance(rule, str):
             at = cv.index_1se if rule == "1se" else cv.index_min
             found = validated.solver, validated.solution(at)
-            return Choice(engine, float(cv.lams[at]), found, cv.path, cv, HeldOutError.of(cv, at))
+            return Choice(engine, float(cv.lams[at]), found, cv.path, cv, _held_out_error(cv, at))
     return _by_criterion(engine, rule, cv) if isinstance(rule, str) else Choice(engine, float(rule))
+
+
+def _held_out_error(cv: CrossValidation, at: int) -> HeldOutError:
+    """The error at a chosen value. A model with no features does no worse than the intercept-only one."""
+    error = HeldOutError.of(cv, at)
+    # Where the whole fit has no features, a fold's may have some, and they can extrapolate wildly.
+    worse = error.mean < cv.null_mean if cv.higher_is_better else error.mean > cv.null_mean
+    if worse and not cv.path.coef(at).any():
+        return replace(error, mean=cv.null_mean, se=cv.null_se, gain_se=None)
+    return error
 
 
 def _by_criterion(engine: Engine, name: str, cv: CrossValidation | None) -> Choice:

@@ -184,7 +184,7 @@ class InMemoryEngine:
         """Any model of these rows, with its `ranges` and the name of its exposure."""
         ranges = value_ranges(self.given, self.rows, self.spec.decimal)
         exposure_column = model.exposure_column or name_of(self.given.exposure)
-        return replace(model, ranges=ranges, exposure_column=exposure_column)
+        return replace(model, ranges=ranges, exposure_column=exposure_column) if ranges else model
 
     def completed(self, model: Model) -> Model:
         model = self.with_ranges(model)
@@ -205,7 +205,8 @@ def prepare(given: Observations, spec: ModelSpec) -> InMemoryEngine:
     table = arrays.is_table(given.X)
     spec.check_has_names(table)
     given = given.with_target_names().by_name()
-    given = given if table else replace(given, X=arrays.as_features(given.X))
+    if not table and (features := arrays.as_features(given.X)) is not given.X:
+        given = replace(given, X=features)
     if given.n_rows == 0:
         raise InputError("The table has no rows. Check the step that selected them.")
     coding, rows, target = read_training_rows(given, spec)

@@ -94,7 +94,8 @@ class Penalty:
 
     def runs(self, lams: Array) -> list[slice]:
         """Cuts decreasing values into runs that leave the same columns unpenalised."""
-        if np.count_nonzero(self.negligible(lams[-1])) == np.count_nonzero(self.negligible(lams[0])):
+        last = self.negligible(lams[-1])
+        if last is self.free or np.count_nonzero(last) == np.count_nonzero(self.negligible(lams[0])):
             return [slice(0, len(lams))]
         return [slice(i, i + 1) for i in range(len(lams))]
 

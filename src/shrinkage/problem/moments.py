@@ -137,7 +137,8 @@ class Quadratic:
         mean, variance = moments.mean_and_variance()
         p, weight = moments.one, moments.weight
         squares = (moments.products.diagonal() if subtracted_from is None else subtracted_from) / weight
-        doubtful = (variance < _CANCELLED * squares) & (np.arange(len(mean)) != p)
+        doubtful = variance < _CANCELLED * squares
+        doubtful[p] = False
         if doubtful.any():
             rows, weights, columns = sample().rows, sample().weights, np.flatnonzero(doubtful[:p])
             if len(columns):
@@ -145,9 +146,12 @@ class Quadratic:
             if subtracted_from is not None and (doubtful[p:].any() or spread(mean, variance)[columns].any()):
                 return None
 
-        quadratic, before = cls.from_moments(data, moments, mean, variance), variance[data.fills[:, 0]]
-        refilled = quadratic.scaling.sd[data.fills[:, 0]] ** 2
-        return None if subtracted_from is not None and (refilled < _CANCELLED * before).any() else quadratic
+        quadratic = cls.from_moments(data, moments, mean, variance)
+        if subtracted_from is None or not len(filled := data.fills[:, 0]):
+            return quadratic
+        return (
+            None if (quadratic.scaling.sd[filled] ** 2 < _CANCELLED * variance[filled]).any() else quadratic
+        )
 
     @classmethod
     def from_moments(cls, data: Formulation, moments: Moments, mean: Array, variance: Array) -> "Quadratic":
@@ -192,10 +196,11 @@ class Quadratic:
         theta = theta.reshape(len(lams), *C.shape)
         free = penalty.unpenalised(lams.max(), theta)
         gradient = C - (theta.reshape(-1, len(self.G)) @ self.G).reshape(theta.shape)
-        with_y = 1 - theta.reshape(len(lams), -1) @ C.ravel()
-        squares = with_y - (theta * gradient).sum((1, 2))
+        flat = theta.reshape(len(lams), -1)
+        with_y = 1 - flat @ C.ravel()
+        squares = with_y - np.vecdot(flat, gradient.reshape(flat.shape))
         losses = np.maximum(squares, 0)
-        if len(active := np.flatnonzero(free[:-1])):
+        if len(active := free[:-1].nonzero()[0]):
             step = solve_semidefinite(self.G[np.ix_(active, active)], gradient[..., active])
             with_y -= (step * C[:, active]).sum((1, 2))
             squares -= (step * gradient[..., active]).sum((1, 2))

@@ -92,7 +92,7 @@ class SmallCertifier:
     def sums(self, columns: Array, theta: Array, lams: Array, variant: int = 0) -> Sums:
         """Reads the rows for θ of shape (values, columns)."""
         X, by_row, shape = self.X, self.by_row[variant], self.problem.loss.family.shape
-        (n, p), held_out = X.shape, np.count_nonzero(by_row[loop.HELD_OUT])
+        (n, p), held_out = X.shape, int(np.count_nonzero(by_row[loop.HELD_OUT]))
         gradient, sums = (
             packing.zeros(len(lams), size, np.float64) for size in (p + 1, loop.SUMS + held_out)
         )

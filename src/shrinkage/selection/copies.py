@@ -31,7 +31,10 @@ _KEY_COLUMNS = 4
 _BY_CHANCE = 0.01
 # Rows with equal features may differ in their target this often, as a share of how often any two do.
 _DISAGREEMENT = 0.25
-_CELLS_AT_ONCE = 1 << 16
+# So many cells and their temporaries stay in the second cache.
+_CELLS_AT_ONCE = 1 << 14
+# NumPy is slow along rows of no more columns than this, so they are hashed a column at a time.
+_SHORT_ROW = 32
 # Whole numbers that do not repeat in this many first rows may be an ID, in which a row's copies differ.
 TOP_ROWS = 64
 # A table with more such columns than this holds measurements.
@@ -127,16 +130,27 @@ def _may_be_ids(top: Array) -> Array:
 
 def _hash_cells(values: Array, columns: Array) -> Array:
     """A hash of each value in its column. It is 0 for a zero, which a sparse matrix does not store."""
-    bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # Adding zero turns -0 into 0.
-    bits = bits ^ (bits >> np.uint64(32))
-    return scramble(bits * (scramble(columns + 1) | np.uint64(1)))
+    return _hash_with(values, _column_factors(columns))
+
+
+def _column_factors(columns: Array) -> Array:
+    return scramble(columns + 1) | np.uint64(1)
+
+
+def _hash_with(values: Array, factors: Array) -> Array:
+    bits = np.add(values, 0.0, dtype=np.float64, order="C").view(np.uint64)  # Adding zero turns -0 into 0.
+    bits ^= bits >> np.uint64(32)
+    bits *= factors
+    return scramble(bits)
 
 
 def hash_rows(values: Array, first_column: int = 0) -> Array:
     """A hash of each row of a dense array."""
-    columns = first_column + np.arange(values.shape[1])
-    runs = threads.slices(len(values), _CELLS_AT_ONCE // max(len(columns), 1))
-    return np.concatenate([_hash_cells(values[run], columns).sum(1) for run in runs])
+    factors = _column_factors(first_column + np.arange(values.shape[1]))
+    runs = threads.slices(len(values), _CELLS_AT_ONCE // max(len(factors), 1))
+    if len(factors) > _SHORT_ROW:
+        return np.concatenate([_hash_with(values[run], factors).sum(1) for run in runs])
+    return np.concatenate([_hash_with(values[run].T, factors[:, None]).sum(0) for run in runs])
 
 
 def target_key(family: Family, y: Array) -> Array:

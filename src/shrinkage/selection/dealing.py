@@ -22,14 +22,20 @@ from shrinkage.families import Family, Target
 # With more units than this, chance alone gives each of ten folds its share to within about 4%.
 FEW_UNITS = 5000
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MIXING = np.array([(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)], np.uint64)
 
 
 def scramble(numbers: Array, seed: int = 0) -> Array:
     """SplitMix64: 64 well-mixed bits for each whole number. Zero stays zero under the seed 0."""
-    bits = numbers.astype(np.uint64, copy=False) * _GOLDEN + np.uint64(seed)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    bits = numbers.astype(np.uint64, copy=False) * _GOLDEN
+    if seed:
+        bits += np.uint64(seed)
+    shifted = np.empty_like(bits)
+    for shift, factor in _MIXING:
+        bits ^= np.right_shift(bits, shift, out=shifted)
+        bits *= factor
+    bits ^= np.right_shift(bits, np.uint64(31), out=shifted)
+    return bits
 
 
 def lottery(positions: Array) -> Array:

@@ -78,7 +78,7 @@ class FoldFit:
             data.learnt_on(sample()) if data.relearnt else data, sample, self.route, quadratic
         )
         if np.isnan(self.null_error):
-            self.null_error = self._errors(solver, solver.intercept_only())[0]
+            self.null_error = self._null_error(solver)
         if self.route is Route.WORKING_SET and not data.relearnt:
             self._paused = solver
         return solver
@@ -106,11 +106,18 @@ class FoldFit:
             gaps[run] = segment.gaps
         return found, gaps
 
+    def _null_error(self, solver: InMemorySolver) -> float:
+        data, test = self.data, self.fold.test
+        if not solver.quadratic or self.scoring or data.outputs * len(test) > _FEW:
+            return self._errors(solver, solver.intercept_only())[0]
+        weights, eta = data.weights[test], solver.scaling.y_centre[None, :, None]
+        return row_errors(data.family, data.y.take(test, 1), eta)[0] @ weights / weights.sum()
+
     def _errors(self, solver: InMemorySolver, segment: Segment, eta: Array | None = None) -> Array:
         data, test = self.data, self.fold.test
         if data.family.rowwise and not self.scoring and len(test) * segment.theta[..., 0].size <= _FEW:
             eta, weights = self._eta(solver, segment, test) if eta is None else eta, data.weights[test]
-            return row_errors(data.family, data.y[:, test], eta) @ weights / weights.sum()
+            return row_errors(data.family, data.y.take(test, 1), eta) @ weights / weights.sum()
         if self._own is not None:
             quick = self._own.squared_error(*self._on_shared_matrix(solver, segment))
             if quick.min() > _TINY_ERROR * solver.scaling.y_scale**2:
