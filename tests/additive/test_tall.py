@@ -24,7 +24,7 @@ FEATURES = ["a", "b", "town", "noise"]
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(population, "SAMPLE_BYTES", 0)
+    monkeypatch.setattr(population, "SEARCH_BYTES", 0)
     monkeypatch.setattr(population, "FEWEST_ROWS", SAMPLE)
     monkeypatch.setattr(additive_rows, "_BATCH_ROWS", 2500)
     monkeypatch.setattr(pieces, "CHUNK_CELLS", 12_000)

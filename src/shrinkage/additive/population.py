@@ -19,18 +19,20 @@ from shrinkage.selection.dealing import strata_of
 
 Summary = TypeVar("Summary")
 
-# The memory for the sample and its search, and what a row takes of it for each column and each output.
-SAMPLE_BYTES = 2e8
-_BYTES_PER_COLUMN, _BYTES_PER_OUTPUT = 16, 140
+# The memory for a search, and what a row takes of it for each column and each output.
+SEARCH_BYTES = 2e8
+_BYTES_PER_COLUMN, _BYTES_PER_OUTPUT = 24, 120
 # However wide the table, fewer rows than this would miss too many pairs.
 FEWEST_ROWS = 50_000
+# No sample is larger. One of 70,000 rows cost 0.02% of the held-out error on flights and on freMTPL2.
+_MOST_DRAWN = 200_000
 # The sample is gathered in parts of about this many rows.
 _PART_ROWS = 4096
 
 
-def sample_size(columns: int, outputs: int) -> int:
-    """The most rows that terms are chosen from."""
-    return max(int(SAMPLE_BYTES / (_BYTES_PER_COLUMN * columns + _BYTES_PER_OUTPUT * outputs)), FEWEST_ROWS)
+def most_searched(columns: int, outputs: int) -> int:
+    """The most rows that terms are chosen from. Of more, a sample is drawn."""
+    return max(int(SEARCH_BYTES / (_BYTES_PER_COLUMN * columns + _BYTES_PER_OUTPUT * outputs)), FEWEST_ROWS)
 
 
 @dataclass(frozen=True)
@@ -110,10 +112,10 @@ class Drawn(Generic[Rows]):
 def draw(
     passes: Passes[Rows], family: Family, categories: Collection[int], count: int, size: int, columns: bool
 ) -> Drawn[Rows]:
-    """About `size` of the `count` rows, with or without their `columns`."""
+    """Up to about `size` of the `count` rows, with or without their `columns`."""
     has_strata = family.target not in (Target.REAL, Target.POSITIVE)
     sizes = passes.run(partial(_stratum_sizes, family), add) if has_strata else np.array([count])
-    chances = _chances(sizes, size)
+    chances = _chances(sizes, min(size, _MOST_DRAWN))
     winners, cover = passes.run(
         partial(_candidates, family, chances, categories, columns), partial(_merged, categories)
     )

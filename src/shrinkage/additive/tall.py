@@ -34,11 +34,12 @@ class TallState(State):
         self.set_parts(searched.parts)
         # The priors stay as they were, and the noise that they are set against falls.
         self.noise = self._estimate_noise() or searched.noise
-        self.kept = self.diagonal / (self.diagonal + searched.ridge * self.noise / searched.noise)
+        gains = self.diagonal / searched.diagonal
+        kept = self.kept * gains * searched.noise / self.noise
+        self.kept = kept / (kept + 1 - self.kept)
         self._set_ridge()
         if self.groups:
-            gains = (self.diagonal / searched.diagonal)[:-1, None]
-            self.groups = replace(self.groups, powers=self.groups.powers * gains)
+            self.groups = replace(self.groups, powers=self.groups.powers * gains[:-1, None])
 
     def settle(self) -> None:
         """Sets the ridges by the evidence of all the rows, which can show what the sample could not."""

@@ -70,7 +70,8 @@ class Variable:
     def values(self) -> Array:
         """The source's values in the training rows."""
         values = self.source.values
-        return values if len(self.rows) == len(values) else values[self.rows]
+        values = values if len(self.rows) == len(values) else values[self.rows]
+        return values if self.source.kind == "category" else values.astype(np.float64, copy=False)
 
     @property
     def is_ordered(self) -> bool:

@@ -59,7 +59,13 @@ def _sources(engine: InMemoryEngine) -> dict[int, Source]:
     if encoding:
         return sources_from(encoding.read(X, engine.rows.present), encoding, declared_orders(X, encoding))
     X = _dense(X) if arrays.is_sparse(X) else X
-    return sources_from({j: number_column(X, j) for j in range(X.shape[1])}, None, {})
+    return sources_from({j: _in_place(X, j) for j in range(X.shape[1])}, None, {})
+
+
+def _in_place(X: Array, position: int) -> Array:
+    """A checked column, in its own type if that is narrower, since a copy of all would be larger than X."""
+    checked = number_column(X, position)
+    return X[:, position] if X.dtype.kind in "iuf" and X.itemsize < checked.itemsize else checked
 
 
 def sources_from(

@@ -9,7 +9,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.additive.fit import Fit, Job, fit_additive
-from shrinkage.additive.population import Batch, Population, Summary, draw, sample_size
+from shrinkage.additive.population import Batch, Population, Summary, draw, most_searched
 from shrinkage.api.additive_job import job_of
 from shrinkage.api.engine import Engine
 from shrinkage.api.memory_engine import InMemoryEngine, prepare
@@ -76,7 +76,7 @@ def rows_of(engine: Engine) -> AdditiveRows:
     from shrinkage.api.streamed_engine import StreamedEngine
 
     assert isinstance(engine, StreamedEngine)
-    size = sample_size(engine.stream.width, engine.response.outputs)
+    size = most_searched(engine.stream.width, engine.response.outputs)
     if (engine.stream.backend.rows or 0) > size:
         return StreamedRows(engine)
     with quietly():
@@ -97,7 +97,7 @@ class RowsInMemory:
 
     @cached_property
     def _size(self) -> int:
-        return sample_size(len(self.job.sources), self.job.data.outputs)
+        return most_searched(len(self.job.sources), self.job.data.outputs)
 
     @property
     def fits_at_once(self) -> int:
@@ -111,18 +111,18 @@ class RowsInMemory:
         sample = fold.training_sample(data) if fold else data.everything
         if len(sample.rows) <= self._size or not data.family.rowwise:
             return fit_additive(job, sample, tol)
-        passes = _Passes(job, sample, self._tickets)
+        passes = _Passes(job, sample, self._keys)
         drawn = draw(passes, data.family, job.categories, len(sample.rows), self._size, columns=False)
         sample = Sample(drawn.rows.positions, drawn.weights / drawn.weights.sum())
         return fit_additive(job, sample, tol, Population(passes, drawn.chances))
 
     @cached_property
-    def _tickets(self) -> Array:
-        """As a stream gives them: by a row's position in the source, or by the hash that its copies share."""
+    def _keys(self) -> Array | None:
+        """What draws a row, as in a stream: the hash that its copies share, or its position in the source."""
         engine = self.engine
         if engine.given.groups is None and (copies := engine.splitter.groups):
-            return lottery(copies.units)
-        return lottery(engine.rows.original(np.arange(len(engine.data.weights))))
+            return copies.units
+        return None if engine.rows.present is None else np.flatnonzero(engine.rows.present)
 
     def linear(self, lam: float, folds: list[Fold]) -> Callable[[Fold], Predictor]:
         return lambda fold: _linear_on(self.engine, lam, fold.training_sample(self.engine.data))
@@ -164,11 +164,11 @@ def _linear_on(engine: InMemoryEngine, lam: float, sample: Sample) -> Predictor:
 
 @dataclass(frozen=True)
 class _Passes:
-    """Passes over a sample of the job's rows."""
+    """Passes over a sample of the job's rows. `keys` give their tickets, unless their own numbers do."""
 
     job: Job
     sample: Sample
-    tickets: Array
+    keys: Array | None
 
     def run(
         self, function: Callable[[Batch], Summary], merge: Callable[[Summary, Summary], Summary]
@@ -185,9 +185,8 @@ class _Passes:
         data, rows = self.job.data, self.sample.rows[run]
         offset = None if data.offset is None else data.offset.take(rows, 1)
         columns = _Columns({source.column: source.values for source in self.job.sources}, rows)
-        return Batch(
-            columns, data.y.take(rows, 1), self.sample.weights[run], offset, rows, self.tickets[rows]
-        )
+        tickets = lottery(rows if self.keys is None else self.keys[rows])
+        return Batch(columns, data.y.take(rows, 1), self.sample.weights[run], offset, rows, tickets)
 
 
 @dataclass(frozen=True)

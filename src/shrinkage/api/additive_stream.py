@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage.additive.fit import Fit, Job, fit_additive
-from shrinkage.additive.population import Batch, Drawn, Population, Summary, draw, sample_size
+from shrinkage.additive.population import Batch, Drawn, Population, Summary, draw, most_searched
 from shrinkage.api.additive_job import declared_orders, job_from, sources_from
 from shrinkage.api.additive_rows import Predictor
 from shrinkage.api.streamed_engine import StreamedEngine
@@ -94,7 +94,7 @@ class StreamedRows:
         special = terms.encoding.special if terms.encoding else {}
         categories = {j for j, column in special.items() if isinstance(column, CategoryColumn)}
         used = int(np.count_nonzero(np.diff(terms.starts)))
-        size = sample_size(used, engine.response.outputs)
+        size = most_searched(used, engine.response.outputs)
         return draw(self._passes, engine.response.family, categories, engine.target.rows, size, columns=True)
 
     @cached_property

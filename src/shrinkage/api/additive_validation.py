@@ -79,10 +79,13 @@ class Validation:
         data, scoring, pieces = self.rows.job.data, self.rows.engine.scoring(), self._pieces
 
         def score(at: int) -> tuple[list[float], Array]:
-            predict, sample = fit(self.folds[at]), self.folds[at].training_sample(data)
+            fold = self.folds[at]
             # Cox's loss sets the held-out rows among the training ones.
-            needed = np.unique(self.folds[at].test) if data.family.rowwise else data.everything.rows
-            eta = predict(needed) + (0 if data.offset is None else data.offset[:, needed])
+            if data.family.rowwise:
+                needed, train = np.unique(fold.test), fold.test[:0]
+            else:
+                needed, train = data.everything.rows, fold.training_sample(data).rows
+            eta = fit(fold)(needed) + (0 if data.offset is None else data.offset[:, needed])
 
             def eta_of(rows: Array) -> Array:
                 return eta.take(np.searchsorted(needed, rows), 1)[None]
@@ -90,9 +93,9 @@ class Validation:
             def error(rows: Array) -> float:
                 if scoring:
                     return scoring.measure(data, rows, eta_of(rows))[0]
-                return mean_error(data, sample.rows, rows, eta_of)
+                return mean_error(data, train, rows, eta_of)
 
-            return list(map(error, pieces[at])), eta_of(self.folds[at].test)
+            return list(map(error, pieces[at])), eta_of(fold.test)
 
         scores = threads.each(score, range(len(self.folds)), most=self.rows.fits_at_once)
         errors, etas = zip(*scores, strict=True)
