@@ -50,12 +50,15 @@ def rows_of(n, p, seed=0):
 
 
 def write(path, rows, target):
-    """One row group, repeated: reading and summing it cost what fresh rows would."""
+    """One row group, repeated with a small shift so that its rows are no copies."""
     import polars as pl
 
     X, number, label = rows_of(ROW_GROUP, FEATURES)
-    group = pl.DataFrame(X).with_columns(y=label if target == "label" else number).lazy()
-    pl.concat([group] * max(int(rows) // ROW_GROUP, 1)).sink_parquet(path, row_group_size=ROW_GROUP)
+    group, y = pl.DataFrame(X).lazy(), label if target == "label" else number
+    groups = [
+        group.select(pl.all() + k / 1e6).with_columns(y=y) for k in range(max(int(rows) // ROW_GROUP, 1))
+    ]
+    pl.concat(groups, parallel=False).sink_parquet(path, row_group_size=ROW_GROUP)
     return {"GB": Path(path).stat().st_size / 1e9}
 
 
@@ -93,10 +96,13 @@ def fit(path, family):
     import polars as pl
 
     import shrinkage as sh
+    from shrinkage.api.paths import validation_of
+    from shrinkage.spec.model_spec import ModelSpec
+    from shrinkage.targets.observations import Observations
 
     sh.cv_path(pl.scan_parquet(path).head(3000), "y", family, lams=[0.1])  # Loads the compiled code.
     with timed(result := {}):
-        cv = sh.cv_path(pl.scan_parquet(path), "y", family)  # A small file would be read whole.
+        cv = validation_of(Observations(path, "y", stream=True), ModelSpec(family))
     return result | {"peak MB": peak_mb(), "gap": max(cv.fold_gaps.max(), cv.path.gaps.max())}
 
 

@@ -19,6 +19,8 @@ from shrinkage.kernels.histograms import expand_pairs
 # A joint column has at most this many slots for each square root of the rows, so that the table of a pair
 # of them costs less to clear and read than to fill; and at most this many, so that it stays in the cache.
 _SLOTS_PER_ROOT, _MOST_SLOTS = 0.5, 256
+# Those of two categories of two levels.
+_FEWEST_SLOTS = 4
 
 
 class JointCodes(NamedTuple):
@@ -33,7 +35,7 @@ class JointCodes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Indicators:
-    """`expansion` is E, (slots, columns). Each row of data is in exactly one of the `first_slots`."""
+    """`expansion` is E, (slots, columns). Its entries in a column all equal that column's height."""
 
     codes: Codes
     expansion: Any
@@ -48,27 +50,27 @@ class Indicators:
         joint, columns = joined.codes, np.append(places, -1).take(joined.members)
         is_used = columns >= 0
         columns, starts = columns[is_used], np.append(0, is_used.sum(1).cumsum())
-        return cls(
-            joint, sp.csr_array((heights[columns], columns, starts), (joint.slots, len(heights))), heights
-        )
+        expansion = sp.csr_array((heights[columns], columns, starts), (joint.slots, len(heights)))
+        return cls(joint, expansion, heights)
 
     @threads.lazy
     def _transposed(self) -> Any:
         return self.expansion.T.tocsr()
 
     @property
-    def first_slots(self) -> slice:
+    def _first_slots(self) -> slice:
+        """Every row of data is in exactly one of them."""
         return slice(self.codes.starts[1])
 
     def tables(self, B: Array, constants: Array) -> Array:
         """What each slot adds to η, (problems, slots), for these coefficients and a constant each."""
         tables = self.expansion @ B.T
-        tables[self.first_slots] += constants
+        tables[self._first_slots] += constants
         return tables.T
 
     def products(self, histograms: Array) -> tuple[Array, Array]:
         """From some values' histograms, their products with the indicators, and their totals."""
-        return (self._transposed @ histograms.T).T, histograms[:, self.first_slots].sum(1)
+        return (self._transposed @ histograms.T).T, histograms[:, self._first_slots].sum(1)
 
     def gram(self, weights: Array, rows: Array, shift: Array) -> Array:
         """Σ w·zzᵀ over some rows, for z = indicators − shift."""
@@ -93,8 +95,9 @@ def join_codes(codes: Codes) -> JointCodes:
     """Packs the columns into as few joint ones as it can, the largest first."""
     given, rows = codes.codes, codes.codes.shape[1]
     most = min(_SLOTS_PER_ROOT * sqrt(rows), _MOST_SLOTS)
-    if len(given) < 2 or most < 4:
-        return JointCodes(codes, np.arange(codes.slots)[:, None])
+    separate = JointCodes(codes, np.arange(codes.slots)[:, None])
+    if len(given) < 2 or most < _FEWEST_SLOTS:
+        return separate
     lowest = given.min(1)
     sizes = (given.max(1) - lowest.astype(np.intp) + 1).tolist()
     groups: list[list[int]] = []
@@ -105,13 +108,11 @@ def join_codes(codes: Codes) -> JointCodes:
         else:
             groups.append([column])
     if len(groups) == len(given):
-        return JointCodes(codes, np.arange(codes.slots)[:, None])
+        return separate
 
     starts = np.cumsum([0, *(prod(sizes[column] for column in group) for group in groups)])
-    joint, members = (
-        np.zeros((len(groups), rows), given.dtype),
-        np.full((starts[-1], max(map(len, groups))), -1),
-    )
+    joint = np.zeros((len(groups), rows), given.dtype)
+    members = np.full((starts[-1], max(map(len, groups))), -1)
     for own, group, slots in zip(joint, groups, np.split(members, starts[1:-1]), strict=True):
         levels = np.unravel_index(np.arange(len(slots)), [sizes[column] for column in group])
         for digit, column in enumerate(group):

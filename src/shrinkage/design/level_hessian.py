@@ -93,7 +93,7 @@ class LevelHessian:
         Args:
             categories: The number of each feature's category, rising, or −1 for a number.
             basis: Sparse; each column of the result as a sum of the shared ones.
-            centre, scale: Of those columns, ending with the intercept's.
+            centre: Of the result's columns, ending with the intercept's. So is `scale`.
         """
         levels, numbers = np.flatnonzero((categories >= 0) & (scale[:-1] > 0)), np.flatnonzero(categories < 0)
         plain = sp.eye_array(len(scale), format="csr")

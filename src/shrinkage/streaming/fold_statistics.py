@@ -57,11 +57,15 @@ class FoldStatistics:
     means: Array
     y_mean: Array
     y_squares: Array
-    quadratic: Quadratic | None
+    quadratic: Quadratic | None = None
     categories: Array | None = None
     unseen: list[UnseenLevels] = field(default_factory=list)
     null_loss: float = 0.5
     _parts: dict[tuple[bytes, bytes], Array] = field(default_factory=dict)
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.categories is not None
 
     @cached_property
     def _transposed(self) -> Any:
@@ -161,15 +165,14 @@ def _statistics(data: Formulation, moments: Moments, held_out: int, centre: Arra
         means=filled_mean[:p],
         y_mean=y_mean,
         y_squares=(y_variance + (y_mean - scaling.y_centre) ** 2) / (scaling.y_scale or np.inf) ** 2,
-        quadratic=Quadratic.from_moments(data, moments, mean, variance)
-        if data.family.quadratic and not sparse
-        else None,
     )
     if isinstance(moments, SparseMoments):
         found.categories, found.unseen = moments.categories, unseen_levels(data.rules, scaling)
         if data.family.quadratic:
             about_origin = replace(found, basis=fold_basis(shared, scaling, moves, moments.origin[:p]))
             found.quadratic = _sparse_quadratic(about_origin, moments, moves)
+    elif data.family.quadratic:
+        found.quadratic = Quadratic.from_moments(data, moments, mean, variance)
     return found
 
 

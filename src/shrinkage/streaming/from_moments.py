@@ -75,7 +75,7 @@ def _path(fold: FoldStatistics, lams: Array, tol: float) -> Segment:
     """The solutions with their gaps: exact, or from a sparse Gram matrix within `tol`."""
     quadratic, penalty = fold.quadratic, fold.scaling.penalty
     assert quadratic is not None
-    if fold.categories is not None:
+    if fold.is_sparse:
         return _by_sweeps(quadratic, lams, target_gap(penalty, tol))
     G, C, columns, parts = quadratic.G, np.atleast_2d(quadratic.c), np.arange(len(quadratic.G)), []
     for run in filter(len, (lams[lams > 0], lams[lams == 0])):

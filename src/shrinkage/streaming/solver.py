@@ -94,7 +94,7 @@ class StreamedSolver:
         if blocks.device:
             self.passes.keep_on(blocks.device, blocks.rows * (data.n_features + data.outputs + 3))
         weights = {fold: own.weight for fold, own in blocks.moments.items()}
-        sparse = self.folds[0].categories is not None
+        sparse = self.folds[0].is_sparse
         newton = BatchedNewton(
             self.passes.sums, max(weights) + 1, 1 if sparse else self._hessian_stride(), sparse
         )

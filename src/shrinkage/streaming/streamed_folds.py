@@ -40,7 +40,7 @@ class StreamedFolds:
         self.solvers, self.solver, self.scoring = solvers, solvers[0], plan.scoring
         data, blocks = self.solver.data, self.solver.blocks
         held_out = [fold.held_out for solver in solvers for fold in solver.folds][1:]
-        self.is_sparse = self.solver.folds[0].categories is not None
+        self.is_sparse = self.solver.folds[0].is_sparse
         self.n_folds = len(held_out)
         self.decomposed = data.smooth and data.family.quadratic and not self.is_sparse
         self.weights = np.array([blocks.moments[fold].weight for fold in held_out])
@@ -73,16 +73,16 @@ class StreamedFolds:
         (whole, _), *folds = (pair for own in solved for pair in own)
         errors = self._scores(thetas) if self.scoring else np.array([own for _, own in folds])
         gaps = np.max([path.gaps for path, _ in folds], axis=0)
-        self._keep_models(lams, thetas)
+        for solver, own in zip(self.solvers, thetas, strict=True):
+            self._keep_models(solver, lams, own)
         return Stage([whole], *mean_and_se(errors, self.weights), errors, gaps, self._predictions(thetas))
 
-    def _keep_models(self, lams: Array, thetas: list[list[Array]]) -> None:
-        for solver, own in zip(self.solvers, thetas, strict=True):
-            for fold, theta in zip(solver.folds, own, strict=True):
-                B = fold.to_predictor(theta)
-                B[..., -1] -= B[..., :-1] @ solver.centre
-                for lam, model in zip(lams.tolist(), B, strict=True):
-                    self.models.setdefault(lam, {})[fold.held_out] = model
+    def _keep_models(self, solver: StreamedSolver, lams: Array, thetas: list[Array]) -> None:
+        for fold, theta in zip(solver.folds, thetas, strict=True):
+            B = fold.to_predictor(theta)
+            B[..., -1] -= B[..., :-1] @ solver.centre
+            for lam, model in zip(lams.tolist(), B, strict=True):
+                self.models.setdefault(lam, {})[fold.held_out] = model
 
     def held_out(self, predictions: Array) -> HeldOut:
         family, kept = self.solver.data.family, self.solver.blocks.kept.only(self.is_kept)
@@ -109,12 +109,11 @@ class StreamedFolds:
             kept = solver.blocks.kept
             for fold, theta in zip(solver.folds, own, strict=True):
                 B, rows = fold.to_predictor(theta), kept.folds == fold.held_out
-                if self.is_sparse:
-                    shifted = (kept.X[rows] @ B[:, 0, :-1].T).T[:, None] - (B[..., :-1] @ solver.centre)[
-                        ..., None
-                    ]
+                X, coefs = kept.X[rows], B[..., :-1]
+                if self.is_sparse:  # Centring would make X dense.
+                    shifted = (coefs[:, 0] @ X.T)[:, None] - (coefs @ solver.centre)[..., None]
                 else:
-                    shifted = B[..., :-1] @ (kept.X[rows] - solver.centre).T
+                    shifted = coefs @ (X - solver.centre).T
                 eta[..., rows] = shifted + B[..., -1:] + kept.offset[rows]
         with np.errstate(over="ignore"):
             return self.solver.data.family.mean(eta[..., self.is_kept])
