@@ -152,7 +152,7 @@ def expand_pairs(half: Array, E: tuple, left: Array, right: Array, line: Array, 
             target[b] = target[b] * height * heights[b] - shift * right[b]
     for first in range(0, len(out), _STRIP):
         for a in range(index(first), size):
-            for b in range(index(first), index(min(first + _STRIP, np.intp(a) + 1))):
+            for b in range(index(first), index(min(first + _STRIP, int(a) + 1))):
                 out[a, b] = out[b, a] = out[a, b] + out[b, a]
 
 

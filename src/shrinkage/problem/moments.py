@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array, to_dense
+from shrinkage.arrays import Array, DenseOrSparse, to_dense
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.formulation import Formulation
@@ -24,7 +24,7 @@ _CANCELLED = 1e-6
 class Moments:
     """Σ w·aaᵀ for a = (x, 1, y) − origin, under the weights of `Data.everything`."""
 
-    products: Array
+    products: DenseOrSparse
     origin: Array
     outputs: int = 1
 

@@ -161,7 +161,7 @@ class Stream:
             return True
         lams, free = spec.sorted_lams(), np.count_nonzero(read_factors(terms, spec.penalty_factor) == 0)
         penalised = spec.lam != 0 and (lams is None or lams[-1] > 0) and free <= _MOST_FREE
-        return penalised and reader.response.outputs == 1 and spec.feature_groups is None
+        return bool(penalised) and reader.response.outputs == 1 and spec.feature_groups is None
 
     @property
     def _learner(self) -> Learner:
