@@ -23,6 +23,7 @@ def parse() -> argparse.Namespace:
     add("--contestants", nargs="*", default=list(CONTESTANTS), choices=list(CONTESTANTS))
     add("--splits", type=int, default=3, help="75/25 splits of each table (3)")
     add("--json", type=Path, metavar="FILE", help="results; those already in it are not measured again")
+    add("--again", nargs="+", default=[], choices=list(CONTESTANTS), help="but measure these afresh")
     add("--chart", type=Path, metavar="FILE", help="draw error against time, as .png or .svg")
     add("--data", type=Path, default=machine.DATA, metavar="DIR")
     return parser.parse_args()
@@ -40,15 +41,18 @@ def main() -> None:
     options, warm = parse(), set()
     warnings.simplefilter("ignore")
     results = json.loads(options.json.read_text()) if options.json and options.json.exists() else []
+    results = [
+        row for row in results if row["contestant"] not in options.again or row["table"] not in options.only
+    ]
     done = {(row["table"], row["split"], row["contestant"]) for row in results}
     for seed, table, contestant in product(range(options.splits), options.only, options.contestants):
-        if (table, seed, contestant) in done:
+        if (table, seed, contestant) in done or (seed and TASKS[table].exposure):
             continue
         split = TASKS[table].split(options.data, seed)
         if (contestant, split.classes) not in warm:
             warm.add((contestant, split.classes))
-            few = split._replace(X=split.X.iloc[:WARM_UP_ROWS, :2], y=split.y[:WARM_UP_ROWS])
-            CONTESTANTS[contestant](few)
+            few = split.X.iloc[:WARM_UP_ROWS, :2], split.y[:WARM_UP_ROWS]
+            CONTESTANTS[contestant](split._replace(X=few[0], y=few[1], exposure=None))
         results.append({"table": table, "split": seed, "contestant": contestant} | measure(contestant, split))
         if options.json:
             options.json.write_text(json.dumps(results))

@@ -33,7 +33,8 @@ def print_table(results: list[dict]) -> None:
         return
     table = pd.concat({measure: ratios(results, measure) for measure in ("error", "seconds")}, axis=1)
     for title, names in (("mean, tuned on", TUNED_ON), ("mean, unseen", UNSEEN)):
-        table.loc[title] = geometric_mean(table[table.index.isin(names)])
+        if table.index.isin(names).any():
+            table.loc[title] = geometric_mean(table[table.index.isin(names)])
     print("Over tuned LightGBM's:\n" + table.to_string(float_format="{:.3f}".format, na_rep=""))
 
 
