@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import stdtrit
 
 from shrinkage.api.additive_model import final_model, watched_job
 from shrinkage.api.additive_rows import rows_of
@@ -13,16 +14,15 @@ from shrinkage.api.memory_engine import prepare
 from shrinkage.columns import arrays
 from shrinkage.model.model import Comparison, Model
 
-# The additive model must win by this many standard errors, and by this share of the error.
-_CLEAR_DEVIATIONS, _CLEAR_SHARE = 1.5, 0.003
-# A piece's gain is wild beyond this many times the median's size.
-_WILD = 3
+# The additive model must win a one-sided t-test at this level, and by this share of the error.
+_CONFIDENCE, _CLEAR_SHARE = 0.95, 0.003
 # It is not tried on fewer rows, on more columns, or on more columns than rows.
 _FEWEST_ROWS, _MOST_COLUMNS = 40, 1000
 # A sparse matrix with fewer of its cells filled is counts of words, or the like.
 _TEXT_DENSITY = 0.1
-# Its columns share one unit, so they stay unscaled where the two errors are within this share.
-_TIED = 0.01
+# Unscaled, its error may be this many times the scaled one's: for weights such as TF-IDF, whose columns share
+# one unit, and for raw counts, where one long text can get a wild prediction.
+_MOST_FOR_WEIGHTS, _MOST_FOR_COUNTS = 1.01, 0.95
 
 
 def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engine]]) -> tuple[Model, Engine]:
@@ -33,8 +33,9 @@ def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engin
     if arrays.is_sparse(X) and X.nnz < _TEXT_DENSITY * X.shape[0] * columns:
         # Scaling makes a rare word as cheap as a common one, which undoes TF-IDF.
         unscaled = fit_linear(prepare(engine.given, replace(engine.spec, standardize=False)))
-        is_no_worse = _loss(unscaled[0]) < _loss(linear) + _TIED * abs(_loss(linear))
-        return unscaled if is_no_worse else (linear, engine)
+        most = _MOST_FOR_WEIGHTS if (X.tocsr().data % 1).any() else _MOST_FOR_COUNTS
+        is_better = _loss(unscaled[0]) - _loss(linear) < (most - 1) * abs(_loss(linear))
+        return unscaled if is_better else (linear, engine)
     if (
         rows < _FEWEST_ROWS
         or columns > min(rows, _MOST_COLUMNS)
@@ -49,10 +50,10 @@ def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engin
     error = validation.error(trial)
     gains = (straight.errors - trial.errors) * (-1 if error.higher_is_better else 1)
     gain, se = validation.mean_and_se(gains)
-    # One wild prediction of the linear model would inflate the standard error as much as the gain.
-    limit = _WILD * np.nanmedian(np.abs(gains))
-    usual_gain, usual_se = validation.mean_and_se(gains.clip(None, limit))
-    is_clear = gain > _CLEAR_DEVIATIONS * se or usual_gain > _CLEAR_DEVIATIONS * usual_se
+    # As shares of the errors, or one wild prediction would inflate the standard error as much as the gain.
+    shares = gains / np.maximum(np.abs(straight.errors) + np.abs(trial.errors), np.finfo(float).tiny)
+    share, share_se = validation.mean_and_se(shares)
+    is_clear = share > stdtrit(np.isfinite(shares).sum() - 1, _CONFIDENCE) * share_se
     linear_error = validation.mean_and_se(straight.errors)[0]
     # Cox's deviance is mostly that of the risk sets' sizes, which no model changes.
     size = abs(linear_error - error.null_mean) if not engine.data.family.rowwise else abs(linear_error)
