@@ -63,6 +63,13 @@ def test_classes_get_their_true_probabilities(classes, table, rng):
     assert model.gap_ < 1e-6
 
 
+def test_classes_that_rules_separate_are_predicted_with_confidence(rng):
+    X = rng.normal(size=(4000, 5)).round(1)
+    y = np.select([X[:, 0] > 1, (X[:, 1] < -0.5) & (X[:, 2] > 0.3)], [1, 2], 0)
+    chances = sh.AdditiveClassifier(cv=None).fit(X[:2000], y[:2000]).predict_proba(X[2000:])
+    assert -np.log(chances[np.arange(2000), y[2000:]]).mean() < 0.008  # The true loss is 0.
+
+
 def test_counts_are_in_proportion_to_their_exposure(table, rng):
     (X, eta), years = table, rng.uniform(0.1, 5, ROWS)
     model = sh.AdditiveRegressor("poisson", cv=None).fit(X, rng.poisson(years * np.exp(eta)), exposure=years)

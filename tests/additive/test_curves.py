@@ -74,6 +74,12 @@ def test_a_date_gives_a_trend_and_its_cycles_and_the_trend_goes_on_and_then_leve
     assert far[0] == far[1]
 
 
+def test_monthly_dates_have_a_season_but_no_weekday():
+    when = pd.date_range("2000-01-01", periods=120, freq="MS")
+    terms = fit(pd.DataFrame({"when": when}), np.asarray(when.month % 6 + when.day_of_week)).terms_
+    assert "when (season)" in terms and not any("weekday" in term for term in terms)
+
+
 def test_thousands_of_levels_shrink_as_the_best_linear_unbiased_predictor_does():
     rng = np.random.default_rng(0)
     effects, codes = rng.normal(0, 1, 2000), rng.integers(0, 2000, 6000)

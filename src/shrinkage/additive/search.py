@@ -33,7 +33,7 @@ _FULL = 0.5
 _ROWS_PER_FUNCTION = 4
 _MOST_IN_PAIRS = 40
 _PAIR_ROUNDS = 4
-_PAIRS_A_ROUND = 12
+_PAIRS_A_ROUND, _PAIRS_A_ROUND_FOR_CLASSES = 12, 24
 # The rounds end with one that takes less than this share off the loss.
 _LEAST_PROGRESS = 0.01
 # But not if that is over this much χ², as it can be on many noisy rows.
@@ -140,12 +140,13 @@ class Search:
     def fit_surfaces(self, pairs: int | Sequence[Pair] | None, among: list[Variable]) -> None:
         """Adds the listed pairs, or the best of those variables' up to any count, and refines them."""
         listed = list(pairs) if isinstance(pairs, Sequence) else []
-        most = 0 if isinstance(pairs, Sequence) else _PAIR_ROUNDS * _PAIRS_A_ROUND if pairs is None else pairs
-        for _ in range(max(_PAIR_ROUNDS, -(-most // _PAIRS_A_ROUND))):
+        a_round = _PAIRS_A_ROUND_FOR_CLASSES if self.state.family.has_classes else _PAIRS_A_ROUND
+        most = 0 if isinstance(pairs, Sequence) else _PAIR_ROUNDS * a_round if pairs is None else pairs
+        for _ in range(max(_PAIR_ROUNDS, -(-most // a_round))):
             state = self.state
             residual, before = state.residual.copy(), state.found.value[0]
             parts = [self._refined(part, residual) for part in state.parts]
-            room = min(most - sum(len(part.block.sides) == 2 for part in parts), _PAIRS_A_ROUND)
+            room = min(most - sum(len(part.block.sides) == 2 for part in parts), a_round)
             found = (self._surface(pair, 0, residual) for pair in listed)
             new = [each[0] for each in found if each] + self._new_surfaces(among, room, residual)
             if not new and [part.block for part in parts] == state.blocks:
@@ -217,7 +218,9 @@ class Search:
             found = self._surface(pair, 0, residual)
             if found and found[1] > _LEAST_EVIDENCE:
                 new.append(found[0])
-                residual -= self._explained(found[0])
+                # For classes a first-order fit overshoots, and would hide the pairs after it.
+                if not state.family.has_classes:
+                    residual -= self._explained(found[0])
             if len(new) == most:
                 break
         return new

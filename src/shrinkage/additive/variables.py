@@ -12,6 +12,8 @@ from shrinkage.terms.lookup import DAYS_IN_YEAR, Axis, Part, calendar_part
 PERIODS: dict[Part, float] = {"season": DAYS_IN_YEAR, "weekday": 7.0, "hour": 24.0}
 # A cycle can be told from the trend once the dates cover it this many times.
 _CYCLES_NEEDED = 1.5
+# Two dates must also be within this share of it of each other: a monthly date's weekday is an accident.
+_CLOSE_ENOUGH = 0.99
 # Knots come from at most this many rows, evenly spaced.
 _ROWS_FOR_KNOTS = 100_000
 # A wider table is cut down to this many columns, judged on at most this many rows.
@@ -147,9 +149,14 @@ def variables_of(source: Source, rows: Array, weights: Array) -> list[Variable]:
         return []
     if source.kind != "date" or source.direction:
         return [whole]
-    days = np.ptp(whole.distribution[0])
+    days = whole.distribution[0]
     lengths: dict[Part, float] = {"season": DAYS_IN_YEAR, "weekday": 7.0, "hour": 1.0}
-    parts = [replace(whole, part=part) for part, length in lengths.items() if days > _CYCLES_NEEDED * length]
+    closest = np.diff(days).min(initial=np.inf)
+    parts = [
+        replace(whole, part=part)
+        for part, length in lengths.items()
+        if np.ptp(days) > _CYCLES_NEEDED * length and closest < _CLOSE_ENOUGH * length
+    ]
     return [whole, *(part for part in parts if part.varies)]
 
 
