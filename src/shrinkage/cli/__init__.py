@@ -40,7 +40,9 @@ def _run(arguments: Sequence[str] | None) -> int:
     app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})(
         overview
     )
-    for command in COMMANDS:
+    # Building a command's options takes milliseconds, so the others are built only to be listed.
+    first = list(sys.argv[1:] if arguments is None else arguments)[:1]
+    for command in [command for command in COMMANDS if [command.__name__] == first] or COMMANDS:
         app.command(cls=Sectioned if command is fit else None)(command)
     output: Any = NamedStream(sys.stdout, STANDARD_OUTPUT)
     with warnings.catch_warnings(), redirect_stdout(output):
