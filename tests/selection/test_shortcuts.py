@@ -108,6 +108,40 @@ def test_many_classes_get_each_folds_own_ridge(solved, columns, container, optio
     np.testing.assert_allclose(cv.fold_errors, alone.fold_errors, rtol=1e-3)
 
 
+def test_the_bounds_for_nearly_separable_classes_cover_their_certificates(solved):
+    X = np.random.default_rng(0).lognormal(0, 2, (600, 2))
+    y, lams = np.digitize(X[:, 0], [0.5, 2, 8]), np.geomspace(1e-2, 1e-10, 9)
+    cv = sh.cv_path(X, y, "multinomial", 0, lams, cv=3)
+    ((shortcut, folds),) = solved
+    assert cv.fold_gaps.max() <= 1e-6
+    for solver, fold in zip(shortcut.solvers, folds, strict=True):
+        proof = certify(solver.problem, fold.columns, fold.theta, lams)
+        np.testing.assert_array_less(proof.gaps, fold.gaps + 1e-9)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_standardised_indicators_give_the_folds_that_each_would_get_alone(solved, order):
+    rng = np.random.default_rng(0)
+    X = np.hstack([*(np.eye(25)[rng.integers(0, 25, ROWS)] for _ in range(2)), rng.normal(size=(ROWS, 1))])
+    y, lams = X @ rng.normal(0, 0.5, 51) + rng.logistic(size=ROWS) > 0, [1e-2, 1e-3]
+    X = np.asarray((X - X.mean(0)) / X.std(0) + 3, order=order)
+    cv, alone = (sh.cv_path(X, y, "binomial", 0, lams, cv=3, **force) for force in ({}, ALONE))
+    ((shortcut, folds),) = solved
+    assert not shortcut.design.dense
+    assert np.isfinite([fold.gaps for fold in folds]).all()
+    np.testing.assert_allclose(cv.fold_errors, alone.fold_errors, rtol=1e-4)
+
+
+def test_ridge_on_many_targets_finds_the_least_error_from_few_values():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 50))
+    y = X @ rng.normal(size=(50, 200)) + 10 * rng.normal(size=(120, 200))
+    coarse = sh.cv_path(X, y, l1_ratio=0, cv=3)
+    fine = sh.cv_path(X, y, l1_ratio=0, lams=coarse.lam_min * np.geomspace(4, 1 / 4, 15), cv=3)
+    assert len(coarse.lams) < 20
+    assert coarse.mean.min() - fine.mean.min() < fine.se[fine.index_min] / 10
+
+
 @pytest.mark.parametrize(("family", "shape"), [("multinomial", (150, 8)), ("poisson", (1300, 40))])
 def test_a_coarse_grid_finds_the_values_that_the_full_one_does(monkeypatch, family, shape):
     X, y = make(family, *shape)

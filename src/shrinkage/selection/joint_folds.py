@@ -66,5 +66,7 @@ class JointFolds:
                 doubtful, threads.each(lambda job: self._certified(*job), doubtful), strict=True
             ):
                 found[i] = one
+            if doubtful:
+                self.joint.replace_solutions(lam, np.concatenate([one.on(self.columns) for one in found]))
             by_value.append(found)
         return [join(own) for own in zip(*by_value, strict=True)]

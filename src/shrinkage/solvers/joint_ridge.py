@@ -15,7 +15,7 @@ since a column has a mean square of 1 and a row's curvature is at most 1/2. With
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -31,14 +31,12 @@ from shrinkage.solvers.steps import Subproblem, total_curvature
 
 PAIRS = 8
 _MOST_PASSES = 300
-# Passes without a smaller gap after which rounding is the limit.
-_PATIENCE = 12
+# Passes without progress after which rounding is the limit. A gap progresses if it falls by this factor.
+_PATIENCE, _PROGRESS = {np.float32: 6, np.float64: 12}, 0.8
 # A value takes about this many passes even with a fresh preconditioner.
 _FEWEST_PASSES = 3
-# The squared error of each entry of a gradient from float32, with a margin.
-_FLOAT32_ERROR = 1e-15
-# Shares of a Hessian's diagonal that keep it invertible: one from float32, and one from float64.
-_DAMPING, _ROUNDING = 1e-5, 1e-14
+# Shares of the diagonal that keep a Hessian invertible: the preconditioner's, by type, and the intercepts'.
+_DAMPING, _ROUNDING = {np.float32: 1e-5, np.float64: 1e-11}, 1e-14
 # A gap from float32 must be within this share of the goal, so that its proof is unlikely to fail.
 _MARGIN = 0.7
 # A first step cuts the gap by less, by about this factor, than it did at the value before.
@@ -98,6 +96,26 @@ class _Pair(NamedTuple):
         change = old.gradient - new.gradient + ridge * step
         curvature = _dot(step, change)
         return cls(step, change, 1 / np.where(curvature > 0, curvature, np.inf))
+
+
+class _Progress:
+    """How each problem's steps at one value have gone, and so how long its next should be."""
+
+    def __init__(self, problems: int) -> None:
+        self.gaps, self.least = np.full((2, problems), np.inf)
+        self.lengths, self.falls, self.idle = np.ones(problems), np.zeros(problems), np.zeros(problems, int)
+
+    def record(self, falls: Array, live: Array) -> None:
+        """Takes note of how far the `live` objectives fell, which is −∞ for a step that was refused."""
+        self.falls, self.idle = falls, self.idle + live
+        self.lengths = np.where(falls > -np.inf, 1.0, self.lengths / 3)
+
+    def idle_passes(self, gaps: Array, goal: float) -> Array:
+        """The passes since each gap or objective last fell by much. A gap rises while its objective falls."""
+        progressed = (gaps < _PROGRESS * self.least) | (self.falls > goal)
+        self.gaps, self.least = gaps, np.where(progressed, gaps, self.least)
+        self.idle[progressed] = 0
+        return self.idle
 
 
 def _dot(a: Array, b: Array) -> Array:
@@ -178,41 +196,40 @@ class JointRidge:
         return self.point.updated(which, found._replace(gradient=_along_columns(self.own.basis, shared)))
 
     def _gaps(self, descent: Array, ridge: Array) -> Array:
-        """The bound, over the null loss, from minus the objective's gradient, if that is proved."""
+        """The bound, over the null loss, from minus the objective's gradient."""
         own, weights = self.own, self.own.usable / (2 * np.where(ridge > 0, ridge, np.inf))
         step = (self.point.intercept_inverses @ descent[..., -1:])[..., 0]
         q = np.abs(np.vecdot(step, descent[..., -1]))
-        roots = np.sqrt(_dot(descent * weights, descent).ravel()) + np.sqrt(q / 2 * weights.sum((1, 2)))
+        main = _dot(descent * weights, descent).ravel()
+        bound = q + (np.sqrt(main) + np.sqrt(q / 2 * weights.sum((1, 2)))) ** 2
         # A longer step could make a probability negative.
-        return (q + roots**2 + (np.ptp(step, axis=1) > 1) * own.null_losses) / own.null_losses
+        return bound / own.null_losses + (np.ptp(step, axis=1) > 1)
 
-    def _renew_hessians(self) -> None:
+    def _hessians(self) -> Array:
+        """The first problem's, or the parts of it that the preconditioner has."""
         sub, (_, classes, m) = self.sub, self.point.theta.shape
         curvature = sub.curvature(_along_columns(self._transposed, self.point.theta)[:1])
         if self.kind is Preconditioner.DIAGONAL:
-            self.hessians = total_curvature(curvature)[0, :, None]
-        elif self.kind is Preconditioner.WHOLE:
+            return total_curvature(curvature)[0, :, None]
+        if self.kind is Preconditioner.WHOLE:
             rows, counts = sub.hessian_rows(curvature, classes * m)
-            self.hessians = hessian(sub.block, curvature, sub.working_set, rows, counts)[None]
-        else:
-            rows, counts = sub.hessian_rows(curvature, m)
-            block: ColumnBlock = sub.block if len(rows) == sub.block.shape[0] else sub.block.of_rows(rows)
-            # On coefficients that sum to zero, the curvature between classes adds to each one's own.
-            weights = curvature.diagonal[0][:, rows] * (counts * classes / (classes - 1))
-            every = np.arange(len(rows))
-            grams = threads.each(
-                lambda own: block.gram(own, every), list(weights), classes * block.entries * m
-            )
-            self.hessians = np.array(grams)
-        self.passes_wasted = 0.0
+            return hessian(sub.block, curvature, sub.working_set, rows, counts)[None]
+        rows, counts = sub.hessian_rows(curvature, m)
+        block: ColumnBlock = sub.block if len(rows) == sub.block.shape[0] else sub.block.of_rows(rows)
+        # On coefficients that sum to zero, the curvature between classes adds to each one's own.
+        weights = curvature.diagonal[0][:, rows] * (counts * classes / (classes - 1))
+        gram = partial(block.gram, rows=np.arange(len(rows)))
+        return np.array(threads.each(gram, list(weights), classes * block.entries * m))
 
     def _inverses(self, lam: float) -> Array:
-        assert self.hessians is not None
+        """The preconditioner for this value, from fresh Hessians if the last have been dropped."""
+        if self.hessians is None:
+            self.hessians, self.passes_wasted = self._hessians(), 0.0
         ridge = lam * self.own.l2[0, 0]
         if self.kind is Preconditioner.DIAGONAL:
             return 1 / (self.hessians + ridge)
         H, at = self.hessians.copy(), np.arange(self.hessians.shape[1])
-        H[:, at, at] += np.resize(ridge, len(at)) + _DAMPING * H[:, at, at] + 1e-300
+        H[:, at, at] += np.resize(ridge, len(at)) + _DAMPING[self.sub.block.dtype.type] * H[:, at, at] + 1e-300
         return np.array(threads.each(np.linalg.inv, list(H), 2 * H.size * len(at)))
 
     def _precondition(self, inverses: Array, values: Array) -> Array:
@@ -234,53 +251,58 @@ class JointRidge:
             direction += (length - pair.inverse * _dot(pair.change, direction)) * pair.step
         return direction
 
-    def _start(self, lam: float, goal: float) -> deque[_Pair]:
-        """Goes to the nearest solution, and on to float64 if float32 cannot reach the goal.
-
-        Returns the first pair, if there is a second solution to make it from.
-        """
-        own, nearest = self.own, sorted(self.solved, key=lambda known: abs(np.log(known / lam)))
-        unproved, inverses = np.zeros(len(own.l2), bool), self.point.intercept_inverses
+    def _start(self, lam: float) -> deque[_Pair]:
+        """Goes to the nearest solution. Returns the pair that it makes with the next, if there is one."""
+        nearest = sorted(self.solved, key=lambda known: abs(np.log(known / lam)))
+        unproved, inverses = np.zeros(len(self.own.l2), bool), self.point.intercept_inverses
         self.point, *others = (_Point(*self.solved[known], unproved, inverses) for known in nearest[:2])
-        rounding = self.point.theta.shape[1] * _FLOAT32_ERROR * (1 / own.l2[0, 0, :-1]).sum() / lam
-        if rounding > goal * own.null_losses[0]:
-            self.sub = self._double
-        if self.hessians is None:
-            self._renew_hessians()
-        return deque((_Pair.between(other, self.point, lam * own.l2) for other in others), PAIRS)
+        return deque((_Pair.between(other, self.point, lam * self.own.l2) for other in others), PAIRS)
+
+    def _step(self, step: Array, live: Array, ridge: Array, proving: bool) -> Array:
+        """Takes each `live` step that raises no objective. Returns their falls, over the null loss."""
+        point = self.point
+        trial = self._at(point.theta + step, live | (proving & ~point.proved), proving)
+        falls = point.losses - trial.losses - _dot(ridge * step, point.theta + step / 2).ravel()
+        falls = np.where(live, falls / self.own.null_losses, 0)
+        falls[~(falls >= -10 * np.finfo(self.sub.block.dtype).eps)] = -np.inf
+        self.point = point.updated(falls > -np.inf, trial)
+        return falls
+
+    def replace_solutions(self, lam: float, theta: Array) -> None:
+        """Goes on from these solutions for the last value, which another solver has improved."""
+        if (changed := (theta != self.point.theta).any((1, 2))).any():
+            self.point = self._at(theta, changed, proving=True)
+            self.solved[lam], self.hessians = self.point.kept(), None
 
     # A step too long may overflow. It is then found to be no better, and shortened.
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def solve(self, lam: float, goal: float) -> tuple[Array, Array, Array]:
         """Each problem's θ, a bound on its gap, and its loss. Those and `goal` are over the null loss."""
-        own, ridge, pairs = self.own, lam * self.own.l2, self._start(lam, goal)
-        inverses, noise = self._inverses(lam), 10 * np.finfo(self.sub.block.dtype).eps * own.null_losses
-
-        def objective(point: _Point) -> Array:
-            return point.losses + 0.5 * _dot(ridge * point.theta, point.theta).ravel()
-
-        least, idle, lengths = np.full(len(ridge), np.inf), np.zeros(len(ridge), int), np.ones(len(ridge))
-        gaps, live = least, idle == 0
+        own, ridge, pairs = self.own, lam * self.own.l2, self._start(lam)
+        inverses, progress = self._inverses(lam), _Progress(len(ridge))
         for passes in count():
-            point, before = self.point, gaps
+            point = self.point
             descent = point.gradient - ridge * point.theta
             gaps = self._gaps(descent, ridge)
-            idle, least = (idle + live) * ~(gaps < least), np.fmin(gaps, least)
-            live = ~(gaps <= goal * np.where(point.proved, 1, _MARGIN)) & (idle < _PATIENCE)
+            if passes == 1:
+                self.first_cut = gaps / progress.gaps
+            cut = gaps / progress.gaps if passes else _SLOWING * self.first_cut
+            unfinished = ~(gaps <= goal * np.where(point.proved, 1, _MARGIN))
+            stalled = unfinished & (progress.idle_passes(gaps, goal) >= _PATIENCE[self.sub.block.dtype.type])
+            if stalled.any() and self.sub is not self._double:
+                self.sub, self.hessians, stalled = self._double, None, stalled & False
+                inverses = self._inverses(lam)
+                pairs.clear()
+            live = unfinished & ~stalled
             if passes == _MOST_PASSES or (point.proved & ~live).all():
                 break
-            cut = gaps / before if passes else _SLOWING * self.first_cut
             self.passes_wasted += live.mean() * (passes >= _FEWEST_PASSES)
             if passes == 1 and self.passes_wasted >= self.renewal_passes:
-                self._renew_hessians()
+                self.hessians = None
                 inverses = self._inverses(lam)
-            proving = bool((gaps * cut <= goal)[live].all())
-            step = self._direction(descent, pairs, inverses) * (lengths * live)[:, None, None]
-            trial = self._at(point.theta + step, live | (proving & ~point.proved), proving)
-            better = ~live | (objective(trial) <= objective(point) + noise)
-            self.point, lengths = point.updated(better, trial), np.where(better, 1.0, lengths / 3)
+            step = self._direction(descent, pairs, inverses) * (progress.lengths * live)[:, None, None]
+            should_finish = bool((gaps * cut <= goal)[live].all())
+            progress.record(self._step(step, live, ridge, proving=should_finish), live)
             pairs.append(_Pair.between(point, self.point, ridge))
-            if not passes:
-                self.first_cut = self._gaps(self.point.gradient - ridge * self.point.theta, ridge) / gaps
         self.solved[lam] = point.kept()
         return point.theta, np.where(point.proved, gaps, np.inf), point.losses / own.null_losses
