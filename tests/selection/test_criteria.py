@@ -9,7 +9,7 @@ import shrinkage as sh
 from shrinkage.api.memory_engine import prepare
 from shrinkage.errors import InputError
 from shrinkage.path.collect import collect
-from shrinkage.selection.criteria import score_path
+from shrinkage.selection.scored_path import score_path
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.observations import Observations
 

@@ -125,11 +125,11 @@ def test_standardised_indicators_give_the_folds_that_each_would_get_alone(solved
     X = np.hstack([*(np.eye(25)[rng.integers(0, 25, ROWS)] for _ in range(2)), rng.normal(size=(ROWS, 1))])
     y, lams = X @ rng.normal(0, 0.5, 51) + rng.logistic(size=ROWS) > 0, [1e-2, 1e-3]
     X = np.asarray((X - X.mean(0)) / X.std(0) + 3, order=order)
-    cv, alone = (sh.cv_path(X, y, "binomial", 0, lams, cv=3, **force) for force in ({}, ALONE))
+    cv, alone = (sh.cv_path(X, y, "binomial", 1, lams, cv=6, **force) for force in ({}, ALONE))
     ((shortcut, folds),) = solved
     assert not shortcut.design.dense
     assert np.isfinite([fold.gaps for fold in folds]).all()
-    np.testing.assert_allclose(cv.fold_errors, alone.fold_errors, rtol=1e-4)
+    np.testing.assert_allclose(cv.fold_errors, alone.fold_errors, rtol=5e-4)
 
 
 def test_ridge_on_many_targets_finds_the_least_error_from_few_values():

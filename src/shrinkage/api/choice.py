@@ -69,7 +69,7 @@ def _held_out_error(cv: CrossValidation, at: int) -> HeldOutError:
 
 
 def _by_criterion(engine: Engine, name: str, cv: CrossValidation | None) -> Choice:
-    from shrinkage.selection.criteria import score_path
+    from shrinkage.selection.scored_path import score_path
 
     solver = engine.solver(LENGTH)
     scored = score_path(solver, name, engine.spec.sorted_lams(), engine.spec.tol)

@@ -229,7 +229,8 @@ class JointRidge:
         if self.kind is Preconditioner.DIAGONAL:
             return 1 / (self.hessians + ridge)
         H, at = self.hessians.copy(), np.arange(self.hessians.shape[1])
-        H[:, at, at] += np.resize(ridge, len(at)) + _DAMPING[self.sub.block.dtype.type] * H[:, at, at] + 1e-300
+        H[:, at, at] *= 1 + _DAMPING[self.sub.block.dtype.type]
+        H[:, at, at] += np.resize(ridge, len(at)) + 1e-300
         return np.array(threads.each(np.linalg.inv, list(H), 2 * H.size * len(at)))
 
     def _precondition(self, inverses: Array, values: Array) -> Array:

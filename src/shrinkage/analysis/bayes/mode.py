@@ -16,7 +16,8 @@ from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
-from shrinkage.selection.criteria import degrees_of_freedom, row_count
+from shrinkage.selection.complexity import degrees_of_freedom
+from shrinkage.selection.criteria import row_count
 from shrinkage.selection.information import Information, estimable, information
 from shrinkage.selection.standard_errors import dispersion
 
