@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from reference import Objective, make
 
 import shrinkage as sh
+from shrinkage.solvers.sparse_newton import SparseNewton
 
 L1_RATIOS = {"sparse_newton": 1.0, "dual_ascent": 0.0}
 
@@ -82,6 +83,33 @@ def test_a_long_path_in_two_parts_is_certified_and_the_same_on_any_threads():
     np.testing.assert_array_equal(one.lams, options["lams"])
     np.testing.assert_array_equal(one.coefs, two.coefs)
     assert worst_gap(one, Objective(X, y)) <= 1e-4
+
+
+def test_a_value_that_fails_its_certificate_is_solved_again(monkeypatch):
+    X, y = words(600, 1600)
+    solve, calls = SparseNewton.solve, []
+
+    def spoil_once(self, lams, goal):
+        columns, theta = solve(self, lams, goal)
+        theta[5:6] *= 1 if calls else 0.9
+        calls.append(lams)
+        return columns, theta
+
+    monkeypatch.setattr(SparseNewton, "solve", spoil_once)
+    path = sh.fit_path(sp.csr_array(X), y, lams=np.geomspace(0.1, 0.02, 12))
+    assert path.solvers == ("working_set", "sparse_newton")
+    np.testing.assert_array_equal(calls[1], calls[0][5:])
+    assert worst_gap(path, Objective(X, y)) <= 1e-4
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.05])
+def test_a_free_column_among_uneven_units_needs_no_other_solver(l1_ratio):
+    X, y = words()
+    X *= 10 ** np.random.default_rng(3).uniform(-2, 2, X.shape[1])
+    options = {"penalty_factor": 1.0 * (np.arange(X.shape[1]) != 3), "standardize": False}
+    path = sh.fit_path(sp.csr_array(X), y, l1_ratio=l1_ratio, lams=[1.0, 0.3, 0.1], **options)
+    assert path.solvers == ("working_set", "sparse_newton")
+    assert worst_gap(path, Objective(X, y, "gaussian", l1_ratio, **options)) <= 1e-4
 
 
 def test_held_out_rows_do_not_reach_a_folds_model():

@@ -1,6 +1,9 @@
 """A sparse matrix. Centring is applied to each product, never to the entries, so it stays sparse."""
 
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property, partial, reduce
+from itertools import pairwise
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -14,10 +17,15 @@ from shrinkage.kernels import packing, rowwise
 from shrinkage.kernels import sparse_loops as kernels
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.kernels.sweep import Columns
+from shrinkage.threads import Result, lazy
 
 _ALL = slice(None)
 # Nanoseconds for a pair of entries in a sparse Gram product, and for one in a dense tile's.
 _SPARSE_PAIR, _DENSE_PAIR = 0.5, 1 / 70
+# A pass over the matrix is shared out in up to this many pieces, each of at least this many entries.
+_MOST_PIECES, _PIECE_ENTRIES = 4, 150_000
+# A variance under this share of the mean square loses too many digits in their difference.
+_CANCELLED = 0.01
 
 
 def _arrays(X: DenseOrSparse) -> tuple[Array, Array, Array]:
@@ -57,6 +65,12 @@ def _gram(by_rows: DenseOrSparse, rows: Array, weights: Array) -> Array:
     return full
 
 
+def _moments_of_columns(columns: tuple[Array, Array, Array], weights: Array, used: int) -> Array:
+    """The means and the variances of compressed columns, under weights of which `used` are positive."""
+    kernels.column_moments(*columns, weights, used, moments := np.empty((2, len(columns[0]) - 1)))
+    return moments
+
+
 class SparseMatrix(Matrix):
     def __init__(self, X: DenseOrSparse, offset: Array | None = None) -> None:
         X = (sp.csr_array if X.format == "csr" else sp.csc_array)(X.astype(np.float64, copy=False))
@@ -67,11 +81,36 @@ class SparseMatrix(Matrix):
         self.nbytes = X.data.nbytes + X.indices.nbytes
         self.offset = self._remove_large_offsets() if offset is None else offset
 
-    @cached_property
+    @lazy
+    def _stored(self) -> tuple[Array, Array, Array]:
+        return _arrays(self.X)
+
+    def _in_pieces(self, function: Callable[[int, int], Result]) -> list[Result]:
+        """Calls function(first, last) on runs of the compressed rows or columns, on threads."""
+        starts, count = self.X.indptr, 1
+        while 2 * count <= min(_MOST_PIECES, self.entries // max(_PIECE_ENTRIES, 4 * max(self.shape))):
+            count *= 2
+        inner = np.searchsorted(starts, [self.entries * k // count for k in range(1, count)]).tolist()
+        return threads.each(lambda run: function(*run), list(pairwise([0, *inner, len(starts) - 1])))
+
+    @lazy
+    def _piece_counts(self) -> dict[int, Array]:
+        """For each piece of compressed rows, by its first row: its entries in each column."""
+        starts, columns, _ = self._stored
+
+        def count(first: int, last: int) -> tuple[int, Array]:
+            counts = np.zeros(self.shape[1], np.int64)
+            kernels.count_columns(columns[starts[first] : starts[last]], counts)
+            return first, counts
+
+        return dict(self._in_pieces(count))
+
+    @lazy
     def counts(self) -> Array:
         """The entries in each column."""
-        X = self.X
-        return np.diff(X.indptr) if X.format == "csc" else np.bincount(X.indices, minlength=X.shape[1])
+        if self.X.format == "csc":
+            return np.diff(self.X.indptr)
+        return np.sum(list(self._piece_counts.values()), 0)
 
     def used_columns(self) -> Array:
         return np.flatnonzero(self.counts)
@@ -89,6 +128,7 @@ class SparseMatrix(Matrix):
             X = self.X
             shifts = np.repeat(offset, self.counts) if X.format == "csc" else offset[X.indices]
             self.X = type(X)((X.data - shifts, X.indices, X.indptr), shape=X.shape)
+            vars(self).pop("_stored", None)
         return offset
 
     @cached_property
@@ -98,17 +138,56 @@ class SparseMatrix(Matrix):
     @cached_property
     def by_columns(self) -> tuple[Array, Array, Array]:
         """The compressed columns, with one more, empty, for the intercept."""
-        starts, rows, values = _arrays(self.X.tocsc())
-        return np.append(starts, starts[-1]), rows, values
+        starts = np.cumsum(np.concatenate([[0], self.counts, [0]]), dtype=np.int64)
+        if self.X.format == "csc":
+            return starts, *self._stored[1:]
+        rows, values = np.empty(self.entries, np.uint32), np.empty(self.entries)
+
+        def fill(first: int, last: int) -> None:
+            before = sum(counts for row, counts in self._piece_counts.items() if row < first)
+            kernels.transpose(self._stored, first, last, starts[:-2] + before, rows, values)
+
+        self._in_pieces(fill)
+        return starts, rows, values
+
+    def times(self, vector: Array, transposed: bool = False) -> Array:
+        """X·vector, or Xᵀ·vector, from the stored entries in the order that they have."""
+        vector, length = np.require(vector, np.float64, ["C", "W"]), self.shape[transposed]
+
+        def gathered(first: int, last: int) -> Array:
+            kernels.column_products(vector, self._stored, first, out := np.empty(last - first))
+            return out
+
+        def scattered(first: int, last: int) -> Array:
+            kernels.add_columns(
+                out := np.zeros(length), self._stored, np.arange(first, last), vector[first:last]
+            )
+            return out
+
+        if transposed == (self.X.format == "csc"):
+            return np.concatenate(self._in_pieces(gathered))
+        return reduce(iadd, self._in_pieces(scattered))
 
     def origin(self, row: int) -> Array:
         return self.offset
 
     def column_moments(self, rows: Array, weights: Array) -> tuple[Array, Array]:
-        spread_out, moments = np.zeros(self.shape[0]), np.empty((2, self.shape[1] + 1))
+        spread_out = np.zeros(self.shape[0])
         spread_out[rows] = weights
-        kernels.column_moments(*self.by_columns, spread_out, len(rows), moments)
-        return moments[0, :-1] + self.offset, moments[1, :-1]
+        if self.X.format == "csc":
+            mean, variance = _moments_of_columns(self._stored, spread_out, len(rows))
+            return mean + self.offset, variance
+
+        def powers(first: int, last: int) -> Array:
+            kernels.add_powers(self._stored, first, last, spread_out, sums := np.zeros(2 * self.shape[1]))
+            return sums
+
+        mean, square = reduce(iadd, self._in_pieces(powers)).reshape(-1, 2).T.copy()
+        variance = square - mean * mean
+        if len(lost := np.flatnonzero(~(variance >= _CANCELLED * square))):
+            columns = _arrays(self.X[:, lost].tocsc())
+            mean[lost], variance[lost] = _moments_of_columns(columns, spread_out, len(rows))
+        return mean + self.offset, variance
 
     def cross_products(self, rows: Array, weights: Array, origin: Array, extra: Array) -> Array:
         X = self.by_rows if len(rows) == self.shape[0] and not has_repeats(rows) else self.by_rows[rows]
@@ -126,9 +205,8 @@ class SparseMatrix(Matrix):
         """Like `design`, but `centre` is that of the stored entries, which lack the `offset`."""
         # Products would spend most of their time on the other rows, and take each row only once.
         if 2 * len(rows) < self.shape[0] or has_repeats(rows):
-            return SparseDesign(
-                SparseMatrix(self.by_rows[rows], self.offset), np.arange(len(rows)), centre, scale
-            )
+            own = SparseMatrix(self.by_rows[rows], self.offset)
+            return SparseDesign(own, np.arange(len(rows)), centre, scale, seldom_read=True)
         return SparseDesign(self, rows, centre, scale)
 
     def columns(self, columns: Array) -> Matrix:
@@ -194,13 +272,13 @@ class SparseBlock(ColumnBlock):
         packing.standardise(self.product(flat, True), totals, self.centre, scale, out)
         return out.reshape(*R.shape[:-1], -1)
 
-    @cached_property
+    @lazy
     def _by_columns(self) -> DenseOrSparse:
         starts, rows, values = self.arrays
         starts = starts.astype(np.int32) if self.entries < 2**31 else starts
         return sp.csc_array((values, rows.view(np.int32), starts), shape=self.shape)
 
-    @cached_property
+    @lazy
     def _by_rows(self) -> DenseOrSparse:
         return self._by_columns.tocsr()
 
@@ -226,34 +304,46 @@ class SparseBlock(ColumnBlock):
 class SparseDesign(Design):
     matrix: SparseMatrix
 
-    def __init__(self, matrix: SparseMatrix, rows: Array, centre: Array, scale: Array) -> None:
+    def __init__(
+        self, matrix: SparseMatrix, rows: Array, centre: Array, scale: Array, seldom_read: bool = False
+    ) -> None:
         self.matrix, self.rows, self.centre, self.scale = matrix, rows, centre, scale
         self.shape, self.all_rows = (len(rows), len(centre)), len(rows) == matrix.shape[0]
         # A product jumps about in the side that is not compressed, which had better be the shorter.
         # Held-out rows come compressed by rows, and are read too seldom to be converted.
-        self.along_rows = len(rows) > len(centre) or "by_columns" not in vars(matrix)
+        self.along_rows = len(rows) > len(centre) or seldom_read
 
     def on(self, rows: slice | Array) -> Design:
         return self.matrix.shifted_design(self.rows[rows], self.centre, self.scale)
 
-    @cached_property
+    @lazy
     def _all_rows(self) -> SparseBlock:
         return SparseBlock(self.matrix.by_columns, self.matrix.shape[0], self.centre)
 
-    @cached_property
+    @lazy
     def _own_rows(self) -> SparseBlock:
         X = self.matrix.by_rows if self.all_rows else self.matrix.by_rows[self.rows]
         return SparseBlock(_arrays(X), len(self.rows), self.centre, stored_by_rows=True)
 
-    @cached_property
+    @lazy
     def _new_row(self) -> Array:
         new_row = np.full(self.matrix.shape[0], -1, np.int32)
         new_row[self.rows] = np.arange(len(self.rows))
         return new_row
 
+    def _times_one(self, raw: Array, columns: Array) -> Array:
+        """The centred, unscaled `columns` times one vector."""
+        if len(columns) == self.shape[1]:
+            eta = self.matrix.times(raw[:-1])
+        else:
+            kernels.add_columns(eta := np.zeros(self.matrix.shape[0]), self.matrix.by_columns, columns, raw)
+        return (eta if self.all_rows else eta[self.rows]) - raw @ self.centre[columns]
+
     def dot(self, B: Array, columns: Array) -> Array:
         flat, m = B.reshape(-1, len(columns)), self.shape[1]
-        along_rows = self.along_rows and len(flat) > 1
+        if len(flat) == 1:
+            return self._times_one(flat[0] * self.scale[columns], columns).reshape(*B.shape[:-1], -1)
+        along_rows = self.along_rows
         if len(columns) < m and not (along_rows and len(flat) * m < 20 * self.matrix.entries):
             return self.take(columns, np.float64).dot(B)
         raw = np.zeros((len(flat), m))
@@ -266,6 +356,9 @@ class SparseDesign(Design):
         along_rows = self.along_rows and len(flat) > 1
         if not (along_rows or self.all_rows):
             flat = packing.spread_rows(flat, self.rows, self.matrix.shape[0])
+        if len(flat) == 1:
+            products = np.append(self.matrix.times(flat[0], transposed=True), 0.0)
+            return ((products - flat.sum() * self.centre) * self.scale).reshape(*R.shape[:-1], -1)
         block = self._own_rows if along_rows else self._all_rows
         return block.tdot(flat, scale=self.scale).reshape(*R.shape[:-1], -1)
 
@@ -304,8 +397,7 @@ class SparseDesign(Design):
         return self._uncentred(_arrays(self.matrix.by_rows), True), self.centre * self.scale[-1]
 
     def entries(self, columns: Array) -> int:
-        starts = self.matrix.by_columns[0]
-        return int((starts[columns + 1] - starts[columns]).sum())
+        return int(self.matrix.counts[columns[columns < self.matrix.shape[1]]].sum())
 
     def restricted(self, columns: Array) -> Design:
         block, n = self.take(columns, np.float64), len(self.rows)

@@ -73,6 +73,43 @@ def add_columns(vector: Array, X: tuple, columns: Array, factors: Array) -> None
         add_to(vector, rows, values, starts[columns[t]], starts[columns[t] + 1], factors[t])
 
 
+@kernel
+def column_products(vector: Array, X: tuple, first: int, out: Array) -> None:
+    """Fills `out` with the products of `vector` and the columns from `first` on."""
+    starts, rows, values = X
+    for t in range(len(out)):
+        out[t] = dot_with(vector, rows, values, starts[first + t], starts[first + t + 1])
+
+
+@kernel
+def count_columns(columns: Array, counts: Array) -> None:
+    """Counts the entries of compressed rows in each column."""
+    for j in columns:
+        counts[j] += 1
+
+
+@kernel
+def transpose(X: tuple, first: int, last: int, places: Array, rows: Array, out: Array) -> None:
+    """Writes the compressed rows first:last by columns. Column j's entries go from places[j] on."""
+    starts, columns, values = X
+    for i in range(first, last):
+        for k in range(index(starts[i]), index(starts[i + 1])):
+            at = index(places[columns[k]])
+            rows[at], out[at], places[columns[k]] = i, values[k], at + index(1)
+
+
+@kernel
+def add_powers(X: tuple, first: int, last: int, weights: Array, sums: Array) -> None:
+    """Adds Σ w·x and Σ w·x², over the compressed rows first:last, to each column's pair of `sums`."""
+    starts, columns, values = X
+    for i in range(first, last):
+        weight = weights[i]
+        for k in range(index(starts[i]), index(starts[i + 1])):
+            at, value = index(2) * columns[k], values[k]
+            sums[at] += weight * value
+            sums[at + index(1)] += weight * value * value
+
+
 def _times(starts: Array, rows: Array, values: Array, B: Array, out: Array, lane: int) -> None:
     """out += B·Xᵀ for the packed lanes from `lane` on."""
     for j in range(len(starts) - 1):

@@ -20,6 +20,8 @@ from shrinkage.solvers.sparse_newton import SparseNewton
 
 # A solution that should be exact goes on to Newton's loop if its solver gave up, or left more than this gap.
 EXACT_GAP = 1e-6
+# Certificates in a row that may pass nothing, and the share of the last goal that the next try aims at.
+_MOST_TRIES, _RETRY_GOAL = 3, 0.1
 
 
 # A solver that went astray may overflow here. Its solution then fails, and is not kept.
@@ -61,17 +63,27 @@ def by_sparse_newton(
 def _in_turn(
     problem: Problem, warm_start: WarmStart, lams: Array, goal: float, width: int
 ) -> Iterator[Segment]:
-    latest = warm_start.latest
-    start = latest[latest.lams >= lams[0]][-1:] if latest.lams[0] >= lams[0] else latest[:1]
-    theta = start.on(np.arange(problem.design.shape[1]))[0, 0]
-    solver = SparseNewton(problem, max(start.lams[0], lams[0]), theta, warm_start.gradients[-1][1][0])
-    for run in threads.slices(len(lams), width):
-        found = _unproved(lams[run], *solver.solve(lams[run], goal * problem.null_loss))
+    """The loop looks at all the columns only now and then. Where it missed one, a new loop goes on."""
+    solver, tries = None, 0
+    while len(lams) and tries < _MOST_TRIES:
+        window = lams[threads.slices(len(lams), width)[0]]
+        solver = solver or _solver_from(problem, warm_start, lams[0])
+        found = _unproved(window, *solver.solve(window, goal * problem.null_loss * _RETRY_GOAL**tries))
         proved = _proved(problem, warm_start, found, goal or (-1.0 if solver.failed else EXACT_GAP))
-        if len(proved.lams):
+        if passed := len(proved.lams):
             yield proved
-        if solver.failed or len(proved.lams) < len(found.lams):
+        if solver.failed:
             return
+        lams, tries = lams[passed:], 0 if passed else tries + 1
+        solver = solver if passed == len(window) else None
+
+
+def _solver_from(problem: Problem, warm_start: WarmStart, lam: float) -> SparseNewton:
+    """A loop that starts from the known solution nearest to `lam`."""
+    latest = warm_start.latest
+    start = latest[latest.lams >= lam][-1:] if latest.lams[0] >= lam else latest[:1]
+    theta = start.on(np.arange(problem.design.shape[1]))[0, 0]
+    return SparseNewton(problem, max(start.lams[0], lam), theta, warm_start.gradients[-1][1][0])
 
 
 def by_dual_ascent(problem: Problem, warm_start: WarmStart, lams: Array, goal: float) -> Iterator[Segment]:

@@ -33,8 +33,6 @@ class WarmStart:
     gradients: list[tuple[float, Array]]
     # Whether float32 has reached its limit.
     double: bool = False
-    # Whether sweeps of sixteen values at once have been found slow.
-    crawling: bool = False
 
     @property
     def in_use(self) -> int:

@@ -6,7 +6,6 @@ the columns that they missed.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +28,7 @@ from shrinkage.solvers.kept_gram import KeptGram
 from shrinkage.solvers.newton import minimise
 from shrinkage.solvers.policy import QUICK_ROUNDS, Method, Policy
 from shrinkage.solvers.predictor_corrector import FLOAT32_GAP, PredictorCorrector, can_correct
-from shrinkage.solvers.steps import Crawling, Subproblem, gradient_slack
+from shrinkage.solvers.steps import Subproblem, gradient_slack
 
 # A window's largest value over its smallest: beyond it, one Hessian no longer suits them all.
 _SPAN = 5.0
@@ -70,8 +69,6 @@ class WorkingSetSolver:
         self.interpolant: Interpolant | None = None
         self.kept_gram: KeptGram | None = None
         self.certifier: SmallCertifier | None = None
-        # A solver for sparse matrices that has not yet had its turn.
-        self.sparse: Method | None = None
 
     def run(self, lams: Array, tol: float) -> Iterator[Segment]:
         """Solutions for decreasing `lams`, each with a gap within `tol` if possible; exact ones for 0."""
@@ -81,27 +78,20 @@ class WorkingSetSolver:
             copies = warm_start.null[np.zeros(done, int)]
             yield Segment(lams[:done], copies.columns, copies.theta, copies.gaps, copies.losses)
         if done < len(lams) and self.patient:
-            self.sparse = costs.sparse_solver(self.problem, lams, self.policy)
-        while done < len(lams):
-            try:
-                for segment in self._by_next_solver(lams[done:], tol):
-                    done += len(segment.lams)
-                    yield segment
-            except Crawling:
-                warm_start.crawling = True
+            for segment in self._by_sparse_solver(lams[done:], target_gap(self.penalty, tol)):
+                done += len(segment.lams)
+                yield segment
+        if done < len(lams):
+            yield from self._by_windows(lams[done:], tol)
 
-    def _by_next_solver(self, lams: Array, tol: float) -> Iterator[Segment]:
-        """Solutions for the first values from a sparse solver, or else for all of them from windows."""
-        problem, warm_start, method = self.problem, self.warm_start, self.sparse
-        pays = method and costs.sparse_solver_pays(method, len(lams), warm_start.crawling)
-        if not (method and (pays or self.policy.window)):
-            return self._by_windows(lams, tol)
-        self.policy.record(method)
-        self.sparse = self.block = self.corrector = None
-        goal = target_gap(self.penalty, tol)
+    def _by_sparse_solver(self, lams: Array, goal: float) -> Iterator[Segment]:
+        """Solutions for as many of the first values as a solver for sparse matrices reaches, if one suits."""
+        if method := costs.sparse_solver(self.problem, lams, self.policy):
+            self.policy.record(method)
         if method is Method.DUAL_ASCENT:
-            return sparse_path.by_dual_ascent(problem, warm_start, lams, goal)
-        return sparse_path.by_sparse_newton(problem, warm_start, lams, goal, self.width)
+            yield from sparse_path.by_dual_ascent(self.problem, self.warm_start, lams, goal)
+        elif method is Method.SPARSE_NEWTON:
+            yield from sparse_path.by_sparse_newton(self.problem, self.warm_start, lams, goal, self.width)
 
     def _by_windows(self, lams: Array, tol: float) -> Iterator[Segment]:
         warm_start, done = self.warm_start, 0
@@ -288,7 +278,6 @@ class WorkingSetSolver:
             self.block = None
             self.block = problem.design.take(columns, dtype)
         sub, known = Subproblem.of(problem, self.block, columns, window, working_set), None
-        sub = replace(sub, may_hand_over=self.sparse is Method.SPARSE_NEWTON)
         theta = warm_start.guess(window, columns, sub.penalty if effort == QUICK else None) * sub.working_set
         if not problem.loss.family.quadratic:  # A line can lead to rows so wrong that they have no curvature.
             last = warm_start.latest[-1:]

@@ -5,6 +5,7 @@ The preconditioner is the Hessian at one `lam` where that is affordable, and els
 
 import numpy as np
 
+from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.families import Curvature
 from shrinkage.solvers.cholesky import cholesky_inverse
@@ -28,14 +29,17 @@ class ConjugateSteps(Stepper):
         self.factored = preconditioner_pays(sub, careful)
 
     def _invert(self, curvature: Curvature, lam: float) -> None:
-        sub, inverses = self.sub, []
-        rows, counts = sub.hessian_rows(curvature, sub.block.shape[1])
-        for diagonal in curvature.diagonal[0]:
+        sub, m = self.sub, self.sub.block.shape[1]
+        rows, counts = sub.hessian_rows(curvature, m)
+
+        def inverse(diagonal: Array) -> Array:
             H = sub.block.gram(diagonal[rows] * counts, rows)
             damping = 100 * np.finfo(sub.block.dtype).eps * H.diagonal()
             H.flat[:: len(H) + 1] += lam * sub.penalty.l2 + damping + (H.diagonal() == 0)
-            inverses.append(cholesky_inverse(H))
-        self.inverses = np.array(inverses)
+            return cholesky_inverse(H)
+
+        outputs = list(curvature.diagonal[0])
+        self.inverses = np.array(threads.each(inverse, outputs, len(outputs) * m * m * (len(rows) + m)))
 
     def step(self, lanes: Array, theta: Array, gradient: Array, reduction: Array) -> Array:
         sub, block, lams = self.sub, self.sub.block, self.sub.lams[lanes]

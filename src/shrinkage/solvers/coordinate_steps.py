@@ -1,6 +1,6 @@
 """Newton steps by coordinate descent, with each `lam` in a lane of its own and its own curvature.
 
-For supports too large for a Gram matrix to pay, which sparse data soon has.
+For supports too large for a Gram matrix to pay, where `sparse_newton` does not apply.
 """
 
 from dataclasses import dataclass
@@ -12,8 +12,7 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.kernels import packing, rowwise
 from shrinkage.kernels import sweep as kernel
-from shrinkage.solvers.policy import CRAWLING_SWEEPS
-from shrinkage.solvers.steps import Crawling, Stepper, Subproblem, total_curvature
+from shrinkage.solvers.steps import Stepper, Subproblem, total_curvature
 
 # Sweeps in one step. A model that needs more is ill-conditioned, and better left to exact steps.
 # Classes get a tenth: their sweeps cost more, have no momentum, and a fresh model helps them sooner.
@@ -114,8 +113,6 @@ class CoordinateSteps(Stepper):
                 enough = np.maximum(moved * reduction, rounding)
             if (moved <= enough).all():
                 break
-            if sub.may_hand_over and number >= CRAWLING_SWEEPS:
-                raise Crawling
             if number % _WATCHED == 0 and not (momentum or coupling):
                 left, before = (moved / enough).max(), earlier
                 if (earlier := left) > _CRAWL * before:

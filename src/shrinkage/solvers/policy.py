@@ -112,14 +112,12 @@ _CERTIFIED_ENTRY = 1.0
 # The sparse solvers. With no more columns than this, exact steps cost little and take any conditioning.
 _FEW_SPARSE_COLUMNS = 200
 # Steps that may stall before Newton's loop takes over: with a Gram matrix, and without.
-_STALLS_BEFORE_GRAM, _STALLS = 3, 20
+_STALLS_BEFORE_GRAM, _STALLS = 6, 40
 # Dual ascent slows as rows outnumber columns, and conjugate gradients speed up. So it has a limit on
 # their ratio, and more epochs for wide data than for tall.
 _DUAL_ROWS_PER_COLUMN, _WIDE_EPOCHS, _TALL_EPOCHS = 3, 1000, 120
 # A long path is cut in two where its parts take about as long, if X has this many entries.
-_FIRST_PART, _THREADED_ENTRIES = 0.66, 20_000
-# A step of sixteen values that needs more sweeps than this is quicker by sparse Newton, one at a time.
-CRAWLING_SWEEPS = 25
+_FIRST_PART, _THREADED_ENTRIES = 0.7, 20_000
 
 # Newton steps.
 _GLM_ROUNDS = 5
@@ -333,7 +331,7 @@ def kept_gram_width(problem: Problem, in_use: int) -> int:
 
 
 def sparse_solver(problem: Problem, lams: Array, policy: Policy) -> Method | None:
-    """The solver that could take these values on a sparse matrix, if there is one and it may be the best."""
+    """The solver for sparse matrices that should take these values, if any."""
     design, penalty, m = problem.design, problem.penalty, problem.design.shape[1]
     plain = penalty.structure is Structure.ELASTIC_NET and problem.loss.family.rowwise
     if not (plain and len(problem.loss.y) == 1 and isinstance(design, SparseDesign)):
@@ -344,14 +342,11 @@ def sparse_solver(problem: Problem, lams: Array, policy: Policy) -> Method | Non
         return None
     if policy.window:
         return method if policy.window is method else None
-    if penalty.smooth and design.shape[0] > _DUAL_ROWS_PER_COLUMN * m:
-        return None
-    return method if m > _FEW_SPARSE_COLUMNS and lams[-1] >= penalty.float32_limit else None
-
-
-def sparse_solver_pays(method: Method, lams: int, crawling: bool) -> bool:
-    """Whether it beats solving sixteen values at once, whose sweeps may have been found `crawling`."""
-    return lams == 1 if method is Method.DUAL_ASCENT else lams <= _FEW_LAMS or crawling
+    if penalty.smooth:
+        pays = len(lams) == 1 and design.shape[0] <= _DUAL_ROWS_PER_COLUMN * m
+    else:
+        pays = len(lams) <= _FEW_LAMS or m > _MOST_CORRECTOR_COLUMNS
+    return method if pays and m > _FEW_SPARSE_COLUMNS and lams[-1] >= penalty.float32_limit else None
 
 
 def sparse_path_split(problem: Problem, lams: int) -> int:
@@ -369,7 +364,7 @@ def dual_ascent_epochs(problem: Problem) -> int:
 
 
 def sparse_newton_patience(columns: int) -> int:
-    """How many of its steps may stall before it gives up."""
+    """How many of its reviews may find it stalled before it gives up."""
     return _STALLS_BEFORE_GRAM if columns <= MOST_GRAM else _STALLS
 
 

@@ -5,81 +5,106 @@ import numpy as np
 from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.design.sparse import SparseDesign
-from shrinkage.kernels import packing, sparse_loops, sparse_model
+from shrinkage.kernels import packing, row_terms, sparse_model, sparse_span
 from shrinkage.kernels import sparse_newton as kernel
 from shrinkage.kernels.lanes import WIDTH
+from shrinkage.kernels.sparse_screen import Screen
 from shrinkage.problem.objective import Problem
 from shrinkage.solvers.policy import sparse_newton_patience
 
 # Entries read between two looks for Ctrl-C: about a quarter of a second.
 _PAUSE = 3e8
-# On the way to a distant value, one Newton step is taken each time that `lam` falls by this factor.
+# On the way to a distant value, a few steps are taken each time that `lam` falls by this factor.
 _STRIDE = 3.0
-# How far one column may move η at first. The loop adapts it.
-_REACH = 30.0
 # The loop's estimate of the gap is nearly the certificate's, so it aims at this share of the goal.
-_AIM = 0.9
+_AIM = 0.95
+
+
+def _model(problem: Problem, design: SparseDesign, lam: float) -> tuple[sparse_model.Model, Array]:
+    """A model with no columns yet, and its rows in rows of 16. Those outside the sample have no weight."""
+    (n, p), loss = design.matrix.shape, problem.loss
+    padded, sample = (n // WIDTH + 1) * WIDTH, slice(n) if design.all_rows else design.rows
+    lanes = packing.rows_of_lanes(sparse_model.ROWS * padded // WIDTH, np.float64)
+    rows = lanes.reshape(sparse_model.ROWS, padded)
+    rows[sparse_model.Y], rows[sparse_model.Y, sample] = loss.y[0, 0], loss.y[0]
+    rows[sparse_model.WEIGHT, sample] = loss.weights
+    if loss.offset is not None:
+        rows[sparse_model.OFFSET, sample] = loss.offset[0]
+    states = np.zeros(1, sparse_model.STATE)
+    # The loop begins a value when `lam` changes, so this must differ even from the first one.
+    states["lam"], states["reach"] = lam * (1 + 1e-12), np.inf if loss.family.quadratic else kernel.REACH
+    # Only the pages that a working set fills are ever given memory.
+    most = design.matrix.entries + sparse_model.PADDING * (p + 1)
+    entries = tuple(np.empty(most, dtype) for dtype in (np.uint32, np.float32, np.float32))
+    singles, (order, listed) = (
+        np.zeros((sparse_model.SINGLES, padded), np.float32),
+        np.empty((2, p), np.uint32),
+    )
+    columns, seed = np.empty(p, sparse_model.COLUMN), np.ones(1, np.uint64)
+    return sparse_model.Model(columns, entries, rows, singles, order, listed, states, seed), lanes
+
+
+def _span(model: sparse_model.Model) -> sparse_span.Span:
+    memory = sparse_span.MEMORY
+    return sparse_span.Span(
+        moves=np.zeros(memory, sparse_span.MOVE),
+        columns=np.empty((len(model.columns), memory)),
+        rows=np.zeros((sparse_span.ROWS, model.rows.shape[1])),
+        system=np.empty((memory, memory + 1)),
+    )
+
+
+def _screen(problem: Problem, gradient: Array) -> Screen:
+    """At first every column that may be used counts as nearby."""
+    penalty, scale = problem.penalty, problem.design.scale[:-1]
+    weights, usable = (penalty.l1 if penalty.l1_ratio == 1 else penalty.l2)[:-1], np.flatnonzero(scale)
+    # A free column's error, once the certificate has projected it out, falls on the lightest penalty.
+    lightest = weights.min(where=weights > 0, initial=weights.max() or 1.0)
+    nearby = np.empty(len(scale), np.uint32)
+    nearby[: len(usable)] = usable
+    return Screen(
+        scale=scale,
+        l1=penalty.l1[:-1],
+        l2=penalty.l2[:-1],
+        inverse_weight=1 / np.where(weights > 0, weights, lightest),
+        gradient=gradient[:-1].copy(),
+        is_working=np.zeros(len(scale), bool),
+        place=np.zeros(len(scale), np.intp),
+        nearby=nearby,
+        count=np.array([len(usable)]),
+    )
 
 
 class SparseNewton:
-    """Solves decreasing values in turn. `start` and its `gradient` are a solution at `lam`, in all columns.
-
-    It reads the matrix where it lies. Rows outside the sample take part with no weight.
-    """
+    """Solves decreasing values in turn. `start` and its `gradient` are a solution at `lam`."""
 
     def __init__(self, problem: Problem, lam: float, start: Array, gradient: Array) -> None:
-        design, loss, penalty = problem.design, problem.loss, problem.penalty
+        design, family, penalty = problem.design, problem.loss.family, problem.penalty
         assert isinstance(design, SparseDesign)
-        (n, p), self.kernel = design.matrix.shape, kernel.compiled_loop(loss.family.terms)
+        self.start = start[:-1].copy()
         self.X, centre = design.stored_columns()
         self.centre = (centre * design.scale)[:-1]
 
         states = np.zeros(1, kernel.STATE)
         state = self.state = states[0]
-        state["lasso"], state["quadratic"] = penalty.l1_ratio == 1, loss.family.quadratic
-        state["intercept"], state["shape"] = problem.intercept, loss.family.shape
+        state["lasso"], state["quadratic"] = penalty.l1_ratio == 1, family.quadratic
+        state["intercept"], state["shape"] = problem.intercept, family.shape
+        state["terms"] = row_terms.address_of(family.terms)
         state["noise"] = 1e-13 * max(penalty.unit, problem.null_loss)
-        state["reach"] = np.inf if loss.family.quadratic else _REACH
-        # The loop begins a value when `lam` changes, so this must differ even from the first one.
-        state["loss"], state["last_lam"] = np.inf, lam * (1 + 1e-12)
-        state["bias"] = start[-1] - start[:-1] @ self.centre
-
-        vectors, weights = np.zeros((kernel.VECTORS, p)), (penalty.l1 if state["lasso"] else penalty.l2)[:-1]
-        vectors[kernel.THETA], vectors[kernel.GRADIENT] = start[:-1], gradient[:-1]
-        vectors[kernel.L1], vectors[kernel.L2] = penalty.l1[:-1], penalty.l2[:-1]
-        vectors[kernel.SCALE] = design.scale[:-1]
-        vectors[kernel.INVERSE_WEIGHT] = 1 / np.where(weights > 0, weights, weights.mean() or 1.0)
-
-        padded, own = -(-n // WIDTH) * WIDTH, slice(n) if design.all_rows else design.rows
-        lanes = packing.rows_of_lanes(kernel.ROWS * padded // WIDTH, np.float64)
-        rows, used = lanes.reshape(kernel.ROWS, padded), np.flatnonzero(start[:-1])
-        rows[kernel.Y], rows[kernel.Y, own], rows[kernel.WEIGHT, own] = loss.y[0, 0], loss.y[0], loss.weights
-        rows[kernel.ETA, own] = state["bias"] if loss.offset is None else state["bias"] + loss.offset[0]
-        if len(used):
-            sparse_loops.add_columns(rows[kernel.ETA], self.X, used, start[used] * design.scale[used])
-        roots, u, w = np.empty((3, padded), np.float32)
-        self.work = kernel.Workspace(vectors, rows, lanes, roots, np.empty(p + 1, np.uint32), states)
-
-        # Only the pages that a working set fills are ever given memory.
-        A = (np.empty(design.matrix.entries + 1, dtype) for dtype in (np.uint32, np.float32))
-        columns, order = np.empty(p, sparse_model.COLUMN), np.empty(p, np.uint32)
-        self.model = sparse_model.Model(
-            columns, next(A), next(A), u, w, order, np.zeros(1, sparse_model.STATE), np.ones(1, np.uint64)
-        )
+        state["bias"] = start[-1] - self.start @ self.centre
+        state["loss"] = state["scanned_lam"] = np.inf
+        model, lanes = _model(problem, design, lam)
+        self.columns, self.model_state = model.columns, model.states[0]
+        self.work = model, _span(model), _screen(problem, gradient), lanes, states
 
     @property
     def failed(self) -> bool:
         """Whether it gave up on the last value that it returned."""
         return bool(self.state["failed"])
 
-    def _support(self) -> Array:
-        watched = self.work.watched[: self.state["watched"]]
-        return watched[self.work.vectors[kernel.THETA, watched] != 0]
-
     def _solve(self, lam: float, goal: float) -> None:
-        self.state["patience"] = sparse_newton_patience(int(self.state["watched"]))
-        spent = self.model.states[0]
-        while not self.kernel(self.X, self.work, self.model, lam, goal, spent["work"] + _PAUSE):
+        self.state["patience"] = sparse_newton_patience(int(self.model_state["size"]))
+        while not kernel.solve(self.X, self.work, self.start, lam, goal, self.model_state["work"] + _PAUSE):
             threads.checkpoint()
         threads.checkpoint()
 
@@ -88,20 +113,21 @@ class SparseNewton:
 
         `goal` is a gap in the loss's units, or 0 for exact solutions.
         """
-        theta, found = self.work.vectors[kernel.THETA], []
-        used = np.append(np.zeros(len(theta), bool), True)
+        used, found = np.append(np.zeros(len(self.centre), bool), True), []
         for lam in lams:
-            last = float(self.state["last_lam"])
+            last = float(self.model_state["lam"])
             stages = round(np.log(last / lam) / np.log(_STRIDE))
             for stage in range(1, stages):
                 self._solve(last * (lam / last) ** (stage / stages), kernel.ROUGH)
             self._solve(lam, _AIM * goal)
-            used[support := self._support()] = True
-            found.append((support, theta[support], self.state["bias"]))
+            working = self.columns[: self.model_state["size"]]
+            in_use = np.flatnonzero(working["theta"])
+            used[support := working["column"][in_use]] = True
+            found.append((support, working["theta"][in_use], self.state["bias"]))
             if self.failed:
                 break
-        columns = np.flatnonzero(used)
-        out = np.zeros((len(found), len(columns)))
+        columns, place = np.flatnonzero(used), np.empty(len(used), np.intp)
+        place[columns], out = np.arange(len(columns)), np.zeros((len(found), len(columns)))
         for row, (support, values, bias) in zip(out, found, strict=True):
-            row[np.searchsorted(columns, support)], row[-1] = values, bias + values @ self.centre[support]
+            row[place[support]], row[-1] = values, bias + values @ self.centre[support]
         return columns, out

@@ -22,10 +22,6 @@ _NARROW = 16
 _MODEL_ERROR = 0.05
 
 
-class Crawling(Exception):
-    """Ends a Newton loop whose coordinate descent is too slow."""
-
-
 def gradient_slack(penalty: Penalty, goal: float) -> float:
     """The share of its penalty by which a gradient may be off, for a gap of `goal` times the null loss."""
     # The gap is linear in a gradient's error for the lasso, and with an L2 term quadratic.
@@ -48,8 +44,6 @@ class Subproblem:
     working_set: Array
     intercept: bool
     null_loss: float
-    # Whether a quicker solver is at hand if sweeps crawl, so that they should raise `Crawling`.
-    may_hand_over: bool = False
 
     @classmethod
     def of(
