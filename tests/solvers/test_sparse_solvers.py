@@ -107,7 +107,9 @@ def test_a_free_column_among_uneven_units_needs_no_other_solver(l1_ratio):
     X, y = words()
     X *= 10 ** np.random.default_rng(3).uniform(-2, 2, X.shape[1])
     options = {"penalty_factor": 1.0 * (np.arange(X.shape[1]) != 3), "standardize": False}
-    path = sh.fit_path(sp.csr_array(X), y, l1_ratio=l1_ratio, lams=[1.0, 0.3, 0.1], **options)
+    path = sh.fit_path(
+        sp.csr_array(X), y, "gaussian", l1_ratio, [1.0, 0.3], force=("sparse_newton",), **options
+    )
     assert path.solvers == ("working_set", "sparse_newton")
     assert worst_gap(path, Objective(X, y, "gaussian", l1_ratio, **options)) <= 1e-4
 

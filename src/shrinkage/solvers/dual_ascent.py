@@ -57,18 +57,13 @@ def ascend(problem: Problem, lam: float, goal: float) -> tuple[Array, bool]:
     order, seed = np.arange(len(rows), dtype=np.uint32), np.ones(1, np.uint64)
     goal, gaps = max(goal / _MARGIN, _EXACT * problem.null_loss), list[float]()
     most = dual_ascent_epochs(problem)
-    while not gaps or (_left(gaps) > goal and _worth_going_on(gaps, goal, most)):
+    while not gaps or (gaps[-1] > goal and _worth_going_on(gaps, goal, most)):
         threads.checkpoint()
         epoch((columns, values), rows, order, beta, states, seed)
         gaps.append(float(state["gap"]))
     beta *= roots
     theta = np.append(beta / np.where(scale > 0, scale, np.inf), state["bias"] + beta @ centre[:-1])
-    return theta, _left(gaps) <= goal
-
-
-def _left(gaps: list[float]) -> float:
-    """The gap after the last epoch. Its estimate was made on the way, so it is about an epoch behind."""
-    return gaps[-1] ** 2 / gaps[-2] if len(gaps) > _WATCHED_EPOCHS and gaps[-1] < gaps[-2] else gaps[-1]
+    return theta, gaps[-1] <= goal
 
 
 def _worth_going_on(gaps: list[float], goal: float, most: int) -> bool:

@@ -111,7 +111,9 @@ _CERTIFIED_ENTRY = 1.0
 
 # The sparse solvers. With no more columns than this, exact steps cost little and take any conditioning.
 _FEW_SPARSE_COLUMNS = 200
-# Steps that may stall before Newton's loop takes over: with a Gram matrix, and without.
+# From this many on, sweeps also beat the predictor-corrector's Hessian over a whole path.
+_SPARSE_PATH_COLUMNS = 600
+# Reviews that may find it stalled before Newton's loop takes over: with a Gram matrix, and without.
 _STALLS_BEFORE_GRAM, _STALLS = 6, 40
 # Dual ascent slows as rows outnumber columns, and conjugate gradients speed up. So it has a limit on
 # their ratio, and more epochs for wide data than for tall.
@@ -345,7 +347,7 @@ def sparse_solver(problem: Problem, lams: Array, policy: Policy) -> Method | Non
     if penalty.smooth:
         pays = len(lams) == 1 and design.shape[0] <= _DUAL_ROWS_PER_COLUMN * m
     else:
-        pays = len(lams) <= _FEW_LAMS or m > _MOST_CORRECTOR_COLUMNS
+        pays = len(lams) <= _FEW_LAMS or m > _SPARSE_PATH_COLUMNS
     return method if pays and m > _FEW_SPARSE_COLUMNS and lams[-1] >= penalty.float32_limit else None
 
 
