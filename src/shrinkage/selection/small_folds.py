@@ -25,9 +25,9 @@ from shrinkage.solvers.policy import corrector_is_cheaper
 from shrinkage.solvers.predictor_corrector import FLOAT32_GAP, PredictorCorrector, can_correct
 
 # Past this many entries or columns a fold's set-up is a small part of its time.
-_MOST_ENTRIES, _MOST_COLUMNS = 100_000, 100
-# Each fold keeps about 100 bytes for each row and 25 for each pair of columns, up to this many in all.
-_MOST_BYTES = 3e7
+_MOST_ENTRIES, _MOST_COLUMNS = 300_000, 100
+# The bytes that a fold keeps for each row and each pair of columns, and the most for all the folds.
+_ROW_BYTES, _PAIR_BYTES, _MOST_BYTES = 100, 25, 3e7
 # A column or a target with less than this share of its variance left has too few digits in float32.
 _LEAST_VARIANCE = 1e-3
 # The corrector aims this far under the goal, since here a failure costs more than a few more passes.
@@ -37,19 +37,19 @@ _CAUTION = 0.5
 def suit_small_folds(whole: InMemorySolver, fits: list[FoldFit]) -> bool:
     """Whether the folds differ from the whole fit only in their rows, and are small enough."""
     data, (n, p) = whole.data, whole.data.matrix.shape
-    small = (
-        n * p <= _MOST_ENTRIES and p <= _MOST_COLUMNS and len(fits) * (100 * n + 25 * p * p) <= _MOST_BYTES
-    )
-    if not (small and whole.route is Route.WORKING_SET and whole.blends == (1.0,) and data.fit_intercept):
+    kept_bytes = len(fits) * (_ROW_BYTES * n + _PAIR_BYTES * p * p)
+    if n * p > _MOST_ENTRIES or p > _MOST_COLUMNS or kept_bytes > _MOST_BYTES:
         return False
-    if data.relearnt or len(data.fills) or data.force or data.max_rounds or data.family.standardizes_y:
+    if whole.route is not Route.WORKING_SET or whole.blends != (1.0,) or data.force or data.max_rounds:
         return False
-    plain = all(fit.fold.train is None and len(fit.kept) == len(fit.fold.test) for fit in fits)
-    if not plain or fits[0].scoring or whole.n_rows < n or whole.scaling.penalty.free[:-1].any():
+    # A fold's own fills, knots, factors or units of y are more than a change of its columns' units.
+    if data.relearnt or len(data.fills) or data.family.standardizes_y or not data.fit_intercept:
         return False
-    return can_correct(problem := whole.problem) and (
-        not problem.design.dense or corrector_is_cheaper(problem, np.arange(p + 1), WIDTH)
-    )
+    if whole.n_rows < n or whole.scaling.penalty.free[:-1].any() or not can_correct(whole.problem):
+        return False
+    if any(fit.scoring or fit.fold.train is not None or len(fit.kept) < len(fit.fold.test) for fit in fits):
+        return False
+    return not data.matrix.dense or corrector_is_cheaper(whole.problem, np.arange(p + 1), WIDTH)
 
 
 class SmallFolds:
@@ -62,6 +62,7 @@ class SmallFolds:
         design = DenseMatrix(Z[:, :-1]).design(np.arange(n), at_zero, np.ones(m))
         problem = self.problem = Problem(design, loss, self.scaling.penalty, True)
 
+        # Each fold's weights on its training rows and on its held-out rows, as (folds, rows).
         weights, held_out = np.tile(loss.weights, (len(fits), 1)), np.zeros((len(fits), n))
         for own, fit in zip(held_out, fits, strict=True):
             own[fit.fold.test] = loss.weights[fit.fold.test]
@@ -120,6 +121,7 @@ class SmallFolds:
             if proved := np.isinf(found.gaps).argmax():
                 latest = found[proved - 1 : proved]
 
+        # From here on the fold has its own solver, which starts from the last solution that was proved.
         self.suited[k], self.latest[k] = False, None
         if latest:
             fit.solver().resume_from(self._in_own_units(fit, latest))
