@@ -26,8 +26,8 @@ _LEAST_ROOM = 1e-11
 
 def _weighted_median(values: Array, weights: Array) -> float:
     if weights.min() == weights.max():  # Selecting takes a tenth of the time of sorting.
-        ordered, middle = np.partition(values, len(values) // 2), len(values) // 2
-        return float(ordered[middle] if len(values) % 2 else (ordered[:middle].max() + ordered[middle]) / 2)
+        ordered, half = np.partition(values, len(values) // 2), len(values) // 2
+        return float(ordered[half] if len(values) % 2 else (ordered[:half].max() + ordered[half]) / 2)
     order = np.argsort(values)
     below = np.cumsum(weights[order]) / weights.sum()
     middle = np.searchsorted(below, [0.5 - 1e-12, 0.5 + 1e-12])

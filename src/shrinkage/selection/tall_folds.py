@@ -88,7 +88,7 @@ class TallFolds:
         self.keeps_blocks, self.work = copy <= data.memory_budget / 2, 50.0 * entries
         # The solvers that get a model. The first, on all rows, always does.
         self.numbers = np.flatnonzero([shared.keeps_digits(number) for number in range(self.count + 1)])
-        self.models = [FoldModel(shared, number) for number in self.numbers]
+        self.models = [FoldModel(shared, number) for number in self.numbers.tolist()]
         self.solve_work = self.count * len(self.columns) ** 3
         self.reach = _REACH
 
