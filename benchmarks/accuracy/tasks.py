@@ -113,6 +113,6 @@ TUNED_ON = {
     "satellite": Task("held_back/satellite.csv.gz", "classes", classes=True),
     "motor claims": Task("freMTPL2freq.parquet", "ClaimNb", ("IDpol",), exposure="Exposure"),
 }
-# These were first run when those constants were fixed.
+# Tables that are first run when those constants are fixed go here.
 UNSEEN: dict[str, Task] = {}
 TASKS = TUNED_ON | UNSEEN
