@@ -38,7 +38,7 @@ class _SharedLimit:
         with self.lock:
             self.callers -= 1
             if not self.callers:
-                _set_counts(_libraries().shared, self.saved)
+                _restore(_libraries().shared, self.saved)
 
     def unlock_in_child(self) -> None:
         self.lock = threading.Lock()
@@ -57,7 +57,7 @@ def single_threaded() -> Iterator[list[int]]:
         try:
             yield shared + own
         finally:
-            _set_counts(_libraries().per_thread, own)
+            _restore(_libraries().per_thread, own)
 
 
 def limit_this_thread() -> None:
@@ -68,17 +68,22 @@ def limit_this_thread() -> None:
 def _lower(libraries: list[Any]) -> list[int]:
     """Set each library to one thread, and return the counts from before."""
     before = [library.get_num_threads() for library in libraries]
-    _set_counts(libraries, [1] * len(libraries))
+    _set_counts([(library, 1) for library, count in zip(libraries, before, strict=True) if count != 1])
     return before
 
 
-def _set_counts(libraries: list[Any], counts: list[int]) -> None:
-    if not libraries:
+def _restore(libraries: list[Any], before: list[int]) -> None:
+    """Undo `_lower`."""
+    _set_counts([(library, count) for library, count in zip(libraries, before, strict=True) if count != 1])
+
+
+def _set_counts(changes: list[tuple[Any, int]]) -> None:
+    if not changes:
         return
     # Since threadpoolctl 3.8, a thread that sets OpenBLAS's count shuts all others out until it leaves a
     # `with` block of limits. This one limits nothing, so leaving it restores nothing.
     with _no_libraries().limit(limits=None):
-        for library, count in zip(libraries, counts, strict=True):
+        for library, count in changes:
             library.set_num_threads(count)
 
 
@@ -111,7 +116,7 @@ def _libraries() -> _Libraries:
         reader.start()
         reader.join()
     finally:
-        _set_counts(libraries, before)
+        _restore(libraries, before)
     found = _Libraries(shared=[], per_thread=[])
     for library, count_here, count_elsewhere in zip(libraries, here, elsewhere, strict=True):
         (found.shared if count_here == count_elsewhere else found.per_thread).append(library)
