@@ -2,7 +2,8 @@
 
     python -m benchmarks.tall_additive [--rows N] [--columns P] [--stream]
 
-The noise has a variance of 1, which is the least error possible. Memory is read from Linux's /proc.
+The noise has a variance of 1, which is the least error possible. It is 2 if the pair is missed, as it may be,
+since its columns have no effect alone. Memory is read from Linux's /proc.
 """
 
 import argparse

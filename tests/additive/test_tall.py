@@ -83,9 +83,21 @@ def test_a_stream_gives_the_model_that_memory_does(table, case):
         assert found.held_out_error_.mean == pytest.approx(error.mean, abs=3 * found.held_out_error_.se)
 
 
+def test_copied_rows_and_rows_without_a_target_stream_as_in_memory_and_the_model_is_saved(table, tmp_path):
+    table = table.select(*FEATURES, pl.when(pl.col("farm") > 20).then("number"))[::2]
+    table = pl.concat([table, table])
+    expected, found = (sh.AdditiveRegressor(cv=None).fit(X, "number") for X in (table, table.lazy()))
+    found.save(tmp_path / "model.json")
+    np.testing.assert_allclose(
+        sh.load(tmp_path / "model.json").predict(table), expected.predict(table), atol=0.01
+    )
+    once = sh.AdditiveRegressor(cv=None).fit(table[: ROWS // 2], "number")
+    assert found._model.edf == pytest.approx(once._model.edf, rel=0.25)
+
+
 def test_a_source_that_fits_in_the_sample_gives_the_same_model_and_error(table):
-    table = table.select(*FEATURES, "number")[::12]
-    expected, found = (sh.AdditiveRegressor(cv=2).fit(X, "number") for X in (table, table.lazy()))
+    table = table.select(*FEATURES, "number", fold=pl.col("farm") % 2)[::12]
+    expected, found = (sh.AdditiveRegressor(cv="fold").fit(X, "number") for X in (table, table.lazy()))
     assert np.array_equal(found.coef_, expected.coef_) and found.held_out_error_ == expected.held_out_error_
 
 
@@ -145,6 +157,15 @@ def test_a_level_a_range_and_a_gap_that_come_only_in_the_last_rows_get_their_eff
     model = sh.AdditiveRegressor(cv=None).fit(pl.scan_csv(tmp_path / "rows.csv"), "y")
     np.testing.assert_allclose(model.predict(table[-9:]), truth[-9:], atol=0.3)
     assert model.effects().filter(term="town", value="late")["rows"].item() == 3
+
+
+@pytest.mark.parametrize("source", [pl.DataFrame.clone, pl.DataFrame.lazy])
+def test_a_monotone_effect_is_so_at_numbers_that_often_stand_for_missing(table, source):
+    rows = source(table.select("a", y=pl.col("number") + 3 * pl.col("a")))
+    model = sh.AdditiveRegressor(monotone={"a": 1}, cv=None).fit(rows, "y")
+    for grid in (np.arange(-1000, 1001), [-999, -3, 3, 999]):
+        line = model.predict(pl.DataFrame({"a": grid}))
+        assert (np.diff(line) >= 0).all() and line[-1] > line[0] + 10
 
 
 def test_no_held_out_row_shapes_the_model_that_scores_it(table):

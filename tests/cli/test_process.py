@@ -90,7 +90,9 @@ def test_progress_shows_on_a_terminal_only(run, houses, monkeypatch):
     assert run(FIT).err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
-    assert "Fitting" in run(f"{FIT} --model additive").err
+    for options in ("--model additive", "--model additive --stream", "--stream"):
+        shown = run(f"{FIT} {options}").err
+        assert "Fitting" in shown and "100%" in shown.rpartition("Fitting")[2]
     outcome = run(f"{FIT} --model linear --json")
     assert "Fitting" in outcome.err and "100%" in outcome.err
     assert outcome.json()["rows"] == 90

@@ -161,8 +161,8 @@ def _cover(batch: Rows, categories: Collection[int]) -> Rows:
     for column, values in batch.columns.items():
         if column in categories:
             rows.append(np.unique(values, return_index=True)[1])
-        elif not np.isnan(values[values.argmin()]):
+        elif not (is_missing := np.isnan(values)).any():
             rows.append([values.argmin(), values.argmax()])
-        elif not np.isnan(values).all():  # argmin gives the first NaN, if there is one.
-            rows.append([values.argmin(), np.nanargmin(values), np.nanargmax(values)])
+        elif not is_missing.all():
+            rows.append([is_missing.argmax(), np.nanargmin(values), np.nanargmax(values)])
     return batch.only(np.unique(np.concatenate(rows)))

@@ -51,6 +51,7 @@ def final_model(rows: AdditiveRows, job: Job, validated: tuple[Validation, Trial
     # The columns' own terms in their order, then the surfaces as they were found.
     tables = sorted(fit.tables, key=lambda table: len(table.lookup.axes))
     tables = tables or [_flat_table(job, engine.target.rows)]
+    monotone = [source.column for source in job.sources if source.direction]
     coef = np.hstack([table.values for table in tables])
     model = model_of(
         engine,
@@ -63,8 +64,8 @@ def final_model(rows: AdditiveRows, job: Job, validated: tuple[Validation, Trial
         gap=fit.gap,
         training_error=float(fit.errors[0]),
         null_error=float(fit.errors[1]),
-        terms=_terms(engine.terms, tables),
-        bounded=any(source.direction for source in job.sources),
+        terms=_terms(engine.terms, tables, monotone),
+        bounded=bool(monotone),
         n_iter=max(fit.steps, 1),
         edf=fit.freedom,
     )
@@ -90,9 +91,14 @@ def _flat_table(job: Job, rows: int) -> Table:
     return Table(Lookup((axis,), (float(first), float(rows - first))), np.zeros((job.data.outputs, 2)))
 
 
-def _terms(columns: Terms, tables: list[Table]) -> Terms:
+def _terms(columns: Terms, tables: list[Table], monotone: list[int]) -> Terms:
     lookups = tuple(table.lookup for table in tables)
     if not columns.encoding:
         return Terms(columns.inputs, lookups=lookups)
     used = {axis.column for lookup in lookups for axis in lookup.axes}
-    return replace(Terms.of(columns.encoding.only(used, _UNUSED)), lookups=lookups)
+    encoding = columns.encoding.only(used, _UNUSED)
+    if encoding.ends is not None:  # A stray 999 must not be read as missing, which would break the order.
+        ends = encoding.ends.copy()
+        ends[:, monotone] = 0
+        encoding = replace(encoding, ends=ends)
+    return replace(Terms.of(encoding), lookups=lookups)

@@ -79,8 +79,9 @@ def rows_of(engine: Engine) -> AdditiveRows:
     size = most_searched(engine.stream.width, engine.response.outputs)
     if (engine.stream.backend.rows or 0) > size:
         return StreamedRows(engine)
-    with quietly():
-        return RowsInMemory(prepare(engine.given, engine.spec))
+    given = replace(engine.given, groups=None) if engine.spec.fold_column else engine.given
+    with quietly():  # The stream has given the warnings, and has put any column of folds in `groups`.
+        return RowsInMemory(prepare(given, engine.spec))
 
 
 @dataclass(frozen=True, eq=False)
