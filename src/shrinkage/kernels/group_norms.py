@@ -7,7 +7,11 @@ import numpy as np
 from numba import types
 
 from shrinkage.arrays import Array
-from shrinkage.kernels.jit import any_array, index, kernel
+from shrinkage.kernels.group_sweep import BISECTIONS
+from shrinkage.kernels.jit import any_array, index, inner, kernel
+
+# A root k is sought between the least k that clips nothing, and this share of it.
+_LEAST_SHARE = 1e-20
 
 
 def _add_squares(values: Array, weights: Array, order: Array, starts: Array, out: Array) -> None:
@@ -67,3 +71,37 @@ def dual_norms(values: Array, order: Array, starts: Array, weight: float, single
     out = np.empty((len(stacked), len(singles)))
     _find_roots(stacked, order, starts, float(weight), singles, out)
     return out.reshape(*values.shape[:-2], len(singles))
+
+
+@inner
+def _is_below_root(sizes: Array, reach: Array, group: Array, k: float, D: float, T: float) -> bool:
+    squares = 0.0
+    for output in range(len(sizes)):
+        for j in group:
+            squares += min(sizes[output, j], k * reach[output, j]) ** 2
+    return np.sqrt(squares) * (1 - D / k) <= T
+
+
+@kernel
+def clip_at_roots(sizes: Array, reach: Array, order: Array, starts: Array, D: Array, T: Array) -> None:
+    """Cuts `sizes` to k·reach, for each group's k just below the root of ‖the result‖·(1 − D/k) = T.
+
+    `sizes` and the positive `reach` are (problems, outputs, columns), and D and T are (problems, groups).
+    """
+    for problem in range(len(sizes)):
+        own, limits = sizes[problem], reach[problem]
+        for g in range(len(starts) - 1):
+            group, high = order[starts[g] : starts[g + 1]], 0.0
+            for output in range(len(own)):
+                for j in group:
+                    high = max(high, own[output, j] / limits[output, j])
+            if not high > 0.0 or _is_below_root(own, limits, group, high, D[problem, g], T[problem, g]):
+                continue
+            low = high * _LEAST_SHARE
+            for _ in range(BISECTIONS):
+                middle = np.sqrt(low) * np.sqrt(high)
+                below = _is_below_root(own, limits, group, middle, D[problem, g], T[problem, g])
+                low, high = (middle, high) if below else (low, middle)
+            for output in range(len(own)):
+                for j in group:
+                    own[output, j] = min(own[output, j], low * limits[output, j])

@@ -37,7 +37,7 @@ from shrinkage.kernels.sparse_span import Span
 # `terms` is the family's address in `row_terms`, and `moves` counts those that the span has been given.
 # `bias` is the intercept of the uncentred columns. `error` is the worst gradient's, over its penalty, and
 # should meet the goal once a step finds it under `enough`. It was `reviewed` at the last review, `steps` ago,
-# and `stalls` counts the reviews at which a small one had not halved. After `patience` of them the loop has
+# and `stalls` counts the reviews at which it had hardly fallen. After `patience` of them the loop has
 # `failed`. All the columns were last scanned near a solution at `scanned_lam`. A `leap` calls for a new scan.
 STATE = np.dtype(
     [
@@ -172,7 +172,7 @@ def _review(X: tuple, model: Model, span: Span, screen: Screen, state: Any, goal
     share, stalled = 0.0, False  # The share of its error that θ may keep.
     for scanned in (False, True):
         share = goal / max(_estimate_gap(model, state, shift, total_curvature), 1e-300)
-        stalled = before / 2 < state.error < _NEAR and state.steps >= _MOST_STEPS
+        stalled = before / 2 < state.error and state.steps >= _MOST_STEPS
         stalled |= before / 1.1 < state.error < _STALLED_ERROR
         if not goal:
             share = (_STALLED_ERROR if stalled else _EXACT_ERROR) / state.error

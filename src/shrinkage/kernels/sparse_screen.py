@@ -20,7 +20,7 @@ _NEARBY = 0.6
 class Screen(NamedTuple):
     """For each column of X: its penalty, its `gradient` when last seen, and the `place` of its copy, or 0.
 
-    The first count[0] of `nearby` are in use.
+    The first nearby_count[0] of `nearby` are in use.
     """
 
     scale: Array
@@ -31,7 +31,7 @@ class Screen(NamedTuple):
     is_working: Array
     place: Array
     nearby: Array
-    count: Array
+    nearby_count: Array
 
 
 @inner
@@ -96,7 +96,7 @@ def renew(X: tuple, model: Model, span: Span, screen: Screen, share: float) -> N
             screen.is_working[c.column], screen.gradient[c.column] = False, c.gradient
             forget(X, model, span, at)
     state.size = size
-    for j in screen.nearby[: screen.count[0]]:
+    for j in screen.nearby[: screen.nearby_count[0]]:
         if abs(screen.gradient[j]) >= level * screen.l1[j] and not screen.is_working[j]:
             join(X, model, span, screen, np.intp(j), 0.0)
     wake_all(model)
@@ -106,7 +106,7 @@ def renew(X: tuple, model: Model, span: Span, screen: Screen, share: float) -> N
 def scan(X: tuple, model: Model, screen: Screen, everything: bool) -> None:
     """Finds the gradient outside the working set: of the nearby columns, or of all, to list those afresh."""
     anchor, level, count = model.rows[ANCHOR], _NEARBY * model.states[0].lam, 0
-    for at in range(len(screen.scale) if everything else screen.count[0]):
+    for at in range(len(screen.scale) if everything else screen.nearby_count[0]):
         j = at if everything else np.intp(screen.nearby[at])
         if not screen.is_working[j]:
             screen.gradient[j] = anchor_gradient(X, anchor, j, screen.scale[j])
@@ -115,4 +115,4 @@ def scan(X: tuple, model: Model, screen: Screen, everything: bool) -> None:
             near = screen.is_working[j] | (abs(screen.gradient[j]) >= level * screen.l1[j])
             count += near & (screen.scale[j] != 0.0)
     if everything:
-        screen.count[0] = count
+        screen.nearby_count[0] = count

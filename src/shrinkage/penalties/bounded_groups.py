@@ -11,13 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.kernels.group_sweep import BISECTIONS
+from shrinkage.kernels.group_norms import clip_at_roots
 from shrinkage.penalties.bounded import BoundedPenalty
 from shrinkage.penalties.elastic_net import Structure, inverse, soft_threshold
 from shrinkage.penalties.grouped import GroupPenalty
-
-# The root k is sought between the least k that clips nothing, and this share of it.
-_LEAST_SHARE = 1e-20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,26 +26,12 @@ class BoundedGroupPenalty(GroupPenalty, BoundedPenalty, structure=Structure.GROU
     def _clipped(self, sizes: Array, reach: Array, D: Array, T: Array) -> Array:
         """min(sizes, k·reach) for each group's k, taken just below the root. All are in the units of φ."""
         layout = self.layout
-        sizes, reach = sizes * (reach > 0), np.where(reach > 0, reach, np.inf)
-        high = layout.norms(sizes / reach)
-        if not high.any():
-            return sizes
-        high = np.maximum(high, 1e-100)
-
-        def clip(k: Array) -> Array:
-            return np.minimum(sizes, layout.spread(k, sizes.shape) * reach)
-
-        def below_root(k: Array) -> Array:
-            return layout.norms(clip(k)) * (1 - D / k) <= T
-
-        if (unclipped := below_root(high)).all():
-            return sizes
-        low = np.where(unclipped, high, high * _LEAST_SHARE)
-        for _ in range(BISECTIONS):
-            middle = np.sqrt(low * high)
-            below = below_root(middle)
-            low, high = np.where(below, middle, low), np.where(below, high, middle)
-        return clip(low)
+        clipped = np.ascontiguousarray(sizes * (reach > 0), np.float64)
+        reach = np.ascontiguousarray(np.where(reach > 0, reach, np.inf), np.float64)
+        terms = np.empty((2, len(sizes), len(layout.first)))
+        terms[0], terms[1] = D, T
+        clip_at_roots(clipped, reach, layout.order, layout.starts, *terms)
+        return clipped
 
     def _in_phi(self, reach: Array) -> Array:
         return reach * np.where(self.free, 1, self.l1)

@@ -9,6 +9,7 @@ from shrinkage.kernels import packing, row_terms, sparse_model, sparse_span
 from shrinkage.kernels import sparse_newton as kernel
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.kernels.sparse_screen import Screen
+from shrinkage.penalties import Penalty
 from shrinkage.problem.objective import Problem
 from shrinkage.solvers.policy import sparse_newton_patience
 
@@ -54,9 +55,8 @@ def _span(model: sparse_model.Model) -> sparse_span.Span:
     )
 
 
-def _screen(problem: Problem, gradient: Array) -> Screen:
+def _screen(penalty: Penalty, scale: Array, gradient: Array) -> Screen:
     """At first every column that may be used counts as nearby."""
-    penalty, scale = problem.penalty, problem.design.scale[:-1]
     weights, usable = (penalty.l1 if penalty.l1_ratio == 1 else penalty.l2)[:-1], np.flatnonzero(scale)
     # A free column's error, once the certificate has projected it out, falls on the lightest penalty.
     lightest = weights.min(where=weights > 0, initial=weights.max() or 1.0)
@@ -71,7 +71,7 @@ def _screen(problem: Problem, gradient: Array) -> Screen:
         is_working=np.zeros(len(scale), bool),
         place=np.zeros(len(scale), np.intp),
         nearby=nearby,
-        count=np.array([len(usable)]),
+        nearby_count=np.array([len(usable)]),
     )
 
 
@@ -95,7 +95,7 @@ class SparseNewton:
         state["loss"] = state["scanned_lam"] = np.inf
         model, lanes = _model(problem, design, lam)
         self.columns, self.model_state = model.columns, model.states[0]
-        self.work = model, _span(model), _screen(problem, gradient), lanes, states
+        self.work = model, _span(model), _screen(penalty, design.scale[:-1], gradient), lanes, states
 
     @property
     def failed(self) -> bool:
