@@ -124,10 +124,8 @@ def main_block(side: Side, gram: Gram, pull: Array | None = None) -> Block | Non
     if not side.variable.is_ordered and gram.size > _MOST_ROTATED_LEVELS:
         return Block((side,), None, Groups.of(Kind.LEVELS, gram.mass / gram.mass.max()), np.ones(gram.size))
     known, groups = np.ones((gram.size, 1)), []
-    for offered in (
-        side.missing,
-        side.lines if pull is not None or not side.plain_line.size else side.plain_line,
-    ):
+    lines = side.plain_line if pull is None and side.plain_line.size else side.lines
+    for offered in (side.missing, lines):
         if offered.size and (line := _best_line(gram, gram.without(offered, known), pull)) is not None:
             known = np.column_stack([known, line])
             groups.append(_LINE)

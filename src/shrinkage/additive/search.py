@@ -26,12 +26,12 @@ _MOST_KNOTS = 128
 _REPEATS = 8
 # For each resolution of a surface: the points along a side, and the functions in its basis.
 _RESOLUTIONS = ((10, 30), (20, 100), (36, 280), (56, 600))
-# A surface is refined once it uses this share of its functions, given this many rows for each new one.
-_CROWDED = 0.3
-# One whose sides have fewer functions between them must use this share of those.
-_FULL = 0.5
+# A surface is refined once it uses this share of its resolution's functions, or this share of its own,
+_CROWDED, _FULL = 0.3, 0.5
+# if there are this many rows for each function that it would then have.
 _ROWS_PER_FUNCTION = 4
-_MOST_IN_PAIRS = 40
+# Pairs come from the strongest columns: one for every so many rows, within these limits.
+_ROWS_PER_PAIRED, _FEWEST_PAIRED, _MOST_PAIRED = 200, 40, 64
 _PAIR_ROUNDS = 4
 _PAIRS_A_ROUND, _PAIRS_A_ROUND_FOR_CLASSES = 12, 24
 # The rounds end with one that takes less than this share off the loss.
@@ -129,9 +129,8 @@ class Search:
                 rises = np.diff(part.block.table(part.theta)[:, :-1])
                 climbed = np.append(0, np.cumsum((rises**2).sum(0) / np.diff(side.position)))
                 share = most * size / (size + _HALF_EMPHASIS)
-                self._emphases[side.variable] = Emphasis(
-                    np.array(side.axis.knots), share * climbed / climbed[-1]
-                )
+                knots = np.array(side.axis.knots)
+                self._emphases[side.variable] = Emphasis(knots, share * climbed / climbed[-1])
 
     def _side(self, variable: Variable, points: int) -> Side:
         """A side of a surface."""
@@ -206,9 +205,8 @@ class Search:
             for b, at in zip(state.blocks, state.spans, strict=True)
             if len(b.sides) == 1
         }
-        strongest = sorted(filter(own.__contains__, among), key=lambda variable: -own[variable])[
-            :_MOST_IN_PAIRS
-        ]
+        count = min(max(self.rows // _ROWS_PER_PAIRED, _FEWEST_PAIRED), _MOST_PAIRED)
+        strongest = sorted(filter(own.__contains__, among), key=lambda variable: -own[variable])[:count]
         if most <= 0 or len(strongest) < 2:
             return new
         taken = {frozenset(_pair(part)) for part in state.parts}

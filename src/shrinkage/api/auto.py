@@ -56,7 +56,7 @@ def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engin
     is_clear = share > stdtrit(np.isfinite(shares).sum() - 1, _CONFIDENCE) * share_se
     linear_error = validation.mean_and_se(straight.errors)[0]
     # Cox's deviance is mostly that of the risk sets' sizes, which no model changes.
-    size = abs(linear_error - error.null_mean) if not engine.data.family.rowwise else abs(linear_error)
+    size = abs(linear_error if engine.data.family.rowwise else linear_error - error.null_mean)
     wins = is_clear and gain > _CLEAR_SHARE * size
     model = final_model(source, job, (validation, trial)) if wins else linear
     if engine.spec.progress:
