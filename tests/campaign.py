@@ -1,18 +1,21 @@
 """Seeded small, awkward problems, each judged by an independent gap and by CVXPY.
 
-python tests/campaign.py 0 5000      # the seeds to try; prints each fault
+python tests/campaign.py 0 5000           # the seeds to try; prints each fault
+python tests/campaign.py 0 5000 forced    # by the methods that only larger problems would choose
 """
 
 import sys
 import time
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 from reference import ALL_FAMILIES, FAMILIES, LOG_LINK, Objective, make
 
 import shrinkage as sh
+from shrinkage.solvers.policy import Method
 
 TOL = 1e-4
 
@@ -62,7 +65,18 @@ def draw(seed):
     return rng, X, units, y, options
 
 
-def judge(seed):
+def forced_path(seed, X, y, **options):
+    """The path by a method drawn from those that can solve this problem."""
+    for method in np.random.default_rng([seed, 2]).permutation(list(Method)).tolist():
+        try:
+            return sh.fit_path(X, y, force=(method,), **options)
+        except sh.InputError as error:
+            if not str(error).startswith("force names"):
+                raise
+    raise AssertionError("no method takes this problem")
+
+
+def judge(seed, forced=False):
     """The word solved, or refused for a reason that is true of the data, or a description of the fault."""
     rng, X, units, y, options = draw(seed)
     container = [np.asarray, np.asfortranarray, sp.csr_array][rng.integers(3)]
@@ -70,14 +84,12 @@ def judge(seed):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            path = sh.fit_path(container(X * units), y, **given)
+            path = (partial(forced_path, seed) if forced else sh.fit_path)(container(X * units), y, **given)
         except sh.InputError as error:
             unpenalised = not np.all(options.get("penalty_factor", 1))
             uniform = len(np.unique(y[:, -1] if options["family"] == "cox" else y)) == 1
-
-            return (
-                "refused" if uniform or ("separation" in str(error) and unpenalised) else f"refused: {error}"
-            )
+            is_true = uniform or ("separation" in str(error) and unpenalised)
+            return "refused" if is_true else f"refused: {error}"
     if caught:
         return f"warned: {caught[0].message}"
     if not path.gaps.max() <= TOL:
@@ -88,12 +100,8 @@ def judge(seed):
         objective.l1, objective.l2 = objective.l1 / units, objective.l2 / units**2
     if objective.null < 1e-12:
         return "solved"
-    plain = options["family"] in FAMILIES and not options.keys() - {
-        "family",
-        "l1_ratio",
-        "standardize",
-        "sample_weight",
-    }
+    simple = {"family", "l1_ratio", "standardize", "sample_weight"}
+    plain = options["family"] in FAMILIES and options.keys() <= simple
     at = rng.integers(len(path.lams))
     lam, coef, intercept = path.lams[at], path.coef(at) * units, path.intercepts[at]
     with warnings.catch_warnings(action="ignore"):
@@ -120,7 +128,7 @@ if __name__ == "__main__":
     for seed in range(int(sys.argv[1]), int(sys.argv[2])):
         began = time.process_time()
         try:
-            verdict = judge(seed)
+            verdict = judge(seed, forced="forced" in sys.argv)
         except Exception as error:
             verdict = f"crashed: {error!r}"
         tally[verdict if is_sound(verdict) else "fault"] += 1

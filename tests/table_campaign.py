@@ -357,6 +357,8 @@ def fit_by_command(case, folder):
     flags = [word for role, name in case.roles.items() for word in (FLAGS[role], name)]
     flags += ["--event", "died"] if case.family == "cox" else []
     flags += ["--family", case.family] if case.family != "gaussian" else []
+    if case.family not in ("cox", "huber") and case.rng.random() < 0.5:
+        flags += ["--stream", "--model", case.rng.choice(["auto", "additive", "linear"])]
     command("fit", as_file(case.rng, case.table, folder), "--target", "y", "--out", folder, *flags)
     return sh.load(folder / "model.json")
 
