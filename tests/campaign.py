@@ -90,6 +90,8 @@ def judge(seed, forced=False):
             uniform = len(np.unique(y[:, -1] if options["family"] == "cox" else y)) == 1
             is_true = uniform or ("separation" in str(error) and unpenalised)
             return "refused" if is_true else f"refused: {error}"
+    if forced and caught and all(own.category is sh.ConvergenceWarning for own in caught):
+        return "solved in part, with a warning"  # A method may not suit the problem, but it must say so.
     if caught:
         return f"warned: {caught[0].message}"
     if not path.gaps.max() <= TOL:

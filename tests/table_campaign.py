@@ -285,6 +285,14 @@ def faults_of_fit(case, model):
             yield f"{name} is not monotone"
 
 
+def is_tie(model, other) -> bool:
+    """Whether they chose different values of `lam` whose held-out errors agree to within `tol`."""
+    if not differ(model.lam_, other.lam_, 1e-6):
+        return False
+    ours, theirs = model.model_.held_out_error, other.model_.held_out_error
+    return abs(ours.mean - theirs.mean) < model.tol * ours.null_mean
+
+
 def faults_of_refits(case, model, folder):
     table, counted = case.table, case.weights > 0
     truth = case.predict(model, table)[counted]
@@ -296,8 +304,8 @@ def faults_of_refits(case, model, folder):
         if case.family not in ("huber", "negative_binomial"):
             sources["shuffled rows"] = table.sample(frac=1, random_state=case.rng), table
     for name, (X, same_rows) in sources.items():
-        found = case.predict(case.fit(X), same_rows)[counted]
-        if differ(found, truth, 1e-4):
+        found = case.predict(refitted := case.fit(X), same_rows)[counted]
+        if differ(found, truth, 1e-4) and not is_tie(model, refitted):
             yield f"a fit to {name} predicts otherwise, by up to {np.abs(found - truth).max():.1e}"
 
 
