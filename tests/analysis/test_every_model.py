@@ -260,3 +260,10 @@ def test_a_budget_is_met_exactly(family, settings):
         np.sqrt(5) * np.linalg.norm(standardised) if "feature_groups" in settings else abs(standardised).sum()
     )
     assert size == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize("tool", [sh.diagnose, sh.robustness])
+def test_an_additive_model_is_refused_and_not_taken_for_a_linear_one(tool):
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    with pytest.raises(sh.InputError, match="takes a linear estimator"):
+        tool(sh.AdditiveRegressor(), X, X[:, 0] ** 2)

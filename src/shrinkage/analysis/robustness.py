@@ -15,7 +15,7 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.analysis.refit import solver_on
-from shrinkage.analysis.settings import chooses_beyond_lam, spec_of, with_choices_made
+from shrinkage.analysis.settings import chooses_beyond_lam, linear_spec_of, with_choices_made
 from shrinkage.api.fitting import fit_model
 from shrinkage.api.memory_engine import InMemoryEngine, prepare
 from shrinkage.arrays import Array
@@ -136,7 +136,7 @@ def robustness(
         lams: The values to measure at, beside the model's own. None takes 25 along its path.
         random_state: Seeds the perturbations.
     """
-    spec = spec_of(model, "robustness")
+    spec = linear_spec_of(model, "robustness")
     one_of("perturb", perturb, ("rows", "features"))
     if not (is_whole(repeats) and repeats >= 1):
         raise InputError(f"repeats is {repeats!r}. Give a whole number from 1, such as 30.")

@@ -19,6 +19,17 @@ def spec_of(estimator: Any, tool: str) -> ModelSpec:
     return estimator.options()
 
 
+def linear_spec_of(estimator: Any, tool: str) -> ModelSpec:
+    """The same for a tool that refits a path of `lam`, which an additive model does not have."""
+    spec = spec_of(estimator, tool)
+    if spec.model == "additive":
+        raise InputError(
+            f"{tool} takes a linear estimator, such as sh.Lasso(). An additive model chooses its own "
+            "smoothness, and its summary() gives its held-out error."
+        )
+    return spec
+
+
 def chooses_beyond_lam(spec: ModelSpec) -> bool:
     """Whether a fit chooses more than `lam` from the data, or chooses `lam` by more than its own loss."""
     steered = spec.budget is not None or spec.scoring is not None or spec.max_features is not None

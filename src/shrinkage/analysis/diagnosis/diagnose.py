@@ -13,7 +13,7 @@ from shrinkage.analysis.diagnosis.case import Case
 from shrinkage.analysis.diagnosis.findings import Findings
 from shrinkage.analysis.diagnosis.verdict import examine
 from shrinkage.analysis.refit import Subsampler
-from shrinkage.analysis.settings import chooses_beyond_lam, spec_of, with_choices_made
+from shrinkage.analysis.settings import chooses_beyond_lam, linear_spec_of, with_choices_made
 from shrinkage.api.fitting import fit_model
 from shrinkage.api.memory_engine import InMemoryEngine, prepare
 from shrinkage.arrays import Array
@@ -73,7 +73,7 @@ def diagnose(
         ('underfit', 2, ('x0*x2',))
     """
     given = Observations(X, y, sample_weight, offset, groups, trials, strata, exposure, stream=False)
-    return diagnose_with(given, spec_of(model, "diagnose"), getattr(model, "model_", None))
+    return diagnose_with(given, linear_spec_of(model, "diagnose"), getattr(model, "model_", None))
 
 
 def diagnose_with(given: Observations, spec: ModelSpec, model: Model | None = None) -> Diagnosis:
