@@ -185,7 +185,9 @@ class JointRidge:
                 shares *= np.sqrt(weights)[:, None]
             return losses, block.tdot(eta, tile), shares @ shares.swapaxes(1, 2)
 
-        tiles = block.tiles(len(B) * classes * (2 if proving else 1))
+        tiles = block.tiles(len(B) * classes)
+        if len(tiles) > 1 and len(tiles) % 2:  # Or one of two threads would wait for the other.
+            tiles = threads.slices(block.shape[0], -(-block.shape[0] // (len(tiles) - 1)))
         losses, gradient, pairs = threads.add_up(sums, tiles, 4 * block.entries * len(B) * classes)
         shared = np.zeros(theta.shape)
         found = _Point(theta, self.point.losses.copy(), shared, np.full(len(theta), proving), self.point[-1])
