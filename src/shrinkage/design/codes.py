@@ -20,6 +20,8 @@ from shrinkage.kernels.lanes import WIDTH
 
 # Entries of η in a tile: 1 MB of float64. Sums in float32 lose digits over longer ones.
 _TILE = 1 << 17
+# One problem counts as this many. Shorter tiles would be mostly Python, which threads cannot share.
+_ONE_PROBLEM_WIDTH = 2
 # A tile has at least this many rows for each slot, so that adding up the tiles' sums costs little.
 _ROWS_PER_SLOT = 4
 # Up to this many problems are quicker one at a time than packed.
@@ -52,8 +54,10 @@ class Codes:
 
     def tiles(self, problems: int) -> list[slice]:
         """Runs of rows whose values stay in the cache."""
-        width = 4 if problems == 1 else max(problems, WIDTH)
-        return threads.slices(self.codes.shape[1], max(_TILE // width, _ROWS_PER_SLOT * self.slots))
+        rows, width = self.codes.shape[1], _ONE_PROBLEM_WIDTH if problems == 1 else max(problems, WIDTH)
+        count = -(-rows // max(_TILE // width, _ROWS_PER_SLOT * self.slots))
+        # An even number of tiles keeps two threads equally busy.
+        return threads.slices(rows, -(-rows // (count + count % 2)) if count > 1 else rows)
 
     def _work(self, problems: int) -> float:
         return _OPERATIONS * _STEP * self.codes.size * (1 + problems / 4)
