@@ -2,6 +2,7 @@
 
 import os
 import signal
+from dataclasses import replace
 from itertools import pairwise
 
 import dask
@@ -39,7 +40,7 @@ def sorted_rows(family):
 
 
 def assert_equal_to_memory(ours, X, y, options):
-    theirs = fitting.fit_model(Observations(X, y), ModelSpec(**vars(options) | {"cv": fixed_folds(400)}))
+    theirs = fitting.fit_model(Observations(X, y), replace(options, cv=fixed_folds(400)))
     assert ours.lam == theirs.lam
     np.testing.assert_allclose(ours.coef, theirs.coef, atol=1e-6)
     np.testing.assert_allclose(ours.intercept, theirs.intercept, atol=1e-6)
@@ -51,6 +52,12 @@ def test_uneven_and_empty_partitions_give_the_model_in_memory(client, family):
     (X, y), options = sorted_rows(family), ModelSpec(family, 0.5, lams=[0.1, 0.01], tol=1e-7)
     rows = Observations(da.from_array(X, (UNEVEN, 3)), da.from_array(y, 90), groups=np.arange(400) % 4)
     assert_equal_to_memory(streamed.fit_model(rows, options), X, y, options)
+
+
+def test_copies_that_a_worker_sees_give_the_folds_in_memory(client):
+    X, y = (values.repeat(2, 0) for values in sorted_rows("gaussian"))
+    ours = sh.cv_path(da.from_array(X, (200, -1)), y, lams=[0.1, 0.01])
+    np.testing.assert_allclose(ours.fold_errors, sh.cv_path(X, y, lams=[0.1, 0.01]).fold_errors, rtol=1e-4)
 
 
 def test_a_dataframe_has_the_same_folds_and_predictions_as_a_file(client, mixed, tmp_path):
