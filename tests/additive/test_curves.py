@@ -132,6 +132,28 @@ def test_steps_find_the_true_bands():
     assert line[[0, 20, -1]] == pytest.approx([2, 0, 1], abs=0.12)
 
 
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+def test_steps_are_cut_at_round_numbers(unit):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-30, 70, 400) * unit
+    model = fit(x[:, None], 3.0 * (x >= 0) + 3 * (x >= 50 * unit) + rng.normal(size=400), shape="steps")
+    assert {0, 50 * unit} <= set(model.model_.terms.lookups[0].axes[0].knots)
+
+
+def test_steps_in_time_are_cut_at_the_start_of_a_year():
+    when = pd.date_range("2018-03-07", periods=1500)
+    y = 3.0 * (when.year >= 2020) + np.random.default_rng(0).normal(size=1500)
+    model = fit(pd.DataFrame({"when": when}), y, shape="steps", pairs=0)
+    assert (pd.Timestamp("2020") - pd.Timestamp("1970")).days in model.model_.terms.lookups[0].axes[0].knots
+
+
+def test_households_that_share_a_value_and_their_noise_make_no_bands():
+    rng = np.random.default_rng(0)
+    house = np.repeat(np.arange(500), 12)
+    income, y = rng.lognormal(9, 1, 500)[house], rng.normal(size=500)[house] + rng.normal(0, 0.5, 6000)
+    assert len(set(fit(income[:, None], y, shape="steps").predict(income[:, None]))) == 1
+
+
 def test_a_named_pair_of_steps_gets_cuts_that_do_nothing_alone():
     rng, X = uniform(2000, "ab")
     truth = np.sign(X.a * X.b)

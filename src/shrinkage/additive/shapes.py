@@ -8,7 +8,9 @@ from scipy.optimize import isotonic_regression
 
 from shrinkage.additive.blocks import Block, Gram, histograms
 from shrinkage.additive.evidence import Groups, Kind
+from shrinkage.additive.round_cuts import round_cut
 from shrinkage.additive.search import Search
+from shrinkage.additive.sides import Side
 from shrinkage.additive.state import Part, State
 from shrinkage.additive.variables import Variable
 from shrinkage.arrays import Array
@@ -16,6 +18,10 @@ from shrinkage.arrays import Array
 _MOST_BANDS = 12
 # The χ² that a new band must explain. The best of many places to cut explains about 6 by chance.
 _COST_OF_BAND = 12.0
+# A band with less than this share of the rows must explain this many times more, as a few outliers can.
+_SMALL_BAND, _COSTS_OF_SMALL_BAND = 0.02, 4
+# Rows with one value are a cluster, such as a household, if a band holds this many values on average.
+_VALUES_PER_BAND = 4
 _MOST_RAMPS = 20
 # A ramp's prior deviation, as a multiple of its size in the unconstrained fit.
 _RAMP_DEVIATION = 2.0
@@ -32,10 +38,12 @@ def choose_bands(search: Search, paired: Container[int] = ()) -> None:
         if side.variable.has_steps:
             mass = histograms(places, sides, state.curvature[None])[0]
             pull = histograms(places, sides, state.residual) + mass * part.block.table(part.theta)
-            starts = _best_starts(pull[:, :-1] / state.noise**0.5, mass[:-1], _COST_OF_BAND * state.outputs)
+            noise = state.noise * _inflation(state, side)
+            cost = _COST_OF_BAND * state.outputs
+            starts = _best_starts(pull[:, :-1] / noise**0.5, mass[:-1], side.shares[:-1], cost)
             if not starts and side.axis.knots and side.axis.column in paired:
                 starts = [1 + int(np.abs(side.shares[:-2].cumsum() - side.shares[:-1].sum() / 2).argmin())]
-            cuts = tuple(side.axis.knots[at - 1] for at in starts)
+            cuts = tuple(round_cut(side, at - 1) for at in starts)
             banded[side.variable] = replace(side.variable, cuts=cuts)
     if banded:
         search.variables = [banded.get(variable, variable) for variable in search.variables]
@@ -43,11 +51,25 @@ def choose_bands(search: Search, paired: Container[int] = ()) -> None:
         search.refit_curves()
 
 
-def _best_starts(pull: Array, mass: Array, cost: float) -> list[int]:
+def _inflation(state: State, side: Side) -> float:
+    """How many times noisier a band is because the rows of one group, or one value, share their residual."""
+    inflation = float(state.clustering(side.between))
+    if len(side.variable.distribution[0]) < _VALUES_PER_BAND * side.axis.size:
+        return inflation
+    _, clusters, sizes = np.unique(side.variable.values, return_inverse=True, return_counts=True)
+    # A value that fills a band, such as zero, is no cluster.
+    residual = state.residual * (sizes[clusters] < len(clusters) / side.axis.size)
+    together = sum((np.bincount(clusters, own) ** 2).sum() for own in residual)
+    return max(inflation, together / ((residual**2).sum() or 1.0))
+
+
+def _best_starts(pull: Array, mass: Array, shares: Array, cost: float) -> list[int]:
     """Where each band but the first starts, by dynamic programming on Σ (band's pull)²/(band's mass)."""
     pulls, masses = np.cumsum(np.pad(pull, ((0, 0), (1, 0))), 1), np.cumsum(np.append(0, mass))
     spans = masses - masses[:, None]
     gains = ((pulls[:, None] - pulls[:, :, None]) ** 2).sum(0) / np.where(spans > 0, spans, np.inf)
+    below = np.cumsum(np.append(0, shares))
+    gains[below - below[:, None] < _SMALL_BAND * below[-1]] -= (_COSTS_OF_SMALL_BAND - 1) * cost
     gains[spans <= 0] = -np.inf
     best, totals, last_starts = gains[0], [gains[0, -1]], []
     for cuts in range(1, _MOST_BANDS):
