@@ -116,7 +116,8 @@ def judge(seed, forced=False):
     if not np.isfinite(best):
         return "solved, but CVXPY failed"
     excess = (objective.value(coef, intercept, lam) - best) / objective.null
-    if not excess <= min(TOL / 100, path.gaps[at]) + 1e-8:
+    # The methods that the cost models choose for small problems go well past tol.
+    if not excess <= min(TOL if forced else TOL / 100, path.gaps[at]) + 1e-8:
         return f"excess {excess:.1e} with gap {path.gaps[at]:.1e} at value {at}"
     return "solved"
 
