@@ -24,6 +24,19 @@ def _is_inert(letter: str) -> bool:
     return letter.isprintable() or letter in _JOINERS or unicodedata.category(letter) == "Zs"
 
 
+def shell_quoted(word: str) -> str:
+    """In quotes for a POSIX shell. A control character is spelt out, so that pasting it does nothing."""
+    if word.isprintable():
+        return "'" + word.replace("'", "'\"'\"'") + "'"
+    spelt = (
+        own
+        if own.isprintable() and own not in "'\\"
+        else "".join(f"\\x{byte:02x}" for byte in own.encode("utf-8", "surrogateescape"))
+        for own in word
+    )
+    return f"$'{''.join(spelt)}'"
+
+
 def number(value: float, digits: int = 4) -> str:
     """At least `digits` significant digits, with an exponent only where that is easier to read."""
     if 10 ** (digits - 1) <= abs(value) < 1e9:

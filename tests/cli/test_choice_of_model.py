@@ -78,3 +78,21 @@ def test_sparse_text_is_left_unscaled_where_that_is_better(run, tmp_path):
     dump_svmlight_file(X, score > np.median(score), str(tmp_path / "text.svm"))
     auto, scaled = (run(f"fit text.svm --json --model {kind}").json() for kind in ("auto", "linear"))
     assert auto["held_out_error"]["mean"] < 0.8 * scaled["held_out_error"]["mean"]
+
+
+def test_a_clash_names_the_option_as_it_was_typed(run, houses):
+    assert "--no-intercept is for" in run("fit houses.csv --target price --pairs 0 --no-intercept").error()
+
+
+def test_a_multiplicative_model_is_scored_on_a_target_that_turns_negative(run, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(0, 3, (600, 2)), columns=["a", "b"])
+    table["y"] = np.exp(table.a + table.b + rng.normal(0, 0.1, 600))
+    table.to_csv(tmp_path / "old.csv", index=False)
+    assert "effects multiply" in run("fit old.csv --target y --model additive --out m").out
+    table.loc[3, "y"] = -2
+    table.to_csv(tmp_path / "new.csv", index=False)
+    errors = run("predict m new.csv").table().prediction - table.y
+    outcome = run("evaluate m new.csv --json --out m")
+    assert outcome.json()["mean_squared_error"] == pytest.approx(np.mean(errors**2)) and not outcome.err
+    assert sh.load(tmp_path / "m").score(table, table.y) == pytest.approx(outcome.json()["r_squared"])

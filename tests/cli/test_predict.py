@@ -135,3 +135,11 @@ def test_a_mistake_gets_one_line_that_names_it(run, houses, line, new, message):
     fitted(run, "--target town --lam 0.1")
     Path("new.csv").write_text(new)
     assert message in run(line).error()
+
+
+def test_keeping_the_exposure_does_not_change_how_it_is_read(run, tmp_path):
+    (tmp_path / "old.csv").write_text("x,size,n\n" + "".join(f"{k % 5},{k + 1},{k % 7}\n" for k in range(40)))
+    assert run("fit old.csv --target n --exposure size --lam 0 --out m").status == 0
+    (tmp_path / "new.csv").write_text("x;size\n1;1.500\n1;3\n")
+    first, second = run("predict m new.csv --decimal , --keep size").table().prediction
+    assert first == pytest.approx(500 * second)

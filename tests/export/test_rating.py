@@ -89,3 +89,25 @@ def test_names_and_labels_that_look_like_formulas_stay_text():
     lines = list(csv.DictReader(io.TextIOWrapper(written(write_csv, model), "utf-8")))
     assert {"'=1+1", "'@SUM(A1)", "'-2+3"} <= {line["value"] for line in lines}
     assert not [line for line in lines if line["term"].startswith("=")]
+
+
+def test_a_column_named_like_the_base_does_not_take_its_place():
+    rows = pd.DataFrame({"(base)": ["a", "b"] * 10})
+    model = sh.Ridge(0).fit(rows, [5.0, 7.0] * 10)
+    lines = pd.read_csv(written(write_csv, model))
+    assert lines.effect[:3].tolist() == pytest.approx([5, 0, 2])
+
+
+def test_a_product_of_too_many_levels_to_list_is_given_whole_as_formulas(monkeypatch):
+    for module in ("effects", "tallying"):
+        monkeypatch.setattr(f"shrinkage.model.{module}.MOST_POINTS", 50)
+    rows = pd.DataFrame({"a": [f"a{k}" for k in range(35)] * 24, "b": ["u"] * 455 + ["v"] * 385})
+    model = sh.Ridge(0.1, interactions=[("a", "b")]).fit(rows, np.random.default_rng(0).normal(size=840))
+    lines = pd.read_csv(written(write_csv, model)).query("term == 'a*b'")
+    formulas = lines.multiplies.str.replace(r"\[(\w) is (\w+)]", r"(\1 == '\2')", regex=True)
+    new = rows.drop_duplicates()
+    ours = [
+        lines.per_unit @ [eval(formula.replace("×", "*"), row) for formula in formulas]
+        for row in new.to_dict("records")
+    ]
+    np.testing.assert_allclose(ours, model.explain(new)["a*b"], atol=1e-12)

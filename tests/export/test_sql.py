@@ -119,3 +119,15 @@ def test_new_codes_and_no_exposure_are_read_as_predict_reads_them(engine):
     rows = pd.DataFrame({"age": [30, -999, 999.9, 200, 30], "years": [1, 2, 1, 1, 0.0]})
     assert_predicts(engine(model, rows), model, rows, exposure="years")
     assert_predicts(engine(model, rows[["age"]], exposure=1), model, rows, exposure=1)
+
+
+def test_an_offset_named_like_a_logarithm_is_read_from_its_own_column(engine):
+    rows = pd.DataFrame({"x": np.arange(20.0), "log(size)": np.linspace(0, 1, 20)})
+    model = sh.Ridge(0.1).fit(rows, np.arange(20.0) % 7, offset="log(size)")
+    assert_predicts(engine(model, rows), model, rows, offset="log(size)")
+
+
+def test_a_query_refuses_an_exposure_where_predict_does():
+    model = sh.Ridge(0.1).fit(pd.DataFrame({"x": np.arange(20.0)}), np.arange(20.0) % 7)
+    with pytest.raises(sh.InputError, match="exposure is for counts and amounts"):
+        model.to_sql("rows", exposure="years")

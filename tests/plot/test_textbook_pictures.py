@@ -124,3 +124,10 @@ def test_robustness_is_drawn_along_the_path(ax):
 def test_the_wrong_input_is_refused_with_a_remedy(picture, message):
     with pytest.raises(sh.InputError, match=message):
         picture(sh.Ridge(0.1).fit(X, y))
+
+
+def test_a_fitted_curve_says_that_it_takes_no_exposure():
+    x = np.arange(20.0)[:, None]
+    model = sh.PoissonRegression(0.1).fit(x, np.arange(20) % 4, exposure=1 + x[:, 0])
+    with pytest.raises(sh.InputError, match="no offset or exposure"):
+        sh.plot.fitted_curve(model, x, np.arange(20) % 4)

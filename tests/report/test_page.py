@@ -10,6 +10,7 @@ from readable import NAMES, fitted
 
 import shrinkage as sh
 from shrinkage.model.model import Comparison
+from shrinkage.report.by_column import by_column
 from shrinkage.report.page import render
 from shrinkage.report.summary import Summary
 from shrinkage.terms.terms import Terms
@@ -104,3 +105,13 @@ def test_no_target_or_split_puts_nan_on_the_page(scale, cv):
 def test_the_page_needs_neither_matplotlib_nor_scikit_learn():
     code = "import sys, shrinkage.report.page; sys.exit(bool({'matplotlib', 'sklearn'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_class_named_like_a_heading_keeps_its_effects():
+    rows = pd.DataFrame({"kind": ["a", "b"] * 30})
+    model = sh.LogisticRegression(0.1).fit(
+        rows, ["rows", "seats", "tables", "rows", "rows"] * 11 + ["rows"] * 5
+    )
+    (detail,) = by_column(model.model_).details
+    assert detail.headings == ("level", "rows", "seats", "tables", "rows")
+    assert detail.levels[0].cells == ["×1", "×1", "×1", "30"]

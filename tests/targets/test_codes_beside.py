@@ -1,5 +1,7 @@
 """Codes for missing in weights, exposures and Cox times, and rows with no exposure."""
 
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,3 +64,11 @@ def test_no_exposure_is_counted_in_training_and_predicts_nothing():
     )
     with pytest.raises(sh.InputError, match="negative"):
         model.predict(table, exposure=-1)
+
+
+def test_a_suggested_option_can_be_pasted_into_a_shell():
+    y = pd.DataFrame({"years": TABLE.years, "patient's state": ["alive", "it's $(over)"] * 40})
+    with pytest.raises(sh.InputError) as refusal:
+        sh.CoxRegression(0.1).fit(TABLE[["x"]], y)
+    option = str(refusal.value).rpartition("--event ")[2].removesuffix(".")
+    assert shlex.split(option) == ["patient's state=it's $(over)"]

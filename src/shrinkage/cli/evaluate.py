@@ -7,7 +7,6 @@ from typer import Option
 
 from shrinkage.cli import arguments as shared
 from shrinkage.cli import outputs, terminal
-from shrinkage.cli.predict import horizons_of
 from shrinkage.io.results_folder import EVALUATION, model_path
 from shrinkage.text import printable, score_text
 
@@ -44,7 +43,7 @@ def evaluate(
 ) -> None:
     """Score a model on rows whose target is known."""
     arguments = dict(locals())
-    from shrinkage.cli.reading import input_files, rows_for
+    from shrinkage.cli.reading import horizons_of, input_files, rows_for
     from shrinkage.model.evaluation import all_scores
     from shrinkage.model.known import known_rows, row_reader
     from shrinkage.model.saving import load_model

@@ -53,12 +53,10 @@ def export(
     model = load_model(model_file)
     with writing(out) as file:
         if form == "sql":
+            from shrinkage.cli.fit_options import split_names
             from shrinkage.export.sql import to_sql
 
-            known = model.terms.column_names if keep else ()
-            kept = [
-                name for value in keep or () for name in ([value] if value in known else value.split(","))
-            ]
+            kept = split_names(model.terms.column_names, keep) if keep else []
             query = to_sql(model, table or "data", dialect or "duckdb", kept, offset, exposure)
             file.write(f"{query}\n".encode())
         else:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shrinkage.checks import one_of
+from shrinkage.columns.names import match_names
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Target
 from shrinkage.spec.additive_options import MODELS
@@ -70,7 +71,7 @@ def _implied_model(arguments: Mapping[str, Any]) -> str:
         for name, unset in options.items():
             if arguments.get(name, unset) in (unset, []):
                 continue
-            option = f"--{'no-' * (unset is True)}{name.replace('_', '-')}"
+            option = f"--{'no-' * (unset is True)}{name.removeprefix('fit_').replace('_', '-')}"
             if model not in (AUTO, kind):
                 raise InputError(
                     f"{option} is for {kind} models, so it cannot go with {cause}. Leave out one."
@@ -113,6 +114,14 @@ def _pairs(values: Sequence[str], columns: Sequence[str]) -> Any:
             raise InputError(f"--pairs has {text!r}. Give auto, a count, or two columns as 'age*town'.")
         pairs.append(max(splits, key=lambda pair: sum(name in columns for name in pair)))
     return pairs
+
+
+def split_names(columns: Sequence[str], values: Sequence[str]) -> list[str]:
+    """The names in an option's values. A comma separates them, unless a column has it in its own."""
+    names = []
+    for value in values:
+        names += value.split(",") if match_names([value], columns) == [None] else [value]
+    return names
 
 
 def listed_products(columns: Sequence[str], value: str) -> list[str]:

@@ -57,7 +57,7 @@ def predict(
 ) -> None:
     """Print a CSV with a prediction for each row, in order, and each class's probability."""
     arguments = dict(locals())
-    from shrinkage.cli.reading import input_files, listed_columns, rows_for
+    from shrinkage.cli.reading import horizons_of, input_files, listed_columns, rows_for
     from shrinkage.io.atomic import writing
     from shrinkage.model.baseline import survival_curves
     from shrinkage.model.chunks import each_chunk, warnings_merged
@@ -106,18 +106,6 @@ def predict(
             rows += table.height
             if progress:
                 progress.rows(1, rows, None)
-
-
-def horizons_of(model: "Model", times: str | None) -> dict[str, float]:
-    """The value of each time in --times, under its own spelling."""
-    from shrinkage.cli.fit_options import number
-
-    horizons = {part.strip(): number("times", part) for part in times.split(",")} if times is not None else {}
-    if horizons and not model.baseline:
-        raise InputError(f"--times is for a Cox model, and this one is {model.family}. Leave it out.")
-    if not all(time >= 0 for time in horizons.values()):
-        raise InputError("--times must be numbers that are not negative or missing.")
-    return horizons
 
 
 def _predictions(model: "Model", eta: "Array") -> dict[str, Any]:

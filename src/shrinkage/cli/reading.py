@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from shrinkage.cli.fit_options import number, split_names
 from shrinkage.cli.terminal import ProgressBar
 from shrinkage.columns.names import find_column, match_names
 from shrinkage.errors import InputError
@@ -63,11 +64,8 @@ def spellings(values: list[str] | None) -> list[str]:
 
 
 def listed_columns(columns: list[str], values: Sequence[str] | None) -> list[str]:
-    """The columns that some values name. A comma separates names, unless a column has it in its own."""
-    names = []
-    for value in values or ():
-        names += value.split(",") if match_names([value], columns) == [None] else [value]
-    return [find_column(columns, name) for name in names]
+    """The columns that an option's values name."""
+    return [find_column(columns, name) for name in split_names(columns, values or ())]
 
 
 def event_column(columns: list[str], event: str) -> tuple[str, str | None]:
@@ -85,6 +83,16 @@ def refuse_names(arguments: Mapping[str, Any], options: Sequence[str]) -> None:
             raise InputError(f"--{option} names a column, but an svmlight file has no names. Leave it out.")
 
 
+def horizons_of(model: Model, times: str | None) -> dict[str, float]:
+    """The value of each time in --times, under its own spelling."""
+    horizons = {part.strip(): number("times", part) for part in times.split(",")} if times is not None else {}
+    if horizons and not model.baseline:
+        raise InputError(f"--times is for a Cox model, and this one is {model.family}. Leave it out.")
+    if not all(time >= 0 for time in horizons.values()):
+        raise InputError("--times must be numbers that are not negative or missing.")
+    return horizons
+
+
 def rows_for(
     model: Model, arguments: Mapping[str, Any], with_target: bool = False, with_strata: bool = False
 ) -> tuple[Model, Observations]:
@@ -95,7 +103,9 @@ def rows_for(
     as_text = [*model.text_columns(arguments["decimal"]), *labels, strata]
     # A key that is only copied stays as it is written, such as 007.
     kept = spellings(arguments.get("keep"))
-    as_text += [name for name in kept if match_names([name], model.needed_columns) == [None]]
+    beside = arguments["offset"], arguments["exposure"], model.offset_column, model.exposure_column
+    used = [*model.needed_columns, *filter(None, beside)]
+    as_text += [name for name in kept if match_names([name], used) == [None]]
     # A model of an array, or from a version 1 file, knows no notation, so the file's own is applied.
     reading = {**arguments, "keep_notation": bool(model.encoding and model.encoding.strict)}
     given, columns = open_input(reading, [*model.needed_columns, *targets, *kept], as_text)

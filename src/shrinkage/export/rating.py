@@ -11,10 +11,18 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.export.cells import as_text
-from shrinkage.model.effects import Listing, list_effects, ranked, ratio_name
+from shrinkage.model.effects import (
+    Listing,
+    list_effects,
+    lists_every_level,
+    ranked,
+    ratio_name,
+    value_heading,
+)
 from shrinkage.model.model import Model
 from shrinkage.model.parts import Curve, Factor, Interaction, Part
 from shrinkage.model.variables import Variable
+from shrinkage.terms.lookup import DAYS_IN_YEAR
 
 BASE = "(base)"
 # Past this many terms, a workbook has one sheet for them all.
@@ -29,33 +37,33 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class RatingTable:
-    """`terms` has each term's rows under its name, after those of the base."""
+    """`terms` has each term's rows under its name."""
 
+    base: list[Row]
     terms: dict[str, list[Row]]
     notes: list[str]
 
     @property
     def rows(self) -> list[Row]:
-        return [row for rows in self.terms.values() for row in rows]
+        return [row for rows in (self.base, *self.terms.values()) for row in rows]
 
 
 def rating_table(model: Model) -> RatingTable:
     breakdown = model.breakdown
     parts = [breakdown.part(number) for number in ranked(model)[0].tolist()]
-    terms = {BASE: _rows(model, BASE, {}, {"effect": breakdown.baseline[:, None]})}
-    terms |= {part.name: _term_rows(model, part) for part in parts}
-    return RatingTable(terms, _notes(model, parts))
+    base = _rows(model, BASE, {}, {"effect": breakdown.baseline[:, None]})
+    return RatingTable(base, {part.name: _term_rows(model, part) for part in parts}, _notes(model, parts))
 
 
 def _term_rows(model: Model, part: Part) -> list[Row]:
-    if isinstance(part, Interaction) and not all(variable.levels for variable in part.variables):
+    if isinstance(part, Interaction) and not lists_every_level(part):
         formulas = [" × ".join(map(_formula, part.variables, factors)) for factors in part.products]
         coefs = np.array(list(part.products.values())).T
         return _rows(model, part.name, {"multiplies": formulas}, {"per_unit": coefs})
     listing = list_effects(model, part, every_point=True)
     if isinstance(part, Curve) and not part.is_steps:
         return _curve_rows(model, part, listing)
-    labels = {f"value_{at + 1}" if at else "value": listing.labels(at) for at in range(len(listing.values))}
+    labels = {value_heading(at): listing.labels(at) for at in range(len(listing.values))}
     if isinstance(part, Curve):
         labels["from"] = [None, *part.breaks.tolist(), None]  # type: ignore[list-item]
     return _rows(model, part.name, labels | {"rows": listing.rows.tolist()}, {"effect": listing.effects})
@@ -138,6 +146,11 @@ def _notes(model: Model, parts: list[Part]) -> list[str]:
             "d = x - from, the effect is effect + per_unit × d + per_unit_2 × d^2 and so on. A date counts "
             "days since 1970-01-01."
         )
+    if any(variable.calendar for part in parts for variable in part.variables):
+        notes.append(
+            f"Of a date, the season is the remainder of its days since 1970-01-01 over {DAYS_IN_YEAR}. The "
+            "weekday runs from 0 for Monday to 6 for Sunday, and the hour from 0 to 24, with its fraction."
+        )
     if any(isinstance(part, Interaction) for part in parts):
         notes.append(
             "A term with 'multiplies' adds per_unit times that formula for each of its rows. There a missing "
@@ -171,7 +184,7 @@ def write_workbook(table: RatingTable, file: BinaryIO) -> None:
     """A first sheet with the base and the method, and then one for each term."""
     from xlsxwriter import Workbook
 
-    (_, base), *terms = table.terms.items()
+    base, terms = table.base, list(table.terms.items())
     if len(terms) > _MOST_SHEETS:
         terms = [("terms", table.rows[len(base) :])]
     if (longest := max((len(rows) for _, rows in terms), default=0)) > _MOST_SHEET_ROWS:

@@ -16,6 +16,7 @@ from shrinkage.model.model import Model
 from shrinkage.model.parts import Curve, Factor, Interaction, Levels, Part, Surface
 from shrinkage.model.saved_names import offset_and_exposure
 from shrinkage.model.variables import UNSEEN_LEVEL, Variable
+from shrinkage.targets.rows import check_exposure
 from shrinkage.terms.encoders import CategoryColumn, NumberColumn
 from shrinkage.terms.lookup import DAYS_IN_YEAR, Axis
 
@@ -91,6 +92,7 @@ class _Query:
 
     def known_part(self, offset: str | None, exposure: str | float | None) -> list[str]:
         offset, exposure = offset_and_exposure(self.model, offset, exposure)
+        check_exposure(exposure, self.model.fitted_family, self.model.log_target)
         if offset:
             self.inputs["offset_term"] = self.sql.apply("number", f"raw.{self.sql.name(offset)}")
         if isinstance(exposure, str):

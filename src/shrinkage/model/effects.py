@@ -9,7 +9,7 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.families import FAMILIES, Family
 from shrinkage.model.frames import frame_like
-from shrinkage.model.grids import grid_without_rows
+from shrinkage.model.grids import MOST_POINTS, grid_without_rows
 from shrinkage.model.model import Model
 from shrinkage.model.parts import Curve, Levels, Part, points_of
 from shrinkage.model.tally import Tally
@@ -21,7 +21,6 @@ from shrinkage.terms.lookup import WEEKDAYS, Axis
 _BAND = 1.959963984540054
 # Without tallies, this many of the largest curves and interactions are sized over their grids.
 _MOST_SIZED = 100
-_MOST_POINTS = 100_000
 
 
 def ratio_name(model: Model) -> str | None:
@@ -88,9 +87,9 @@ def point_label(variable: Variable, axis: Axis, value: float) -> str:
     low, high = (
         variable.label(axis.knots[at]) if 0 <= at < len(axis.knots) else "" for at in (band - 1, band)
     )
-    return (
-        f"{low} to under {high}" if low and high else f"under {high}" if high else f"{low or 'any'} and over"
-    )
+    if high:
+        return f"{low} to under {high}" if low else f"under {high}"
+    return f"{low} and over" if low else "any value"
 
 
 def tally_of(model: Model, part: Part) -> Tally | None:
@@ -131,9 +130,15 @@ def _grid(model: Model, part: Part) -> tuple[tuple[Axis, ...], Array]:
     if tally := tally_of(model, part):
         return tally.axes, np.array(tally.rows, float)
     axes = tuple(grid_without_rows(part, variable) for variable in part.variables)
-    if math.prod(axis.size for axis in axes) > _MOST_POINTS:
+    if math.prod(axis.size for axis in axes) > MOST_POINTS:
         axes = tuple(map(_commonest_levels, part.variables, axes))
     return axes, np.full(math.prod(axis.size for axis in axes), np.nan)
+
+
+def lists_every_level(part: Part) -> bool:
+    """Whether all its variables are categories, with few enough combinations that each is listed."""
+    counts = [len(variable.levels) for variable in part.variables]
+    return all(counts) and math.prod(count + 1 for count in counts) <= MOST_POINTS
 
 
 def _commonest_levels(variable: Variable, axis: Axis, most: int = 30) -> Axis:
@@ -179,6 +184,11 @@ def ranked(model: Model) -> tuple[Array, Array]:
     return order, sizes[order]
 
 
+def value_heading(at: int) -> str:
+    """The heading of a term's first variable, its second, and so on."""
+    return f"value_{at + 1}" if at else "value"
+
+
 def effects(model: Model) -> Any:
     """The frame of `Estimator.effects`: a row for each point of each term, for each output in turn."""
     listings = [list_effects(model, model.breakdown.part(number)) for number in ranked(model)[0].tolist()]
@@ -195,7 +205,7 @@ def effects(model: Model) -> Any:
         names = model.output_names
         columns[kind] = [name for own in listings for name in names for _ in own.rows]
     for at in range(max((len(own.values) for own in listings), default=1)):
-        columns[f"value_{at + 1}" if at else "value"] = texts(
+        columns[value_heading(at)] = texts(
             lambda own, at=at: own.labels(at) if at < len(own.values) else [None] * len(own.rows)
         )
     columns["effect"] = joined(own.effects for own in listings) + 0.0

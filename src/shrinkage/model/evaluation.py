@@ -45,12 +45,12 @@ def all_scores(
 
 def score(model: Model, given: Observations) -> float:
     """An estimator's one score: R², accuracy, the share of deviance explained, or concordance."""
-    family = model.fitted_family
+    family = model.target_family
     known, _ = known_rows(model, given, RowReader(family, coding=model.coding), refuse_unknown=False)
     known = replace(known, weights=known.weights / known.weights.sum())
     if family.has_classes and given.trials is None:  # A class that the model lacks is never predicted.
         return float(np.average(likeliest(known.eta.T) == known.y[0], weights=known.weights))
-    if family.standardizes_y or model.multiplicative:
+    if family.standardizes_y:
         predicted = np.exp(known.eta) if model.log_target or model.multiplicative else known.eta
         return float(
             np.mean([_r_squared(*pair, known.weights) for pair in zip(known.y, predicted, strict=True)])

@@ -9,6 +9,8 @@ from shrinkage.model.parts import Curve, Part
 from shrinkage.model.variables import Variable
 from shrinkage.terms.lookup import Axis
 
+# No grid has more points than this.
+MOST_POINTS = 100_000
 # The most steps along a number, for a part of one, two, and more variables.
 _STEPS = (40, 10, 3)
 # A number with this few values has a point for each.

@@ -48,7 +48,7 @@ class Known:
 
 def row_reader(model: Model, decimal: str | None) -> RowReader:
     missing = model.encoding.missing if model.encoding else None
-    return RowReader(model.fitted_family, model.log_target, decimal, model.coding, missing=missing)
+    return RowReader(model.target_family, model.log_target, decimal, model.coding, missing=missing)
 
 
 def known_rows(
@@ -81,7 +81,7 @@ def targets_of(
     """The same for rows in memory, with no prediction yet: `eta` has no outputs."""
     rows = reader.read(given).with_weight()
     n = len(rows.weights)
-    if model.fitted_family.several_targets and len(rows.y) != len(model.coef):
+    if reader.family.several_targets and len(rows.y) != len(model.coef):
         raise InputError(
             f"The model has {len(model.coef)} target columns, but {len(rows.y)} were given. Give as many."
         )

@@ -209,9 +209,14 @@ class Model:
         return bool(self.terms.lookups)
 
     @property
+    def target_family(self) -> Family:
+        """The family that reads and scores the target. A multiplicative model's target is any number."""
+        return FAMILIES["gaussian"] if self.multiplicative else self.fitted_family
+
+    @property
     def error_name(self) -> str:
         """What `training_error` and `null_error` are."""
-        return FAMILIES["gaussian" if self.multiplicative else self.family].error_name
+        return self.target_family.error_name
 
     @cached_property
     def used_columns(self) -> Array:
@@ -434,7 +439,7 @@ class Model:
         """The offset plus the logarithm of the exposure; None if these rows have neither."""
         if given.offset is None and given.exposure is None:
             return None
-        check_exposure(given, self.fitted_family, self.log_target)
+        check_exposure(given.exposure, self.fitted_family, self.log_target)
         every = np.ones(given.n_rows, bool)
         offset = 0.0 if given.offset is None else read_numbers(given, "offset", every)
         with np.errstate(divide="ignore"):  # No exposure gives −∞, and so a prediction of 0.
@@ -442,11 +447,12 @@ class Model:
 
     @property
     def _needs_beside(self) -> int:
+        """How many of an offset and an exposure a prediction needs."""
         return self.has_offset + self.has_exposure
 
     def check_beside(self, given: Observations) -> None:
         """Refuses rows that lack the offset or exposure of training. Either may stand for the other alone."""
-        check_exposure(given, self.fitted_family, self.log_target)
+        check_exposure(given.exposure, self.fitted_family, self.log_target)
         if sum(values is not None for values in (given.offset, given.exposure)) >= self._needs_beside:
             return
         if self.has_exposure and given.exposure is None:

@@ -16,6 +16,7 @@ from shrinkage.errors import InputError
 from shrinkage.targets.beside import read_numbers
 from shrinkage.targets.observations import Observations, name_of
 from shrinkage.targets.rows import Rows
+from shrinkage.text import shell_quoted
 
 if TYPE_CHECKING:
     from shrinkage.model.model import Model
@@ -50,6 +51,8 @@ def offset_and_exposure(
             "This model was fitted with an offset. Name its column with --offset (offset= in Python), or "
             "with --exposure if the offset is that column's logarithm."
         )
+    if model.encoding and model.encoding.strict:
+        return offset, exposure
     # A version 1 file saved an exposure as the offset log(name).
     logarithm = re.fullmatch(r"log\((.*)\)", offset or "", re.DOTALL)
     if logarithm and not exposure and not is_column(logarithm[0]):
@@ -85,5 +88,5 @@ def check_saved_name(
             raise InputError(
                 f"The model was fitted on a series named {name!r} that ran from {low:g} to {high:g}, but "
                 f"that column has {outside[0]:g}, so the series may have been worked out from it. If the "
-                f"column is right as it is, confirm with --{option} {name!r}."
+                f"column is right as it is, confirm with --{option} {shell_quoted(name)}."
             )

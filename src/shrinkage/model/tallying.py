@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.columns import arrays
-from shrinkage.model.grids import grid_of_rows
+from shrinkage.model.grids import MOST_POINTS, grid_of_rows
 from shrinkage.model.model import Model
 from shrinkage.model.parts import Part, Surface
 from shrinkage.model.predicted import Predicted
@@ -19,7 +19,6 @@ from shrinkage.terms.summary import dense_column
 MOST_TERMS = 100
 # Past this many rows times terms, which take about half a second, a smaller sample is tallied.
 _MOST_CELLS, _SAMPLED_CELLS = 10_000_000, 2_000_000
-_MOST_POINTS = 100_000
 _MOST_OUTPUTS = 8
 # The target of fewer rows is not kept, since a model file would then give away single rows'.
 FEWEST_ROWS = 5
@@ -68,7 +67,7 @@ def _tally(
     values = [variable.values(columns) for variable in part.variables]
     axes = tuple(grid_of_rows(part, *own) for own in zip(part.variables, values, strict=True))
     shape = tuple(axis.size for axis in axes)
-    if (points := math.prod(shape)) > _MOST_POINTS:
+    if (points := math.prod(shape)) > MOST_POINTS:
         return None
     nearest = [(axis.places(own) + 0.5).astype(np.intp) for axis, own in zip(axes, values, strict=True)]
     cells = np.ravel_multi_index(nearest, shape)

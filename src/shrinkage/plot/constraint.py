@@ -94,8 +94,8 @@ def _squared_loss(
     Z: Array, y: Array, weights: Array, intercept: bool
 ) -> tuple[Callable[[Array], Array], Array]:
     """The loss of each row of coefficients, less a constant, and where it is least."""
-    gram, pull = (Z.T * weights) @ Z, (Z.T * weights) @ (y - intercept * (y @ weights))
-    return lambda B: ((B @ gram / 2 - pull) * B).sum(1), np.linalg.lstsq(gram, pull, rcond=None)[0]
+    gram, moments = (Z.T * weights) @ Z, (Z.T * weights) @ (y - intercept * (y @ weights))
+    return lambda B: ((B @ gram / 2 - moments) * B).sum(1), np.linalg.lstsq(gram, moments, rcond=None)[0]
 
 
 def _log_loss(Z: Array, y: Array, weights: Array, intercept: bool) -> tuple[Callable[[Array], Array], Array]:

@@ -32,10 +32,12 @@ class Scene:
     @classmethod
     def of(cls, fitted: Any, X: Any, y: Any, features: int) -> "Scene":
         model = model_of(fitted)
-        if model.n_inputs != features or (model.encoding and model.encoding.special) or model.has_offset:
+        is_plain = not ((model.encoding and model.encoding.special) or model.has_offset or model.has_exposure)
+        if model.n_inputs != features or not is_plain:
             raise InputError(
                 f"This picture is of a model of {counted(features, 'complete numeric column')} with no "
-                f"offset; this one has {counted(model.n_inputs, 'feature')}. Fit another on such columns."
+                f"offset or exposure; this one has {counted(model.n_inputs, 'feature')}. "
+                "Fit another on such columns."
             )
         values, y = model.inputs(X), np.asarray(y).ravel()
         if len(y) != values.shape[0]:

@@ -165,13 +165,10 @@ def _curve(model: Model, part: Curve) -> Chart:
 
 def base_label(part: Part) -> str:
     """The level, value or band at which a part of one column is 0."""
-    variable, axis = part.variables[0], part.table and part.table.lookup.axes[0]
-    is_band = axis and axis.kind == "steps"
-    return (
-        point_label(variable, axis, variable.base)
-        if axis and is_band
-        else variable.short_label(variable.base)
-    )
+    variable = part.variables[0]
+    if part.table and (axis := part.table.lookup.axes[0]).kind == "steps":
+        return point_label(variable, axis, variable.base)
+    return variable.short_label(variable.base)
 
 
 def base_text(part: Part) -> str:

@@ -67,12 +67,9 @@ def curve_chart(model: Model, across: Axis, eta_of: Callable[[Array], Array], x:
         curve = model.to_predictions(eta.clip(max=700) if model.log_target else eta)
         marks += [Line(grid, curve.clip(*up.at_share(np.array([-9, 10]))), BLUE), dots(x, y, INK, "", len(y))]
     else:
-        up, chances, two = (
-            Axis.around("probability", 0.0, 1.0),
-            model.to_probabilities(eta),
-            len(model.coef) == 1,
-        )
-        for k in range(two, len(model.classes)):
+        up, chances = Axis.around("probability", 0.0, 1.0), model.to_probabilities(eta)
+        two = len(model.coef) == 1  # The second class's curve then says it all.
+        for k in [1] if two else range(len(model.classes)):
             colour, name = PALETTE[k % len(PALETTE)], printable(model.output_names[k], LABEL_LENGTH)
             marks += [
                 Line(grid, chances[:, k], colour, name),

@@ -63,7 +63,7 @@ def by_column(model: Model) -> ByColumn:
 
 
 def _is_listed(model: Model, part: Part) -> bool:
-    """Levels read best as a table, and so does a number that is only ever 0 or 1."""
+    """Whether a term is shown as a table, as levels are, and a number that is only ever 0 or 1."""
     if not isinstance(part, Curve) or part.is_steps:
         return isinstance(part, Levels)
     return part.variables[0].is_binary or list_effects(model, part).axes[0].knots == (0, 1)
@@ -82,27 +82,23 @@ def _levels(model: Model, part: Part, most: int) -> Detail:
     listing, tally, variable = list_effects(model, part), tally_of(model, part), part.variables[0]
     levels, logs = listing.values[0], log_ratios(model, listing.effects)[: len(PALETTE)]
     named = [effect_heading(model)] if len(logs) == 1 else [printable(own, 20) for own in model.output_names]
-    columns = {
-        (k, name): [change(model, log) for log in logs[k].tolist()]
-        for k, name in enumerate(named[: len(logs)])
-    }
+    effects = [[change(model, log) for log in own] for own in logs.tolist()]
+    columns: dict[str, list[str]] = {}
     if listing.margins is not None and len(logs) == 1:
         ends = zip(logs[0] - listing.margins[0], logs[0] + listing.margins[0], strict=True)
-        columns[0, "95% band"] = [
-            f"{change(model, a)} to {change(model, b)}" if a < b else "" for a, b in ends
-        ]
+        columns["95% band"] = [f"{change(model, a)} to {change(model, b)}" if a < b else "" for a, b in ends]
     note = f"Every level against the base, '{printable(term_pictures.base_label(part), NAME_LENGTH)}'."
     counts, points = listing.rows, np.zeros(0, np.intp)
     if tally:  # It may be of other rows than the training ones.
         points = (tally.axes[0].places(levels) + 0.5).astype(np.intp)
         counts = np.array(tally.rows)[points]
     if not np.isnan(counts).any():
-        columns[0, "rows"] = [f"{count:,.0f}" for count in counts.tolist()]
+        columns["rows"] = [f"{count:,.0f}" for count in counts.tolist()]
     if tally and len(tally.actual) == 1:
         weights = np.array(tally.weights)[points]
         for name, totals in (("actual", tally.actual), ("expected", tally.expected)):
             means = term_pictures.outcome_means(model, np.array(totals[0])[points], weights).tolist()
-            columns[0, name] = ["" if np.isnan(mean) else number(mean, 3) for mean in means]
+            columns[name] = ["" if np.isnan(mean) else number(mean, 3) for mean in means]
         note += f" Actual and expected are the {term_pictures.outcome_label(model)} in each level's own rows."
     shown = np.arange(len(levels))
     if len(shown) > _MOST_IN_ORDER and variable.shares is not None:
@@ -115,9 +111,9 @@ def _levels(model: Model, part: Part, most: int) -> Detail:
         LevelRow(
             printable(variable.label(levels[at]), NAME_LENGTH),
             int(bars[at]),
-            [cells[at] for cells in columns.values()],
+            [cells[at] for cells in (*effects, *columns.values())],
             levels[at] == variable.base,
         )
         for at in shown.tolist()
     )
-    return Detail([], ("level", *(name for _, name in columns)), tuple(rows), note)
+    return Detail([], ("level", *named[: len(logs)], *columns), tuple(rows), note)

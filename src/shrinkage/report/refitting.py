@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shrinkage.model.model import Model
+from shrinkage.text import shell_quoted
 
 # They choose `lam`, or something that the new command gives as it was chosen.
 _CHOOSING = frozenset(
@@ -39,7 +40,8 @@ class Invocation:
 
     def _line(self, words: Iterable[str]) -> str:
         file = f"./{self.file}" if self.file.startswith("-") and self.file != "-" else self.file
-        return " ".join(map(shell_word, ["shrinkage", "fit", file, *words]))
+        line = ["shrinkage", "fit", file, *words]
+        return " ".join(word if shlex.quote(word) == word else shell_quoted(word) for word in line)
 
     def before_lam(self, model: Model) -> str:
         """The command for this model's other choices, up to the value of --lam."""
@@ -49,19 +51,6 @@ class Invocation:
         words += ["--degree", str(model.degree)] * (model.degree > 1)
         words += ["--blend", repr(model.blend)] * (model.blend < 1)
         return self._line([*words, f"--out={(self.out or Path()) / _REFIT}", "--lam"]) + " "
-
-
-def shell_word(word: str) -> str:
-    """Quoted for a POSIX shell. A control character is spelt out, so that pasting it does nothing."""
-    if word.isprintable():
-        return shlex.quote(word)
-    spelt = (
-        own
-        if own.isprintable() and own not in "'\\"
-        else "".join(f"\\x{byte:02x}" for byte in own.encode("utf-8", "surrogateescape"))
-        for own in word
-    )
-    return f"$'{''.join(spelt)}'"
 
 
 def around_lam(model: Model, invocation: Invocation | None) -> tuple[str, str]:

@@ -10,6 +10,7 @@ from shrinkage.columns import arrays
 from shrinkage.columns.codes import ends_without_strays, may_be_stray, stray_codes
 from shrinkage.errors import InputError
 from shrinkage.targets.observations import Observations, name_of
+from shrinkage.text import shell_quoted
 
 
 def read_numbers(
@@ -50,9 +51,14 @@ def refuse_codes(given: Observations, role: str, values: Array, needed: Array) -
         codes = stray_codes(*ends_without_strays(own))
         remedy = "Fill those cells, or drop the rows."
         if name := name_of(getattr(given, role)):
-            remedy += f" If it is real, give missing={{{name!r}: []}}, or --missing '{name}='."
+            remedy += f" {if_code_is_real(name)}"
         problem = "has a code for missing, far from its other values,"
         refuse(given, role, problem, needed & np.isin(values, codes), remedy, values)
+
+
+def if_code_is_real(name: str) -> str:
+    """The sentence that says how to turn off the search for codes in one column."""
+    return f"If it is real, give missing={{{name!r}: []}}, or --missing {shell_quoted(f'{name}=')}."
 
 
 def read_labels(given: Observations, role: str, present: Array) -> tuple[Array, Array]:

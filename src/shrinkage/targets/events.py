@@ -10,6 +10,7 @@ from shrinkage.arrays import Array
 from shrinkage.columns.codes import ends_without_strays, stray_codes
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.targets.coding import TargetCoding
+from shrinkage.text import shell_quoted
 
 
 def learn_events(coding: TargetCoding, column: Any, name: str, event: Any) -> TargetCoding:
@@ -27,7 +28,7 @@ def learn_events(coding: TargetCoding, column: Any, name: str, event: Any) -> Ta
         event = 2
         warnings.warn(
             f"Column {name!r} holds 1 and 2, so 2 is read as the event and 1 as censored, as R does. "
-            f"For the reverse, give event=1, or --event '{name}=1'.",
+            f"For the reverse, give event=1, or --event {_setting(name, '1')}.",
             DataWarning,
             stacklevel=2,
         )
@@ -35,7 +36,7 @@ def learn_events(coding: TargetCoding, column: Any, name: str, event: Any) -> Ta
         example = texts[-1] if texts else "1"
         raise InputError(
             f"The event column {name!r} holds {list_names(texts)}. Say which of them marks the event, "
-            f"as in event={example!r} or --event '{name}={example}'."
+            f"as in event={example!r} or --event {_setting(name, example)}."
         )
     censored = tuple(text for text, key in zip(texts, keys, strict=True) if key != mark)
     _refuse_codes(censored, texts, name)
@@ -50,7 +51,7 @@ def _refuse_codes(censored: tuple[str, ...], texts: list[str], name: str) -> Non
     if codes := [f"{value:g}" for value in as_codes(censored) if value in strays]:
         raise InputError(
             f"The event column {name!r} holds {codes[0]}, which looks like a code for missing. Leave those "
-            f"rows out with missing={{{name!r}: [{codes[0]}]}} or --missing '{name}={codes[0]}'."
+            f"rows out with missing={{{name!r}: [{codes[0]}]}} or --missing {_setting(name, codes[0])}."
         )
 
 
@@ -67,11 +68,16 @@ def read_events(coding: TargetCoding, column: Any, name: str) -> Array:
         raise InputError(
             f"The event column {name!r} holds {unknown[0]!r}, but in training {coding.event!r} marked an "
             f"event and {list_names(coding.censored)} a censored time. Code these rows the same way, or "
-            f"give --event '{name}=VALUE'."
+            f"give --event {_setting(name, 'VALUE')}."
         )
     events = np.full(len(missing), np.nan)
     events[~missing] = np.array([meanings.get(loose_key(text), 0.0) for text in texts])[codes]
     return events
+
+
+def _setting(name: str, value: str) -> str:
+    """COL=VALUE, to paste into a command."""
+    return shell_quoted(f"{name}={value}")
 
 
 def _is_indicator(column: Any) -> bool:

@@ -9,6 +9,7 @@ from shrinkage.columns import arrays
 from shrinkage.errors import DataWarning
 from shrinkage.families import Target
 from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.beside import if_code_is_real
 from shrinkage.targets.coding import TargetCoding
 from shrinkage.targets.events import learn_events
 from shrinkage.targets.observations import Observations, name_of, target_columns
@@ -44,8 +45,8 @@ def revised(reader: RowReader, summary: TargetSummary, names: Sequence[str]) -> 
         if codes:
             warnings.warn(
                 f"The target {name!r} has {' and '.join(codes)} in {own.coded_rows():,} rows, far from its "
-                f"other values. That is read as missing, and those rows are left out. If it is real, give "
-                f"missing={{{name!r}: []}}, or --missing '{name}='.",
+                "other values. That is read as missing, and those rows are left out. "
+                + if_code_is_real(name),
                 DataWarning,
                 stacklevel=2,
             )

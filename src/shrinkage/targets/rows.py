@@ -103,7 +103,7 @@ class RowReader:
             weights = weights * trials
         if given.exposure is not None:
             exposure = self._beside(given, "exposure", weights > 0)
-            if not labelled:  # Nothing in no time says nothing.
+            if not labelled:  # A row with no exposure and a target of 0 carries no information.
                 weights = weights * ((exposure != 0) | y.any(0))
         counted, classes, counts, divisor = weights > 0, None, None, None
         if labelled:
@@ -135,7 +135,7 @@ class RowReader:
             raise InputError(f"trials is for the binomial family, not {family.name}. Leave it out.")
         if given.strata is not None and family.target is not Target.SURVIVAL:
             raise InputError(f"strata is for the cox family, not {family.name}. Leave it out.")
-        check_exposure(given, family, self.log)
+        check_exposure(given.exposure, family, self.log)
 
     def _labels(self, given: Observations) -> tuple[Array, Array]:
         """Each row's label, and which rows have none."""
@@ -274,9 +274,9 @@ def codes_if_repeated(counts: CodeCounts) -> tuple[float, ...]:
     return (counts + counts).codes()
 
 
-def check_exposure(given: Observations, family: Family, log: bool) -> None:
+def check_exposure(exposure: object, family: Family, log: bool) -> None:
     """Refuses an exposure where the mean is not in proportion to it."""
-    if given.exposure is not None and not (family.non_negative or log):
+    if exposure is not None and not (family.non_negative or log):
         raise InputError(f"exposure is for counts and amounts, not the {family.name} family. Use an offset.")
 
 
