@@ -125,8 +125,10 @@ class Backend:
                     threads.checkpoint()
                     if (chunk := next(chunks, None)) is None:
                         return
-                    start, before = done, latest
-                    stop, merged = done, latest = start + len(chunk), threading.Event()
+                    # Each chunk has an event, which is set once it has been merged.
+                    start, stop = done, done + len(chunk)
+                    before, merged = latest, threading.Event()
+                    done, latest = stop, merged
                 try:
                     own, part = checksum(chunk, start), function(chunk, start)
                     del chunk

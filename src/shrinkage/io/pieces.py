@@ -28,6 +28,7 @@ CHUNK_CELLS, CHUNK_BYTES = 2_000_000, 1 << 24
 _CHUNKS_IN_A_READ = 8
 # A piece of a Parquet file is short enough to read one column of, and on a cluster to balance the workers.
 _ROWS_IN_A_PIECE, _CHUNKS_IN_A_TASK = 500_000, 16
+# Enough of a file to show its columns and what they hold.
 _GLANCE_BYTES, _GLANCE_ROWS = 1 << 20, 5000
 
 
