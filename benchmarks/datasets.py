@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import packaged
 from benchmarks.install import Unavailable
 from benchmarks.problem import Problem, pose, standardise
 from benchmarks.workloads import MODELS
@@ -14,13 +15,17 @@ TECHNICAL_GROUPS = [1, 2, 3, 4, 5, 11, 12, 13, 14]
 
 @dataclass(frozen=True)
 class Dataset:
-    file: str
-    models: tuple[str, ...]
+    """`source` is a file of the data folder, or a packaged table. `text` is a column whose words are X."""
+
+    source: str
+    models: tuple[str, ...] = ()
     target: str = ""
     drop: tuple[str, ...] = ()
     log_target: bool = False
     separator: str = ","
     all_categories: bool = False
+    text: str = ""
+    drop_first: bool = True
 
     def load(self, folder: Path, model: str) -> Problem:
         X, y = self.read(folder)
@@ -28,30 +33,36 @@ class Dataset:
 
     def read(self, folder: Path):
         """X as numbers in their own units, and y."""
-        file = folder / self.file
+        import pandas as pd
+
+        if "/" in self.source:
+            return self._encode(packaged.table(self.source))
+        file = folder / self.source
         if not file.exists():
             raise Unavailable(f"{file} is absent; give its folder with --data")
         if file.suffix == ".npz":
             with np.load(file) as arrays:
                 return arrays["X"].astype(float), arrays[self.target]
-        return self._table(file) if self.target else word_counts(file)
+        return self._encode(pd.read_csv(file, sep=self.separator)) if self.target else _word_counts(file)
 
-    def _table(self, file: Path):
-        """Text becomes indicators, and a missing number its column's median."""
+    def _encode(self, table):
+        """Text becomes indicators or counts of words, and a missing number its column's median."""
         import pandas as pd
+        from sklearn.feature_extraction.text import CountVectorizer
         from sklearn.preprocessing import OneHotEncoder
 
-        table = pd.read_csv(file, sep=self.separator).dropna(subset=self.target)
+        table = table.dropna(subset=self.target).drop(columns=list(self.drop))
         y = table.pop(self.target)
-        if not pd.api.types.is_numeric_dtype(y):
-            y = pd.factorize(y, sort=True)[0]
+        y = y.to_numpy() if pd.api.types.is_numeric_dtype(y) else pd.factorize(y, sort=True)[0]
+        if self.text:
+            return CountVectorizer(min_df=2, dtype=float).fit_transform(table[self.text]).sorted_indices(), y
         if self.all_categories:
             return OneHotEncoder().fit_transform(table), y
-        X = pd.get_dummies(table.drop(columns=list(self.drop)), drop_first=True).astype(float)
+        X = pd.get_dummies(table, drop_first=self.drop_first).astype(float)
         return X.fillna(X.median()).to_numpy(), np.log(y) if self.log_target else y
 
 
-def word_counts(file: Path):
+def _word_counts(file: Path):
     """A CSR matrix, and two classes: for the 20 newsgroups, computers and science against the rest."""
     from sklearn.datasets import load_svmlight_file
 
@@ -72,7 +83,12 @@ DATASETS = {
     "golub": Dataset("golub.csv.gz", ("logit", "l2logit"), "cancer", ("split",)),
     "sms": Dataset("sms_spam.svm.gz", ("logit", "l2logit")),
     "newsgroups": Dataset("newsgroups.svm.gz", ("logit",)),
-    "movies": Dataset("held_back/movie_reviews.svm.gz", ("lasso", "logit")),
+    "movies": Dataset("text2vec/movie_review", ("lasso", "logit"), "sentiment", text="review"),
     "lectures": Dataset("lecture_ratings.csv.gz", ("lasso",), "y", all_categories=True),
     "mice": Dataset("mice.npz", ("lasso",), "bmi"),
+    "foods": Dataset("modeldata/training_data", ("lasso", "logit"), "score", text="review"),
+    "loans": Dataset("modeldata/lending_club", ("logit", "l2logit"), "Class"),
+    "email": Dataset("openintro/email", ("logit",), "spam", ("time",)),
+    "wage": Dataset("ISLR/Wage", ("lasso",), "logwage", ("wage", "region")),
+    "sacramento": Dataset("modeldata/Sacramento", ("enet",), "price", log_target=True),
 }

@@ -26,6 +26,15 @@ def _install(name: str, *commands: list) -> None:
             raise Unavailable(f"could not install {name}: {(done.stderr or done.stdout).strip()[-300:]}")
 
 
+def from_conda_forge(folder: Path, *packages: str) -> None:
+    """Make an environment that holds these packages."""
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if conda is None:
+        raise Unavailable(f"{packages[0]} needs micromamba, mamba or conda on the PATH")
+    channel = ["--override-channels", "-c", "conda-forge"]
+    _install(packages[0], [conda, "create", "-y", "-p", folder, *channel, *packages])
+
+
 def python_for(name: str, peers: Path) -> str:
     """The interpreter that can import this contestant."""
     if name not in REQUIREMENTS:
@@ -46,9 +55,5 @@ def rscript(peers: Path) -> str:
     for candidate in (own, "Rscript"):
         if shutil.which(candidate) and _succeeds(candidate, "-e", "library(glmnet)"):
             return str(candidate)
-    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-    if conda is None:
-        raise Unavailable("glmnet needs micromamba, conda, or an Rscript with glmnet on the PATH")
-    channel = ["--override-channels", "-c", "conda-forge"]
-    _install("glmnet", [conda, "create", "-y", "-p", peers / "glmnet", *channel, "r-glmnet", "r-domc"])
+    from_conda_forge(peers / "glmnet", "r-glmnet", "r-domc")
     return str(own)

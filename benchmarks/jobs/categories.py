@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks import packaged
 from benchmarks.jobs.timing import at_equal_objective, row, timed, warm
 
 TOLERANCES = [1e-3, 1e-4, 1e-5, 1e-6, 1e-7]
@@ -43,11 +44,19 @@ def income(data):
     return people.drop(columns="income"), people["income"] == ">50K", None
 
 
-def delays(data):
-    import pandas as pd
-
-    flights = pd.read_parquet(data / "held_back/flights.parquet")
+def delays(_):
+    flights = packaged.table("nycflights13/flights").dropna(subset="arr_delay")
     return flights[["month", "day", "hour", "carrier", "origin", "dest"]], flights["arr_delay"] > 15, None
+
+
+def more_children(_):
+    mothers = packaged.table("AER/Fertility")
+    return mothers.drop(columns="morekids"), mothers["morekids"] == "yes", None
+
+
+def visits(_):
+    people = packaged.table("AER/NMES1988")
+    return people.loc[:, "health":].drop(columns="income"), people["visits"], None
 
 
 def estimator(family: str, **options):
@@ -89,7 +98,7 @@ def job(load, family: str, lam: float, data, cross_validate: bool = False):
         return (loss(family, y, weights, peer.predict(X)) + lam * np.abs(peer.coef_).sum() - reached) / null
 
     peer, note = at_equal_objective(fit, TOLERANCES, excess)
-    yield row(X, ours, peer, f"glum, {note}; {model.coef_.size} levels")
+    yield row(X, ours, peer, f"{note}; {model.coef_.size} levels")
     if cross_validate:
         estimator(family).fit(X[::20], y[::20], sample_weight=weights[::20])
         validated = timed(partial(estimator(family).fit, X, y, sample_weight=weights))
@@ -102,4 +111,6 @@ JOBS = {
     "freMTPL2-tweedie": partial(job, premium, "tweedie", 1e-2),
     "adult-logistic": partial(job, income, "binomial", 1e-4),
     "flights-logistic": partial(job, delays, "binomial", 1e-4),
+    "fertility-logistic": partial(job, more_children, "binomial", 1e-4),
+    "visits-poisson": partial(job, visits, "poisson", 1e-3),
 }

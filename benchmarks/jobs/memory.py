@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.datasets import word_counts
+from benchmarks.datasets import DATASETS
 from benchmarks.jobs.timing import row, timed
 
 
@@ -29,7 +29,7 @@ def survival(rng, _):
 
 
 def words(_, data):
-    counts, y = word_counts(data / "newsgroups.svm.gz")
+    counts, y = DATASETS["newsgroups"].read(data)
     return "Lasso", counts, y.astype(float)
 
 

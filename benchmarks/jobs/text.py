@@ -7,17 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.datasets import word_counts
-from benchmarks.jobs.timing import at_equal_objective, row, warm
+from benchmarks.datasets import DATASETS
+from benchmarks.jobs.timing import at_equal_objective, row, timed, warm
 
-FILES = {
-    "newsgroups": "newsgroups.svm.gz",
-    "sms": "sms_spam.svm.gz",
-    "movies": "held_back/movie_reviews.svm.gz",
-}
+TEXTS = ["newsgroups", "sms", "movies", "foods"]
 SETTINGS = [(1, 1), (1, 10), (1, 100), (0, 1), (0, 100)]  # (l1_ratio, C)
 SOLVERS = {1: [6], 0: [0, 7]}  # by l1_ratio; for L2, the primal and the dual
 TOLERANCES = [10.0**-power for power in range(1, 8)]
+TIGHT = 1e-6  # The primal solver is also timed at this tolerance, which is nearer our accuracy.
 
 
 def objective(X, y, l1_ratio: int, lam: float, coef: np.ndarray) -> float:
@@ -46,15 +43,17 @@ def compare(X, y, l1_ratio: int, C: float) -> dict:
 
     peers = {s: at_equal_objective(partial(train, s), TOLERANCES, excess) for s in SOLVERS[l1_ratio]}
     solver, (peer, note) = min(peers.items(), key=lambda item: item[1][0].seconds)
-    return row(X, ours, peer, f"LIBLINEAR -s {solver}, {note}", f":L{2 - l1_ratio},C={C}")
+    tight = timed(partial(train, SOLVERS[l1_ratio][0], TIGHT))
+    note = f"-s {solver}, {note}; {tight.seconds / ours.seconds:.1f}x at -e {TIGHT:g}"
+    return row(X, ours, peer, note, f":L{2 - l1_ratio},C={C}")
 
 
-def job(file: str, data):
+def job(name: str, data):
     from sklearn.feature_extraction.text import TfidfTransformer
 
-    counts, y = word_counts(data / file)
+    counts, y = DATASETS[name].read(data)
     X = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
     return (compare(X, y, l1_ratio, C) for l1_ratio, C in SETTINGS)
 
 
-JOBS = {name: partial(job, file) for name, file in FILES.items()}
+JOBS = {name: partial(job, name) for name in TEXTS}
