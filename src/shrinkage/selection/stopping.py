@@ -127,7 +127,8 @@ def next_stage(solver: PathSolver, grid: Array, curve: Curve) -> Array:
     if solver.data.smooth and not falling:  # Ridge's deepest values are by far its dearest.
         size = max(size // 2, 1)
     short = int(np.ceil(decade / 2)) - (done - 1 - best)
-    if not solver.data.smooth and mean[-1] > mean[best] and short > 0:
+    rise = mean[-1] - mean[best]
+    if not solver.data.smooth and rise > (0 if short > 0 else max(curve.se[best], _RISEN * mean[best]) / 4):
         size = min(size, max(short, size // 4))  # The error is rising: go just far enough to be sure.
     return grid[done:] if len(grid) - done <= size + size // 4 else grid[done : done + size]
 
