@@ -91,6 +91,14 @@ def test_only_a_multiplicative_target_gets_a_log_link_and_predictions_stay_means
     assert first.predict(X).mean() == pytest.approx(product.mean(), rel=1e-3)
 
 
+def test_a_log_link_is_not_chosen_where_an_unusual_row_would_run_away(rng):
+    first = rng.uniform(0, 10, 1000)
+    X = np.column_stack([first, first + rng.normal(0, 0.4, 1000)])
+    y = rng.gamma(50, np.exp(2 * (X[:, 0] - X[:, 1])))
+    model = sh.AdditiveRegressor("auto", cv=None).fit(X, y)
+    assert model.predict([[9.0, 1.0]])[0] < 20 * y.max()
+
+
 def test_the_held_out_error_is_that_of_fitting_afresh_without_each_fold(rng):
     X = rng.normal(size=(300, 8))
     y, half = X[:, 0] * X[:, 1] + rng.normal(size=300), np.arange(300) < 150

@@ -7,10 +7,12 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.additive import shapes
+from shrinkage.additive.design import LookupDesign
 from shrinkage.additive.final import Final, finish
 from shrinkage.additive.population import Population
 from shrinkage.additive.search import Pair, Search
 from shrinkage.additive.sides import Sides
+from shrinkage.additive.state import State
 from shrinkage.additive.tall import TallState
 from shrinkage.additive.variables import Source, Variable, strongest_sources, variables_of
 from shrinkage.arrays import Array
@@ -25,6 +27,9 @@ MULTIPLICATIVE = FAMILIES["poisson"]
 _CLEARLY_LESS = 0.99
 # A link is given up after the first fit of the curves if it has this many times the other's error.
 _FAR_BEHIND = 1.25
+# A log link is refused if changing one column of a row can predict this many times the largest target.
+# Tables that gain from the link reached 12, and those where it did harm over 30.
+_RUNAWAY = 20.0
 # The two links hardly differ unless the target's deviation is this share of its mean.
 _LEAST_VARIATION = 0.2
 # Whole weights count cases if no more than this share of the rows have features of their own.
@@ -123,16 +128,33 @@ def _with_curves(job: Job, sample: Sample, is_drawn: bool) -> Search:
     sources = strongest_sources(job.sources, rows, loss.at_constant(loss.null_intercepts()).residual[0])
     variables = [variable for source in sources for variable in variables_of(source, rows, weights)]
     sides = Sides(weights, 3 * len(variables) + 16, None if job.groups is None else job.groups[rows])
-    search = Search(loss, variables, sides, _cases_in_draw(loss) if is_drawn else _cases(job, sample))
-    search.start_curves()
-    searches, mean = [search], float(loss.y[0] @ weights)
+    plain = Search(loss, variables, sides, _cases_in_draw(loss) if is_drawn else _cases(job, sample))
+    plain.start_curves()
+    searches, mean = [plain], float(loss.y[0] @ weights)
     if job.may_multiply and (loss.y[0] - mean) ** 2 @ weights > (_LEAST_VARIATION * mean) ** 2:
         searches.append(Search(replace(loss, family=MULTIPLICATIVE), variables, sides))
-        searches[1].start_curves(search.state.blocks)
+        searches[1].start_curves(plain.state.blocks)
         searches = _within(searches, _FAR_BEHIND)
     for search in searches:
         search.refit_curves()
-    return _within(searches, 1.0)[0]
+    best = _within(searches, 1.0)[0]
+    if best is plain or not _can_run_away(best.state):
+        return best
+    if plain not in searches:
+        plain.refit_curves()
+    return plain
+
+
+def _can_run_away(state: State) -> bool:
+    """Whether a log link could predict far above any target, as where correlated columns' effects cancel."""
+    limit = np.log(_RUNAWAY * state.loss.y.max())
+    for block, theta, _ in state.parts:
+        table = block.table(theta)
+        if state.eta.max() + np.ptp(table) > limit:
+            own = LookupDesign.of(state.sides.places, [block]).dot(np.append(theta, [[0.0]], axis=1))
+            if (state.eta - own).max() + own.max() > limit:
+                return True
+    return False
 
 
 def _within(searches: list[Search], ratio: float) -> list[Search]:
