@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from shrinkage.io.files import read_table
     from shrinkage.results import CrossValidation, Path
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported when first used, so that `import shrinkage` loads nothing heavy.
 _HOMES = {

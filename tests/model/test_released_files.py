@@ -1,4 +1,4 @@
-"""Files of a released version open for ever, and predict what they did. Never edit those in `version-1/`."""
+"""Files of a released version open for ever, and predict what they did. Never edit the `version-*/` folders."""
 
 import json
 from pathlib import Path
@@ -24,12 +24,14 @@ def name_of(file):
 def test_a_released_file_predicts_and_explains_as_it_did(file, saved_again, tmp_path):
     rows = file.parent.parent / ("rows.svm" if "svmlight" in file.parent.name else "rows.csv")
     more = ["--times", "1,3", "--strata", "site"] if "cox" in file.parent.name else []
+    if (options := file.with_name("options.txt")).exists():
+        more = options.read_text().split()
     used = tmp_path / "again.json" if saved_again else file
     if saved_again:
         sh.load(file).save(used)
     assert main(["predict", str(used), str(rows), "--out", str(tmp_path / "now.csv"), *more]) == 0
     now, then = pd.read_csv(tmp_path / "now.csv"), pd.read_csv(file.with_name("predictions.csv"))
-    pd.testing.assert_frame_equal(now, then, rtol=1e-12)
+    pd.testing.assert_frame_equal(now, then, rtol=1e-12, atol=1e-12)
     model = sh.load(used)
     model.report(tmp_path / "report.html")
     assert "Certified optimal" in model.summary()
