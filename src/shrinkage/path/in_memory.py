@@ -37,6 +37,10 @@ _LEAST_TOL = 1e-11
 _ROUGH = 1e-4
 # A sparse Gram matrix is kept between stages if the memory budget has room for this many.
 _KEPT_AT_ONCE = 25
+# The memory budget's bytes for each coefficient that is brought back from the row space at once.
+_EXPANDED_BYTES = 250
+# A solution by QR has more digits, and is taken if its gap is within this, even where that is the larger.
+_QR_GAP = 1e-7
 
 
 class InMemorySolver:
@@ -248,9 +252,8 @@ class InMemorySolver:
         reduced = self.decomposed
         (n, m), weights = reduced.design.shape, reduced.loss.weights
         block = reduced.design.take(np.arange(m), np.float64)
-        return RidgeSolver(block.gram(weights, np.arange(n)), reduced.penalty.l2), block.tdot(
-            reduced.loss.y * weights
-        )
+        solver = RidgeSolver(block.gram(weights, np.arange(n)), reduced.penalty.l2)
+        return solver, block.tdot(reduced.loss.y * weights)
 
     def _by_moments(self, quadratic: Quadratic, lams: Array, tol: float) -> Iterator[Segment]:
         penalty, columns = self.scaling.penalty, np.arange(len(quadratic.G))
@@ -283,7 +286,8 @@ class InMemorySolver:
             segments = WorkingSetSolver(reduced, null_start(reduced), self.policy, np.inf).run(lams, tol / 2)
             solutions = np.concatenate([segment.theta for segment in segments])
         columns = np.arange(m)
-        for run in threads.slices(len(lams), int(self.data.memory_budget / (250 * m * solutions.shape[1]))):
+        at_once = int(self.data.memory_budget / (_EXPANDED_BYTES * m * solutions.shape[1]))
+        for run in threads.slices(len(lams), at_once):
             theta = space.expand(solutions[run])
             if lams[run][-1] > space.least_lam:
                 proof = certify(reduced, np.arange(solutions.shape[2]), solutions[run], lams[run])
@@ -327,4 +331,4 @@ class InMemorySolver:
             return one
         proof = certify(problem, columns, theta[None, None], one.lams)
         better = Segment(one.lams, columns, theta[None, None], proof.gaps, proof.losses)
-        return better if better.gaps[0] <= max(one.gaps[0], 1e-7) else one
+        return better if better.gaps[0] <= max(one.gaps[0], _QR_GAP) else one

@@ -12,7 +12,6 @@ from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.families import Curvature, Family, along_rows
 from shrinkage.kernels import packing, rowwise
 
-_ALL = slice(None)
 # Entries of η that NumPy takes at once, so that a formula's temporaries stay in the cache.
 _TILE = 1 << 16
 # Below this many entries of η, NumPy is quick enough to spare a compilation.

@@ -66,13 +66,13 @@ class Problem:
 
     def in_runs(self, length: int) -> list[tuple[slice, "Problem"]]:
         """Splits the rows into runs of at most `length`, whose losses leave out `saturated`."""
-        if length not in self._runs:
+        if (runs := self._runs.get(length)) is None:  # Read once, since another thread may clear it.
             self._runs.clear()
-            self._runs[length] = [
+            runs = self._runs[length] = [
                 (run, Problem(self.design.on(run), self.loss.on(run), self.penalty, self.intercept))
                 for run in threads.slices(self.design.shape[0], length)
             ]
-        return self._runs[length]
+        return runs
 
     @threads.lazy
     def _runs(self) -> dict[int, list[tuple[slice, "Problem"]]]:

@@ -79,9 +79,8 @@ class ApproximateLeaveOneOut:
             eta = self._left_out(block, one.lams[0] * problem.penalty.l2[columns], eta)
         if self.data.family.standardizes_y:
             eta = eta * solver.scaling.y_scale + solver.scaling.y_centre
-        return (eta if solver.problem.loss.offset is None else eta + solver.problem.loss.offset[0])[
-            None, None
-        ]
+        offset = solver.problem.loss.offset
+        return (eta if offset is None else eta + offset[0])[None, None]
 
     def _score(self, eta: Array) -> tuple[float, float]:
         data, rows, weights = self.data, self.data.everything.rows, self.data.everything.weights

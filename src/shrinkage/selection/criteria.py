@@ -19,9 +19,7 @@ from shrinkage.errors import InputError
 from shrinkage.families import Target
 from shrinkage.path.path_solver import PathSolver
 from shrinkage.problem.data import Data
-from shrinkage.selection.information import (
-    observations,
-)
+from shrinkage.selection.information import observations
 from shrinkage.selection.standard_errors import dispersion
 
 # A share of the null loss under this is rounding, and its logarithm would reward noise.

@@ -100,7 +100,8 @@ class FoldFit:
         solver = self.solver()
         found, gaps, done = np.empty(predictions.shape[1]), np.empty(predictions.shape[1]), 0
         for segment in batches(path_of(solver, lams, tol, known), _TILE):
-            run, eta = slice(done, done := done + len(segment.lams)), self._eta(solver, segment, self.kept)
+            run = slice(done, done := done + len(segment.lams))
+            eta = self._eta(solver, segment, self.kept)
             predictions[places, run] = self.data.family.mean(eta).transpose(2, 0, 1)
             found[run] = self._errors(solver, segment, eta if len(self.kept) == len(self.fold.test) else None)
             gaps[run] = segment.gaps

@@ -9,8 +9,13 @@ from shrinkage.problem.data import Data, Sample
 from shrinkage.problem.moments import Moments, Quadratic
 from shrinkage.selection.folds import Fold
 
+# With less than this share of the weight left, the difference of two sums has too few digits.
+_LEAST_SHARE = 1e-3
+
 
 class FoldMoments:
+    """The moments of all the rows, and of those that each fold holds out."""
+
     def __init__(self, data: Data, folds: list[Fold]) -> None:
         self.data, self.folds, self.total_weight = data, folds, data.weights.sum()
         everything = data.everything
@@ -41,6 +46,6 @@ class FoldMoments:
         if self.folds[number].train is not None:
             return None
         rest = replace(self.total, products=self.total.products - self.own(number).products)
-        if rest.products[rest.one, rest.one] < 1e-3:
+        if rest.products[rest.one, rest.one] < _LEAST_SHARE:
             return None
         return Quadratic.of(self.data, rest, sample, self.total.products.diagonal())

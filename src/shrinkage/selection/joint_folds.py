@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class JointFolds:
         """`release` is told the number of each fold whose rows are no longer needed."""
         self.solvers, self.release = shared.solvers, release
         whole, self.columns = self.solvers[0], np.arange(shared.design.shape[1])
-        self.exact = [shared.keeps_digits(number) for number in range(len(nulls))]
+        self.keeps_digits = [shared.keeps_digits(number) for number in range(len(nulls))]
         row_weights = whole.sample.weights
 
         def weights(numbers: Array, rows: slice, dtype: Any) -> Array:
@@ -43,9 +44,9 @@ class JointFolds:
         start = np.concatenate([null.on(self.columns) for null in nulls])
         self.joint = JointRidge(replace(whole.problem, design=shared.design), weightings, start)
 
-    def _certified(self, number: int, one: Segment, tol: float) -> Segment:
+    def _certified(self, found: list[Segment], tol: float, number: int) -> Segment:
         """A solution that the bound did not prove: with its own certificate, or else solved further."""
-        solver = self.solvers[number]
+        solver, one = self.solvers[number], found[number]
         proof = certify(solver.problem, one.columns, one.theta, one.lams)
         one = replace(one, gaps=proof.gaps, losses=proof.losses)
         one = one if one.gaps[0] <= target_gap(solver.scaling.penalty, tol) else solver.polish(one, tol)
@@ -61,12 +62,10 @@ class JointFolds:
                 Segment(np.array([lam]), self.columns, *parts, solvers=("joint_lbfgs",))
                 for parts in zip(theta[:, None], gaps[:, None], losses[:, None], strict=True)
             ]
-            doubtful = [(int(i), found[i], tol) for i in np.flatnonzero(~((gaps <= goal) & self.exact))]
-            for (i, *_), one in zip(
-                doubtful, threads.each(lambda job: self._certified(*job), doubtful), strict=True
-            ):
-                found[i] = one
-            if doubtful:
+            if doubtful := np.flatnonzero(~((gaps <= goal) & self.keeps_digits)).tolist():
+                certified = threads.each(partial(self._certified, found, tol), doubtful)
+                for number, one in zip(doubtful, certified, strict=True):
+                    found[number] = one
                 self.joint.replace_solutions(lam, np.concatenate([one.on(self.columns) for one in found]))
             by_value.append(found)
         return [join(own) for own in zip(*by_value, strict=True)]

@@ -35,6 +35,8 @@ _PASSES, _SPARSE_ENTRY, _ROW = 20, 10, 10
 _WITHOUT_LOCK = 5
 # Paused folds keep their rows, weights and y while those take no more than this share of the budget.
 _PAUSED_SHARE = 0.1
+# The bytes that those take for each row, and for each row of each output.
+_PAUSED_ROW_BYTES, _PAUSED_OUTPUT_BYTES = 16, 32
 
 
 def _most_at_once(data: Data, route: Route) -> int:
@@ -76,18 +78,25 @@ class KFold:
         # The same, for folds that need only be scaled or scored.
         unsolved = _UNSOLVED_BYTES * n * len(data.y) + matrix.nbytes * bool(len(data.fills))
         self.most_unsolved = max(self.most, int(data.memory_budget / 2 / unsolved))
-        small = 8 * len(folds) * n * (2 + 4 * len(data.y)) <= _PAUSED_SHARE * data.memory_budget
-        self.keeps_rows = small and route is Route.WORKING_SET and not len(data.fills)
+        paused = len(folds) * n * (_PAUSED_ROW_BYTES + _PAUSED_OUTPUT_BYTES * len(data.y))
+        has_room = paused <= _PAUSED_SHARE * data.memory_budget
+        self.keeps_rows = has_room and route is Route.WORKING_SET and not len(data.fills)
 
     def _release(self, fit: FoldFit) -> None:
         if not self.keeps_rows:
             fit.release_rows()
 
+    @property
+    def _may_share(self) -> bool:
+        """Whether the folds have the same columns and penalty factors, and any solver may take them."""
+        data, whole = self.data, self.solver
+        plain = whole.route is Route.WORKING_SET and whole.blends == (1.0,)
+        return plain and not (data.relearnt or data.force or data.max_rounds)
+
     @cached_property
     def _shortcut(self) -> Shortcut | None:
         data, whole = self.data, self.solver
-        plain = whole.route is Route.WORKING_SET and whole.blends == (1.0,)
-        if not plain or data.relearnt or data.force or data.max_rounds:
+        if not self._may_share:
             return None
         joint = (
             data.family.coupled and data.smooth and data.factors.all() and joint_fits(data, self.n_folds + 1)
@@ -115,7 +124,8 @@ class KFold:
 
     @cached_property
     def _small(self) -> SmallFolds | None:
-        return SmallFolds(self.solver, self.fits) if suit_small_folds(self.solver, self.fits) else None
+        suited = self._may_share and suit_small_folds(self.solver, self.fits)
+        return SmallFolds(self.solver, self.fits) if suited else None
 
     def stage(self, lams: Array, tol: float) -> Stage:
         solver = self.solver

@@ -21,6 +21,10 @@ from shrinkage.results import HeldOut
 from shrinkage.selection.validator import Plan, Stage, held_out_rows, rows_to_keep
 
 _ROWS_AT_ONCE = 1024
+# Bytes for each entry of the matrix that is decomposed. With no other route, it may take many memory budgets.
+_SQUARE_BYTES, _MOST_BUDGETS = 24, 10
+# With more columns than this for each row, the row space is the cheaper to decompose.
+_WIDE = 1.5
 # A row with 1 − h below this is the only one that some free column has, and cannot be predicted.
 _ALONE = 1e-11
 
@@ -33,12 +37,12 @@ class LeaveOneOut:
     def __init__(self, data: Data, plan: Plan) -> None:
         keep, self.n_folds = rows_to_keep(data, plan), len(data.everything.rows)
         rows, p = data.everything.rows, data.matrix.shape[1]
-        if 24 * min(len(rows), p) ** 2 > 10 * data.memory_budget:
+        if _SQUARE_BYTES * min(len(rows), p) ** 2 > _MOST_BUDGETS * data.memory_budget:
             raise InputError(
                 f"Leave-one-out on {len(rows):,} rows and {p:,} features needs a matrix too large "
                 "to decompose. Use cv=10."
             )
-        route = Route.ROW_SPACE if p > 1.5 * len(rows) else Route.MOMENTS
+        route = Route.ROW_SPACE if p > _WIDE * len(rows) else Route.MOMENTS
         self.solver = InMemorySolver.on_all_rows(data, route=route)
         self.data, self.keep, self.kept = data, keep[rows], rows[keep[rows]]
 
@@ -50,14 +54,12 @@ class LeaveOneOut:
         Z = problem.design.rows_in(run)
         penalised, free = Z.take(ridge.penalised, 1), Z.take(ridge.free, 1)
         # Centring has already solved for the intercept, which adds 1 to each zᵀG⁻¹z.
-        target, quadratic = (
-            problem.loss.y[0, run],
-            float(problem.intercept and self.solver.quadratic is not None),
-        )
+        of_free = float(problem.intercept and self.solver.quadratic is not None)
+        target = problem.loss.y[0, run]
         if len(ridge.free):
             penalised -= free @ ridge.regression.T
             target = target - free @ base
-            quadratic += (solve_semidefinite(ridge.free_gram, free) * free).sum(1)
+            of_free += (solve_semidefinite(ridge.free_gram, free) * free).sum(1)
         rotated, along = penalised @ (vectors * ridge.root[:, None]), right @ vectors
         if weights.min() == weights.max():
             inverse = 1 / (values + lams[:, None] * (1 - weights[0]))
@@ -65,7 +67,7 @@ class LeaveOneOut:
         else:
             fitted, spread = np.empty((2, len(lams), len(weights)))
             uneven_sums(rotated, along, values, np.ascontiguousarray(lams), 1 - weights, fitted, spread)
-        spread += quadratic
+        spread += of_free
         spread *= -weights
         spread += 1
         spread[spread < _ALONE] = np.nan
@@ -103,9 +105,8 @@ class LeaveOneOut:
         loss = self.solver.problem.loss
         squares = (loss.y[0] / (1 - loss.weights * self.data.fit_intercept)) ** 2
         mean, unit = squares @ loss.weights, self.solver.scaling.y_scale**2
-        return float(mean * unit), float(
-            np.sqrt((squares - mean) ** 2 @ loss.weights / (len(squares) - 1)) * unit
-        )
+        se = np.sqrt((squares - mean) ** 2 @ loss.weights / (len(squares) - 1))
+        return float(mean * unit), float(se * unit)
 
     def held_out(self, predictions: Array) -> HeldOut:
         return held_out_rows(self.data, self.kept, predictions)

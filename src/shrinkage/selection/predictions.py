@@ -82,6 +82,7 @@ def linear_predictor(
 
 
 def _row_sums(matrix: Matrix, rows: Array, columns: Array) -> Array:
+    """Each of these rows' sum over these columns, as they are stored."""
     p = matrix.shape[1]
     design = matrix.design(rows, np.append(np.zeros(p), -1.0), np.append(np.ones(p), 0.0))
     return design.dot(np.ones((1, 1, len(columns) + 1)), np.append(columns, p))[0, 0]

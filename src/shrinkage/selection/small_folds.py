@@ -14,7 +14,6 @@ from shrinkage.arrays import Array
 from shrinkage.design.dense import DenseMatrix
 from shrinkage.kernels.lanes import WIDTH
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment
 from shrinkage.problem.objective import Problem, Variants
 from shrinkage.problem.scaling import penalty_scales
@@ -35,15 +34,13 @@ _CAUTION = 0.5
 
 
 def suit_small_folds(whole: InMemorySolver, fits: list[FoldFit]) -> bool:
-    """Whether the folds differ from the whole fit only in their rows, and are small enough."""
+    """Whether folds with the same columns differ only in their rows, and are small enough."""
     data, (n, p) = whole.data, whole.data.matrix.shape
     kept_bytes = len(fits) * (_ROW_BYTES * n + _PAIR_BYTES * p * p)
     if n * p > _MOST_ENTRIES or p > _MOST_COLUMNS or kept_bytes > _MOST_BYTES:
         return False
-    if whole.route is not Route.WORKING_SET or whole.blends != (1.0,) or data.force or data.max_rounds:
-        return False
-    # A fold's own fills, knots, factors or units of y are more than a change of its columns' units.
-    if data.relearnt or len(data.fills) or data.family.standardizes_y or not data.fit_intercept:
+    # A fold's own fills or units of y are more than a change of its columns' units.
+    if len(data.fills) or data.family.standardizes_y or not data.fit_intercept:
         return False
     if whole.n_rows < n or whole.scaling.penalty.free[:-1].any() or not can_correct(whole.problem):
         return False
@@ -89,7 +86,7 @@ class SmallFolds:
 
         eta = starts[:, -1:] if loss.offset is None else starts[:, -1:] + loss.offset
         at_null = loss.family.terms(loss.y, eta, loss.family.shape)[0]
-        self.saturated = [loss.saturated and loss.family.saturated(loss.y, own) for own in weights]
+        self.saturated = [loss.family.saturated(loss.y, own) if loss.saturated else 0.0 for own in weights]
         self.null_losses = np.vecdot(at_null, weights) - self.saturated
         self.null_errors = loss.family.error_scale * np.vecdot(at_null, held_out)
         self.suited &= self.null_losses > _LEAST_VARIANCE * whole.null_loss
@@ -118,14 +115,15 @@ class SmallFolds:
                 predictions[places, :, 0] = family.mean(sums.held_out_eta).T
                 return family.error_scale * sums.held_out_losses, proof.gaps
             found.gaps[~(found.gaps <= goal)] = np.inf
-            if proved := np.isinf(found.gaps).argmax():
-                latest = found[proved - 1 : proved]
+            if first_failure := np.isinf(found.gaps).argmax():
+                latest = found[first_failure - 1 : first_failure]
 
         # From here on the fold has its own solver, which starts from the last solution that was proved.
         self.suited[k], self.latest[k] = False, None
         if latest:
             fit.solver().resume_from(self._in_own_units(fit, latest))
-        return fit.fit_and_score(lams, tol, predictions, places, found and self._in_own_units(fit, found))
+        known = self._in_own_units(fit, found) if found else None
+        return fit.fit_and_score(lams, tol, predictions, places, known)
 
     def _in_own_units(self, fit: FoldFit, segment: Segment) -> Segment:
         """The same models, in the columns that the fold's own solver has standardised."""

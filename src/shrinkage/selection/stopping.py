@@ -98,9 +98,8 @@ def first_stage(solver: PathSolver, grid: Array, decomposed: bool) -> Array:
     few = _FEW_FOR_EXACT if data.family.quadratic and data.groups is None else _FEW_COLUMNS
     if decomposed or p <= few or solver.n_rows > _TALL * p * data.outputs:
         return grid
-    return grid[
-        : max(_values(_FIRST_STAGE, grid), min(len(grid) // 2 + 1, _STAGE)) + (0 if data.smooth else 1)
-    ]
+    size = max(_values(_FIRST_STAGE, grid), min(len(grid) // 2 + 1, _STAGE))
+    return grid[: size if data.smooth else size + 1]  # With an L1 term the first is the null model.
 
 
 def next_stage(solver: PathSolver, grid: Array, curve: Curve) -> Array:

@@ -254,10 +254,13 @@ class TallFolds:
             run = slice(done, done + len(start))
             theta[numbers, run], gaps[numbers, run] = self._solve_all(lams[run], start, goal)
             if not np.isfinite(gaps[numbers, run]).all() and (len(start) > 1 or nearness == _SHARED):
-                most, nearness, gaps[:, run] = 1, nearness * (_NEARER if len(start) == 1 else 1), np.inf
+                most, gaps[:, run] = 1, np.inf  # The first is tried again: alone, or else at a nearer anchor.
+                if len(start) == 1:
+                    nearness *= _NEARER
                 continue
             self.solved |= dict(zip(lams[run], start[:, 0], strict=True))
-            done, failures = run.stop, 0 if np.isfinite(gaps[:, done]).mean() > 0.5 else failures + 1
+            most_are_proved = np.isfinite(gaps[:, run.start]).mean() > 0.5
+            done, failures = run.stop, 0 if most_are_proved else failures + 1
         losses = np.full(shape, np.nan)  # No one asks for a fold's training loss.
         losses[0] = self._losses(theta[0])
         for piece in self.pieces:  # What comes between the stages may copy X too.

@@ -45,11 +45,9 @@ class Plan:
 
     def n_lams(self, data: Data) -> int:
         """About how many values will be solved."""
-        return (
-            LENGTH // self.stride_for(data, len(data.everything.rows))
-            if self.lams is None
-            else len(self.lams)
-        )
+        if self.lams is not None:
+            return len(self.lams)
+        return LENGTH // self.stride_for(data, len(data.everything.rows))
 
     def stride_for(self, data: Formulation, n_rows: int) -> int:
         """The stride on the automatic grid. A limit on the features needs every value, to come near it."""

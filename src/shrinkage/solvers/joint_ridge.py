@@ -190,12 +190,13 @@ class JointRidge:
             tiles = threads.slices(block.shape[0], -(-block.shape[0] // (len(tiles) - 1)))
         losses, gradient, pairs = threads.add_up(sums, tiles, 4 * block.entries * len(B) * classes)
         shared = np.zeros(theta.shape)
-        found = _Point(theta, self.point.losses.copy(), shared, np.full(len(theta), proving), self.point[-1])
-        found.losses[live], shared[live] = losses, gradient
+        all_losses, inverses = self.point.losses.copy(), self.point.intercept_inverses
+        all_losses[live], shared[live] = losses, gradient
         if proving:
-            found = found._replace(intercept_inverses=found.intercept_inverses.copy())
-            found.intercept_inverses[live] = _inverse_intercept_hessians(pairs)
-        return self.point.updated(which, found._replace(gradient=_along_columns(self.own.basis, shared)))
+            inverses = inverses.copy()
+            inverses[live] = _inverse_intercept_hessians(pairs)
+        gradient, proved = _along_columns(self.own.basis, shared), np.full(len(theta), proving)
+        return self.point.updated(which, _Point(theta, all_losses, gradient, proved, inverses))
 
     def _gaps(self, descent: Array, ridge: Array) -> Array:
         """The bound, over the null loss, from minus the objective's gradient."""

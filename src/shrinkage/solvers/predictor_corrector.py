@@ -58,15 +58,11 @@ class PredictorCorrector:
         scratch = model.ROWS * tiles * TILE // WIDTH
         sums = scratch + (TILE if design.dense else n)
         cross = sums + m
-        lanes = packing.rows_of_lanes(count * (cross + groups * (m + 4)), np.float32).reshape(
-            count, -1, WIDTH
-        )
+        length = cross + groups * (m + 4)
+        lanes = packing.rows_of_lanes(count * length, np.float32).reshape(count, length, WIDTH)
         rows = lanes[:, :scratch].reshape(count, model.ROWS, -1)
-        rows[:, model.Y, n:], rows[:, model.Y, :n], rows[:, model.WEIGHT, :n] = (
-            loss.y[0, 0],
-            loss.y[0],
-            weights,
-        )
+        rows[:, model.Y, :n], rows[:, model.WEIGHT, :n] = loss.y[0], weights
+        rows[:, model.Y, n:] = loss.y[0, 0]  # The last tile's spare rows have no weight, but need a valid y.
         if loss.offset is not None:
             rows[:, model.OFFSET, :n] = loss.offset[0]
 
