@@ -12,8 +12,8 @@ from shrinkage.path.grid import automatic_grid
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.interpolant import Interpolant, first_piece
 from shrinkage.path.retries import Retries
-from shrinkage.path.route import Route
 from shrinkage.path.warm_start import null_start
+from shrinkage.solvers.policy import Method
 from shrinkage.solvers.predictor_corrector import PredictorCorrector
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.observations import Observations
@@ -26,7 +26,7 @@ LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse":
 def corrected(X, y, lams=None, sample_weight=None, offset=None, **options):
     """The values, coefficients and intercepts that the predictor-corrector alone gives, in two calls."""
     data = prepare(Observations(X, y, sample_weight, offset), ModelSpec(**options)).data
-    solver = InMemorySolver(data, lambda: data.everything, Route.WORKING_SET)
+    solver = InMemorySolver(data, lambda: data.everything, Method.WORKING_SET)
     problem, columns = solver.problem, np.arange(X.shape[1] + 1)
     lams = automatic_grid(solver, 1e-3)[1:] if lams is None else np.array(lams)
     corrector = PredictorCorrector(problem, columns, null_start(problem).null.on(columns)[0, 0])
@@ -98,7 +98,7 @@ def test_columns_that_join_a_kept_factor_get_its_ridge():
     rng = np.random.default_rng(0)
     X = np.repeat(rng.normal(size=(150, 200)), 2, axis=1)
     data = prepare(Observations(X, X @ rng.normal(size=400)), ModelSpec(l1_ratio=0.05)).data
-    solver = InMemorySolver(data, lambda: data.everything, Route.WORKING_SET)
+    solver = InMemorySolver(data, lambda: data.everything, Method.WORKING_SET)
     corrector = PredictorCorrector(solver.problem, np.arange(401), np.zeros(401))
     for lam in automatic_grid(solver, 1e-2)[1:40]:
         theta = corrector.solve(np.array([lam]), 1e-7)[0]

@@ -7,10 +7,10 @@ from reference import make
 from shrinkage.api.memory_engine import prepare
 from shrinkage.path.grid import automatic_grid
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route
 from shrinkage.path.segment import join
 from shrinkage.problem.certificate import certify
 from shrinkage.problem.small_certificate import SmallCertifier
+from shrinkage.solvers.policy import Method
 from shrinkage.spec.model_spec import ModelSpec
 from shrinkage.targets.observations import Observations
 
@@ -21,7 +21,7 @@ def solver_of(family, order="C", **options):
     X[:, 3], rng = 0.0, np.random.default_rng(0)
     given = Observations(np.asarray(X, order=order), y, rng.uniform(0.5, 2, 90), rng.normal(0, 0.3, 90))
     data = prepare(given, ModelSpec(family, **options)).data
-    return InMemorySolver(data, lambda: data.sample(np.flatnonzero(np.arange(90) % 3)), Route.WORKING_SET)
+    return InMemorySolver(data, lambda: data.sample(np.flatnonzero(np.arange(90) % 3)), Method.WORKING_SET)
 
 
 @pytest.mark.parametrize(("l1_ratio", "order"), [(1.0, "C"), (0.4, "F"), (0.0, "C")])

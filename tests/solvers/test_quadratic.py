@@ -10,11 +10,11 @@ from reference import make
 from shrinkage.design.dense import DenseMatrix
 from shrinkage.families import FAMILIES
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route
 from shrinkage.penalties import Penalty, build_penalty
 from shrinkage.problem.data import Data
 from shrinkage.problem.formulation import Formulation
 from shrinkage.solvers.gap_estimate import estimate_gaps_with_hessian
+from shrinkage.solvers.policy import Method
 from shrinkage.solvers.quadratic import minimise_quadratic
 
 GROUPS, BOUNDS = np.array([0, 1, 0, 2, 1]), np.array([[-0.2] * 5, [0.1, np.inf, 0, 1, 1]])
@@ -105,7 +105,7 @@ def test_a_new_penalty_needs_only_its_own_formulas(force):
         weights=np.ones(80),
         force=force,
     )
-    solver = InMemorySolver(data, lambda: data.everything, Route.WORKING_SET)
+    solver = InMemorySolver(data, lambda: data.everything, Method.WORKING_SET)
     lasso = solver.scaling.penalty
     solver.scaling = replace(solver.scaling, penalty=Lopsided(lasso.l1, lasso.l2, 1.0))
     *_, last = solver.solve(np.array([0.05, 0.02]), 1e-8)

@@ -7,11 +7,11 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.design.rules import ColumnRules
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import choose_route
 from shrinkage.path.segment import join
 from shrinkage.problem.data import Data, Sample
 from shrinkage.selection.dealing import strata_of
 from shrinkage.selection.predictions import linear_predictor
+from shrinkage.solvers.policy import choose_route
 
 
 def solver_on(data: Data, sample: Sample, lams: int) -> InMemorySolver:

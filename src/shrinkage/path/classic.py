@@ -8,7 +8,6 @@ from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.path.path_solver import PathSolver
-from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment
 from shrinkage.penalties import Penalty
 from shrinkage.problem.data import Data
@@ -16,6 +15,7 @@ from shrinkage.problem.objective import Problem
 from shrinkage.problem.scaling import Scaling
 from shrinkage.solvers.cost_function import Cost
 from shrinkage.solvers.gradient_descent import descend
+from shrinkage.solvers.policy import Method
 
 # Some seconds on a small problem. A well-conditioned one needs under a hundred.
 MAX_ITER = 100_000
@@ -45,7 +45,7 @@ class Solved:
 def by_normal_equation(data: Data, lam: float) -> Solved:
     """(XᵀWX + lam·D)θ = XᵀWy, or its equal in the row space where the rows are fewer than the columns."""
     n, p = len(data.everything.rows), data.matrix.shape[1]
-    route, side = (Route.ROW_SPACE, n) if p > n and lam > 0 else (Route.MOMENTS, p)
+    route, side = (Method.ROW_SPACE, n) if p > n and lam > 0 else (Method.MOMENTS, p)
     if side > _MOST_NORMAL:
         raise InputError(
             f"solver='normal' would need a {side:,} by {side:,} matrix (the limit is {_MOST_NORMAL:,}). "
@@ -58,7 +58,7 @@ def by_normal_equation(data: Data, lam: float) -> Solved:
 def by_iteration(
     data: Data, lam: float, method: str, learning_rate: float | None, max_iter: int | None
 ) -> Solved:
-    solver = InMemorySolver.on_all_rows(data, route=Route.WORKING_SET)
+    solver = InMemorySolver.on_all_rows(data, route=Method.WORKING_SET)
     if data.family.can_separate:
         # Both refuse separated classes, along which these solvers would creep on with no sign of it.
         solver.null_gradient()

@@ -13,7 +13,6 @@ from shrinkage.families import Curvature
 from shrinkage.path.canonical import canonical
 from shrinkage.path.levels import LevelPath
 from shrinkage.path.relax import Relaxer
-from shrinkage.path.route import Route, choose_route
 from shrinkage.path.segment import Segment, join
 from shrinkage.path.sparse_path import EXACT_GAP
 from shrinkage.path.warm_start import WarmStart, null_start
@@ -27,7 +26,7 @@ from shrinkage.problem.scaling import Scaling
 from shrinkage.solvers import qr
 from shrinkage.solvers.gap_estimate import target_gap
 from shrinkage.solvers.least_squares import least_squares_path
-from shrinkage.solvers.policy import MOST_GRAM, Method, Policy, level_path_pays, sparse_solver
+from shrinkage.solvers.policy import MOST_GRAM, Method, Policy, choose_route, level_path_pays, sparse_solver
 from shrinkage.solvers.ridge import RidgeSolver
 from shrinkage.solvers.row_space import RowSpace
 
@@ -47,17 +46,18 @@ class InMemorySolver:
     """Solves the path on one sample of the rows.
 
     `sample` is a function because least squares can do without the rows, which cost time to list.
+    `route` is one of `policy.ROUTES`.
     """
 
     def __init__(
-        self, data: Data, sample: Callable[[], Sample], route: Route, quadratic: Quadratic | None = None
+        self, data: Data, sample: Callable[[], Sample], route: Method, quadratic: Quadratic | None = None
     ) -> None:
         if data.adapt:
             data, quadratic = replace(data, rules=replace(data.rules, rebuild=None)).learnt_on(sample()), None
         self.data, self._sample, self.route, self.blends = data, sample, route, data.blends
         self.warm_start: WarmStart | None = None
         self.policy = Policy(data.force)
-        if route is Route.MOMENTS:
+        if route is Method.MOMENTS:
             self.quadratic = quadratic or Quadratic.of(data, Moments.of_sample(data, sample()), sample)
             assert self.quadratic is not None
             self.scaling, self.moves = self.quadratic.scaling, self.quadratic.moves
@@ -75,7 +75,7 @@ class InMemorySolver:
         self.scaling = Scaling.learn(data, mean, variance, y_mean, y_variance)
 
     @classmethod
-    def on_all_rows(cls, data: Data, n_lams: int = 1, route: Route | None = None) -> "InMemorySolver":
+    def on_all_rows(cls, data: Data, n_lams: int = 1, route: Method | None = None) -> "InMemorySolver":
         """A solver by this route, or else by the cheapest for about this many values."""
         return cls(data, lambda: data.everything, route or choose_route(data, n_lams))
 
@@ -193,14 +193,14 @@ class InMemorySolver:
 
     def polish(self, rough: Segment, tol: float = 0.0) -> Segment:
         """The solution at one `lam` from a rough one: exact, or within `tol`."""
-        if self.route is Route.WORKING_SET:
+        if self.route is Method.WORKING_SET:
             self.resume_from(rough)
         return next(self.solve(rough.lams, tol))
 
     def exact(self, lam: float) -> Segment:
         """The exact solution at one `lam`."""
         lams = np.array([lam])
-        by_newton = self.route is Route.WORKING_SET and lam > 0 and not self.data.max_rounds
+        by_newton = self.route is Method.WORKING_SET and lam > 0 and not self.data.max_rounds
         # The sparse solvers need no start, and have no quicker passes to make one with. Nor have codes.
         if by_newton and not (self.data.matrix.coded or sparse_solver(self.problem, lams, self.policy)):
             next(self.solve(lams, _ROUGH))
@@ -216,7 +216,7 @@ class InMemorySolver:
         if self.quadratic:
             self.policy.record(Method.MOMENTS)
             shortcut = self._by_moments(self.quadratic, lams, tol)
-        elif self.route is Route.ROW_SPACE and lams[-1] > 0:
+        elif self.route is Method.ROW_SPACE and lams[-1] > 0:
             self.policy.record(Method.ROW_SPACE)
             shortcut = self._by_row_space(lams, tol)
         elif self._by_levels(lams[-1]):
@@ -315,7 +315,7 @@ class InMemorySolver:
         unpenalised[one.support()] = True
         columns = np.flatnonzero(unpenalised)
         features = columns[:-1]
-        if len(columns) > MOST_GRAM or (self.route is Route.ROW_SPACE and lam > 0) or self._by_levels(lam):
+        if len(columns) > MOST_GRAM or (self.route is Method.ROW_SPACE and lam > 0) or self._by_levels(lam):
             return one
         if self.quadratic:
             G = self.quadratic.G[np.ix_(features, features)]

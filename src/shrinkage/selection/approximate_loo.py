@@ -14,12 +14,11 @@ from shrinkage.design.interfaces import ColumnBlock
 from shrinkage.errors import InputError
 from shrinkage.metrics.held_out import mean_and_se, row_errors
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.results import HeldOut
 from shrinkage.selection.validator import Plan, Stage, held_out_rows, rows_to_keep
-from shrinkage.solvers.policy import MOST_GRAM
+from shrinkage.solvers.policy import MOST_GRAM, Method
 from shrinkage.solvers.row_space import RowSpace
 
 # Leverage is kept below 1 by this much, where a row is fitted exactly.
@@ -41,7 +40,7 @@ class ApproximateLeaveOneOut:
     def __init__(self, data: Data, plan: Plan) -> None:
         keep, self.n_folds = rows_to_keep(data, plan), len(data.everything.rows)
         self.solver = InMemorySolver.on_all_rows(data, plan.n_lams(data))
-        self.decomposed = data.smooth and self.solver.route is not Route.WORKING_SET
+        self.decomposed = data.smooth and self.solver.route is not Method.WORKING_SET
         self.data, self.scoring, rows = data, plan.scoring, data.everything.rows
         self.keep, self.kept = keep[rows], rows[keep[rows]]
         problem = self.solver.problem

@@ -11,7 +11,6 @@ from shrinkage.families import Target
 from shrinkage.metrics.held_out import added_error, row_errors, total_error
 from shrinkage.metrics.scoring import Scoring
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment, batches
 from shrinkage.problem.cox_loss import CoxLoss
 from shrinkage.problem.data import Data
@@ -19,6 +18,7 @@ from shrinkage.problem.moments import Moments
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold, needed_fold_error
 from shrinkage.selection.predictions import linear_predictor, unseen_levels
+from shrinkage.solvers.policy import Method
 
 # Under this share of y's variance, an error from the moments has too few digits left.
 _TINY_ERROR = 1e-8
@@ -79,7 +79,7 @@ class FoldFit:
         )
         if np.isnan(self.null_error):
             self.null_error = self._null_error(solver)
-        if self.route is Route.WORKING_SET and not data.relearnt:
+        if self.route is Method.WORKING_SET and not data.relearnt:
             self._paused = solver
         return solver
 

@@ -9,7 +9,6 @@ from shrinkage import threads
 from shrinkage.arrays import Array
 from shrinkage.metrics.held_out import mean_and_se
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route, choose_route
 from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.problem.moments import Quadratic
@@ -22,7 +21,7 @@ from shrinkage.selection.shared_rows import SharedRows, Shortcut, fold_labels
 from shrinkage.selection.small_folds import SmallFolds, suit_small_folds
 from shrinkage.selection.tall_folds import TallFolds
 from shrinkage.selection.validator import Plan, Stage, held_out_rows, rows_to_keep
-from shrinkage.solvers.policy import anchors_pay, joint_fits
+from shrinkage.solvers.policy import Method, anchors_pay, choose_route, joint_fits
 
 # Bytes that a fold's fit holds: for each entry of a square matrix that it decomposes, for each entry of its
 # float32 copy of X, and for each row and column of each output in a window of values.
@@ -39,10 +38,10 @@ _PAUSED_SHARE = 0.1
 _PAUSED_ROW_BYTES, _PAUSED_OUTPUT_BYTES = 16, 32
 
 
-def _most_at_once(data: Data, route: Route) -> int:
+def _most_at_once(data: Data, route: Method) -> int:
     """How many folds may be fitted at once within the memory budget: two at least, if their copies fit."""
     matrix, (n, p), budget = data.matrix, data.matrix.shape, data.memory_budget
-    if route is not Route.WORKING_SET:
+    if route is not Method.WORKING_SET:
         return max(2, int(budget / (_SQUARE_BYTES * min(n, p) ** 2)))
     copy = (_COPY_BYTES * matrix.entries if matrix.dense else matrix.nbytes) * (n > p)
     least = 1 if matrix.dense and 2 * copy > 1.1 * budget else 2
@@ -55,8 +54,8 @@ class KFold:
     def __init__(self, data: Data, folds: list[Fold], plan: Plan) -> None:
         route, keep = choose_route(data, plan.n_lams(data), len(folds) + 1), rows_to_keep(data, plan)
         self.data, self.n_folds = data, len(folds)
-        self.decomposed = data.smooth and route is not Route.WORKING_SET
-        moments = FoldMoments(data, folds) if route is Route.MOMENTS and not data.relearnt else None
+        self.decomposed = data.smooth and route is not Method.WORKING_SET
+        moments = FoldMoments(data, folds) if route is Method.MOMENTS and not data.relearnt else None
         quadratic = Quadratic.of(data, moments.total, lambda: data.everything) if moments else None
         self.solver = InMemorySolver(data, lambda: data.everything, route, quadratic)
         self.fits = [
@@ -80,7 +79,7 @@ class KFold:
         self.most_unsolved = max(self.most, int(data.memory_budget / 2 / unsolved))
         paused = len(folds) * n * (_PAUSED_ROW_BYTES + _PAUSED_OUTPUT_BYTES * len(data.y))
         has_room = paused <= _PAUSED_SHARE * data.memory_budget
-        self.keeps_rows = has_room and route is Route.WORKING_SET and not len(data.fills)
+        self.keeps_rows = has_room and route is Method.WORKING_SET and not len(data.fills)
 
     def _release(self, fit: FoldFit) -> None:
         if not self.keeps_rows:
@@ -90,7 +89,7 @@ class KFold:
     def _may_share(self) -> bool:
         """Whether the folds have the same columns and penalty factors, and any solver may take them."""
         data, whole = self.data, self.solver
-        plain = whole.route is Route.WORKING_SET and whole.blends == (1.0,)
+        plain = whole.route is Method.WORKING_SET and whole.blends == (1.0,)
         return plain and not (data.relearnt or data.force or data.max_rounds)
 
     @cached_property

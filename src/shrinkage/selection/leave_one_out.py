@@ -14,11 +14,11 @@ from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.kernels.leverage import uneven_sums
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route
 from shrinkage.problem.certificate import solve_semidefinite
 from shrinkage.problem.data import Data
 from shrinkage.results import HeldOut
 from shrinkage.selection.validator import Plan, Stage, held_out_rows, rows_to_keep
+from shrinkage.solvers.policy import Method
 
 _ROWS_AT_ONCE = 1024
 # Bytes for each entry of the matrix that is decomposed. With no other route, it may take many memory budgets.
@@ -42,7 +42,7 @@ class LeaveOneOut:
                 f"Leave-one-out on {len(rows):,} rows and {p:,} features needs a matrix too large "
                 "to decompose. Use cv=10."
             )
-        route = Route.ROW_SPACE if p > _WIDE * len(rows) else Route.MOMENTS
+        route = Method.ROW_SPACE if p > _WIDE * len(rows) else Method.MOMENTS
         self.solver = InMemorySolver.on_all_rows(data, route=route)
         self.data, self.keep, self.kept = data, keep[rows], rows[keep[rows]]
 

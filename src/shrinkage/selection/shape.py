@@ -15,7 +15,6 @@ from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.path.grid import DEEP, SHALLOW, automatic_grid
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import choose_route
 from shrinkage.path.segment import join
 from shrinkage.problem.data import Data, Sample
 from shrinkage.selection.cross_validation import cross_validate
@@ -23,6 +22,7 @@ from shrinkage.selection.folds import Fold
 from shrinkage.selection.predictions import linear_predictor
 from shrinkage.selection.validator import Plan
 from shrinkage.selection.validator_choice import validator_for
+from shrinkage.solvers.policy import choose_route
 
 # The estimate is flat in lam near its best, so every eighth value and a rough fit are enough.
 STRIDE, _TOL = 8, 1e-3

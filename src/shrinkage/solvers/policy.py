@@ -250,8 +250,14 @@ def _level_steps_pay(sub: Subproblem, block: CodedBlock) -> bool:
     return plain and block.shape[1] > _MANY_LEVELS and has_many_levels(block.design.matrix)
 
 
-def cheapest_route(data: Data, lams: int, samples: int) -> Method:
-    """The quickest route for this many values on each of this many samples of the rows."""
+def choose_route(data: Data, lams: int, samples: int = 1) -> Method:
+    """The route that `data.force` names, or the quickest for this many values on this many samples."""
+    policy = Policy(data.force)
+    policy.check(data)
+    return policy.route or _cheapest_route(data, lams, samples)
+
+
+def _cheapest_route(data: Data, lams: int, samples: int) -> Method:
     matrix, n, p = data.matrix, len(data.everything.rows), data.matrix.shape[1]
     if level_path_pays(data) or (data.max_rounds and data.max_rounds < QUICK_ROUNDS):
         return Method.WORKING_SET

@@ -13,13 +13,13 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route
 from shrinkage.path.segment import Segment
 from shrinkage.problem.data import Data
 from shrinkage.selection.complexity import degrees_of_freedom
 from shrinkage.selection.criteria import row_count
 from shrinkage.selection.information import Information, estimable, information
 from shrinkage.selection.standard_errors import dispersion
+from shrinkage.solvers.policy import Method
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Mode:
     @classmethod
     def of(cls, data: Data, coef: Array, intercept: Array, lam: float) -> "Mode":
         """The mode from coefficients in the user's units."""
-        solver = InMemorySolver.on_all_rows(data, route=Route.WORKING_SET)
+        solver = InMemorySolver.on_all_rows(data, route=Method.WORKING_SET)
         scaling, coef = solver.scaling, coef if data.kept is None else coef[:, data.kept]
         raw = np.column_stack([coef, intercept - scaling.y_centre + coef @ scaling.centre[:-1]])
         unit = scaling.scale * scaling.y_scale

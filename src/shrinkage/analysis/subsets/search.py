@@ -19,13 +19,13 @@ from shrinkage.arrays import Array
 from shrinkage.metrics.held_out import added_error, mean_and_se, total_error
 from shrinkage.path.grid import DEEP, LENGTH, automatic_grid
 from shrinkage.path.in_memory import InMemorySolver
-from shrinkage.path.route import Route, choose_route
 from shrinkage.problem.data import Data
 from shrinkage.problem.moments import Quadratic
 from shrinkage.selection.criteria import Criterion, DispersionSearch, search_cost
 from shrinkage.selection.fold_moments import FoldMoments
 from shrinkage.selection.folds import Fold
 from shrinkage.selection.predictions import linear_predictor
+from shrinkage.solvers.policy import Method, choose_route
 
 # With more candidates than the first number, a growing search ends after the second number of
 # steps without a better AIC, or BIC if that decides. AIC favours larger fits than cross-validation.
@@ -88,9 +88,9 @@ class Search:
     def __init__(self, data: Data, candidates: Candidates, method: str, folds: list[Fold] | None) -> None:
         self.data, self.candidates, self.method, self.folds = data, candidates, method, folds or []
         self.route = choose_route(data, LENGTH, len(self.folds) + 1)
-        if method != "lasso" and self.route is not Route.MOMENTS:
-            self.route = Route.WORKING_SET
-        shared = folds and self.route is Route.MOMENTS and not data.relearnt
+        if method != "lasso" and self.route is not Method.MOMENTS:
+            self.route = Method.WORKING_SET
+        shared = folds and self.route is Method.MOMENTS and not data.relearnt
         self.moments = FoldMoments(data, self.folds) if shared else None
         quadratic = Quadratic.of(data, self.moments.total, lambda: data.everything) if self.moments else None
         self.whole = InMemorySolver(data, lambda: data.everything, self.route, quadratic)
