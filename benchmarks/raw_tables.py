@@ -181,7 +181,7 @@ def million_rows(folder: Path) -> list[dict]:
     import polars as pl
 
     import shrinkage as sh
-    from shrinkage.terms.encoding import learn_encoding
+    from shrinkage.terms.table_learner import learn_encoding
 
     file = folder / "large.csv"
     for rows in (20_000, 1_000_000):  # The first round loads the compiled code.

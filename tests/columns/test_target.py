@@ -8,8 +8,8 @@ from shrinkage.columns.frames import take_rows
 from shrinkage.columns.target import check_same_index, read_target
 from shrinkage.errors import InputError
 from shrinkage.io.files import read_table
-from shrinkage.terms.encoding import learn_encoding
 from shrinkage.terms.leakage import find_leaks
+from shrinkage.terms.table_learner import learn_encoding
 
 CONTAINERS = {
     "pandas": lambda cells: pd.Series(cells).convert_dtypes(),

@@ -11,7 +11,7 @@ from shrinkage.design.coded_table import CodedTable
 from shrinkage.design.codes import Codes
 from shrinkage.design.indicators import Indicators, join_codes
 from shrinkage.terms import matrix
-from shrinkage.terms.encoding import learn_encoding
+from shrinkage.terms.table_learner import learn_encoding
 
 rng = np.random.default_rng(0)
 N = 900

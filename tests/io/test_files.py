@@ -14,7 +14,7 @@ from sklearn.datasets import load_svmlight_file
 from shrinkage.columns.names import find_column
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.io.files import read_table
-from shrinkage.terms.encoding import learn_encoding
+from shrinkage.terms.table_learner import learn_encoding
 
 CLEAN = "city,price,n\nParis,1234.5,1\nLyon,-0.25,2\nParis,,3\n"
 VALUES = {"city": ["Paris", "Lyon", "Paris"], "price": [1234.5, -0.25, None], "n": [1, 2, 3]}

@@ -9,7 +9,7 @@ import pytest
 
 from shrinkage.errors import InputError
 from shrinkage.io.files import read_table
-from shrinkage.terms.encoding import learn_encoding
+from shrinkage.terms.table_learner import learn_encoding
 
 ROWS = pd.DataFrame(
     {

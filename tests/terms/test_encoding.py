@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder
 from shrinkage.errors import DataWarning, InputError
 from shrinkage.io.files import read_table
 from shrinkage.model.json_terms import read_terms, write_terms
-from shrinkage.terms.encoding import learn_encoding
+from shrinkage.terms.table_learner import learn_encoding
 from shrinkage.terms.terms import Terms
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -65,7 +65,7 @@ def test_pandas_needs_no_pyarrow_and_nothing_loads_scikit_learn():
 import sys
 sys.modules["pyarrow"] = None
 import shrinkage.io.files, shrinkage.columns.target
-from shrinkage.terms.encoding import learn_encoding
+from shrinkage.terms.table_learner import learn_encoding
 assert not {"pandas", "sklearn"} & set(sys.modules)
 import pandas as pd
 table = pd.DataFrame({"a": ["x", "y", "x"], "b": pd.array([1, None, 3]), "c": pd.to_datetime([0] * 3)})

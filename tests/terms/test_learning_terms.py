@@ -10,10 +10,10 @@ from scipy import sparse
 
 import shrinkage as sh
 from shrinkage.spec.model_spec import ModelSpec
-from shrinkage.terms.encoding import learn_encoding
 from shrinkage.terms.expander import Expander
 from shrinkage.terms.expansion import learn_terms, spline_knots
 from shrinkage.terms.summary import FeatureSummary, Observed
+from shrinkage.terms.table_learner import learn_encoding
 from shrinkage.terms.terms import Terms
 
 

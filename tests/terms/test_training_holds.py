@@ -19,8 +19,8 @@ from shrinkage.columns.missing import MissingValues
 from shrinkage.io.files import read_table
 from shrinkage.model.json_terms import read_terms, write_terms
 from shrinkage.model.version_1 import migrate
-from shrinkage.terms.encoding import learn_encoding
 from shrinkage.terms.learner import Learner
+from shrinkage.terms.table_learner import learn_encoding
 from shrinkage.terms.tallies import Tally, encoding_from
 from shrinkage.terms.terms import Terms
 

@@ -240,7 +240,7 @@ def prepare(given: Observations, spec: ModelSpec) -> InMemoryEngine:
 
 
 def _encode(given: Observations, rows: Rows, weights: Array, spec: ModelSpec) -> "Encoded":
-    from shrinkage.terms.encoding import learn_encoding, warn_of_look_alikes
+    from shrinkage.terms.table_learner import learn_encoding, warn_of_look_alikes
 
     encoded = learn_encoding(
         given.X,

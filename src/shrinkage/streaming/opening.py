@@ -33,9 +33,9 @@ from shrinkage.targets.observations import Observations
 from shrinkage.targets.response import Response
 from shrinkage.targets.sources import chunk_shape, open_chunks
 from shrinkage.terms import expansion
-from shrinkage.terms.encoding import warn_of_look_alikes
 from shrinkage.terms.learner import Learner
 from shrinkage.terms.penalties import read_factors
+from shrinkage.terms.table_learner import warn_of_look_alikes
 from shrinkage.terms.tallies import MOST_LEVELS, categories_cut_short, encoding_from
 from shrinkage.terms.terms import Terms
 

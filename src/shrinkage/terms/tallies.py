@@ -18,8 +18,9 @@ from shrinkage.columns.names import may_be_index
 from shrinkage.columns.numbers import finite, may_be_numbers, read_numbers, typed_numbers
 from shrinkage.errors import InputError
 from shrinkage.terms.encoders import CategoryColumn, Column, DateColumn, NumberColumn
-from shrinkage.terms.encoding import Encoding, learnt_encoding
+from shrinkage.terms.encoding import Encoding
 from shrinkage.terms.learner import Learner
+from shrinkage.terms.table_learner import learnt_encoding
 
 # This many values settle what a column is. A category's levels are then counted up to a limit of their own.
 MOST_VALUES, MOST_LEVELS = 20_000, 1_000_000
