@@ -74,6 +74,15 @@ def test_histograms_equal_products_with_indicators_for_any_number_of_columns(col
     assert below + below.T + np.diag(own) == pytest.approx(C.T * weights @ C)
 
 
+def test_any_number_of_categories_may_have_one_level_in_some_rows():
+    values = np.ones((70, 200), np.uint16)
+    values[0] = np.arange(200) % 2
+    codes = Codes(values, 2 * np.arange(71))
+    indicators = Indicators.of(join_codes(codes), np.arange(140), np.ones(140))
+    counts, _ = indicators.products(indicators.codes.histograms(np.ones((1, 200))))
+    assert counts[0].tolist() == [100, 100, *[0, 200] * 69]
+
+
 def test_small_categories_share_joint_codes_and_keep_their_products():
     sizes, n = np.array([3, 40, 2, 4, 5]), 3000
     values = rng.integers(1, sizes[:, None] + 1, (len(sizes), n)).astype(np.uint16)

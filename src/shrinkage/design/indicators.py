@@ -5,7 +5,7 @@ such as 12 months by 7 weekdays, and every pass then has fewer columns to read.
 """
 
 from dataclasses import dataclass
-from math import prod, sqrt
+from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,24 +100,27 @@ def join_codes(codes: Codes) -> JointCodes:
         return separate
     lowest = given.min(1)
     sizes = (given.max(1) - lowest.astype(np.intp) + 1).tolist()
-    groups: list[list[int]] = []
+    groups, counts = list[list[int]](), list[int]()
     for column in sorted(range(len(sizes)), key=lambda own: -sizes[own]):
-        with_room = (group for group in groups if prod(sizes[own] for own in (*group, column)) <= most)
-        if group := next(with_room, None):
-            group.append(column)
-        else:
-            groups.append([column])
+        at = next((at for at, count in enumerate(counts) if count * sizes[column] <= most), len(groups))
+        if at == len(groups):
+            groups.append([])
+            counts.append(1)
+        groups[at].append(column)
+        counts[at] *= sizes[column]
     if len(groups) == len(given):
         return separate
 
-    starts = np.cumsum([0, *(prod(sizes[column] for column in group) for group in groups)])
+    starts = np.cumsum([0, *counts])
     joint = np.zeros((len(groups), rows), given.dtype)
     members = np.full((starts[-1], max(map(len, groups))), -1)
     for own, group, slots in zip(joint, groups, np.split(members, starts[1:-1]), strict=True):
-        levels = np.unravel_index(np.arange(len(slots)), [sizes[column] for column in group])
+        place_value = len(slots)  # A joint code has a digit for each column, in the base of its size.
         for digit, column in enumerate(group):
             if digit:
                 own *= sizes[column]
             own += given[column] - lowest[column]
-            slots[:, digit] = codes.starts[column] + lowest[column] + levels[digit]
+            place_value //= sizes[column]
+            levels = np.arange(len(slots)) // place_value % sizes[column]
+            slots[:, digit] = codes.starts[column] + lowest[column] + levels
     return JointCodes(Codes(joint, starts), members)
