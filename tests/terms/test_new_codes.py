@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from streamed import fit_model
 
 import shrinkage as sh
+from shrinkage.spec.model_spec import ModelSpec
+from shrinkage.targets.observations import Observations
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame({"age": rng.integers(18, 80, 200) * 1.0, "pay": rng.uniform(0, 900, 200)})
@@ -47,6 +50,25 @@ def test_a_streamed_model_knows_values_beyond_its_first_chunk(monkeypatch):
     model = sh.Ridge(0).fit(pl.LazyFrame({"x": x + 0.5, "y": 2 * x + 1}), "y")
     with pytest.warns(sh.DataWarning, match="1 of 2 rows"):
         assert model.predict(pl.DataFrame({"x": [999.0, 99999.0]})) == pytest.approx([1998, 1200])
+
+
+@pytest.mark.filterwarnings("error::shrinkage.errors.DataWarning")
+@pytest.mark.parametrize("options", [{"lam": 0}, {"model": "additive", "validate": False, "pairs": 0}])
+def test_a_streamed_model_takes_a_long_tail_in_a_late_chunk_as_real(options, monkeypatch):
+    monkeypatch.setattr("shrinkage.io.pieces.CHUNK_CELLS", 200)
+    x = np.linspace(0.5, 7.5, 1200)
+    x[1150:1152] = 999, 1234
+    model = fit_model(Observations(pl.LazyFrame({"x": x, "y": 2 * x + 1}), "y"), ModelSpec(**options))
+    at_code, beside_it = model.predict(pl.DataFrame({"x": [999.0, 999 + 1e-9]}))
+    assert at_code == pytest.approx(beside_it)
+
+
+def test_a_streamed_column_has_its_ends_under_the_given_decimal_mark(monkeypatch):
+    monkeypatch.setattr("shrinkage.io.pieces.CHUNK_CELLS", 200)
+    x = np.arange(1099, 20_000, 100)
+    table = pl.LazyFrame({"x": [f"{value:,}".replace(",", ".") for value in x], "y": 2.0 * x})
+    model = fit_model(Observations(table, "y"), ModelSpec(lam=0, decimal=","))
+    assert model.predict(pl.DataFrame({"x": ["9.999"]})) == pytest.approx([2 * 9999])
 
 
 @pytest.mark.parametrize("name", ["id", "Id", "patient_id", "ID number", "customerID", "IDpol", "rownames"])

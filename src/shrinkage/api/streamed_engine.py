@@ -15,7 +15,6 @@ from shrinkage.errors import InputError
 from shrinkage.metrics.scoring import Scoring
 from shrinkage.model.model import Model
 from shrinkage.path.classic import Solved
-from shrinkage.problem.scaling import spread
 from shrinkage.resources import free_memory
 from shrinkage.selection.cross_validation import Validated, cross_validate
 from shrinkage.selection.folds import needed_fold_error
@@ -37,7 +36,7 @@ from shrinkage.terms import expansion
 from shrinkage.terms.encoding import Encoded
 from shrinkage.terms.penalties import with_penalty
 from shrinkage.terms.summary import FeatureSummary
-from shrinkage.terms.tallies import widened, with_means
+from shrinkage.terms.tallies import with_means
 from shrinkage.terms.terms import Terms
 
 
@@ -71,10 +70,8 @@ class StreamedEngine:
         if columns.encoding:  # Its means were guesses from a few values.
             data = _formulation(columns, columns, stream.reader.response, ModelSpec(lam=0))
             whole = merge_moments(inputs.moments.values())
-            _, means, variances = whole.filled(data, *whole.mean_and_variance())
-            encoding = with_means(columns.encoding, means[: columns.width])
-            sds = spread(means, variances)[: columns.width]
-            columns = Terms.of(widened(encoding, sds) if stream.reader.trusting else encoding)
+            _, means, _ = whole.filled(data, *whole.mean_and_variance())
+            columns = Terms.of(with_means(columns.encoding, means[: columns.width]))
         degree = 1 if isinstance(spec.degree, str) else int(spec.degree)
         engine = cls(spec, given, stream, inputs, columns, degree, float(spec.l1_ratios[0]))
         if not stream.reader.sparse:

@@ -34,6 +34,8 @@ class RowBlock:
     folds: Array
     positions: Array
     device: Device
+    # (2, columns): each column's least and greatest value, where there was no schema pass to find them.
+    ends: Array | None = None
 
     def by_fold(self) -> Iterator[tuple[int, Array]]:
         order = np.argsort(self.folds.astype(np.min_scalar_type(self.folds.max())), kind="stable")

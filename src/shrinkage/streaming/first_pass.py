@@ -1,6 +1,8 @@
 """What the first pass keeps: each fold's moments, a sample of the rows, and what decides the folds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -82,6 +84,7 @@ class FirstPass:
     Attributes:
         candidates: Rows that may be in the sample.
         features: For each fold, what its rows show of the features that products and splines are made of.
+        ends: Those of the `RowBlock`s together.
     """
 
     moments: dict[int, Moments] = field(default_factory=dict)
@@ -90,13 +93,14 @@ class FirstPass:
     census: Census | None = None
     copies: CopySample | None = None
     features: dict[int, Any] = field(default_factory=dict)
+    ends: Array | None = None
 
     @classmethod
     def of(cls, block: RowBlock, sparse: bool) -> "FirstPass":
         with np.errstate(over="ignore", invalid="ignore"):
             moments = moments_by_fold(block, sparse)
         kept = KeptRows.of(block, sparse)
-        return cls(moments, (kept,) if len(kept.tickets) else ())
+        return cls(moments, (kept,) if len(kept.tickets) else (), ends=block.ends)
 
     @property
     def finite(self) -> bool:
@@ -119,8 +123,13 @@ class FirstPass:
             census=_sum(self.census, other.census),
             copies=_sum(self.copies, other.copies),
             features=features,
+            ends=_sum(self.ends, other.ends, _outer_ends),
         )
 
 
-def _sum(first: Any, second: Any) -> Any:
-    return second if first is None else first if second is None else first + second
+def _outer_ends(first: Array, second: Array) -> Array:
+    return np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])
+
+
+def _sum(first: Any, second: Any, merge: Callable[[Any, Any], Any] = add) -> Any:
+    return second if first is None else first if second is None else merge(first, second)

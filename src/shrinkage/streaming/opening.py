@@ -89,7 +89,7 @@ class Stream:
         missing, self.named = MissingValues.of(spec.missing, columns or ()), roles.named(columns or ())
         self._targets = self.named.get("y") or tuple(f"y{k}" for k in range(roles.n_targets)) or ("y",)
         row_reader = first_reader(spec, roles.from_file, self._targets, None if columns is None else missing)
-        self.opener = ChunkOpener(roles, row_reader, columns, categorical, missing)
+        self.opener = ChunkOpener(roles, row_reader, columns, categorical, missing, spec.decimal)
         self.grouped = with_folds and given.groups is not None
         self._target_name = f"The target {self.named['y'][0]!r}" if "y" in self.named else "y"
         check_memory(
@@ -104,7 +104,10 @@ class Stream:
     def _first_pass(self) -> tuple[BlockReader, FirstPass]:
         if reader := self._trusting_reader():
             with suppress(SchemaMismatch):
-                return self._settled(reader)
+                reader, found = self._settled(reader)
+                if reader.trusting and (encoding := reader.terms.encoding):  # It has the first chunk's ends.
+                    reader = replace(reader, terms=Terms.of(replace(encoding, ends=found.ends)))
+                return reader, found
         return self._settled(self._reader_for(self._schema()))
 
     def _trusting_reader(self) -> BlockReader | None:
@@ -206,9 +209,8 @@ class Stream:
                 reader = self._dealt_afresh(reader, by_copies=True)
                 continue
             assert found and found.target
-            if (
-                row_reader := revised(self.opener.row_reader, found.target, self._targets)
-            ) != self.opener.row_reader:
+            row_reader = revised(self.opener.row_reader, found.target, self._targets)
+            if row_reader != self.opener.row_reader:
                 self.opener = replace(self.opener, row_reader=row_reader)
                 return self._first_pass()  # Other rows now count, and may have other levels.
             if (better := self._revised(reader, found)) is reader:
@@ -217,9 +219,8 @@ class Stream:
 
     def _revised(self, reader: BlockReader, found: FirstPass) -> BlockReader:
         assert found.target
-        if not (response := Response.learn(found.target, self.spec, self._target_name)).same_as(
-            reader.response
-        ):
+        response = Response.learn(found.target, self.spec, self._target_name)
+        if not response.same_as(reader.response):
             reader = replace(reader, response=response)
         dealing = reader.dealing
         if found.copies and found.copies.has_copies() != dealing.by_copies:  # Only all the rows settle it.

@@ -159,6 +159,7 @@ class BlockReader:
             own, own_units = None if run.stop - run.start == given.n_rows else at[run], units[run]
             # Blocks by column need their features only to find copies.
             X: Any = y if by_column and not self.dealing.by_copies else self._inputs(given.X, own, check)
+            ends = _checked_ends(X) if check and self.trusting and self.terms.encoding else None
             coded = isinstance(X, CodedTable)
             device = self.device or Device.of(X.numbers if coded else X)
             if self.dealing.by_copies:
@@ -179,6 +180,7 @@ class BlockReader:
                 folds=self.dealing.rule.folds_of(own_units),
                 positions=positions[run],
                 device=device,
+                ends=ends,
             )
             yield block, labels
 
@@ -217,10 +219,7 @@ class BlockReader:
         positions = np.array(match_names(encoding.names, frame.names))
         if not frame.numeric[positions].all():
             raise SchemaMismatch
-        numbers = frame.numbers(positions)
-        if check and may_hold_codes(*column_ends(numbers), numbers).any():
-            raise SchemaMismatch
-        return numbers
+        return frame.numbers(positions)
 
     def _census(self, block: RowBlock, labels: dict[int, str] | None) -> Census:
         return Census.of(strata_of(self.response.family, block.y), block.units, self.dealing.wanted, labels)
@@ -247,6 +246,14 @@ class BlockReader:
             )
             for fold, rows in block.by_fold()
         }
+
+
+def _checked_ends(numbers: Array) -> Array:
+    """The ends of columns that were trusted to have no code for "missing"."""
+    lowest, highest = column_ends(numbers)
+    if may_hold_codes(lowest, highest, numbers).any():
+        raise SchemaMismatch
+    return np.array([lowest, highest], np.float64)
 
 
 def _checked_array(X: Any, rows: Array | None, check: bool, device: Device | None) -> Any:

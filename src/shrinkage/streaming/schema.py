@@ -78,6 +78,7 @@ class ChunkOpener:
     columns: tuple[str, ...] | None
     categorical: frozenset[str] = frozenset()
     missing: MissingValues = field(default_factory=MissingValues)
+    decimal: str | None = None
 
     def observations(self, chunk: Chunk) -> Observations:
         if self.columns is not None:
@@ -106,7 +107,8 @@ class ChunkOpener:
 
     def _tally(self, cells: Cells, source: str) -> Tally:
         as_category = cells.name in self.categorical
-        return Tally.of(cells, source, as_category, self.missing, MOST_LEVELS if as_category else MOST_VALUES)
+        most = MOST_LEVELS if as_category else MOST_VALUES
+        return Tally.of(cells, source, as_category, self.missing, most, self.decimal)
 
     def _check_columns(self, names: tuple[str, ...]) -> None:
         assert self.columns is not None

@@ -28,7 +28,6 @@ MOST_VALUES, MOST_LEVELS = 20_000, 1_000_000
 _EXAMPLES, _INDEX_EXAMPLES = 50, 1000
 # Texts that show whether a column may be numbers.
 _SAMPLED_TEXTS = 1000
-_SDS_IN_REACH = 3  # Of a column's mean, within which nearly all of its values lie.
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,9 @@ class Tally:
         as_category: bool,
         markers: MissingValues | None = None,
         most: int = MOST_VALUES,
+        decimal: str | None = None,
     ) -> "Tally":
-        """The tally of one chunk. `markers` are those that the `Learner` will have."""
+        """The tally of one chunk. `markers` and `decimal` are those that the `Learner` will have."""
         cells = markers.blank(cells) if markers else cells
         values, kind = cells.values, _kind(cells.values)
         if kind in ("numbers", "dates") and not (as_category or cells.declared_category):
@@ -86,7 +86,7 @@ class Tally:
         for value, count in zip(cells.values.head(most + 1), cells.counts.tolist(), strict=False):
             seen[value] = count + seen.get(value, (0,))[0], source
         missing = cells.counts[cells.texts.is_null().to_numpy()].sum()
-        codes = _codes_in_text(cells) if kind == "text" and not as_category else CodeCounts()
+        codes = _codes_in_text(cells, decimal) if kind == "text" and not as_category else CodeCounts()
         return cls({kind: source}, int(missing), seen, None, cells.declared_category, codes, most=most)
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -124,10 +124,12 @@ class Tally:
         return Cells(name, examples, time_zone=self.time_zone)
 
 
-def _codes_in_text(cells: Cells) -> CodeCounts:
+def _codes_in_text(cells: Cells, decimal: str | None) -> CodeCounts:
     """The counts of codes among a chunk's distinct texts, if those may be numbers or dates."""
     if may_be_numbers(cells.texts.head(_SAMPLED_TEXTS)):
-        return CodeCounts.of(read_numbers(cells).numbers, cells.counts)
+        return CodeCounts.of(
+            read_numbers(cells, "." if cells.from_numbers else decimal).numbers, cells.counts
+        )
     # A chunk may not settle the order of day and month, which moves the range by under a year.
     return CodeCounts.of(read_dates(cells, day_first=True).days, cells.counts, dates=True)
 
@@ -202,16 +204,6 @@ def _learn(name: str, tally: Tally, as_category: bool, learner: Learner) -> Colu
     guess = (tally.codes.low + tally.codes.high) / 2
     return structs.replace(
         column, mean=guess, n_missing=tally.missing + tally.codes.coded_rows(), codes=codes
-    )
-
-
-def widened(encoding: Encoding, sds: Array) -> Encoding:
-    """An encoding of plain numbers whose ends are only the first chunk's, with room for all the rows."""
-    assert encoding.ends is not None
-    reach = _SDS_IN_REACH * sds
-    low, high = encoding.ends
-    return replace(
-        encoding, ends=np.array([np.fmin(low, encoding.means - reach), np.fmax(high, encoding.means + reach)])
     )
 
 
