@@ -56,18 +56,13 @@ class Cells:
         if self.codes is not None or len(self.values) <= FEW_ROWS:
             return self
         require_working_polars()
-        if (
-            self.values.dtype.is_signed_integer()
-            and self.values.dtype != pl.Int128
-            and not self.values.has_nulls()
-        ):
+        dtype = self.values.dtype
+        if dtype.is_signed_integer() and dtype != pl.Int128 and not self.values.has_nulls():
             numbers = self.values.to_numpy().astype(np.int64, copy=False)
             if int(numbers.max()) - (lowest := int(numbers.min())) < len(numbers):  # A table beats hashing.
                 positions, occurring = renumbered(numbers - lowest)
-                return replace(
-                    self, values=pl.Series(occurring + lowest, dtype=self.values.dtype), codes=positions
-                )
-        if self.values.dtype == pl.String:
+                return replace(self, values=pl.Series(occurring + lowest, dtype=dtype), codes=positions)
+        if dtype == pl.String:
             values, codes = _coded_texts(self.values)
         else:
             values = self.values.drop_nulls().unique()

@@ -84,9 +84,10 @@ class DenseMatrix(Matrix):
         first, second = sum(threads.each(part, runs, 20 * self.entries))  # type: ignore[misc]
         return origin + first, second - first * first
 
-    def _filler(
+    def filler(
         self, rows: Array, weights: Array, extra: Array, origin: Array
     ) -> Callable[[slice, Array], None]:
+        """A function that writes √w·(x − origin, extra), for a run of these rows, into a tile."""
         p = self.shape[1]
         columns, ones, roots = np.arange(p), np.ones(p), np.sqrt(weights)
 
@@ -97,7 +98,7 @@ class DenseMatrix(Matrix):
         return fill
 
     def cross_products(self, rows: Array, weights: Array, origin: Array, extra: Array) -> Array:
-        fill = self._filler(rows, weights, extra, origin)
+        fill = self.filler(rows, weights, extra, origin)
         return gram_of_tiles(fill, len(rows), self.shape[1] + len(extra), order="F" if self.flip else "C")
 
     def cross_products_of_each(self, parts: list[tuple[Array, Array, Array]], origin: Array) -> list[Array]:
@@ -106,7 +107,7 @@ class DenseMatrix(Matrix):
         band = 4 * TILE // width
         if not self.flip or band < 256 * len(parts) or self.shape[0] < 8 * band:
             return super().cross_products_of_each(parts, origin)
-        fills = [self._filler(*part, origin) for part in parts]
+        fills = [self.filler(*part, origin) for part in parts]
 
         def share(rows: slice) -> list[Array]:
             edges = np.append(np.arange(rows.start, rows.stop, band), rows.stop)

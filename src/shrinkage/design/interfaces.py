@@ -18,6 +18,8 @@ from shrinkage.errors import InputError
 from shrinkage.kernels import packing
 from shrinkage.kernels.sweep import Columns
 
+TOO_LARGE = "X or y has values too large to square (over 1e150). Divide them by a constant."
+
 
 def has_repeats(rows: Array) -> bool:
     """Whether sorted rows list any row twice, as a fold that the user gives may."""
@@ -196,4 +198,4 @@ class Matrix(ABC):
                 "(counting from 0). Fix or drop that row; in a dataframe, missing values are filled for you."
             )
         if summary is not None:
-            raise InputError("X or y has values too large to square (over 1e150). Divide them by a constant.")
+            raise InputError(TOO_LARGE)

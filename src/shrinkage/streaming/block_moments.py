@@ -7,7 +7,7 @@ trains on the merge of the others, so that no large sum is ever subtracted from 
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import iadd
 from typing import Any
 
@@ -29,74 +29,63 @@ from shrinkage.streaming.sparse_sums import SparseMoments, category_numbers, spa
 
 @dataclass(frozen=True)
 class _Fold:
-    """One fold's rows in a block, their √w, and √w·(z − origin) for the columns after x."""
+    """One fold's rows in a block. `extra` is z − origin for the columns after x, as (columns, rows)."""
 
     rows: Array
-    roots: Array
+    weights: Array
     extra: Array
     origin: Array
 
     @classmethod
     def of(cls, block: RowBlock, rows: Array) -> "_Fold":
-        roots, y = np.sqrt(block.weights[rows]), block.y.take(rows, 1)
-        heaviest = roots.argmax()
-        x = to_host(block.X[int(rows[heaviest]), :])
+        weights, y = block.weights[rows], block.y.take(rows, 1)
+        heaviest = weights.argmax()
+        row = int(rows[heaviest])
+        x = CodedMatrix(block.X).origin(row) if isinstance(block.X, CodedTable) else to_host(block.X[row, :])
         extra = np.vstack([np.ones(len(rows)), y - y[:, heaviest, None]])
-        return cls(rows, roots, extra * roots, np.concatenate([x, [0], y[:, heaviest]]))
+        return cls(rows, weights, extra, np.concatenate([x, [0], y[:, heaviest]]))
 
 
 def moments_by_fold(block: RowBlock, sparse: bool) -> dict[int, Moments]:
     """The moments of z = (x, 1, y), about each fold's heaviest row."""
-    if isinstance(block.X, CodedTable):
-        return {number: _of_codes(block, rows, sparse) for number, rows in block.by_fold()}
-    folds = {number: _Fold.of(block, rows) for number, rows in block.by_fold()}
-    if isinstance(block.X, np.ndarray):
-        matrix = DenseMatrix(block.X)
-        return {
-            number: Moments(_on_cpu(matrix, fold), fold.origin, len(block.y))
-            for number, fold in folds.items()
-        }
-    return {
-        number: Moments(_on_device(block, fold), fold.origin, len(block.y)) for number, fold in folds.items()
-    }
+    X, outputs = block.X, len(block.y)
+    folds = ((number, _Fold.of(block, rows)) for number, rows in block.by_fold())
+    if isinstance(X, CodedTable):
+        return {number: _of_codes(X, fold, sparse) for number, fold in folds}
+    products = partial(_on_cpu, DenseMatrix(X)) if isinstance(X, np.ndarray) else partial(_on_device, block)
+    return {number: Moments(products(fold), fold.origin, outputs) for number, fold in folds}
 
 
-def _of_codes(block: RowBlock, rows: Array, sparse: bool) -> Moments:
-    matrix, weights, y = CodedMatrix(block.X), block.weights[rows], block.y.take(rows, 1)
-    heaviest = weights.argmax()
-    origin = np.concatenate([matrix.origin(rows[heaviest]), [0], y[:, heaviest]])
-    extra, one = np.vstack([np.ones(len(rows)), y - y[:, heaviest, None]]), matrix.shape[1]
+def _of_codes(table: CodedTable, fold: _Fold, sparse: bool) -> Moments:
+    rows, origin, outputs = fold.rows, fold.origin, len(fold.extra) - 1
     if sparse:
-        products = sparse_products(block.X.on(rows), weights, origin, extra)
-        return SparseMoments(products, origin, len(y), categories=category_numbers(block.X))
-    products = matrix.cross_products(rows, weights, origin[:one], extra)
+        products = sparse_products(table.on(rows), fold.weights, origin, fold.extra)
+        return SparseMoments(products, origin, outputs, categories=category_numbers(table))
+    matrix, one = CodedMatrix(table), table.shape[1]
+    products = matrix.cross_products(rows, fold.weights, origin[:one], fold.extra)
     # Indicators are summed about 0. A level that every row has is moved to 1, where it has exactly no spread.
     for level in matrix.indicators[np.isclose(products[one, matrix.indicators], products[one, one])]:
         if matrix.column(level)[rows].all():
             origin[level], products[level], products[:, level] = 1, 0, 0
-    return Moments(products, origin, len(y))
+    return Moments(products, origin, outputs)
 
 
 def _on_cpu(matrix: DenseMatrix, fold: _Fold) -> Array:
     n, p = matrix.shape
-    columns, ones = np.arange(p), np.ones(p)
-
-    def fill(run: slice, tile: Array) -> None:
-        matrix.gather(fold.rows[run], columns, fold.origin[:p], ones, fold.roots[run], tile)
-        tile[:, p:] = fold.extra[:, run].T
-
     # The block's length, not the fold's, says whether the compiled product is worth loading.
     gram = Gram(len(fold.origin), n, np.float64, "F" if matrix.flip else "C")
-    add_tiles(gram, fill, slice(0, len(fold.rows)))
+    add_tiles(
+        gram, matrix.filler(fold.rows, fold.weights, fold.extra, fold.origin[:p]), slice(0, len(fold.rows))
+    )
     return gram.result()
 
 
 def _on_device(block: RowBlock, fold: _Fold) -> Array:
-    device, p = block.device, block.X.shape[1]
+    device, p, roots = block.device, block.X.shape[1], np.sqrt(fold.weights)
     origin, products = device.put(fold.origin[:p, None]), device.zeros((len(fold.origin),) * 2)
     for run in threads.slices(len(fold.rows), device.tile // p):
-        x = (block.take(fold.rows[run]) - origin) * device.put(fold.roots[run])
-        z = device.xp.concat([x, device.put(fold.extra[:, run])])
+        x = (block.take(fold.rows[run]) - origin) * device.put(roots[run])
+        z = device.xp.concat([x, device.put(fold.extra[:, run] * roots[run])])
         products += z @ z.T
     return to_host(products)
 

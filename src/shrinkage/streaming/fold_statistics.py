@@ -105,12 +105,9 @@ class FoldStatistics:
             return LevelHessian.of_sums(sums / self.weight, self.categories, self.basis, centre, scale)
         basis = self.basis if basis is None else basis
         (size, width), outputs = basis.shape, len(self.y_mean)
-        for _ in range(2):
-            sums = (
-                _along_last(basis, sums.reshape(len(sums), outputs, width))
-                .reshape(len(sums), outputs * size)
-                .T
-            )
+        for _ in range(2):  # From the right, and then from the left.
+            by_output = sums.reshape(len(sums), outputs, width)
+            sums = _along_last(basis, by_output).reshape(len(sums), outputs * size).T
         return np.ascontiguousarray(sums) / self.weight
 
 

@@ -83,10 +83,8 @@ class FromPasses:
 
     def _summed(self, theta: Array, expected: bool) -> Sums:
         B = self.folds[0].to_predictor(theta)[None]
-        sparse = self.newton.sparse
-        request = Request(
-            B, np.array([ALL_ROWS]), np.arange(theta.shape[1]), expected=expected, sparse=sparse
-        )
+        columns = np.arange(theta.shape[1])
+        request = Request(B, np.array([ALL_ROWS]), columns, expected=expected, sparse=self.newton.sparse)
         return self.passes.sums([request])[0]
 
     def pearson(self, theta: Array) -> Array:
@@ -104,12 +102,10 @@ class FromPasses:
                 anchors = np.unique(np.linspace(0, len(values) - 1, ANCHORS).round().astype(int))
                 self._solve_anchors(values[anchors])
             parts = [self._solve(values, tol)]
-        order, columns, found = (
-            np.searchsorted(-values, -lams),
-            np.arange(len(self.folds[0].scaling.scale)),
-            [],
-        )
-        for segments, errors in (zip(*own, strict=True) for own in zip(*parts, strict=True)):
+        order, columns = np.searchsorted(-values, -lams), np.arange(len(self.folds[0].scaling.scale))
+        found = []
+        for windows in zip(*parts, strict=True):
+            segments, errors = zip(*windows, strict=True)
             path = join(segments)
             path = replace(path, columns=columns, theta=path.on(columns))
             found.append((path[order], np.concatenate(errors)[order]))
@@ -121,8 +117,10 @@ class FromPasses:
         for known, path in zip(self.solved, paths, strict=True):
             if not self.newton.sparse:
                 known[:0] = path
-            else:  # Each holds a large Hessian, and a fold needs only a start for its next window.
-                known[:] = path[-1], *(known if known is self.solved[0] else known[-1:])
+            elif known is self.solved[0]:  # Each holds a large Hessian, so only a window's last is kept.
+                known.insert(0, path[-1])
+            else:  # A fold needs only its null model and a start for its next window.
+                known[:] = path[-1], known[-1]
             if values[-1] == 0:
                 self._check_not_separated(path[-1])
         return list(map(self._solutions, paths))

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.design.interfaces import TOO_LARGE
 from shrinkage.devices import Device
 from shrinkage.errors import InputError
 from shrinkage.io.backends import AT_ONCE, Backend
@@ -64,7 +65,7 @@ class Blocks:
     @classmethod
     def of(cls, backend: Backend, reader: Reader, device: Device | None, found: FirstPass) -> "Blocks":
         if not found.finite:
-            raise InputError("X or y has values too large to square (over 1e150). Divide them by a constant.")
+            raise InputError(TOO_LARGE)
         assert found.target
         kept = KeptRows.drawn_from(found.candidates)
         return cls(backend, reader, device, found.target.rows, found.moments, kept)

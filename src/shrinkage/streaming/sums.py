@@ -109,9 +109,10 @@ class _Total:
         curved = tile.z.take(self.curved) if coded else xp.take(tile.z, self.curved, axis=0)
         width = outputs * (1 if request.projection is not None else max(len(request.curved), 1))
         at_once = self.device.tile // (width * tile.z.shape[1])
-        if coded and (
-            request.projection is not None or request.sparse or not isinstance(curved, CodedColumns)
-        ):
+        has_dense_grams = (
+            isinstance(curved, CodedColumns) and request.projection is None and not request.sparse
+        )
+        if coded and not has_dense_grams:
             at_once = max(at_once, WIDTH)  # Codes are read once for this many models.
         for models in threads.slices(count, at_once):
             self._add_models(tile, curved, models)

@@ -18,6 +18,7 @@ from shrinkage.columns.names import INDEX_NAMES, KEY_NAME, UNNAMED
 from shrinkage.columns.numbers import are_codes, finite, read_numbers, typed_numbers
 from shrinkage.errors import InputError
 from shrinkage.terms.encoders import CategoryColumn, Column, DateColumn, LeftOutColumn, NumberColumn
+from shrinkage.text import shell_quoted
 
 _NAMES_ROWS = "each row has its own text, so it only names rows"
 _SAMPLED_VALUES = 1000
@@ -54,7 +55,7 @@ class Learner:
         cells = cells.distinct()
         if not _may_be_measured(cells):
             return self._category(cells, may_name_rows=True)
-        remedy = f"Fix those cells, or pass --categorical {name!r} (categorical= in Python)."
+        remedy = f"Fix those cells, or pass --categorical {shell_quoted(name)} (categorical= in Python)."
         dates = read_dates(cells, self.day_first)
         if dates.is_dates():
             column = DateColumn(name, 0.0, day_first=dates.day_first, clock=clock_of(cells))
