@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import shrinkage as sh
+from shrinkage.additive import variables
 
 
 def fit(X, y, *more, **options):
@@ -230,3 +231,35 @@ def test_a_bad_option_is_refused_with_its_remedy(options, message):
     rng, X = uniform(50, "a")
     with pytest.raises(sh.InputError, match=message):
         fit(X.assign(town=rng.choice(["Ayr", "Bath", "Cork"], 50)), X.a, **options)
+
+
+def test_a_panel_sorted_by_month_gets_the_effects_and_bands_of_least_squares(monkeypatch):
+    """Knots and bands come from one row in three or four here, which could be the same few months."""
+    monkeypatch.setattr(variables, "_ROWS_FOR_KNOTS", 3000)
+    rng, month = np.random.default_rng(0), np.arange(12_000) % 12
+    y = rng.normal(size=12)[month] + rng.normal(size=12_000)
+    model = fit(month[:, None], y)
+    assert model.predict(np.arange(12)[:, None]) == pytest.approx(np.bincount(month, y) / 1000, abs=0.02)
+    assert model.model_.terms.lookups[0].se[0][:12] == pytest.approx([(11 / 12_000) ** 0.5] * 12, rel=0.15)
+
+
+def test_steps_pair_columns_that_have_only_two_values():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 2, (2, 1000))
+    model = fit(np.column_stack([a, b]), a + b + 2 * a * b + rng.normal(0, 0.5, 1000), shape="steps")
+    assert model.predict([[0, 0], [0, 1], [1, 0], [1, 1]]) == pytest.approx([0, 1, 1, 4], abs=0.1)
+
+
+def test_a_product_of_two_columns_that_do_nothing_alone_is_found_among_many_that_do():
+    rng, X = uniform(1500, [f"x{j}" for j in range(50)])
+    model = fit(X, 0.3 * X.iloc[:, 2:].sum(axis=1) + 0.5 * X.x0 * X.x1 + rng.normal(size=1500))
+    assert {"x0 × x1", "x1 × x0"} & set(model.terms_)
+
+
+def test_a_column_of_folds_does_not_change_the_model():
+    rng, site = np.random.default_rng(0), np.arange(600) % 2
+    X = pd.DataFrame({"a": 2 * (site + rng.random(600)), "site": site})
+    X["y"] = np.sin(2 * X.a) + rng.normal(size=600)
+    for table in (X, pd.concat([X, X])):
+        expected = fit(table.drop(columns="site"), "y").coef_
+        assert np.array_equal(sh.AdditiveRegressor(cv="site").fit(table, "y").coef_, expected)

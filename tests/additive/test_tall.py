@@ -1,5 +1,7 @@
 """Additive fits of more rows than the search takes, in memory and streamed. The limit is lowered here."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,7 +12,8 @@ from scipy.special import expit
 import shrinkage as sh
 from shrinkage.additive import final, population
 from shrinkage.additive.sides import place
-from shrinkage.api import additive_rows
+from shrinkage.additive.variables import Source
+from shrinkage.api import additive_job, additive_rows
 from shrinkage.api.fitting import fit_model
 from shrinkage.families import FAMILIES
 from shrinkage.io import pieces
@@ -239,3 +242,11 @@ def test_many_rows_are_placed_as_prediction_places_them(count):
     axis, places = Axis(0, "curve", tuple(knots.tolist())), np.empty(len(values), np.float32)
     place(axis, values, places)
     np.testing.assert_allclose(places, axis.places(values), atol=1e-5)
+
+
+def test_a_row_with_a_gap_is_no_copy_of_one_with_a_zero_though_a_stream_hashes_them_alike():
+    data, source = (
+        SimpleNamespace(y=np.ones((1, 3)), offset=None),
+        Source(0, "number", np.array([0, np.nan, 0])),
+    )
+    assert additive_job._copies(data, {0: source}, np.zeros(3, int)).tolist() == [0, 1, 0]

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shrinkage.additive.design import LookupDesign
+from shrinkage.additive.thinning import thinned
 from shrinkage.arrays import Array
 
 _MOST_COEFFICIENTS = 400
@@ -34,14 +35,14 @@ class Core:
         """Of the coefficients with a positive `priority`, those with the highest."""
         best = np.argsort(-priority[:-1], kind="stable")[:_MOST_COEFFICIENTS]
         members = np.sort(best[priority[best] > 0])
-        every = -(-len(curvature) // _MOST_ROWS)
-        features = design.features(members, every)
+        rows, is_whole = thinned(len(curvature), _MOST_ROWS), len(curvature) <= _MOST_ROWS
+        features = design.features(members, rows)
         features = features.astype(np.float64) if len(curvature) < _ROWS_FOR_FLOAT32 else features
-        features *= np.sqrt(curvature[::every] / curvature.sum()).astype(features.dtype)
+        features *= np.sqrt(curvature[rows] / curvature.sum()).astype(features.dtype)
         gram, members = (features @ features.T).astype(np.float64), np.append(members, len(diagonal) - 1)
-        own = gram.diagonal() * curvature.sum() if every == 1 else diagonal[members]
+        own = gram.diagonal() * curvature.sum() if is_whole else diagonal[members]
         scale = np.sqrt(own / np.maximum(gram.diagonal(), 1e-30))
-        hessian = gram * np.outer(scale, scale * (1 - (_ROUNDING if every == 1 else _SAMPLING)))
+        hessian = gram * np.outer(scale, scale * (1 - (_ROUNDING if is_whole else _SAMPLING)))
         np.fill_diagonal(hessian, np.maximum(own, 1e-6 * diagonal[members]))
         return cls(members, hessian, _inverse(hessian, ridge[members]))
 

@@ -120,13 +120,13 @@ class LookupDesign(PlacedRows):
         """For each coefficient, whether `features` can give its column."""
         return np.append(np.repeat(self.layout[:, lookups.BASIS] >= 0, self.layout[:, lookups.WIDTH]), True)
 
-    def features(self, coefficients: Array, every: int) -> Array:
-        """(coefficients and then the intercept, rows) in float32, for every so many rows."""
+    def features(self, coefficients: Array, rows: Array) -> Array:
+        """(coefficients and then the intercept, rows) in float32, for some of the rows."""
         layout = self.layout[np.searchsorted(self.layout[:, lookups.COEFFICIENTS], coefficients, "right") - 1]
         functions = coefficients - layout[:, lookups.COEFFICIENTS]
         layout[:, lookups.TABLE] = layout[:, lookups.BASIS] + functions * layout[:, lookups.POINTS]
         slots = 1 + layout[:, [lookups.FIRST, lookups.SECOND]].max(initial=0)
-        places = np.ascontiguousarray(self.places[:slots, ::every])
+        places = self.places[:slots].take(rows, 1)
         features = np.zeros((len(layout) + 1, places.shape[1]), np.float32)
         features[-1] = 1
         lookups.each_table(places, layout, self.bases, features)

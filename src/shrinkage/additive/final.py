@@ -50,12 +50,8 @@ def finish(state: State, counts: Array, family: Family, tol: float | None) -> Fi
     else:
         steps = converge(state, bounded, slopes, _GAP_BELOW_TOL * tol * _null_loss(state))
         sums = last_sums(state, counts, family)
-        gap, errors, shares, rows = (
-            gap_of(state, bounded, slopes, sums),
-            sums.errors,
-            sums.shares,
-            sums.counts,
-        )
+        gap, errors = gap_of(state, bounded, slopes, sums), sums.errors
+        shares, rows = sums.shares, sums.counts
     freedom = state.outputs * float(state.freedom.sum())
     variance = float(state.noise / max(state.diagonal[-1], 1e-300))
     return Final(*tables_of(state, shares, rows), bool(slopes.any()), freedom, steps, gap, errors, variance)

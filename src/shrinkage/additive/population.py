@@ -119,13 +119,14 @@ def draw(
     winners, cover = passes.run(
         partial(_candidates, family, chances, categories, columns), partial(_merged, categories)
     )
-
-    def won(batch: Batch) -> Array:
-        return batch.tickets < chances[strata_of(family, batch.y)]
-
-    cover = cover.only(np.flatnonzero(~won(cover)))
+    cover = cover.only(np.flatnonzero(~_has_won(family, chances, cover)))
     rows = cover.joined([*winners, cover if columns else replace(cover, columns={})])
-    return Drawn(rows, np.where(won(rows), chances[strata_of(family, rows.y)], 1.0), won(rows))
+    has_won = _has_won(family, chances, rows)
+    return Drawn(rows, np.where(has_won, chances[strata_of(family, rows.y)], 1.0), has_won)
+
+
+def _has_won(family: Family, chances: Array, batch: Batch) -> Array:
+    return batch.tickets < chances[strata_of(family, batch.y)]
 
 
 def _stratum_sizes(family: Family, batch: Batch) -> Array:
@@ -142,7 +143,7 @@ def _chances(sizes: Array, size: int) -> Array:
 def _candidates(
     family: Family, chances: Array, categories: Collection[int], columns: bool, batch: Rows
 ) -> tuple[list[Rows], Rows]:
-    won = np.flatnonzero(batch.tickets < chances[strata_of(family, batch.y)])
+    won = np.flatnonzero(_has_won(family, chances, batch))
     return [(batch if columns else replace(batch, columns={})).only(won)], _cover(batch, categories)
 
 

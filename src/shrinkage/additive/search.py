@@ -10,7 +10,7 @@ import numpy as np
 from shrinkage.additive.blocks import Block, Gram, histograms, main_block, surface_block
 from shrinkage.additive.design import LookupDesign
 from shrinkage.additive.evidence import Kind
-from shrinkage.additive.pairs import ranked_pairs
+from shrinkage.additive.pairs import ranked_pairs, sides_in_clear_products
 from shrinkage.additive.sides import Side, Sides
 from shrinkage.additive.state import Part, State
 from shrinkage.additive.variables import Emphasis, Variable
@@ -68,6 +68,7 @@ class Search:
         self.variables, self.rows, self.sides = variables, len(loss.weights), sides
         self.state = State(loss, self.sides, cases)
         self._emphases: dict[Variable, Emphasis] = {}
+        self._in_products: set[Variable] | None = None
 
     def settle(self, rounds: int) -> None:
         self.state.refresh_core()
@@ -196,21 +197,29 @@ class Search:
         residual[:] = without - self._explained(finer[0])
         return finer[0]
 
+    def _sides_to_pair(self, among: list[Variable]) -> list[Side]:
+        """Of the variables that do most alone, and of any others that were first seen in a clear product."""
+        state, sizes, points = self.state, self.state.sizes, _RESOLUTIONS[0][0]
+        own = {
+            block.sides[0].variable: sizes[span].sum()
+            for block, span in zip(state.blocks, state.spans, strict=True)
+            if len(block.sides) == 1
+        }
+        ordered = sorted(filter(own.__contains__, among), key=lambda variable: -own[variable])
+        count = min(max(self.rows // _ROWS_PER_PAIRED, _FEWEST_PAIRED), _MOST_PAIRED)
+        if self._in_products is None and len(ordered) > count:
+            sides = [self._side(variable, points) for variable in ordered]
+            self._in_products = {side.variable for side in sides_in_clear_products(state, sides, count)}
+        others = [variable for variable in ordered[count:] if variable in (self._in_products or ())]
+        return [self._side(variable, points) for variable in ordered[:count] + others]
+
     def _new_surfaces(self, among: list[Variable], most: int, residual: Array) -> list[Part]:
         """The best new pairs, each judged on what those before it leave. It updates `residual`."""
         state, new = self.state, list[Part]()
-        sizes = state.sizes
-        own = {
-            b.sides[0].variable: sizes[at].sum()
-            for b, at in zip(state.blocks, state.spans, strict=True)
-            if len(b.sides) == 1
-        }
-        count = min(max(self.rows // _ROWS_PER_PAIRED, _FEWEST_PAIRED), _MOST_PAIRED)
-        strongest = sorted(filter(own.__contains__, among), key=lambda variable: -own[variable])[:count]
-        if most <= 0 or len(strongest) < 2:
+        if most <= 0 or len(sides := self._sides_to_pair(among)) < 2:
             return new
         taken = {frozenset(_pair(part)) for part in state.parts}
-        ranked = ranked_pairs(state, [self._side(variable, _RESOLUTIONS[0][0]) for variable in strongest])
+        ranked = ranked_pairs(state, sides)
         pairs = [(c.first.variable, c.second.variable) for c in ranked if c.gain > _LEAST_PROMISE]
         for pair in [pair for pair in pairs if frozenset(pair) not in taken][: 2 * most]:
             found = self._surface(pair, 0, residual)

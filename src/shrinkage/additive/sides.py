@@ -126,7 +126,9 @@ class Sides:
         if (key := (variable, points, emphasis)) not in self._asked:
             axis = variable.axis(points, emphasis)
             side = self._made.get(axis) or self._place(variable, axis)
-            self._asked[key] = replace(side, emphasis=emphasis) if emphasis else side
+            # A variable that has been given its cuts may have the axis that it had before.
+            is_same = side.variable is variable and not emphasis
+            self._asked[key] = side if is_same else replace(side, variable=variable, emphasis=emphasis)
         return self._asked[key]
 
     def _place(self, variable: Variable, axis: Axis) -> Side:

@@ -188,12 +188,8 @@ class State:
     def _scores(self) -> tuple[Array, Array]:
         """Each coefficient's z², and the share of its curvature that the rest of the core cannot take."""
         assert self.core
-        at, own, theta, gradient = (
-            self.core.members,
-            self.diagonal.copy(),
-            self.theta.copy(),
-            self.gradient.copy(),
-        )
+        at = self.core.members
+        own, theta, gradient = self.diagonal.copy(), self.theta.copy(), self.gradient.copy()
         own[at] = np.maximum(self.core.own_curvatures, 1e-6 * own[at])
         theta[:, at] += (gradient[:, at] - self.ridge[at] * theta[:, at]) @ self.core.inverse
         gradient[:, at] = self.ridge[at] * theta[:, at]

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from shrinkage.additive.thinning import thinned
 from shrinkage.arrays import Array
 from shrinkage.terms.lookup import DAYS_IN_YEAR, Axis, Part, calendar_part
 
@@ -14,7 +15,7 @@ PERIODS: dict[Part, float] = {"season": DAYS_IN_YEAR, "weekday": 7.0, "hour": 24
 _CYCLES_NEEDED = 1.5
 # Two dates must also be within this share of it of each other: a monthly date's weekday is an accident.
 _CLOSE_ENOUGH = 0.99
-# Knots come from at most this many rows, evenly spaced.
+# Knots come from at most this many rows.
 _ROWS_FOR_KNOTS = 100_000
 # A wider table is cut down to this many columns, judged on at most this many rows.
 _MOST_SOURCES, _ROWS_FOR_SCREENING = 300, 20_000
@@ -89,14 +90,14 @@ class Variable:
         if self.source.kind == "category":
             weights = np.bincount(self.values, self.weights)
             return np.flatnonzero(weights), weights[weights > 0]
-        every = slice(None, None, -(-len(self.rows) // _ROWS_FOR_KNOTS))
-        values, weights = calendar_part(self.values[every], self.part), self.weights[every]
+        some = thinned(len(self.rows), _ROWS_FOR_KNOTS)
+        values, weights = calendar_part(self.values[some], self.part), self.weights[some]
         if self.part:
             values = values.round(6) % PERIODS[self.part]  # Days hold a time of day only to within rounding.
         present = ~np.isnan(values)
         distinct, at = np.unique(values[present], return_inverse=True)
         weights = np.bincount(at, weights[present], len(distinct))
-        if every.step > 1 and len(distinct) and not self.part:  # The sample may lack the extremes.
+        if len(some) < len(self.rows) and len(distinct) and not self.part:  # They may lack the extremes.
             ends = np.nanmin(self.values), np.nanmax(self.values)
             distinct, at = np.unique(np.append(distinct, ends), return_inverse=True)
             weights = np.bincount(at, np.append(weights, [weights.min()] * 2))
@@ -164,17 +165,17 @@ def strongest_sources(sources: list[Source], rows: Array, residual: Array) -> li
     """The sources, less a wide table's numbers whose ranks have the least line or bend in the residual."""
     if len(sources) <= _MOST_SOURCES:
         return sources
-    every = slice(None, None, -(-len(rows) // _ROWS_FOR_SCREENING))
+    some = thinned(len(rows), _ROWS_FOR_SCREENING)
 
     def strength(source: Source) -> float:
         if source.kind != "number" or source.direction or source.steps:
             return np.inf
-        _, at, counts = np.unique(source.values[rows[every]], return_inverse=True, return_counts=True)
+        _, at, counts = np.unique(source.values[rows[some]], return_inverse=True, return_counts=True)
         ranks = (np.cumsum(counts) - counts / 2)[at] / len(at) - 0.5
         line = ranks / (ranks.std() or 1.0)
         bend = line**2 - 1 - line * np.mean(line**3)
         bend *= (len(counts) > 2) / (bend.std() or 1.0)
-        return float(((residual[:, every] @ np.array([line, bend]).T) ** 2).sum())
+        return float(((residual[:, some] @ np.array([line, bend]).T) ** 2).sum())
 
     best = np.argsort([-strength(source) for source in sources], kind="stable")[:_MOST_SOURCES]
     return [sources[at] for at in np.sort(best)]

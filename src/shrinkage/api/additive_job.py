@@ -31,15 +31,18 @@ _MOST_DENSE_BYTES = 2e9
 
 
 def job_of(engine: InMemoryEngine) -> Job:
-    units, has_offset = engine.splitter.group_codes, engine.rows.offset is not None
-    return job_from(engine, engine.data, _sources(engine), units, has_offset)
+    splitter, has_offset = engine.splitter, engine.rows.offset is not None
+    if engine.spec.fold_column:  # It stands in `groups`, where it would hide the copies.
+        splitter = replace(splitter, given=replace(engine.given, groups=None))
+    return job_from(engine, engine.data, _sources(engine), splitter.group_codes, has_offset)
 
 
 def job_from(
     engine: Engine, data: Data, sources: dict[int, Source], units: Array | None, has_offset: bool
 ) -> Job:
     """`data` and `sources` are the rows at hand, and `units` are the codes of their groups or copies."""
-    spec, is_grouped = engine.spec, engine.given.groups is not None
+    spec = engine.spec
+    is_grouped = engine.given.groups is not None and not spec.fold_column
     if data.outputs > 1 and not data.family.has_classes:
         raise InputError("An additive model takes one target. Fit each alone, or use a linear model.")
     sources = _with_shapes(engine, sources)
@@ -179,5 +182,5 @@ def _copies(data: Data, sources: dict[int, Source], units: Array) -> Array:
         *data.y,
         *(() if data.offset is None else data.offset),
     ]:
-        same &= (values == values[first]) | np.isnan(values)
+        same &= (values == values[first]) | (np.isnan(values) & np.isnan(values[first]))
     return np.where(same, first, np.arange(len(first)))

@@ -179,7 +179,7 @@ class _Passes:
         def piece(part: slice) -> Summary:
             return reduce(merge, (function(self._batch(run)) for run in runs[part]))
 
-        return reduce(merge, threads.each(piece, threads.slices(len(runs), -(-len(runs) // threads.PIECES))))
+        return reduce(merge, threads.each(piece, threads.pieces(len(runs))))
 
     def _batch(self, run: slice) -> Batch:
         threads.checkpoint()

@@ -107,7 +107,8 @@ class StreamedRows:
         )
         orders = engine.stream.backend.first(partial(_orders, encoding)) if encoding else {}
         has_offset = rows.offset is not None or rows.removed_offset is not None
-        return job_from(engine, data, sources_from(rows.columns, encoding, orders), self.units, has_offset)
+        units = None if engine.spec.fold_column else self.units
+        return job_from(engine, data, sources_from(rows.columns, encoding, orders), units, has_offset)
 
     @cached_property
     def units(self) -> Array | None:

@@ -41,9 +41,8 @@ class Validation:
         spec = self.rows.engine.spec
         if not (is_whole(spec.cv) or spec.is_leave_one_out):
             return self.rows.folds(spec)
-        folds = self.rows.folds(
-            replace(spec, cv=min(spec.cv, _MOST_FOLDS) if is_whole(spec.cv) else _MOST_FOLDS)
-        )[:_MOST_FOLDS]
+        count = min(spec.cv, _MOST_FOLDS) if is_whole(spec.cv) else _MOST_FOLDS
+        folds = self.rows.folds(replace(spec, cv=count))[:count]  # A stream has dealt its own already.
         scored = np.cumsum([self._information(fold.test) for fold in folds])
         return folds[: np.searchsorted(scored, _ENOUGH_ROWS) + 1]
 
@@ -111,16 +110,20 @@ class Validation:
         mean, se = mean_and_se(errors, self._weights)
         return float(mean), float(se)
 
-    def error(self, trial: Trial) -> HeldOutError:
-        """The trial's error, beside the intercept-only model's."""
-        data, scoring = self.rows.job.data, self.rows.engine.scoring()
+    @cached_property
+    def _null_errors(self) -> Array:
+        data = self.rows.job.data
 
         def constant(fold: Fold) -> Predictor:
             sample = fold.training_sample(data)
             intercepts = data.loss(sample.rows, sample.weights).null_intercepts()
             return lambda rows: np.repeat(intercepts[:, None], len(rows), 1)
 
-        null = self.of(constant).errors
+        return self.of(constant).errors
+
+    def error(self, trial: Trial) -> HeldOutError:
+        """The trial's error, beside the intercept-only model's."""
+        data, scoring, null = self.rows.job.data, self.rows.engine.scoring(), self._null_errors
         return HeldOutError(
             scoring.name if scoring else data.family.error_name,
             *self.mean_and_se(trial.errors),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import stdtrit
@@ -24,25 +25,32 @@ _TEXT_DENSITY = 0.1
 # one unit, and for raw counts, where one long text can get a wild prediction.
 _MOST_FOR_WEIGHTS, _MOST_FOR_COUNTS = 1.01, 0.95
 
+Fitted: TypeAlias = tuple[Model, Engine]
 
-def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engine]]) -> tuple[Model, Engine]:
+
+def best_model(engine: Engine, fit_linear: Callable[[Engine], Fitted]) -> Fitted:
     linear, engine = fit_linear(engine)
     if engine.spec.device != "cpu":
         return linear, engine
     X, rows, columns = engine.given.X, engine.target.rows, len(engine.terms.starts) - 1
     if arrays.is_sparse(X) and X.nnz < _TEXT_DENSITY * X.shape[0] * columns:
-        # Scaling makes a rare word as cheap as a common one, which undoes TF-IDF.
-        unscaled = fit_linear(prepare(engine.given, replace(engine.spec, standardize=False)))
-        most = _MOST_FOR_WEIGHTS if (X.tocsr().data % 1).any() else _MOST_FOR_COUNTS
-        is_better = _loss(unscaled[0]) - _loss(linear) < (most - 1) * abs(_loss(linear))
-        return unscaled if is_better else (linear, engine)
-    if (
-        rows < _FEWEST_ROWS
-        or columns > min(rows, _MOST_COLUMNS)
-        or (linear.targets[1:] and engine.data.family.rowwise)
-    ):
+        return _scaled_or_not(linear, engine, fit_linear)
+    has_many_targets = len(linear.targets) > 1 and engine.data.family.rowwise
+    if rows < _FEWEST_ROWS or columns > min(rows, _MOST_COLUMNS) or has_many_targets:
         return linear, engine
+    return _linear_or_additive(linear, engine), engine
 
+
+def _scaled_or_not(scaled: Model, engine: Engine, fit_linear: Callable[[Engine], Fitted]) -> Fitted:
+    """Scaling makes a rare word as cheap as a common one, which undoes TF-IDF."""
+    unscaled = fit_linear(prepare(engine.given, replace(engine.spec, standardize=False)))
+    most = _MOST_FOR_WEIGHTS if (engine.given.X.tocsr().data % 1).any() else _MOST_FOR_COUNTS
+    is_better = _loss(unscaled[0]) - _loss(scaled) < (most - 1) * abs(_loss(scaled))
+    return unscaled if is_better else (scaled, engine)
+
+
+def _linear_or_additive(linear: Model, engine: Engine) -> Model:
+    """The winner, with both errors in its `comparison`."""
     source = rows_of(engine)
     validation = Validation(source)
     job = watched_job(source, len(validation.folds) + 1)
@@ -61,9 +69,8 @@ def best_model(engine: Engine, fit_linear: Callable[[Engine], tuple[Model, Engin
     model = final_model(source, job, (validation, trial)) if wins else linear
     if engine.spec.progress:
         engine.spec.progress(1, 1)
-    return replace(
-        model, comparison=Comparison(error.name, linear_error, error.mean, se, error.higher_is_better)
-    ), engine
+    comparison = Comparison(error.name, linear_error, error.mean, se, error.higher_is_better)
+    return replace(model, comparison=comparison)
 
 
 def _loss(model: Model) -> float:
