@@ -19,12 +19,14 @@ from shrinkage.columns import arrays
 from shrinkage.model.baseline import baselines
 from shrinkage.model.model import Model
 from shrinkage.model.training import quietly
-from shrinkage.path.collect import collect
+from shrinkage.path.in_memory import InMemorySolver
 from shrinkage.problem.data import Sample
 from shrinkage.results import HeldOut
 from shrinkage.selection.dealing import lottery
 from shrinkage.selection.folds import Fold
+from shrinkage.selection.predictions import linear_predictor
 from shrinkage.selection.validator import held_out_rows
+from shrinkage.solvers.policy import choose_route
 from shrinkage.spec.model_spec import ModelSpec
 
 # From rows of the job to their (outputs, rows) η, without any offset.
@@ -149,16 +151,12 @@ class RowsInMemory:
 def _linear_on(engine: InMemoryEngine, lam: float, sample: Sample) -> Predictor:
     """The linear model, fitted again on these rows alone."""
     data = engine.data
-    weights = np.bincount(sample.rows, sample.weights, len(data.weights))
-    solver = replace(engine, data=replace(data, weights=weights)).solver(1)
-    point = collect(solver, [next(solver.solve(np.array([lam]), engine.spec.tol))], 1)
-    coef = point.coef(0) if data.kept is None else point.coef(0)[:, data.kept]
-    theta = np.column_stack([coef, np.atleast_1d(point.intercepts[0])])
-    width = theta.shape[1]
+    solver = InMemorySolver(data, lambda: sample, choose_route(data, 1))
+    found = next(solver.solve(np.array([lam]), engine.spec.tol))
 
     def predict(rows: Array) -> Array:
-        design = data.matrix.design(rows, np.append(np.zeros(width - 1), -1.0), np.ones(width))
-        return design.dot(theta[None], np.arange(width))[0]
+        eta = linear_predictor(solver, solver.matrix, rows, found.columns, found.theta)[0]
+        return eta if data.offset is None else eta - data.offset[:, rows]
 
     return predict
 
