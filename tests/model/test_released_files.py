@@ -1,4 +1,4 @@
-"""Files of a released version open for ever, and predict what they did. Never edit the `version-*/` folders."""
+"""Files of a released version open for ever, and predict what they did. Never edit those in `version-*`."""
 
 import json
 from pathlib import Path
