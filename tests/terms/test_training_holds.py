@@ -272,3 +272,17 @@ def test_a_code_late_in_a_streamed_file_gives_the_model_in_memory(code, missing,
     in_memory = sh.Ridge(0, missing=missing).fit(table.drop("y"), table["y"])
     np.testing.assert_allclose(streamed.predict(table), in_memory.predict(table), atol=1e-8)
     assert ("Read -999 as missing in column 'a'" in streamed.summary()) == (missing is None)
+
+
+@pytest.mark.parametrize(("rows_in_a_file", "shops"), [(1200, 1200), (3600, 1200), (1200, 3600)])
+def test_a_streamed_id_is_kept_if_it_repeats_after_its_first_rows(rows_in_a_file, shops, tmp_path):
+    rng = np.random.default_rng(0)
+    shop = np.arange(3600) % shops
+    table = pl.DataFrame(
+        {"shop_id": shop, "b": rng.normal(size=3600), "y": shop / 500 + rng.normal(size=3600)}
+    )
+    for part, rows in enumerate(table.iter_slices(rows_in_a_file)):
+        rows.write_parquet(tmp_path / f"{part}.parquet")
+    out = tmp_path.with_name(f"{tmp_path.name} model")
+    main(["fit", str(tmp_path), "--target", "y", "--lam", "0", "--stream", "--out", str(out)])
+    assert ("shop_id" in sh.load(out).feature_names_) == (shops < 3600)

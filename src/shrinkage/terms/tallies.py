@@ -14,7 +14,7 @@ from shrinkage.columns.cells import CHARACTERS_SHOWN, Cells
 from shrinkage.columns.codes import CodeCounts
 from shrinkage.columns.dates import is_date_type, read_dates, typed_days
 from shrinkage.columns.missing import MissingValues
-from shrinkage.columns.names import may_be_index
+from shrinkage.columns.names import KEY_NAME, may_be_index
 from shrinkage.columns.numbers import finite, may_be_numbers, read_numbers, typed_numbers
 from shrinkage.errors import InputError
 from shrinkage.terms.encoders import CategoryColumn, Column, DateColumn, NumberColumn
@@ -40,6 +40,7 @@ class Tally:
         most: The number of values past which it is `full`.
         examples: The first few of typed numbers or dates, which are not counted.
         codes: Of its numbers or dates, for finding codes for "missing".
+        repeats: For numbers under a key's name, whether one has been seen twice; otherwise None.
     """
 
     kinds: Mapping[str, str]
@@ -50,6 +51,7 @@ class Tally:
     codes: CodeCounts = field(default_factory=CodeCounts)
     time_zone: str | None = None
     most: int = MOST_VALUES
+    repeats: bool | None = None
 
     @property
     def full(self) -> bool:
@@ -76,7 +78,12 @@ class Tally:
                 count = _INDEX_EXAMPLES if may_be_index(cells.name) else _EXAMPLES
                 # Gathering copies them, so that they do not keep their whole chunk alive.
                 examples = values.gather(np.flatnonzero(~is_missing[: count + missing])[:count])
-                return cls({kind: source}, int(missing), {}, examples, codes=codes, time_zone=cells.time_zone)
+                tally = cls(
+                    {kind: source}, int(missing), {}, examples, codes=codes, time_zone=cells.time_zone
+                )
+                if kind == "numbers" and KEY_NAME.search(cells.name):
+                    return replace(tally, repeats=values.n_unique() < cells.n_rows)
+                return tally
         if values.dtype.is_float():
             cells = replace(cells, values=values.fill_nan(None))
         if cells.values.null_count() == len(values):
@@ -103,7 +110,14 @@ class Tally:
             self.codes + other.codes,
             self.time_zone or other.time_zone,
             max(self.most, other.most),
+            self._repeats_with(other),
         )
+
+    def _repeats_with(self, other: "Tally") -> bool | None:
+        if self.repeats is False and other.repeats is False:
+            assert self.examples is not None and other.examples is not None
+            return not set(self.examples).isdisjoint(other.examples)
+        return self.repeats or other.repeats
 
     def check_one_kind(self, name: str) -> None:
         if len(self.kinds) > 1:
@@ -121,6 +135,8 @@ class Tally:
         if self.examples is None:
             return _Counted(name, self.distinct(), declared_category=self.declared_category, tally=self)
         examples = self.examples.extend_constant(None, 1) if self.missing else self.examples
+        if self.repeats:  # Or its first few values alone would pass for a key.
+            examples = pl.concat([examples, examples.head(1)])
         return Cells(name, examples, time_zone=self.time_zone)
 
 
