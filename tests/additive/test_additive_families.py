@@ -152,3 +152,10 @@ def test_the_gap_bounds_the_distance_to_an_independent_solvers_optimum(rng):
 @parametrize_with_checks([sh.AdditiveRegressor(cv=2), sh.AdditiveClassifier(cv=2)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_the_summary_gives_the_true_lowest_effect_of_a_curve(rng):
+    x = rng.uniform(0, 100, (3000, 1))
+    model = sh.AdditiveRegressor(cv=None).fit(x, np.abs(x[:, 0] - 31.3) + rng.normal(0, 0.1, 3000))
+    said = float(model.summary().split("lowest ")[1].split()[0])
+    assert said == pytest.approx(model.effects()["effect"].min(), abs=0.051)

@@ -80,6 +80,9 @@ def describe(model: Model, part: Part) -> str:
         points = _step_from_base(part.variables[0]) if part.is_line else bulk_points(model, part)
         if part.variables[0].calendar == "weekday":
             points = np.arange(7.0)
+        elif part.table and not part.is_line and (axis := part.table.lookup.axes[0]).kind == "curve":
+            # A curve is highest and lowest at its knots, which the round points may miss.
+            points = np.union1d(points, np.clip(axis.knots, points[0], points[-1]))
         effects = part(points)
     elif isinstance(part, Levels):
         points = np.arange(len(part.variables[0].levels))
