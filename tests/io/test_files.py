@@ -263,3 +263,10 @@ def test_names_are_never_patterns(read):
         [1, 2, 1, 2, 0, 0],
         [0, 3, 0, 1.5, 1, 1],
     ]
+
+
+@pytest.mark.parametrize("separator", [",", "|"])
+def test_a_semicolon_in_every_row_of_words_is_not_the_separator(separator, tmp_path):
+    file = tmp_path / "tags.csv"
+    file.write_text("tags,town\nred;big,Ayr\nblue;small,Bath\nred;old,Cork\n".replace(",", separator))
+    assert read_table(file)["tags"].to_list() == ["red;big", "blue;small", "red;old"]

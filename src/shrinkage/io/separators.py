@@ -21,11 +21,13 @@ class _Score(NamedTuple):
         has_header: Whether some line of names is split into the usual number of cells.
         numbers: The cells that are numbers.
         rows: The rows of the usual width.
+        splits_first: Whether the first line has that width, which settles a tie in a table of words.
     """
 
     has_header: bool = False
     numbers: int = 0
     rows: int = 0
+    splits_first: bool = False
 
 
 def split_lines(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
@@ -62,7 +64,7 @@ def _score(lines: list[str], separator: str) -> _Score:
     first_full = next(row for row in rows if len(row) == width)
     has_header = not any(re.search(r"\d", cell[:1] + cell[-1:]) for cell in first_full[:CELLS_JUDGED])
     numbers = sum(bool(NUMBER.fullmatch(cell)) for row in split for cell in row[:CELLS_JUDGED])
-    return _Score(has_header and numbers > 0, numbers, usual)
+    return _Score(has_header and numbers > 0, numbers, usual, len(rows[0]) == width)
 
 
 def _tabs_are_padding(lines: list[str]) -> bool:
