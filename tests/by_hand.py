@@ -46,6 +46,8 @@ def shares(labels: list[str], value) -> dict[str, float]:
     if isinstance(value, str):
         return {value if value in labels else "(other)": 1}
     labels = [label for label in labels if label != "(missing)"]
+    if labels == ["any value"]:
+        return {"any value": 1}
     if BAND.fullmatch(labels[0]):
         cuts = [number_of(BAND.fullmatch(label)[2]) for label in labels[:-1]]
         return {labels[np.searchsorted(cuts, value, "right")]: 1}

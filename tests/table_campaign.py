@@ -299,7 +299,8 @@ def faults_of_refits(case, model, folder):
     sources = {name: (X, table) for name, X in containers(case.rng, table, folder).items()}
     # Folds follow the rows' order, and an unscaled penalty their units.
     if model.model_.is_additive or (model.lam == 0.01 and model.standardize):
-        scaled = table.assign(**{name: table[name] * 1024 for name in case.columns("number", "amount")})
+        unit = 1000 if getattr(model, "shape", "smooth") != "smooth" else 1024  # Bands end at round numbers.
+        scaled = table.assign(**{name: table[name] * unit for name in case.columns("number", "amount")})
         sources["other units"] = scaled, scaled
         if case.family not in ("huber", "negative_binomial"):
             sources["shuffled rows"] = table.sample(frac=1, random_state=case.rng), table
