@@ -7,7 +7,6 @@ import numpy as np
 
 from shrinkage import threads
 from shrinkage.additive import shapes
-from shrinkage.additive.design import LookupDesign
 from shrinkage.additive.final import Final, finish
 from shrinkage.additive.population import Population
 from shrinkage.additive.search import Pair, Search
@@ -147,11 +146,10 @@ def _with_curves(job: Job, sample: Sample, is_drawn: bool) -> Search:
 
 def _can_run_away(state: State) -> bool:
     """Whether a log link could predict far above any target, as where correlated columns' effects cancel."""
-    limit = np.log(_RUNAWAY * state.loss.y.max())
-    for block, theta, _ in state.parts:
-        table = block.table(theta)
-        if state.eta.max() + np.ptp(table) > limit:
-            own = LookupDesign.of(state.sides.places, [block]).dot(np.append(theta, [[0.0]], axis=1))
+    limit, tables = np.log(_RUNAWAY * state.loss.y.max()), state.design.tables(state.theta)
+    for term in range(len(state.blocks)):
+        if state.eta.max() + np.ptp(tables[:, state.design.span(term)]) > limit:
+            own = state.design.only(term).read(tables, np.zeros(1))
             if (state.eta - own).max() + own.max() > limit:
                 return True
     return False
